@@ -1,0 +1,25 @@
+from django.apps import AppConfig
+from django.core import checks
+from django.utils.module_loading import autodiscover_modules
+
+from handrail.checks import check_settings, check_tools
+from handrail.handles import HandleStore, expiry
+from handrail.handles.stored import StoredValues
+from handrail.tools import Context, register_transform
+from handrail.tools.coercion import Coercion
+from handrail.tools.work import Work
+
+
+class HandrailConfig(AppConfig):
+    name = "handrail"
+    verbose_name = "Handrail"
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        Context.open_handles = lambda ctx: HandleStore(ctx.user, lock=ctx.writes)
+        Work.home = expiry.database
+        register_transform(Coercion)
+        register_transform(StoredValues)
+        checks.register(check_settings, "handrail")
+        checks.register(check_tools, "handrail")
+        autodiscover_modules("agent_tools")

@@ -1,0 +1,29 @@
+"""The optional ``HANDRAIL`` setting and its defaults."""
+
+from functools import cache
+from typing import Any
+
+from django.conf import settings
+from django.core.signals import setting_changed
+from django.dispatch import receiver
+
+DEFAULTS: dict[str, Any] = {
+    "HANDLE_DAYS": 7,
+    "MAX_LIST_LENGTH": 10_000,
+    "MAX_NESTING": 64,
+    "MAX_STEPS": 50,
+    "MAX_STORED_BYTES": 256 * 1024 * 1024,
+    "MAX_UPLOAD_BYTES": 20 * 1024 * 1024,
+    "SITE_URL": None,
+}
+
+
+@cache
+def setting(name: str) -> Any:
+    """Return ``settings.HANDRAIL[name]``, or its default."""
+    return getattr(settings, "HANDRAIL", {}).get(name, DEFAULTS[name])
+
+
+@receiver(setting_changed)
+def _forget(**kwargs: Any) -> None:
+    setting.cache_clear()

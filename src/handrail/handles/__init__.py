@@ -1,0 +1,7 @@
+"""The store that keeps values of any kind under opaque, per-user handles."""
+
+from handrail.handles.shelf import is_handle
+from handrail.handles.store import HandleStore
+from handrail.handles.stored import Stored
+
+__all__ = ["HandleStore", "Stored", "is_handle"]

@@ -1,0 +1,46 @@
+"""What a tool is and how one runs. Nothing here knows a table, a handle or MCP."""
+
+from handrail.tools.client import Client
+from handrail.tools.content import AudioBlock, Block, ImageBlock, LinkBlock, ResourceBlock
+from handrail.tools.context import Caller, Context
+from handrail.tools.errors import AccessError, CallError, DefinitionError, InputError, Problem, ToolError
+from handrail.tools.invokers import ENTITIES_AS_HANDLES, PYTHON, Invoker
+from handrail.tools.permissions import ANY_USER, Permission
+from handrail.tools.pipeline import execute
+from handrail.tools.registry import registry
+from handrail.tools.results import Failure, Outcome, Result
+from handrail.tools.tool import Tool, tool
+from handrail.tools.transforms import Definition, Transform, register_transform, unregister_transform
+
+__all__ = [
+    "ANY_USER",
+    "ENTITIES_AS_HANDLES",
+    "PYTHON",
+    "AccessError",
+    "AudioBlock",
+    "Block",
+    "CallError",
+    "Caller",
+    "Client",
+    "Context",
+    "Definition",
+    "DefinitionError",
+    "Failure",
+    "ImageBlock",
+    "InputError",
+    "Invoker",
+    "LinkBlock",
+    "Outcome",
+    "Permission",
+    "Problem",
+    "ResourceBlock",
+    "Result",
+    "Tool",
+    "ToolError",
+    "Transform",
+    "execute",
+    "register_transform",
+    "registry",
+    "tool",
+    "unregister_transform",
+]

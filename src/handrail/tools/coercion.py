@@ -1,0 +1,115 @@
+"""Reading arguments as models really send them, wherever there is only one reading."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic_core import from_json
+
+from handrail.conf import setting
+from handrail.tools.context import Context
+from handrail.tools.errors import InputError, Path
+from handrail.tools.shapes import Shape, kind_of
+from handrail.tools.transforms import Transform
+from handrail.tools.wording import nearest, quoted
+
+_NUMBER = re.compile(r"\s*[-+]?\d+(\.\d*)?\s*")
+_MOMENTS = {"date": "2027-01-31", "date-time": "2027-01-31T09:30:00+01:00", "time": "09:30:00"}
+_ANYTHING = Shape({})
+
+
+class Coercion(Transform):
+    """Mends the form of arguments, and refuses unknown names and oversized values. Pydantic then reads "5" and "true"."""
+
+    order = 100
+
+    def arguments(self, ctx: Context, arguments: dict[str, Any]) -> dict[str, Any]:
+        assert ctx.tool is not None
+        return _mapping(ctx, ctx.tool.inputs.shape, arguments, ())
+
+
+def decoded(value: Any) -> Any:
+    """The list or object that ``value`` spells as JSON text, or else ``value``."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
+        try:
+            return from_json(value, allow_inf_nan=False)
+        except ValueError:
+            return value
+    return value
+
+
+def _coerce(ctx: Context, shape: Shape, value: Any, path: Path) -> Any:
+    kind, kinds = kind_of(value), shape.kinds
+    if kind == "string" and not shape.is_text and not kinds.isdisjoint(("array", "object")):
+        text, value = value, decoded(value)
+        kind = kind_of(value)
+        if value is text and text.startswith(("[", "{")) and text.endswith(("]", "}")):
+            ctx.refuse(path, f"{quoted(text)} looks like JSON but is not valid. Send a real list or object.")
+    if kind == "array" or (kind == "object" and ("object" in kinds or "array" not in kinds)):
+        _check_size(value, path)
+        inner = shape.container(value, kind) or _ANYTHING
+        if kind == "object":
+            return _mapping(ctx, inner, value, path)
+        items = [_coerce(ctx, inner.item(index), item, (*path, index)) for index, item in enumerate(value)]
+        return tuple(items) if isinstance(value, tuple) else items
+    is_one_value = kind != "null" and (kind is not None or not isinstance(value, Iterable))
+    if is_one_value and kinds - {"null"} == {"array"}:
+        return _coerce(ctx, shape, [value], path)
+    return value if shape.is_open else _scalar(ctx, shape, value, kind, path)
+
+
+def _scalar(ctx: Context, shape: Shape, value: Any, kind: str | None, path: Path) -> Any:
+    if kind == "boolean" and kind not in shape.kinds and not shape.kinds.isdisjoint(("integer", "number")):
+        ctx.refuse(path, "Send a number, not true or false.")
+    if kind == "integer" and kind not in shape.kinds and shape.is_text:
+        return str(value)
+    if kind not in ("string", "integer", "number") or shape.is_text:
+        return value
+    for option in shape.options:
+        example = _MOMENTS.get(option.schema.get("format", ""))
+        # Pydantic would read 2027 as a number of seconds since 1970.
+        if example and "integer" not in shape.kinds and _NUMBER.fullmatch(str(value)):
+            ctx.refuse(path, f'Write it in full, such as "{example}".')
+        if option.choices and value not in option.choices:
+            wanted = str(value).strip().casefold()
+            matches = [choice for choice in option.choices if str(choice).casefold() == wanted]
+            if len(matches) == 1:
+                return matches[0]
+    return value
+
+
+def _mapping(ctx: Context, shape: Shape, value: Mapping[Any, Any], path: Path) -> dict[Any, Any]:
+    result = {}
+    for key, item in value.items():
+        child = shape.properties.get(key)
+        if child is None:
+            child = shape.others
+            if child is None:
+                assert ctx.tool is not None
+                names = [name for name in shape.properties if path or name not in ctx.tool.locked]
+                ctx.refuse((*path, quoted(key)[1:-1]), f"Unknown argument. {nearest(key, names, 'arguments')}")
+                continue
+        elif key not in shape.required and _is_unset(child, item):
+            continue
+        elif item == "null" and "null" in child.kinds and not child.is_text:
+            item = None  # noqa: PLW2901
+        result[key] = _coerce(ctx, child, item, (*path, key))
+    return result
+
+
+def _is_unset(shape: Shape, value: Any) -> bool:
+    if value is None:
+        return "null" not in shape.kinds
+    return (
+        isinstance(value, str)
+        and value in ("", "null")
+        and not shape.is_text
+        and not any(value in option.choices for option in shape.options)
+    )
+
+
+def _check_size(value: Any, path: Path) -> None:
+    if len(path) >= (limit := setting("MAX_NESTING")):
+        raise InputError(f"Values may be nested at most {limit} deep (MAX_NESTING).", path=path[:1])
+    if len(value) > (limit := setting("MAX_LIST_LENGTH")):
+        raise InputError(f"Send at most {limit} items at a time (MAX_LIST_LENGTH), not {len(value)}.", path=path)

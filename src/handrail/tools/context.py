@@ -1,0 +1,128 @@
+"""Who is calling, and what a running tool can reach."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+from asgiref.sync import sync_to_async
+
+from handrail.tools.client import Client
+from handrail.tools.errors import InputError, Path, Problem
+from handrail.tools.invokers import ENTITIES_AS_HANDLES, PYTHON, Invoker
+from handrail.tools.registry import registry
+from handrail.tools.results import Failure, Result
+from handrail.tools.wording import nearest, quoted
+from handrail.tools.work import Work
+
+if TYPE_CHECKING:
+    from django.http import HttpRequest
+
+    from handrail.tools.tool import Tool
+
+_NO_CLIENT = Client()
+
+
+class Handles(Protocol):
+    """One user's store of JSON values and bytes."""
+
+    def store(self, value: Any) -> str: ...
+    def resolve(self, handle: str) -> Any: ...
+    def update(self, handle: str, value: Any) -> None: ...
+    def delete(self, handle: str) -> None: ...
+    def __contains__(self, handle: object) -> bool: ...
+
+
+@dataclass(slots=True, kw_only=True)
+class Caller:
+    """Everything that the pipeline needs to know about who calls."""
+
+    user: Any
+    invoker: Invoker = PYTHON
+    request: "HttpRequest | None" = None
+    tools: "Mapping[str, Tool]" = registry
+    """The catalogue: what ``ctx.call`` and ``run_steps`` can reach."""
+    read_only: bool = False
+    allow_anonymous: bool = False
+    client: Client = _NO_CLIENT
+    credential: str = ""
+    """The name of the token or grant, for the record."""
+    client_name: str = ""
+
+
+class Context:
+    """One call, as its tool, transforms and policies see it. Without a tool, it only asks what a caller may do."""
+
+    __slots__ = ("_work", "caller", "hints", "parent", "problems", "tool")
+
+    open_handles: ClassVar[Callable[["Context"], Handles]]
+    """Wired by the app's ``ready()``."""
+
+    def __init__(self, caller: Caller, tool: "Tool | None" = None, parent: "Context | None" = None) -> None:
+        self.caller = caller
+        self.tool = tool
+        self.parent = parent
+        self.problems: list[Problem] = []
+        self.hints: list[str] = []
+        self._work: Work | None = parent.work if parent else None
+
+    @property
+    def user(self) -> Any:
+        return self.caller.user
+
+    @property
+    def request(self) -> "HttpRequest | None":
+        return self.caller.request
+
+    @property
+    def invoker(self) -> Invoker:
+        return self.caller.invoker
+
+    @property
+    def client(self) -> Client:
+        return self.caller.client
+
+    @property
+    def handles(self) -> Handles:
+        return Context.open_handles(self)
+
+    @property
+    def work(self) -> Work:
+        """The transactions and state that this call shares with the calls around and inside it."""
+        if self._work is None:
+            self._work = Work()
+        return self._work
+
+    @property
+    def writes(self) -> bool:
+        return self.tool is not None and self.tool.operation != "read"
+
+    def refuse(self, path: Path, message: str) -> None:
+        """Report a bad argument from a transform. The call fails after validation, with every problem at once."""
+        self.problems.append(Problem(path, message))
+
+    def find(self, name: str) -> "Tool":
+        """The tool of this name in the caller's catalogue."""
+        if name not in self.caller.tools:
+            asking = Context(self.caller)
+            names = [tool.name for tool in self.caller.tools.values() if tool.for_models and tool.permits(asking)]
+            raise InputError(f"There is no tool {quoted(name)}. {nearest(name, names, 'tools')}")
+        return self.caller.tools[name]
+
+    def call(
+        self, name: str, arguments: Mapping[str, Any] | None = None, *, invoker: Invoker | None = None
+    ) -> Result[dict[str, Any]]:
+        """Run another tool as part of this call, with all of its checks. A failure is undone, then raised.
+
+        The outputs are Python values and model instances whoever the caller is, unless ``invoker`` says otherwise.
+        """
+        from handrail.tools.pipeline import execute  # noqa: PLC0415 - the pipeline builds contexts
+
+        invoker = invoker or Invoker(self.invoker.id, {*self.invoker.capabilities} - {ENTITIES_AS_HANDLES})
+        caller = replace(self.caller, invoker=invoker, read_only=self.caller.read_only or not self.writes)
+        outcome = execute(self.find(name), caller, arguments, parent=self)
+        if isinstance(outcome, Failure):
+            raise outcome.error
+        return outcome
+
+    async def acall(self, name: str, arguments: Mapping[str, Any] | None = None) -> Result[dict[str, Any]]:
+        return await sync_to_async(self.call)(name, arguments)

@@ -1,0 +1,101 @@
+"""A function's parameters as validated inputs."""
+
+import inspect
+import types
+from collections.abc import Callable, Collection, Mapping
+from typing import Annotated, Any, NotRequired, Union, get_args, get_origin
+
+from pydantic import Field, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
+
+from handrail.tools.context import Context
+from handrail.tools.errors import DefinitionError, InputError, Path, Problem, ToolError
+from handrail.tools.records import Record, record_of
+from handrail.tools.schemas import Schema
+
+SHOWN_PROBLEMS = 50
+
+
+class Inputs(Record):
+    """The inputs of one function, and the names of its ``Context`` parameters."""
+
+    def __init__(self, function: Callable[..., Any], hints: Mapping[str, Any]) -> None:
+        fields: dict[str, Any] = {}
+        self.context_names: list[str] = []
+        for name, parameter in inspect.signature(function).parameters.items():
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise DefinitionError(f"Inputs are passed by name. Replace `{parameter}` with named parameters.")
+            if name not in hints:
+                raise DefinitionError(f"`{name}` has no type. Annotate it, such as `{name}: str` or `{name}: Context`.")
+            if _is_context(hints[name]):
+                self.context_names.append(name)
+            else:
+                fields[name] = _with_default(hints[name], parameter.default)
+        super().__init__(record_of(fields), "validation")
+
+    def schema_without(self, names: Collection[str]) -> Schema:
+        properties = {name: child for name, child in self.schema["properties"].items() if name not in names}
+        schema = {**self.schema, "properties": properties, "required": [n for n in properties if n in self.shape.required]}
+        return {key: value for key, value in schema.items() if value != []}
+
+    def validate(self, ctx: Context, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The function's keyword arguments, or an ``InputError`` with the transforms' problems and pydantic's."""
+        assert ctx.tool is not None
+        problems = ctx.problems
+        try:
+            inputs: dict[str, Any] = self.adapter.validator.validate_python(arguments, context=ctx)
+        except ValidationError as error:
+            problems = problems + problems_of(error, arguments, known={problem.path for problem in problems})
+        except Exception:
+            # A validator that reads another input may trip over one that a transform has already refused.
+            if not problems:
+                raise
+        if not problems:
+            return inputs
+        theirs = [problem for problem in problems if not problem.path or problem.path[0] not in ctx.tool.locked]
+        if not theirs:
+            names = ", ".join(dict.fromkeys(str(problem.path[0]) for problem in problems))
+            raise ToolError(f"The site has locked {names} to a value that cannot be used for this call.")
+        more = len(theirs) - SHOWN_PROBLEMS
+        raise InputError(problems=theirs[:SHOWN_PROBLEMS] + [Problem((), f"And {more} more problems.")] * (more > 0))
+
+
+def problems_of(error: ValidationError, arguments: Any, known: Collection[Path] = ()) -> list[Problem]:
+    """Pydantic's errors, one for each place in ``arguments``, less those at or under a ``known`` path."""
+    messages: dict[Path, dict[str, None]] = {}
+    for details in error.errors(include_url=False, include_context=False):
+        path = _path(details, arguments)
+        if not any(path[:length] in known for length in range(1, len(path) + 1)):
+            messages.setdefault(path, {})[details["msg"].removeprefix("Value error, ")] = None
+    return [Problem(path, "; or ".join(texts)) for path, texts in messages.items()]
+
+
+def _path(details: ErrorDetails, value: Any) -> Path:
+    """An error's location, without the names that pydantic gives to the members of a union."""
+    path: list[str | int] = []
+    for position, step in enumerate(details["loc"], 1):
+        if isinstance(value, Mapping) and step in value:
+            value = value[step]
+        elif isinstance(value, list | tuple) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        elif position < len(details["loc"]) or details["type"] != "missing":
+            continue
+        path.append(step)
+    return tuple(path)
+
+
+def _is_context(hint: Any) -> bool:
+    origin = get_origin(hint)
+    if origin is Annotated:
+        return _is_context(get_args(hint)[0])
+    return hint is Context or (origin in (Union, types.UnionType) and Context in get_args(hint))
+
+
+def _with_default(hint: Any, default: Any) -> Any:
+    if isinstance(default, FieldInfo):
+        hint = Annotated[hint, default]
+    elif default is not inspect.Parameter.empty:
+        hint = Annotated[hint, Field(default=default)]
+    field = FieldInfo.from_annotation(hint)
+    return hint if field.is_required() else NotRequired[hint]

@@ -1,0 +1,27 @@
+"""Checking locked inputs before any call."""
+
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from handrail.tools.coercion import Coercion
+from handrail.tools.context import Caller, Context
+from handrail.tools.errors import Problem
+from handrail.tools.inputs import problems_of
+from handrail.tools.tool import Tool
+
+
+def lock_problems(tool: Tool) -> list[Problem]:
+    """What is wrong with the locked values whoever calls. Handles and custom validators wait for a real call."""
+    if not tool.locked:
+        return []
+    ctx = Context(Caller(user=None), tool)
+    values = {name: value for name, value in tool.locked.items() if not tool.inputs.shape.properties[name].all_marks}
+    arguments = Coercion().arguments(ctx, values)
+    with suppress(Exception):  # A validator may need the user or the other inputs.
+        try:
+            tool.inputs.adapter.validator.validate_python(arguments, context=ctx)
+        except ValidationError as error:
+            custom = {tuple(found["loc"][:1]) for found in error.errors() if found["type"] == "value_error"}
+            ctx.problems += [p for p in problems_of(error, arguments, custom) if p.path and p.path[0] in values]
+    return ctx.problems

@@ -1,0 +1,116 @@
+"""A function's return type as validated outputs."""
+
+import copy
+import dataclasses
+import types
+import uuid
+from collections.abc import Mapping
+from typing import Any, Union, get_args, get_origin
+
+from django.db.models import Model
+from django.utils.functional import Promise
+from pydantic import ValidationError
+from pydantic_core import from_json, to_json
+
+from handrail.tools.errors import DefinitionError
+from handrail.tools.records import Record, record_of
+from handrail.tools.results import Result
+from handrail.tools.shapes import Shape
+
+
+class BrokenOutput(Exception):  # noqa: N818 - the caller sees this name
+    """A tool returned something other than it declared."""
+
+
+class Outputs(Record):
+    """A record's fields are the outputs. Any other type is the one output ``result``."""
+
+    def __init__(self, hints: Mapping[str, Any]) -> None:
+        if "return" not in hints:
+            raise DefinitionError("It has no return type. Declare its outputs, such as `-> str`, or `-> None`.")
+        declared = hints["return"]
+        if declared is Result:
+            raise DefinitionError("`Result` needs the type of its outputs, such as `Result[str]` or `Result[None]`.")
+        super().__init__(record_of({"result": _without_result(declared)}), "serialization")
+        inner = self.schema["properties"]["result"]
+        self.is_record = inner.get("type") == "object" and "properties" in inner
+        if self.is_record:
+            body = {key: value for key, value in inner.items() if key != "description"}
+            self.schema = body | ({"$defs": self.schema["$defs"]} if "$defs" in self.schema else {})
+            self.shape = Shape(self.schema)
+
+    def dump(self, value: Any, *, as_json: bool) -> dict[str, Any]:
+        """Validate what the function returned, and give it as a dictionary. Model instances stay as they are."""
+        validate = self.adapter.validator.validate_python
+        try:
+            try:
+                valid = validate({"result": value}, by_name=True)
+            except ValidationError:
+                # Lazy text is rare, so it is looked for only when something does not fit.
+                valid = validate({"result": _with_text(value)}, by_name=True)
+            outputs = self._json(valid) if as_json else self._dump(valid)
+        except ValueError as error:
+            raise BrokenOutput(str(error)) from error
+        result: dict[str, Any] = outputs["result"] if self.is_record else outputs
+        return result
+
+    def _dump(self, valid: Any, **options: Any) -> Any:
+        return self.adapter.serializer.to_python(valid, by_alias=True, warnings="error", **options)
+
+    def _json(self, valid: Any) -> Any:
+        instances: dict[str, Model] = {}
+
+        def stand_in(value: object) -> str:
+            if not isinstance(value, Model):
+                return lazy_text(value)
+            instances[token := uuid.uuid4().hex] = value
+            return token
+
+        outputs = self._dump(valid, mode="json", fallback=stand_in)
+        encoded(outputs)
+        return _put_back(outputs, instances) if instances else outputs
+
+
+def lazy_text(value: object) -> str:
+    """A fallback for pydantic's serializer that admits Django's lazy text, and nothing else."""
+    if isinstance(value, Promise):
+        return str(value)
+    raise ValueError(f"{type(value).__name__} cannot be sent as JSON")
+
+
+def encoded(value: Any) -> bytes:
+    """``value`` as JSON. Raises ``ValueError`` for what JSON cannot hold, NaN and the infinities included."""
+    data = to_json(value, fallback=lazy_text, bytes_mode="base64")
+    if b"NaN" in data or b"Infinity" in data:
+        from_json(data, allow_inf_nan=False)
+    return data
+
+
+def _without_result(hint: Any) -> Any:
+    if get_origin(hint) in (Union, types.UnionType):
+        return Union[tuple(map(_without_result, get_args(hint)))]  # noqa: UP007 - the members are known only now
+    return get_args(hint)[0] if get_origin(hint) is Result else hint
+
+
+def _put_back(value: Any, instances: Mapping[str, Model]) -> Any:
+    if isinstance(value, dict):
+        return {key: _put_back(item, instances) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_put_back(item, instances) for item in value]
+    return instances.get(value, value) if isinstance(value, str) else value
+
+
+def _with_text(value: Any) -> Any:
+    if isinstance(value, Promise):
+        return str(value)
+    if isinstance(value, Mapping):
+        return {_with_text(key): _with_text(item) for key, item in value.items()}
+    if type(value) in (list, tuple, set, frozenset):
+        return type(value)(map(_with_text, value))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = copy.copy(value)
+        for field in dataclasses.fields(value):
+            object.__setattr__(value, field.name, _with_text(getattr(value, field.name)))
+    if hasattr(value, "__next__"):
+        raise ValueError("an iterator gave a value that does not fit the declared type")
+    return value

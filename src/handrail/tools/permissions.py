@@ -1,0 +1,81 @@
+"""The rule that says who may use a tool."""
+
+import enum
+import inspect
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
+
+from asgiref.sync import async_to_sync
+
+from handrail.tools.errors import DefinitionError
+
+if TYPE_CHECKING:
+    from handrail.tools.context import Context
+
+
+class _AnyUser(enum.Enum):
+    ANY_USER = enum.auto()
+
+
+ANY_USER: Final = _AnyUser.ANY_USER
+"""Every active user may call the tool."""
+
+PermissionLike: TypeAlias = "str | Iterable[str] | Callable[[Any], object] | _AnyUser | Permission"
+
+
+def synchronous(function: Callable[..., Any]) -> Callable[..., Any]:
+    """``function`` as a plain callable. A coroutine that nobody awaits would otherwise read as a true value."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        value = function(*args, **kwargs)
+        return async_to_sync(_wait)(value) if inspect.iscoroutine(value) else value
+
+    return call
+
+
+async def _wait(coroutine: Any) -> Any:
+    return await coroutine
+
+
+@dataclass(frozen=True, slots=True)
+class Permission:
+    """An active user who has all of the Django permissions ``names``, and passes ``test`` where there is one."""
+
+    names: tuple[str, ...] = ()
+    test: "Callable[[Context], object] | None" = None
+
+    @classmethod
+    def of(cls, declared: PermissionLike | None, owner: str) -> "Permission":
+        """Read a ``permission=`` argument. ``owner`` names what it guards, for the error."""
+        if isinstance(declared, Permission):
+            return declared
+        if declared is ANY_USER:
+            return cls()
+        if callable(declared):
+            check = synchronous(declared)
+            return cls(test=lambda ctx: check(ctx.user))
+        names = tuple(declared) if isinstance(declared, Iterable) and not isinstance(declared, str) else (declared,)
+        valid = tuple(name for name in names if isinstance(name, str) and re.fullmatch(r"\w+\.\S+", name))
+        if not valid or valid != names:
+            raise DefinitionError(
+                f"{owner} has permission={declared!r}. Give it a Django permission such as 'blog.change_article', "
+                "a list of them, a callable of the user, or handrail.ANY_USER."
+            )
+        return cls(valid)
+
+    def refusal(self, ctx: "Context") -> str | None:
+        """Why this caller is refused, or ``None``."""
+        user = ctx.user
+        if not user.is_active and not (ctx.caller.allow_anonymous and user.is_anonymous):
+            return "This needs an active, signed-in user."
+        for name in self.names:
+            if not user.has_perm(name):
+                return f"You do not have the permission {name}."
+        if self.test is not None and not self.test(ctx):
+            return "You do not have permission to do this."
+        return None
+
+    def allows(self, ctx: "Context") -> bool:
+        return self.refusal(ctx) is None

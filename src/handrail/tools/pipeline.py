@@ -1,0 +1,90 @@
+"""The one way that a tool runs, whoever calls it."""
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import from_json
+
+from handrail.tools.content import Block
+from handrail.tools.context import Caller, Context
+from handrail.tools.errors import AccessError, CallError, InputError
+from handrail.tools.failures import categorise
+from handrail.tools.outputs import BrokenOutput, encoded
+from handrail.tools.results import Failure, Outcome, Result
+from handrail.tools.signals import call_finished, call_started
+
+if TYPE_CHECKING:
+    from handrail.tools.tool import Tool
+
+current: ContextVar[Context | None] = ContextVar("handrail_call", default=None)
+"""The innermost running call, for code that is not handed it, such as a signal receiver."""
+
+
+def execute(
+    tool: "Tool", caller: Caller, arguments: Mapping[str, Any] | None, parent: Context | None = None
+) -> Outcome:
+    """Run ``tool`` for ``caller``. A failure is returned, not raised, and has changed nothing."""
+    ctx = Context(caller, tool, parent)
+    outcome: Outcome | None = None
+    token = current.set(ctx)
+    call_started.send_robust(tool, ctx=ctx)
+    try:
+        if refusal := tool.refusal(ctx):
+            raise AccessError(refusal)
+        if tool.operation == "read":
+            outcome = _run(tool, ctx, arguments)
+        else:
+            with ctx.work.atomic():
+                outcome = _run(tool, ctx, arguments)
+    except Exception as error:
+        outcome = _failure(tool, ctx, error)
+    finally:
+        current.reset(token)
+        call_finished.send_robust(tool, ctx=ctx, outcome=outcome)
+    return outcome
+
+
+def _run(tool: "Tool", ctx: Context, given: Mapping[str, Any] | None) -> Result[dict[str, Any]]:
+    plan = tool.plan(ctx.invoker)
+
+    arguments = _with_locked(tool, given)
+    for transform in plan.arguments:
+        arguments = transform(ctx, arguments)
+    inputs = tool.inputs.validate(ctx, arguments)
+
+    if tool.object_permission is not None and not tool.object_permission(ctx, inputs):
+        raise AccessError("You do not have permission to do this to that object.")
+
+    returned = tool.signature.call(**inputs, **dict.fromkeys(tool.inputs.context_names, ctx))
+    result = returned if isinstance(returned, Result) else Result(returned)
+
+    outputs = tool.outputs.dump(result.outputs, as_json=plan.as_json)
+    for transform in plan.outputs:
+        outputs = transform(ctx, outputs)
+    if not all(isinstance(block, Block) for block in result.content):
+        raise BrokenOutput("content takes ImageBlock, AudioBlock, ResourceBlock and LinkBlock")
+    return Result(outputs, _json(result.message), _json(result.meta), result.content, hints=ctx.hints)
+
+
+def _with_locked(tool: "Tool", given: Mapping[str, Any] | None) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError("The arguments must be an object that maps each input's name to its value.")
+    for name in tool.locked:
+        if given and name in given:
+            raise InputError("The site has locked this input. Leave it out.", path=name)
+    return {**(given or {}), **tool.locked}
+
+
+def _json(value: Any) -> Any:
+    """Plain JSON, made before the commit, so that no caller fails to send a result that has taken effect."""
+    return from_json(encoded(value)) if value else value
+
+
+def _failure(tool: "Tool", ctx: Context, error: Exception) -> Failure:
+    known: CallError = categorise(error, tool.name)
+    try:
+        known.meta = _json(known.meta)
+    except ValueError as broken:
+        known = categorise(BrokenOutput(str(broken)), tool.name)
+    return Failure(known, tool.definition(ctx.invoker).input_schema if known.category == "input" else None)

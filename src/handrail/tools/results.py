@@ -1,0 +1,69 @@
+"""What a call returns: a ``Result`` or a ``Failure``."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
+
+from django.utils.functional import Promise
+
+from handrail.tools.content import Block
+from handrail.tools.errors import CallError, Category, InputError, Problem
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass(frozen=True)
+class Result(Generic[T_co]):
+    """Outputs, with text for the model (``message``), data for the interface alone (``meta``) and media.
+
+    A tool may return one. The pipeline always does, with the outputs as a dictionary and with ``hints`` on its handles.
+    """
+
+    outputs: T_co
+    message: str | Promise = ""
+    meta: Mapping[str, Any] | None = None
+    content: Sequence[Block] = ()
+    _: KW_ONLY
+    hints: Sequence[str] = ()
+
+    @property
+    def ok(self) -> Literal[True]:
+        return True
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """A call that changed nothing. ``raise failure.error`` passes it on from inside another tool."""
+
+    error: CallError
+    input_schema: Mapping[str, Any] | None = None
+
+    @property
+    def ok(self) -> Literal[False]:
+        return False
+
+    @property
+    def category(self) -> Category:
+        return self.error.category
+
+    @property
+    def message(self) -> str:
+        return self.error.message
+
+    @property
+    def meta(self) -> Mapping[str, Any] | None:
+        return self.error.meta
+
+    @property
+    def errors(self) -> tuple[Problem, ...]:
+        return self.error.problems if isinstance(self.error, InputError) else ()
+
+    def details(self) -> dict[str, Any]:
+        """The failure as JSON: its category and, where other arguments would help, the problems and the schema."""
+        if self.category != "input":
+            return {"category": self.category}
+        errors = [{"path": problem.location, "message": problem.message, **problem.data} for problem in self.errors]
+        return {"category": "input", "errors": errors, "input_schema": self.input_schema}
+
+
+Outcome: TypeAlias = Result[dict[str, Any]] | Failure

@@ -1,0 +1,9 @@
+"""Signals around each call, nested calls included. Logging and tracing listen here."""
+
+from django.dispatch import Signal
+
+call_started = Signal()
+"""Sent with ``ctx`` before any check. The sender is the tool."""
+
+call_finished = Signal()
+"""Sent with ``ctx`` and ``outcome`` after the commit or rollback. ``outcome`` is ``None`` if the call was interrupted."""

@@ -1,0 +1,202 @@
+"""A tool: a typed function with a permission."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+
+from asgiref.sync import sync_to_async
+from django.utils.functional import Promise
+from pydantic_core import from_json
+
+from handrail.tools.context import Caller, Context
+from handrail.tools.errors import DefinitionError
+from handrail.tools.invokers import PYTHON, Invoker
+from handrail.tools.outputs import encoded
+from handrail.tools.permissions import Permission, PermissionLike, synchronous
+from handrail.tools.pipeline import execute
+from handrail.tools.registry import registry
+from handrail.tools.results import Outcome
+from handrail.tools.signatures import Signature
+from handrail.tools.transforms import Definition, Plan
+from handrail.tools.wording import nearest
+
+if TYPE_CHECKING:
+    from handrail.tools.inputs import Inputs
+    from handrail.tools.outputs import Outputs
+
+Operation: TypeAlias = Literal["read", "write", "trigger"]
+NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Tool:
+    """Made by ``@tool``. Calling it calls the bare function; ``run`` is the pipeline."""
+
+    signature: Signature = field(repr=False)
+    name: str
+    title: str
+    description: str = field(repr=False)
+    permission: Permission
+    object_permission: Callable[[Context, dict[str, Any]], object] | None = None
+    operation: Operation
+    destructive: bool
+    idempotent: bool
+    open_world: bool
+    meta: Mapping[str, Any] | None = None
+    locked: Mapping[str, Any] = field(default_factory=lambda: MappingProxyType({}), repr=False)
+    _plans: dict[Invoker, Plan] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not NAME.fullmatch(self.name):
+            raise self._wrong("has a name that clients refuse. Pass name= with 1 to 64 of A-Z, a-z, 0-9, _ and -.")
+        if self.operation not in get_args(Operation):
+            raise self._wrong('needs operation="read", "write" or "trigger" (an effect that cannot be rolled back).')
+        if not self.description.strip():
+            raise self._wrong("has no description. Write a docstring that tells a model when to use it.")
+        if self.operation == "read" and self.destructive:
+            raise self._wrong('is destructive, so it is not a read. Use operation="write".')
+        for name in self.locked:
+            if name not in self.inputs.shape.properties:
+                raise self._wrong(f"has no input {name!r} to lock. {nearest(name, self.inputs.shape.properties)}")
+
+    def _wrong(self, fault: str) -> DefinitionError:
+        return DefinitionError(f"Tool {self.name!r} {fault}")
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        return self.signature.function
+
+    @property
+    def origin(self) -> str:
+        return self.signature.origin
+
+    @cached_property
+    def inputs(self) -> "Inputs":
+        return self.signature.inputs
+
+    @cached_property
+    def outputs(self) -> "Outputs":
+        return self.signature.outputs
+
+    @cached_property
+    def for_models(self) -> bool:
+        """False for a tool that only an App's page may call."""
+        ui = (self.meta or {}).get("ui")
+        return not isinstance(ui, Mapping) or "model" in ui.get("visibility", ["model"])
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def variant(
+        self, *, name: str | None = None, description: str | None = None, locked: Mapping[str, Any] | None = None
+    ) -> "Tool":
+        """As ``using``, but known only to whoever holds it."""
+        if relocked := sorted(self.locked.keys() & (locked or {})):
+            raise self._wrong(f"has locked {', '.join(relocked)} already. Start from the tool that it derives from.")
+        return replace(
+            self,
+            name=self.name if name is None else name,
+            title=self.title if name in (None, self.name) else _title(str(name)),
+            description=self.description if description is None else str(description),
+            locked=MappingProxyType({**self.locked, **(locked or {})}),
+        )
+
+    def using(
+        self, *, name: str | None = None, description: str | None = None, locked: Mapping[str, Any] | None = None
+    ) -> "Tool":
+        """A variant of this tool. A locked input is hidden from callers, who cannot send it."""
+        derived = self.variant(name=name, description=description, locked=locked)
+        if derived.name != self.name:
+            registry.add(derived)
+        return derived
+
+    def plan(self, invoker: Invoker) -> Plan:
+        plan = self._plans.get(invoker)
+        if plan is None or not plan.is_current:
+            plan = self._plans[invoker] = Plan(self, invoker)
+        return plan
+
+    def definition(self, invoker: Invoker = PYTHON) -> Definition:
+        """The name, description and schemas that this kind of caller is shown."""
+        return self.plan(invoker).definition
+
+    def refusal(self, ctx: Context) -> str | None:
+        """Why this caller may not run the tool, whatever the arguments, or ``None``."""
+        if ctx.caller.read_only and self.operation != "read":
+            return f"{self.name} changes things, and this caller is read-only."
+        return self.permission.refusal(ctx)
+
+    def permits(self, ctx: Context) -> bool:
+        return self.refusal(ctx) is None
+
+    def run(self, user: Any, arguments: Mapping[str, Any] | None = None, **caller: Any) -> Outcome:
+        """Run the tool as ``user``, with every check. Keywords, such as ``invoker``, are those of ``Caller``."""
+        return execute(self, Caller(user=user, **caller), arguments)
+
+    async def arun(self, user: Any, arguments: Mapping[str, Any] | None = None, **caller: Any) -> Outcome:
+        return await sync_to_async(self.run)(user, arguments, **caller)
+
+
+def tool(
+    function: None = None,
+    /,
+    *,
+    permission: PermissionLike | None = None,
+    operation: Operation | None = None,
+    name: str | None = None,
+    title: str | Promise | None = None,
+    description: str | Promise | None = None,
+    object_permission: Callable[[Context, dict[str, Any]], object] | None = None,
+    destructive: bool | None = None,
+    idempotent: bool | None = None,
+    open_world: bool | None = None,
+    meta: Mapping[str, Any] | None = None,
+) -> Callable[[Callable[..., Any]], Tool]:
+    """Make a typed function a tool. ``permission`` and ``operation`` are required.
+
+    Unless told otherwise, a tool that is not a read is taken to be destructive and not idempotent, and only a
+    trigger to reach the open world.
+    """
+    if function is not None:
+        raise DefinitionError('@tool needs arguments, such as @tool(permission="blog.view_article", operation="read").')
+
+    def define(function: Callable[..., Any]) -> Tool:
+        called = getattr(function, "__name__", "") if name is None else name
+        if object_permission is not None and not callable(object_permission):
+            raise DefinitionError(f"Tool {called!r} needs a callable of (ctx, inputs) as its object_permission.")
+        defined = Tool(
+            signature=Signature(function),
+            name=called,
+            title=str(title or _title(str(called))),
+            description=str(description or inspect.getdoc(function) or ""),
+            permission=Permission.of(permission, f"Tool {called!r}"),
+            object_permission=object_permission and synchronous(object_permission),
+            operation=operation,  # type: ignore[arg-type]  # None is refused there, with the fix
+            destructive=operation != "read" if destructive is None else destructive,
+            idempotent=operation == "read" if idempotent is None else idempotent,
+            open_world=operation == "trigger" if open_world is None else open_world,
+            meta=_frozen_meta(meta, called),
+        )
+        # Handrail's own tools compile on first use, which spares every manage.py command their cost.
+        if not defined.origin.startswith("handrail."):
+            defined.signature.compile()
+        registry.add(defined)
+        return defined
+
+    return define
+
+
+def _title(name: str) -> str:
+    words = re.sub(r"[_-]+", " ", name).strip()
+    return words[:1].upper() + words[1:]
+
+
+def _frozen_meta(meta: Mapping[str, Any] | None, name: str) -> Mapping[str, Any] | None:
+    try:
+        return from_json(encoded(dict(meta))) if meta else None
+    except (TypeError, ValueError) as error:
+        raise DefinitionError(f"Tool {name!r} needs a dictionary of JSON values as its meta: {error}") from error

@@ -1,0 +1,102 @@
+"""Transforms: changes to arguments, outputs and definitions that depend on who calls."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from handrail.tools.errors import DefinitionError
+from handrail.tools.invokers import ENTITIES_AS_HANDLES, Invoker
+from handrail.tools.schemas import Schema, plain_optionals, publish
+
+if TYPE_CHECKING:
+    from handrail.tools.context import Context
+    from handrail.tools.tool import Tool
+
+Hook: TypeAlias = Callable[["Context", dict[str, Any]], dict[str, Any]]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Definition:
+    """A tool as one kind of caller sees it."""
+
+    name: str
+    title: str
+    description: str
+    input_schema: Schema
+    output_schema: Schema
+
+
+class Transform:
+    """Subclass this, override any of the hooks, and pass it to ``register_transform``.
+
+    A lower ``order`` is nearer the caller: first to see the arguments, last to see the outputs and the definition.
+    Coercion is 100, stored values 200 and entities 300.
+    """
+
+    order: int = 0
+
+    def applies(self, invoker: Invoker, tool: "Tool") -> bool:
+        """Asked once for each tool and invoker."""
+        return True
+
+    def definition(self, definition: Definition, invoker: Invoker) -> Definition:
+        return definition
+
+    def arguments(self, ctx: "Context", arguments: dict[str, Any]) -> dict[str, Any]:
+        return arguments
+
+    def outputs(self, ctx: "Context", outputs: dict[str, Any]) -> dict[str, Any]:
+        return outputs
+
+
+_transforms: list[Transform] = []
+_generation = 0
+TransformT = TypeVar("TransformT", bound=Transform | type[Transform])
+
+
+def register_transform(transform: TransformT) -> TransformT:
+    """Apply a transform to every call that it ``applies`` to. Takes an instance, or decorates a class."""
+    instance = transform() if isinstance(transform, type) else transform
+    if not isinstance(instance, Transform):
+        raise DefinitionError(f"{transform!r} is not a transform. Subclass handrail.Transform.")
+    _set_transforms([*_transforms, instance])
+    return transform
+
+
+def unregister_transform(transform: Transform | type[Transform]) -> None:
+    _set_transforms([known for known in _transforms if transform not in (known, type(known))])
+
+
+def _set_transforms(transforms: list[Transform]) -> None:
+    global _generation  # noqa: PLW0603 - tells every cached plan that it is out of date
+    _transforms[:] = sorted(transforms, key=lambda transform: transform.order)
+    _generation += 1
+
+
+class Plan:
+    """What applies to one tool and one invoker, worked out once."""
+
+    def __init__(self, tool: "Tool", invoker: Invoker) -> None:
+        self._generation = _generation
+        self.as_json = ENTITIES_AS_HANDLES in invoker.capabilities
+        inward = [transform for transform in _transforms if transform.applies(invoker, tool)]
+        self.arguments: list[Hook] = [t.arguments for t in inward if type(t).arguments is not Transform.arguments]
+        self.outputs: list[Hook] = [t.outputs for t in inward[::-1] if type(t).outputs is not Transform.outputs]
+        definition = Definition(
+            name=tool.name,
+            title=tool.title,
+            description=tool.description,
+            input_schema=plain_optionals(tool.inputs.schema_without(tool.locked)),
+            output_schema=tool.outputs.schema,
+        )
+        for transform in reversed(inward):
+            definition = transform.definition(definition, invoker)
+        self.definition = replace(
+            definition,
+            input_schema=publish(definition.input_schema, output=False),
+            output_schema=publish(definition.output_schema, output=True),
+        )
+
+    @property
+    def is_current(self) -> bool:
+        return self._generation == _generation

@@ -1,0 +1,124 @@
+"""The unit of work: all that a call changes, kept or undone as one."""
+
+import logging
+import sqlite3
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, ClassVar, TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, OperationalError, connections, transaction
+
+logger = logging.getLogger("handrail")
+T = TypeVar("T")
+
+SQLITE_WAIT_SECONDS = 30
+
+
+class Work:
+    """A transaction on each database that a call writes to, and the state that goes with them."""
+
+    home: ClassVar[Callable[[], str]] = lambda: DEFAULT_DB_ALIAS
+    """The database that every write joins first, so that it commits last. Wired by the app's ``ready()``."""
+
+    def __init__(self) -> None:
+        self.dry_run = False
+        self._state: dict[Hashable, Any] = {}
+        self._aliases: list[str] = []
+        self._levels: list[ExitStack] = []
+        self._undo: list[Callable[[], object]] = []
+        self._afterwards: list[Callable[[], object]] = []
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """A value that is made on first use and lasts as long as this work."""
+        if key not in self._state:
+            self._state[key] = make()
+        value: T = self._state[key]
+        return value
+
+    @contextmanager
+    def atomic(self, *, keep: bool = True) -> Iterator[None]:
+        """Keep all of the block's changes or none. With ``keep=False`` they are undone even if it succeeds."""
+        mark, kept = len(self._undo), False
+        try:
+            with ExitStack() as level:
+                self._levels.append(level)
+                for alias in self._aliases:
+                    level.enter_context(_transaction(alias))
+                self.join(Work.home())
+                yield
+                for alias in self._aliases:
+                    if transaction.get_rollback(alias):
+                        # Django would roll back in silence, and the call would report success.
+                        raise transaction.TransactionManagementError("The tool caught a database error and went on.")
+                    transaction.set_rollback(not keep, alias)
+            kept = keep
+        finally:
+            self._levels.pop()
+            if not kept:
+                undo, self._undo[mark:] = self._undo[mark:], []
+                _run(undo[::-1])
+            if not self._levels:
+                afterwards, self._afterwards, self._aliases, self._undo = self._afterwards, [], [], []
+                _run(afterwards)
+
+    def join(self, alias: str) -> None:
+        """Bring a database into the open transaction, if there is one."""
+        if not self._levels or alias in self._aliases:
+            return
+        for level in self._levels:
+            level.enter_context(_transaction(alias))
+        self._aliases.append(alias)
+        if connections[alias].vendor == "sqlite":
+            _take_sqlite_write_lock(alias)
+
+    def on_rollback(self, undo: Callable[[], object]) -> None:
+        """Run ``undo`` if the open transaction, or one around it, is rolled back."""
+        if self._levels:
+            self._undo.append(undo)
+
+    def afterwards(self, action: Callable[[], object]) -> None:
+        """Run ``action`` once the outermost transaction has ended, either way."""
+        self._afterwards.append(action)
+
+
+@contextmanager
+def _transaction(alias: str) -> Iterator[None]:
+    committed: list[bool] = []
+    outermost = not connections[alias].in_atomic_block
+    try:
+        with transaction.atomic(alias):
+            if outermost:
+                transaction.on_commit(lambda: committed.append(True), alias)
+            yield
+    except Exception:
+        if not committed:
+            raise
+        # The work is saved. To report a failure would invite the caller to do it again.
+        logger.exception("An on_commit hook failed")
+
+
+def _run(actions: list[Callable[[], object]]) -> None:
+    for action in actions:
+        try:
+            action()
+        except Exception:
+            logger.exception("Cleaning up after a call failed")
+
+
+def _take_sqlite_write_lock(alias: str) -> None:
+    # SQLite makes a writer wait only if its transaction has read nothing yet; after a read it fails at once.
+    # This pragma is a write that needs no table and changes no data.
+    deadline = time.monotonic() + SQLITE_WAIT_SECONDS
+    while True:
+        started = time.monotonic()
+        try:
+            with connections[alias].cursor() as cursor:
+                cursor.execute("PRAGMA incremental_vacuum(1)")
+        except OperationalError as error:
+            busy = getattr(error.__cause__, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+            # A refusal without a wait means that an outer transaction has read already, and waiting cannot help.
+            if not busy or not started + 0.05 < time.monotonic() < deadline:
+                raise
+        else:
+            return
