@@ -47,7 +47,7 @@ class Permission:
     test: "Callable[[Context], object] | None" = None
 
     @classmethod
-    def of(cls, declared: PermissionLike | None, owner: str) -> "Permission":
+    def of(cls, declared: "PermissionLike | None", owner: str) -> "Permission":
         """Read a ``permission=`` argument. ``owner`` names what it guards, for the error."""
         if isinstance(declared, Permission):
             return declared

@@ -145,7 +145,7 @@ def tool(
     function: None = None,
     /,
     *,
-    permission: PermissionLike | None = None,
+    permission: "PermissionLike | None" = None,
     operation: Operation | None = None,
     name: str | None = None,
     title: str | Promise | None = None,
