@@ -1,0 +1,3 @@
+from newsroom import urls as newsroom
+
+urlpatterns = [*newsroom.urlpatterns]
