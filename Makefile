@@ -1,0 +1,59 @@
+# Each command sets up what it needs. PYTHON picks the interpreter of a new environment; ARGS goes to the program.
+VENV ?= .venv
+BENCH_VENV ?= .venv-bench
+PORT ?= 8000
+
+PIP = -m pip install --quiet --disable-pip-version-check
+MANAGE = $(VENV)/bin/python example/manage.py
+
+.PHONY: help demo serve test lint bench
+
+help:
+	@echo "make demo    drive the example site with the official MCP client"
+	@echo "make serve   keep the example site running, for your own client"
+	@echo "make test    run the tests that need no browser, Node.js or database server"
+	@echo "make lint    check style, types, import rules and migrations"
+	@echo "make bench   time Handrail beside its peers (ARGS=--help for the options)"
+
+demo: $(VENV)/.example
+	@$(VENV)/bin/python example/demo.py
+
+serve: $(VENV)/.example
+	@$(MANAGE) migrate --verbosity 0
+	@$(MANAGE) seed
+	@$(MANAGE) connect http://127.0.0.1:$(PORT)
+	@$(MANAGE) runserver 127.0.0.1:$(PORT)
+
+test: $(VENV)/.dev
+	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 -m "not (browser or install or node)" $(ARGS)
+
+lint: $(VENV)/.dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-logo
+	NEWSROOM_DATA=$(VENV) $(MANAGE) makemigrations --check --dry-run handrail blog
+
+bench: $(BENCH_VENV)/.bench
+	@$(BENCH_VENV)/bin/python -m benchmarks $(ARGS)
+
+$(VENV)/bin/python:
+	@python=$(or $(PYTHON),$$(.ci/python 11)) && "$$python" -m venv $(VENV)
+
+$(BENCH_VENV)/bin/python:
+	@python=$(or $(PYTHON),$$(.ci/python 13 2>/dev/null || .ci/python 11)) && "$$python" -m venv $(BENCH_VENV)
+
+$(VENV)/.example: pyproject.toml requirements-example.txt | $(VENV)/bin/python
+	@echo "Installing Handrail in $(VENV) ..."
+	@$(VENV)/bin/python $(PIP) --editable . --requirement requirements-example.txt
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml requirements-example.txt requirements-dev.txt | $(VENV)/bin/python
+	@echo "Installing Handrail and its development tools in $(VENV) ..."
+	@$(VENV)/bin/python $(PIP) --editable . --requirement requirements-dev.txt
+	@touch $@ $(VENV)/.example
+
+$(BENCH_VENV)/.bench: pyproject.toml requirements-bench.txt | $(BENCH_VENV)/bin/python
+	@echo "Installing Handrail and its peers in $(BENCH_VENV) ..."
+	@$(BENCH_VENV)/bin/python $(PIP) --editable . --requirement requirements-bench.txt
+	@touch $@
