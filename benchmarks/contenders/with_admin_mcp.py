@@ -1,0 +1,46 @@
+"""django-admin-mcp under WSGI. Its view is async, but ASGI would cost it a new thread and connection each request."""
+
+from django.contrib import admin
+from django.contrib.auth.models import Group
+from django.urls import include, path
+from django_admin_mcp import MCPAdminMixin
+from django_admin_mcp.models import MCPToken
+
+from benchmarks import works
+from benchmarks.shop.admin import ProductAdmin
+from benchmarks.shop.models import Product
+from benchmarks.shop.site import wsgi
+from benchmarks.works import Exchange, outputs, row_of, stock_of
+
+admin.site.unregister(Product)
+
+
+@admin.register(Product)
+class ExposedProductAdmin(MCPAdminMixin, ProductAdmin):
+    mcp_expose = True
+
+
+def application(work):
+    return wsgi([path("mcp", include("django_admin_mcp.urls"))])
+
+
+def issue_token(user):
+    token = MCPToken.objects.create(name="benchmark", user=user)
+    token.groups.set(Group.objects.all())  # the user's own permissions still cap the token's
+    return token.get_plaintext_token()
+
+
+EXCHANGES = {
+    "load": Exchange(
+        lambda number: ("get_product", {"id": row_of(number)}),
+        lambda result, number: works.check_product(outputs(result), row_of(number)),
+    ),
+    "list": Exchange(
+        lambda number: ("list_product", {"limit": works.PAGE}),
+        lambda result, number: works.check_page(outputs(result)["results"]),
+    ),
+    "update": Exchange(
+        lambda number: ("update_product", {"id": row_of(number), "data": {"stock": stock_of(number) + 1}}),
+        lambda result, number: works.require(outputs(result)["object"]["stock"] == stock_of(number) + 1, result),
+    ),
+}

@@ -1,0 +1,60 @@
+from io import StringIO
+
+from django.core.management import call_command
+
+from benchmarks import works
+from benchmarks.contenders.records import Offer, Sum, offer
+from benchmarks.shop.models import Category, Product
+from benchmarks.shop.site import wsgi
+from benchmarks.works import Exchange, outputs, row_of, stock_of
+from handrail import ANY_USER, entities, tool
+from handrail.mcp import Server
+
+entities.expose(Category)
+entities.expose(Product, write=True)
+
+
+def read_product(id: int) -> Offer:
+    """Read a product."""
+    return offer(id)
+
+
+def add(a: int, b: int) -> Sum:
+    """Add two numbers."""
+    return Sum(total=a + b)
+
+
+def application(work):
+    if work in EXCHANGES:
+        return wsgi(Server("shop", tools=entities.TOOLS).urls)
+    authenticated = works.WORKS[work].authenticated
+    tools = [
+        tool(name=name, permission=works.PERMISSION if authenticated else ANY_USER, operation="read")(function)
+        for name, function in works.catalogue(work, read_product, add).items()
+    ]
+    return wsgi((Server("shop", tools=tools) if authenticated else Server("shop", tools=tools, auth=None)).urls)
+
+
+def issue_token(user):
+    printed = StringIO()
+    call_command("handrail", "token", user.username, stdout=printed, stderr=StringIO())
+    return printed.getvalue().strip()
+
+
+def update(number):
+    stock = stock_of(number)
+    entity = f"shop.product:{row_of(number)}"
+    return "entity_save", {"entity": entity, "values": {"stock": stock + 1}, "expect": {"stock": stock}}
+
+
+EXCHANGES = {
+    "load": Exchange(
+        lambda number: ("entity_load", {"type": "shop.product", "id": str(row_of(number))}),
+        lambda result, number: works.check_product(outputs(result)["values"], row_of(number)),
+    ),
+    "list": Exchange(
+        lambda number: ("entity_list", {"type": "shop.product", "fields": works.FIELDS, "limit": works.PAGE}),
+        lambda result, number: works.check_page([item["values"] for item in outputs(result)["items"]]),
+    ),
+    "update": Exchange(update, lambda result, number: works.require(outputs(result)["pending"] == [], result)),
+}

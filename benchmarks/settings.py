@@ -1,0 +1,23 @@
+"""One small site for every contender. It has no middleware, so that only the contender is timed."""
+
+import json
+import os
+
+from benchmarks.contenders import CONTENDERS
+
+SECRET_KEY = "benchmark"
+ALLOWED_HOSTS = ["127.0.0.1"]
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+DATABASES = {"default": {**json.loads(os.environ["BENCH_DATABASE"]), "CONN_MAX_AGE": None}}
+INSTALLED_APPS = [
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "benchmarks.shop",
+    *CONTENDERS[os.environ["BENCH_CONTENDER"]].apps,
+]
+MIGRATION_MODULES = {"shop": None}
+ROOT_URLCONF = ()  # each work has its own: see benchmarks.shop.site
