@@ -1,10 +1,12 @@
 """Handrail: typed tools, entity handles and an MCP server for Django."""
 
+from handrail import entities
 from handrail.handles import HandleStore, Stored, is_handle
 from handrail.tools import (
     ANY_USER,
     ENTITIES_AS_HANDLES,
     AccessError,
+    Answer,
     AudioBlock,
     Context,
     Definition,
@@ -14,6 +16,7 @@ from handrail.tools import (
     InputError,
     Invoker,
     LinkBlock,
+    Message,
     Problem,
     ResourceBlock,
     Result,
@@ -29,6 +32,7 @@ __all__ = [
     "ANY_USER",
     "ENTITIES_AS_HANDLES",
     "AccessError",
+    "Answer",
     "AudioBlock",
     "Context",
     "Definition",
@@ -39,6 +43,7 @@ __all__ = [
     "InputError",
     "Invoker",
     "LinkBlock",
+    "Message",
     "Problem",
     "ResourceBlock",
     "Result",
@@ -46,6 +51,7 @@ __all__ = [
     "Tool",
     "ToolError",
     "Transform",
+    "entities",
     "is_handle",
     "register_transform",
     "tool",

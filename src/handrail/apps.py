@@ -3,6 +3,9 @@ from django.core import checks
 from django.utils.module_loading import autodiscover_modules
 
 from handrail.checks import check_settings, check_tools
+from handrail.entities import guards
+from handrail.entities.checks import check_exposures
+from handrail.entities.transformer import Entities
 from handrail.handles import HandleStore, expiry
 from handrail.handles.stored import StoredValues
 from handrail.tools import Context, register_transform
@@ -20,6 +23,9 @@ class HandrailConfig(AppConfig):
         Work.home = expiry.database
         register_transform(Coercion)
         register_transform(StoredValues)
+        register_transform(Entities)
+        guards.connect()
+        checks.register(check_exposures, "handrail")
         checks.register(check_settings, "handrail")
         checks.register(check_tools, "handrail")
         autodiscover_modules("agent_tools")

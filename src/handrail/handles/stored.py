@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from handrail.tools.tool import Tool
 
 STORED = MARK + "stored"
+_BYTES = "byte string"
 T = TypeVar("T")
 
 
@@ -30,7 +31,7 @@ class _ByHandle:
         if ENTITY in repr(inner):
             raise DefinitionError("An entity travels by a handle of its own. Take it out of Stored[...].")
         is_bytes = inner.get("format") in ("base64url", "binary")
-        return {"type": "string", STORED: "bytes" if is_bytes else inner.get("type", "value")}
+        return {"type": "string", STORED: _BYTES if is_bytes else inner.get("type", "value")}
 
 
 Stored = Annotated[T, _ByHandle()]
@@ -76,7 +77,7 @@ class StoredValues(Transform):
 
         def store(value: Any, path: Path, at: Shape) -> str:
             kind = next(option.marks[STORED] for option in at.options if STORED in option.marks)
-            if kind == "bytes" and isinstance(value, str):
+            if kind == _BYTES and isinstance(value, str):
                 value = base64.urlsafe_b64decode(value)
             elif not isinstance(value, bytes):
                 value = to_jsonable_python(value, bytes_mode="base64")
@@ -97,7 +98,7 @@ def _describe(schema: Schema, sentence: str) -> Schema:
         if STORED not in node:
             return node
         # Limits and defaults speak of the value, and a client would hold the handle to them.
-        handle = {key: node[key] for key in ("type", "description") if key in node}
+        handle: Schema = {key: node[key] for key in ("type", "description") if key in node}
         return described(handle, sentence.format(node[STORED]))
 
     return rewrite(schema, change)

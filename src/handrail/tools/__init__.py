@@ -1,6 +1,6 @@
 """What a tool is and how one runs. Nothing here knows a table, a handle or MCP."""
 
-from handrail.tools.client import Client
+from handrail.tools.client import Answer, Client, Message
 from handrail.tools.content import AudioBlock, Block, ImageBlock, LinkBlock, ResourceBlock
 from handrail.tools.context import Caller, Context
 from handrail.tools.errors import AccessError, CallError, DefinitionError, InputError, Problem, ToolError
@@ -17,6 +17,7 @@ __all__ = [
     "ENTITIES_AS_HANDLES",
     "PYTHON",
     "AccessError",
+    "Answer",
     "AudioBlock",
     "Block",
     "CallError",
@@ -30,6 +31,7 @@ __all__ = [
     "InputError",
     "Invoker",
     "LinkBlock",
+    "Message",
     "Outcome",
     "Permission",
     "Problem",

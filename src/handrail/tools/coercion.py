@@ -19,7 +19,7 @@ _ANYTHING = Shape({})
 
 
 class Coercion(Transform):
-    """Mends the form of arguments, and refuses unknown names and oversized values. Pydantic then reads "5" and "true"."""
+    """Mends the form of arguments, and refuses unknown names and oversized values. Pydantic then reads "5"."""
 
     order = 100
 

@@ -115,7 +115,7 @@ class Context:
 
         The outputs are Python values and model instances whoever the caller is, unless ``invoker`` says otherwise.
         """
-        from handrail.tools.pipeline import execute  # noqa: PLC0415 - the pipeline builds contexts
+        from handrail.tools.pipeline import execute
 
         invoker = invoker or Invoker(self.invoker.id, {*self.invoker.capabilities} - {ENTITIES_AS_HANDLES})
         caller = replace(self.caller, invoker=invoker, read_only=self.caller.read_only or not self.writes)

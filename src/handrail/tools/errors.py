@@ -62,7 +62,9 @@ class InputError(CallError):
 
     def under(self, *path: str | int) -> "InputError":
         """The same problems, seen from an argument that contains their values."""
-        return InputError(problems=[Problem((*path, *p.path), p.message, p.data) for p in self.problems], meta=self.meta)
+        return InputError(
+            problems=[Problem((*path, *p.path), p.message, p.data) for p in self.problems], meta=self.meta
+        )
 
 
 class AccessError(CallError):

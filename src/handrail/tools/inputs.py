@@ -36,7 +36,11 @@ class Inputs(Record):
 
     def schema_without(self, names: Collection[str]) -> Schema:
         properties = {name: child for name, child in self.schema["properties"].items() if name not in names}
-        schema = {**self.schema, "properties": properties, "required": [n for n in properties if n in self.shape.required]}
+        schema = {
+            **self.schema,
+            "properties": properties,
+            "required": [n for n in properties if n in self.shape.required],
+        }
         return {key: value for key, value in schema.items() if value != []}
 
     def validate(self, ctx: Context, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -75,9 +79,8 @@ def _path(details: ErrorDetails, value: Any) -> Path:
     """An error's location, without the names that pydantic gives to the members of a union."""
     path: list[str | int] = []
     for position, step in enumerate(details["loc"], 1):
-        if isinstance(value, Mapping) and step in value:
-            value = value[step]
-        elif isinstance(value, list | tuple) and isinstance(step, int) and step < len(value):
+        in_list = isinstance(value, list | tuple) and isinstance(step, int) and step < len(value)
+        if in_list or (isinstance(value, Mapping) and step in value):
             value = value[step]
         elif position < len(details["loc"]) or details["type"] != "missing":
             continue

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import types
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Union, get_args, get_origin
 
 from django.db.models import Model
@@ -18,7 +18,7 @@ from handrail.tools.results import Result
 from handrail.tools.shapes import Shape
 
 
-class BrokenOutput(Exception):  # noqa: N818 - the caller sees this name
+class BrokenOutput(Exception):
     """A tool returned something other than it declared."""
 
 
@@ -38,6 +38,9 @@ class Outputs(Record):
             body = {key: value for key, value in inner.items() if key != "description"}
             self.schema = body | ({"$defs": self.schema["$defs"]} if "$defs" in self.schema else {})
             self.shape = Shape(self.schema)
+        self.has_open_values = any(shape.is_open for shape in self.shape.reach)
+        # A pydantic model has its own settings, under which NaN in an untyped field is written as null.
+        self._can_hide_nan = self.has_open_values and "'type': 'model'" in repr(self.adapter.core_schema)
 
     def dump(self, value: Any, *, as_json: bool) -> dict[str, Any]:
         """Validate what the function returned, and give it as a dictionary. Model instances stay as they are."""
@@ -48,7 +51,11 @@ class Outputs(Record):
             except ValidationError:
                 # Lazy text is rare, so it is looked for only when something does not fit.
                 valid = validate({"result": _with_text(value)}, by_name=True)
-            outputs = self._json(valid) if as_json else self._dump(valid)
+            if self._can_hide_nan or not as_json:
+                outputs = self._dump(valid)
+                encoded(outputs, fallback=lambda instance: None)
+            if as_json:
+                outputs = self._json(valid)
         except ValueError as error:
             raise BrokenOutput(str(error)) from error
         result: dict[str, Any] = outputs["result"] if self.is_record else outputs
@@ -78,11 +85,14 @@ def lazy_text(value: object) -> str:
     raise ValueError(f"{type(value).__name__} cannot be sent as JSON")
 
 
-def encoded(value: Any) -> bytes:
+def encoded(value: Any, fallback: Callable[[Any], Any] = lazy_text) -> bytes:
     """``value`` as JSON. Raises ``ValueError`` for what JSON cannot hold, NaN and the infinities included."""
-    data = to_json(value, fallback=lazy_text, bytes_mode="base64")
+    data = to_json(value, fallback=fallback, bytes_mode="base64")
     if b"NaN" in data or b"Infinity" in data:
-        from_json(data, allow_inf_nan=False)
+        try:
+            from_json(data, allow_inf_nan=False)
+        except ValueError:
+            raise ValueError("JSON has no NaN or infinity") from None
     return data
 
 

@@ -25,12 +25,15 @@ _LOOSE_FORMATS = {"time": "ISO 8601 time.", "duration": "ISO 8601 duration.", "d
 class Generator(GenerateJsonSchema):
     """Pydantic's generator, which also marks where a model instance goes."""
 
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012 - pydantic's declaration
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
 
     def is_instance_schema(self, schema: core_schema.IsInstanceSchema) -> JsonSchemaValue:
         if issubclass(schema["cls"], Model):
             return {ENTITY: schema["cls"]}
         return super().is_instance_schema(schema)
+
+    def generator_schema(self, schema: core_schema.GeneratorSchema) -> JsonSchemaValue:
+        return self.handle_invalid_for_json_schema(schema, "an iterator, which would be checked only as it is read")
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

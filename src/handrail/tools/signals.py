@@ -6,4 +6,4 @@ call_started = Signal()
 """Sent with ``ctx`` before any check. The sender is the tool."""
 
 call_finished = Signal()
-"""Sent with ``ctx`` and ``outcome`` after the commit or rollback. ``outcome`` is ``None`` if the call was interrupted."""
+"""Sent with ``ctx`` and ``outcome`` after the commit or rollback. An interrupted call has the outcome ``None``."""

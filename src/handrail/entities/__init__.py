@@ -1,0 +1,10 @@
+"""Model instances as handles, the policies that guard them, and the ready-made tools."""
+
+from handrail.entities.admin_policy import AdminPolicy
+from handrail.entities.catalogue import TOOLS
+from handrail.entities.editing import set_value
+from handrail.entities.exposures import expose, unexpose
+from handrail.entities.policies import Action, Policy
+from handrail.entities.saving import Receipt, save
+
+__all__ = ["TOOLS", "Action", "AdminPolicy", "Policy", "Receipt", "expose", "save", "set_value", "unexpose"]

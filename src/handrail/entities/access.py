@@ -1,0 +1,124 @@
+"""What one user may do with one exposed model: its exposure and its policy, asked together."""
+
+from collections.abc import Collection, Hashable, Iterator
+from functools import cached_property
+from typing import Any
+
+from django.db import router
+from django.db.models import Model, QuerySet
+
+from handrail.entities.exposures import Exposure, exposure_of, exposures
+from handrail.entities.inlines import InlineLayout
+from handrail.entities.layouts import Layout
+from handrail.entities.policies import Verb
+from handrail.entities.references import type_of
+from handrail.entities.rows import copy_of, lock
+from handrail.tools import AccessError, Context, InputError, Permission
+from handrail.tools.wording import nearest, quoted
+
+
+class Access:
+    """Made anew for each call, so no answer outlives the permissions that gave it."""
+
+    def __init__(self, ctx: Context, exposure: Exposure) -> None:
+        self.ctx = ctx
+        self.exposure = exposure
+        self.policy = exposure.policy
+        self.model = exposure.model
+        self.type = type_of(exposure.model)
+        self._alike: dict[Hashable, Layout] = {}
+
+    def can(self, verb: Verb, row: Model | None = None) -> bool:
+        open_to = verb == "view" or (self.exposure.delete if verb == "delete" else self.exposure.write)
+        return open_to and bool(self.policy.allows(self.ctx, verb, row))
+
+    def require(self, verb: Verb, row: Model | None = None) -> None:
+        if not self.can(verb, row):
+            raise AccessError(f"You may not {verb} {'this ' if row else ''}{self.type}.")
+
+    @cached_property
+    def is_known(self) -> bool:
+        """Whether this user may know that the type exists."""
+        return self.can("view") or self.can("add")
+
+    @cached_property
+    def is_uniform(self) -> bool:
+        return self.policy.is_uniform(self.ctx)
+
+    def rows(self) -> QuerySet[Any]:
+        """The policy's rows, read where they are written: a replica may lag behind this user's last save."""
+        rows = self.policy.rows(self.ctx)
+        return rows.using(rows._db or router.db_for_write(self.model))  # type: ignore[attr-defined]
+
+    def fetch(self, keys: Collection[Any], *, locked: bool = False) -> dict[Any, Model]:
+        """The rows with these keys that the user may see, in one query."""
+        rows = self.rows()
+        if locked:
+            lock(self.ctx, self.model, rows.db, keys)
+        return {row.pk: row for row in rows.filter(pk__in=keys).order_by() if self.can("view", row)}
+
+    def layout(self, row: Model | None) -> Layout:
+        """The change form of a stored row, or the add form. It also serves as the layout of rows like this one."""
+        shown = self.policy.fields(self.ctx, row)
+        form_class = self.policy.form(self.ctx, row, shown)
+        form = form_class(initial=self.policy.initial(self.ctx)) if row is None else form_class(instance=copy_of(row))
+        writable = self.can("add") if row is None else self.can("change", row)
+        layout = Layout(form, shown, only=self.exposure.fields, writable=writable)
+        self._alike[self._likeness(row)] = layout
+        return layout
+
+    def _likeness(self, row: Model | None) -> Hashable:
+        return (row is None, self.policy.likeness(self.ctx, row))
+
+    def layout_like(self, row: Model | None) -> Layout:
+        """A layout with the same readable fields as this row's, built once for many rows."""
+        return self._alike.get(self._likeness(row)) or self.layout(row)
+
+    @cached_property
+    def sample(self) -> Model | None:
+        """The first row that the user may see, which stands for the type: only a row has a change form."""
+        if not self.can("view"):
+            return None
+        rows = self.rows().order_by("pk")
+        candidates = rows[:1] if self.is_uniform else rows.iterator(chunk_size=100)
+        return next((row for row in candidates if self.can("view", row)), None)
+
+    def inlines(self, row: Model | None, parent: Model) -> dict[str, InlineLayout]:
+        """Every inline of the form, by name. Those that ``fields`` hides are validated, but not ``visible``."""
+        only = self.exposure.fields
+        writable = self.can("add") if row is None else self.can("change", row)
+        return {
+            inline.name: InlineLayout(inline, parent, visible=only is None or inline.name in only, writable=writable)
+            for inline in self.policy.inlines(self.ctx, row)
+        }
+
+
+def access_to(ctx: Context, model: type[Model] | Model) -> Access | None:
+    """``None`` for a model that is not exposed."""
+    exposure = exposure_of(model)
+    return ctx.work.once(exposure, lambda: Access(ctx, exposure)) if exposure else None
+
+
+def accesses(ctx: Context) -> Iterator[Access]:
+    for exposure in exposures.values():
+        if access := access_to(ctx, exposure.model):
+            yield access
+
+
+def access_by_type(ctx: Context, name: str, path: str = "type") -> Access:
+    """The type that ``name`` means: ``blog.article``, or ``Article`` where only one app has one."""
+    wanted = name.strip().lower()
+    if wanted in exposures and (access := access_to(ctx, exposures[wanted].model)):
+        if not access.is_known:
+            access.require("view")
+        return access
+    known = {access.type: access for access in accesses(ctx) if access.is_known}
+    matches = [access for label, access in known.items() if label.partition(".")[2] == wanted]
+    if len(matches) == 1:
+        return matches[0]
+    raise InputError(f"There is no type {quoted(name)}. {nearest(name, sorted(known), 'types')}", path=path)
+
+
+def to_any_type(*verbs: Verb) -> Permission:
+    """The permission of a ready-made tool: the user can do one of these things to some exposed model."""
+    return Permission(test=lambda ctx: any(access.can(verb) for access in accesses(ctx) for verb in verbs))

@@ -1,0 +1,86 @@
+"""The request that a ``ModelAdmin`` is asked with."""
+
+from functools import cached_property
+from typing import Any
+
+from django.contrib.admin import ModelAdmin
+from django.contrib.admin.utils import quote
+from django.contrib.sessions.backends.signed_cookies import SessionStore
+from django.db.models import Model
+from django.http import HttpRequest, QueryDict
+from django.urls import NoReverseMatch, ResolverMatch, reverse
+from django.utils.datastructures import MultiValueDict
+
+from handrail.tools import Context
+
+
+class Messages(list[str]):
+    """Stands in for the messages framework, and keeps what ``message_user`` says."""
+
+    def add(self, level: int, message: object, extra_tags: str = "") -> None:
+        self.append(str(message))
+
+
+class AdminRequest(HttpRequest):
+    """This user's visit to one admin page: ``changelist``, ``add`` or ``change``.
+
+    What the site's middleware put on the real request, such as a tenant, shows through. Its query string, body and
+    session do not: they belong to the call, and a session cookie may be someone else's.
+    """
+
+    def __init__(self, ctx: Context, admin: "ModelAdmin[Any]", page: str, row: Model | None = None) -> None:
+        self._real, self._admin, self._page = ctx.request, admin, page
+        self._object_id = None if row is None else quote(str(row.pk))
+        self.user = ctx.user
+        self.method = "GET"
+        self.META = ctx.request.META if ctx.request else {}
+        self.COOKIES = {}
+        self.FILES = MultiValueDict()
+        self._messages = Messages()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._real, name)
+
+    def _get_scheme(self) -> str:
+        return (self._real and self._real.scheme) or "http"
+
+    @property
+    def messages(self) -> list[str]:
+        return self._messages
+
+    @cached_property
+    def GET(self) -> QueryDict:  # type: ignore[override]  # noqa: N802 - Django's name
+        return QueryDict()
+
+    @cached_property
+    def POST(self) -> QueryDict:  # type: ignore[override]  # noqa: N802 - Django's name
+        return QueryDict()
+
+    @cached_property
+    def session(self) -> SessionStore:  # type: ignore[override]
+        return SessionStore()
+
+    @cached_property
+    def resolver_match(self) -> ResolverMatch:  # type: ignore[override]
+        options = self._admin.opts
+        return ResolverMatch(
+            getattr(self._admin, f"{self._page}_view"),
+            args=(),
+            kwargs={} if self._object_id is None else {"object_id": self._object_id},
+            url_name=f"{options.app_label}_{options.model_name}_{self._page}",
+            app_names=["admin"],
+            namespaces=[self._admin.admin_site.name],
+        )
+
+    @cached_property
+    def path(self) -> str:  # type: ignore[override]
+        try:
+            return reverse(self.resolver_match.view_name, kwargs=self.resolver_match.kwargs)
+        except NoReverseMatch:
+            return ""
+
+    @cached_property
+    def path_info(self) -> str:  # type: ignore[override]
+        return self.path

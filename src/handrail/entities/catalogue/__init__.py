@@ -1,0 +1,36 @@
+"""The ready-made tools. They are the same few however many models are exposed."""
+
+from handrail.entities.catalogue.bulk import entity_action, entity_delete, entity_update_many
+from handrail.entities.catalogue.drafting import (
+    entity_discard,
+    entity_new,
+    entity_save,
+    field_edit_text,
+    field_set_value,
+)
+from handrail.entities.catalogue.files import file_upload_link
+from handrail.entities.catalogue.finding import entity_describe, entity_list, entity_types, field_choices
+from handrail.entities.catalogue.reading import entity_diff, entity_load, field_get_value
+from handrail.entities.catalogue.steps import run_steps
+from handrail.handles.reading import handle_read
+
+TOOLS = (
+    entity_types,
+    entity_describe,
+    entity_list,
+    entity_load,
+    entity_new,
+    field_choices,
+    field_get_value,
+    field_set_value,
+    field_edit_text,
+    entity_diff,
+    entity_discard,
+    entity_save,
+    entity_update_many,
+    entity_delete,
+    entity_action,
+    file_upload_link,
+    handle_read,
+    run_steps,
+)

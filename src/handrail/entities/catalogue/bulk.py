@@ -1,0 +1,152 @@
+"""The tools that act on stored rows at once: a bulk edit, a delete and an admin action."""
+
+from typing import Annotated, Any
+
+from django.db.models import Model
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from handrail.entities.access import Access, access_by_type, to_any_type
+from handrail.entities.catalogue.drafting import set_values_of
+from handrail.entities.catalogue.finding import Filters
+from handrail.entities.catalogue.summaries import DryRun, Type
+from handrail.entities.deleting import cascade, counted, delete
+from handrail.entities.drafted import drafted_changes
+from handrail.entities.drafts import Draft
+from handrail.entities.dry_runs import rehearsal
+from handrail.entities.references import reference_to, type_of
+from handrail.entities.saving import save_sheet
+from handrail.entities.selections import Selection
+from handrail.entities.sheets import Sheet
+from handrail.tools import AccessError, Context, InputError, Problem, Result, tool
+from handrail.tools.wording import nearest, quoted
+
+SAMPLE_ROWS = 3
+SHOWN_FAILURES = 5
+
+
+class Updated(TypedDict):
+    count: int
+    matched: int
+    sample: list[dict[str, Any]]
+    saved: bool
+
+
+class Deleted(TypedDict):
+    deleted: bool
+    rows: list[dict[str, Any]]
+
+
+class Messages(TypedDict):
+    messages: list[str]
+
+
+@tool(permission=to_any_type("change"), operation="write")
+def entity_update_many(
+    ctx: Context,
+    type: Type,
+    values: Annotated[dict[str, Any], Field(min_length=1, description="As field_set_value takes them.")],
+    filters: Filters = None,
+    entities: list[Model] | None = None,
+    dry_run: DryRun = False,
+) -> Result[Updated]:
+    """Set the same values in many rows, chosen by filters ({} for all) or listed as entities, and save all or none.
+
+    {"price": {"multiply": 1.1, "round": 2}} raises each price by 10 %; {"tags": {"add": [ref]}} adds a tag to each.
+    count is of the rows that changed.
+    """
+    access = access_by_type(ctx, type)
+    access.require("change")
+    rows = _chosen(access, filters, entities)
+    sample, count, problems, taken = [], 0, list[Problem](), set[Any]()
+    with rehearsal(ctx, dry_run=dry_run):
+        saved = not ctx.work.dry_run
+        for row in rows:
+            # A draft of its own: what a listed handle has pending is not part of this edit.
+            draft = Draft(ctx.user, access.model, row.pk, row._state.db)
+            draft.rebase(row)
+            sheet = Sheet(ctx, access, draft)
+            try:
+                set_values_of(sheet, values)
+                if draft.changes:
+                    _require_distinct(sheet, taken)
+                    count += 1
+                    sample += (
+                        [{"ref": reference_to(row), "changes": drafted_changes(sheet)}] if count <= SAMPLE_ROWS else []
+                    )
+                    # After a failure the other rows are only checked, to report more than the first.
+                    with rehearsal(ctx, dry_run=bool(problems)):
+                        save_sheet(sheet)
+            except AccessError:
+                raise AccessError(
+                    f"You may not change {reference_to(row)} in this way, so nothing was saved."
+                ) from None
+            except InputError as error:
+                problems += [Problem(p.path, f"In {reference_to(row)}: {p.message}", p.data) for p in error.problems]
+                if len(problems) >= SHOWN_FAILURES:
+                    break
+        if problems:
+            raise InputError("Nothing was saved.", problems=problems)
+    message = f"{'Saved' if saved else 'Dry run: would save'} {count} of {len(rows)} rows; the rest need no change."
+    return Result(Updated(count=count, matched=len(rows), sample=sample, saved=saved), message=message)
+
+
+def _chosen(access: Access, filters: dict[str, Any] | None, entities: list[Model] | None) -> list[Model]:
+    """The rows, locked and read afresh."""
+    if entities and not filters:
+        return _stored_rows(access, entities)
+    if filters is None or entities or (entities == [] and not filters):
+        raise InputError('Choose the rows with either filters or entities. For every row, send only "filters": {}.')
+    selection = Selection(access)
+    selection.filter(filters)
+    rows = access.fetch(selection.matching_keys(), locked=True)
+    # A row may have stopped matching while this call waited for its lock.
+    return [rows[key] for key in selection.matching_keys() if key in rows]
+
+
+def _stored_rows(access: Access, entities: list[Model]) -> list[Model]:
+    for position, entity in enumerate(entities):
+        if type_of(entity) != access.type:
+            raise InputError(f"This is a {type_of(entity)}, not a {access.type}.", path=("entities", position))
+    rows = access.fetch([entity.pk for entity in entities if entity.pk is not None], locked=True)
+    for position, entity in enumerate(entities):
+        if entity.pk not in rows or entity._state.adding:
+            raise InputError("This entity is not saved, or you may not see it.", path=("entities", position))
+    return [rows[key] for key in dict.fromkeys(entity.pk for entity in entities)]
+
+
+def _require_distinct(sheet: Sheet, taken: set[Any]) -> None:
+    """In a dry run no row is written, so the form cannot see that an earlier row has taken a unique value."""
+    for name, change in sheet.draft.changes.items():
+        column = sheet.layout.columns.get(name)
+        if column is not None and column.unique and change.get("new") is not None:
+            if (name, repr(change["new"])) in taken:
+                raise InputError(f"Each row needs its own {name}.", path=("values", name))
+            taken.add((name, repr(change["new"])))
+
+
+@tool(permission=to_any_type("delete"), operation="write", idempotent=True)
+def entity_delete(ctx: Context, entity: Model, dry_run: DryRun = False) -> Result[Deleted]:
+    """Delete a row for good, with every row that depends on it. Use dry_run first to see what would go."""
+    sheet = Sheet.of(ctx, entity)
+    rows = counted(ctx, cascade(sheet))
+    if dry_run or ctx.work.dry_run:
+        return Result(Deleted(deleted=False, rows=rows), message="Dry run: these would be deleted.")
+    delete(sheet)
+    return Result(Deleted(deleted=True, rows=rows), message="Deleted.")
+
+
+@tool(permission=to_any_type("change"), operation="write", open_world=True)
+def entity_action(ctx: Context, action: str, entities: Annotated[list[Model], Field(min_length=1)]) -> Messages:
+    """Run one of the admin actions that entity_describe lists, on saved rows of one type. It takes effect at once."""
+    access = Sheet.of(ctx, entities[0]).access
+    rows = _stored_rows(access, entities)
+    for row in rows:
+        if not access.can("change", row):
+            raise AccessError(f"You may not change {reference_to(row)}, so the action did not run.")
+    actions = access.policy.actions(ctx)
+    if action not in actions:
+        raise InputError(f"There is no action {quoted(action)}. {nearest(action, actions, 'actions')}", path="action")
+    if ctx.work.dry_run:
+        return Messages(messages=[f"Dry run: {action} would run on {len(rows)} rows."])
+    return Messages(messages=list(actions[action].run(access.rows().filter(pk__in=[row.pk for row in rows]))))

@@ -1,0 +1,217 @@
+"""The tools that find types, fields, rows and choices."""
+
+from collections import defaultdict
+from itertools import islice
+from typing import Annotated, Any, NotRequired
+
+from django.db.models import Model, QuerySet
+from django.forms import ModelChoiceField
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from handrail.entities.access import Access, access_by_type, access_to, accesses
+from handrail.entities.catalogue.summaries import READERS, Type
+from handrail.entities.descriptions import described_fields, fixed_choices
+from handrail.entities.display import links_to, values_of
+from handrail.entities.drafts import Draft
+from handrail.entities.layouts import Layout
+from handrail.entities.paging import page
+from handrail.entities.policies import Verb
+from handrail.entities.related import shown_rows, viewable
+from handrail.entities.selections import Selection
+from handrail.entities.sheets import Sheet
+from handrail.tools import Context, InputError, tool
+
+LISTED_TEXT = 200
+SHOWN_CHOICES = 50
+SCANNED_CHOICES = 10_000
+_VERBS: tuple[Verb, ...] = ("view", "add", "change", "delete")
+
+Search = Annotated[str, Field(max_length=500)]
+Filters = Annotated[
+    dict[str, Any] | None,
+    Field(description='Django lookups, all of which must hold: {"price__gte": 5, "author__name__icontains": "ann"}.'),
+]
+
+
+class Kind(TypedDict):
+    type: str
+    label: str
+    can: list[str]
+
+
+class Types(TypedDict):
+    types: list[Kind]
+
+
+class Description(TypedDict):
+    type: str
+    can: list[str]
+    fields: list[dict[str, Any]]
+    new_fields: NotRequired[list[dict[str, Any]]]
+    actions: list[dict[str, str]]
+
+
+class Item(TypedDict):
+    ref: str
+    label: str
+    values: dict[str, Any]
+
+
+class Listing(TypedDict):
+    items: list[Item]
+    count: int | None
+    cursor: str | None
+
+
+class Choices(TypedDict):
+    choices: list[dict[str, Any]]
+    more: bool
+
+
+@tool(permission=READERS, operation="read")
+def entity_types(ctx: Context) -> Types:
+    """Start here: list the site's types of row, and what you can do with each."""
+    kinds = [
+        Kind(type=access.type, label=str(access.model._meta.verbose_name), can=[v for v in _VERBS if access.can(v)])
+        for access in accesses(ctx)
+        if access.is_known
+    ]
+    return Types(types=sorted(kinds, key=lambda kind: kind["type"]))
+
+
+@tool(permission=READERS, operation="read")
+def entity_describe(ctx: Context, type: Type | None = None, entity: Model | None = None) -> Description:
+    """List the fields of a type, with their types, choices and whether you can write them, and its actions.
+
+    Pass entity for the rules of one row. new_fields appears where a new row has other fields.
+    """
+    if entity is None and not type:
+        raise InputError("Pass a type from entity_types, or an entity.", path="type")
+    sheet = _typical(access_by_type(ctx, type or "")) if entity is None else Sheet.of(ctx, entity)
+    access, row = sheet.access, None if entity is None else sheet.draft.stored
+    actions = access.policy.actions(ctx) if access.can("change", row) else {}
+    description = Description(
+        type=access.type,
+        can=[verb for verb in _VERBS if access.can(verb, None if verb == "add" else row)],
+        fields=described_fields(sheet.layout, sheet.inlines),
+        actions=[{"name": name, "description": action.description} for name, action in actions.items()],
+    )
+    if entity is None and sheet.draft.stored is not None and access.can("add"):
+        blank = _blank(access)
+        if (fields := described_fields(blank.layout, blank.inlines)) != description["fields"]:
+            description["new_fields"] = fields
+    return description
+
+
+def _blank(access: Access) -> Sheet:
+    return Sheet(access.ctx, access, Draft(access.ctx.user, access.model, None))
+
+
+def _typical(access: Access) -> Sheet:
+    sheet = _blank(access)
+    sheet.draft.stored = access.sample
+    return sheet
+
+
+@tool(permission=READERS, operation="read")
+def entity_list(
+    ctx: Context,
+    type: Type,
+    search: Search = "",
+    filters: Filters = None,
+    order: Annotated[list[str] | None, Field(description='Field names; "-name" for descending.')] = None,
+    fields: Annotated[list[str] | None, Field(description="The values to show. All by default.")] = None,
+    limit: Annotated[int, Field(ge=1, le=500)] = 25,
+    cursor: str | None = None,
+) -> Listing:
+    """Find rows. Each item's ref can be passed as an entity or a relation's value.
+
+    count is of all matches (null if too many to count). For the next page, repeat the call with the returned cursor.
+    """
+    access = access_by_type(ctx, type)
+    selection = Selection(access)
+    selection.filter(filters or {})
+    if search.strip():
+        selection.search(search)
+    wanted = None if fields is None else _wanted(selection, fields)
+    found = page(
+        selection,
+        order or (),
+        limit,
+        cursor if cursor not in ("", "null") else None,
+        [access.type, search, filters or {}],
+    )
+    groups: dict[Layout, list[Model]] = defaultdict(list)
+    for row in found.rows:
+        groups[selection.layout if access.is_uniform else access.layout_like(row)].append(row)
+    values: dict[int, dict[str, Any]] = {}
+    for layout, rows in groups.items():
+        shown = {name: field for name, field in layout.readable.items() if wanted is None or name in wanted}
+        values.update(zip(map(id, rows), values_of(access, layout, rows, shown, LISTED_TEXT), strict=True))
+    links = links_to(ctx, found.rows)
+    items = [
+        Item(ref=link["ref"], label=link["label"], values=values[id(row)])
+        for row, link in zip(found.rows, links, strict=True)
+    ]
+    return Listing(items=items, count=found.total, cursor=found.cursor)
+
+
+def _wanted(selection: Selection, fields: list[str]) -> set[str]:
+    names = [name.strip() for entry in fields for name in entry.split(",")]
+    try:
+        return {selection.layout.spelled(name, ["id", "pk", "ref", "label"]) for name in names if name}
+    except InputError as error:
+        raise error.under("fields") from None
+
+
+@tool(permission=READERS, operation="read")
+def field_choices(ctx: Context, type: Type, field: str, search: Search = "") -> Choices:
+    """List the values that a relation or a choice field can take. For an inline's field, write "inline.field".
+
+    If more is true, narrow the list with search.
+    """
+    access = access_by_type(ctx, type)
+    try:
+        layout, name = _owner(access, field)
+    except InputError as error:
+        raise error.under("field") from None
+    words = search.casefold().split()
+    if isinstance(layout.editable.get(name), ModelChoiceField):
+        return _related_choices(access, shown_rows(access, layout, name, browsing=True), search)
+    if (fixed := fixed_choices(layout, name)) is None:
+        raise InputError(f"{name} offers you no choices. See entity_describe for what it takes.", path="field")
+    matching = [c for c in fixed if all(word in f"{c['value']} {c['label']}".casefold() for word in words)]
+    return Choices(choices=matching[: SHOWN_CHOICES * 6], more=len(matching) > SHOWN_CHOICES * 6)
+
+
+def _owner(access: Access, field: str) -> tuple[Layout, str]:
+    """The form that has the field: a stored row's, or else a new row's."""
+    first, _, rest = field.partition(".")
+    sheet = _typical(access)
+    if first not in sheet.layout.editable and access.can("add") and first in (blank := _blank(access)).layout.editable:
+        sheet = blank
+    name = sheet.spelled(first)
+    if not rest or name not in sheet.inlines:
+        return sheet.layout, name
+    return sheet.inlines[name].any_row, sheet.inlines[name].any_row.spelled(rest)
+
+
+def _related_choices(access: Access, rows: QuerySet[Any], search: str) -> Choices:
+    ctx, words = access.ctx, search.casefold().split()
+    rows = rows if rows.ordered else rows.order_by("pk")
+    other = access_to(ctx, rows.model)
+    if other and other.can("view"):
+        selection = Selection(other)
+        selection.search(search)
+        rows = rows.filter(pk__in=selection.subquery()) if words else rows
+        # The related model's usual order may follow a field that is hidden from this user.
+        rows, words = rows.order_by("pk"), []
+    # Of any other model the user sees only labels, so only labels are searched.
+    batch = list(
+        islice(viewable(access, rows.iterator(chunk_size=200)), SCANNED_CHOICES if words else SHOWN_CHOICES + 1)
+    )
+    matching = [link for link in links_to(ctx, batch) if all(word in link["label"].casefold() for word in words)]
+    return Choices(
+        choices=matching[:SHOWN_CHOICES], more=len(matching) > SHOWN_CHOICES or len(batch) == SCANNED_CHOICES
+    )

@@ -1,0 +1,108 @@
+"""The tools that read one entity."""
+
+import json
+from itertools import islice
+from typing import Annotated, Any, NotRequired, cast
+
+from django.db.models import Model
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from handrail.entities.access import access_by_type
+from handrail.entities.catalogue.summaries import READERS, Summary, Type, summary
+from handrail.entities.drafted import drafted_changes, drafted_value, drafted_values
+from handrail.entities.passages import pattern_for
+from handrail.entities.references import split_reference
+from handrail.entities.sheets import Sheet
+from handrail.entities.workspace import Workspace
+from handrail.handles.reading import PAGE_OF_TEXT, Limit, Offset, page_of
+from handrail.tools import Context, InputError, tool
+
+SHOWN_PASSAGES = 20
+AROUND_PASSAGE = 120
+
+
+class Loaded(Summary):
+    values: dict[str, Any]
+
+
+class Passage(TypedDict):
+    offset: int
+    text: str
+
+
+class Value(TypedDict):
+    value: NotRequired[Any]
+    passages: NotRequired[list[Passage]]
+    total: int | None
+    next_offset: int | None
+
+
+class Diff(TypedDict):
+    changes: list[dict[str, Any]]
+
+
+@tool(permission=READERS, operation="read")
+def entity_load(ctx: Context, type: Type, id: str) -> Loaded:
+    """Read one row by its id. Returns its values, and a new handle (entity) that carries unsaved changes between calls.
+
+    To change a row whose id you know you need not load it: pass "type:id" as the entity of entity_save.
+    """
+    access = access_by_type(ctx, type)
+    access.require("view")
+    reference = split_reference(id)
+    try:
+        row_id = reference[1] if reference and reference[0] == access.type else id
+        draft = Workspace.of(ctx).resolve_one(ctx, f"{access.type}:{row_id}")
+    except InputError as error:
+        raise error.under("id") from None
+    sheet = Sheet(ctx, access, draft)
+    return Loaded(values=drafted_values(sheet), **summary(sheet))
+
+
+@tool(permission=READERS, operation="read")
+def field_get_value(
+    ctx: Context,
+    entity: Model,
+    field: str,
+    find: Annotated[str, Field(description="Return only the passages with this text, in any letter case.")] = "",
+    offset: Offset = 0,
+    limit: Limit = None,
+) -> Value:
+    """Read one field in full, with its unsaved changes. Long values come in pages: pass next_offset as offset."""
+    sheet = Sheet.of(ctx, entity)
+    name = visible_name(sheet, field)
+    value, column = drafted_value(sheet, name), sheet.layout.readable.get(name)
+    if column is not None and not column.is_relation and isinstance(value, dict | list):
+        text = json.dumps(value, ensure_ascii=False)
+        value = text if find or offset or len(text) > (limit or PAGE_OF_TEXT) else value
+    if not find:
+        is_whole = column is not None and not column.many_to_many and not isinstance(value, str)
+        return (
+            Value(value=value, total=None, next_offset=None)
+            if is_whole
+            else cast("Value", page_of(value, offset, limit))
+        )
+    if not isinstance(value, str):
+        raise InputError(f"{name} holds no text to search. Leave find out.", path="find")
+    pattern = pattern_for(find, any_case=True)
+    matches = list(islice(pattern.finditer(value, offset), SHOWN_PASSAGES + 1))
+    passages = [
+        Passage(offset=match.start(), text=value[max(0, match.start() - AROUND_PASSAGE) : match.end() + AROUND_PASSAGE])
+        for match in matches[:SHOWN_PASSAGES]
+    ]
+    more = matches[SHOWN_PASSAGES].start() if len(matches) > SHOWN_PASSAGES else None
+    return Value(passages=passages, total=len(pattern.findall(value)), next_offset=more)
+
+
+@tool(permission=READERS, operation="read")
+def entity_diff(ctx: Context, entity: Model) -> Diff:
+    """Show a handle's unsaved changes: field, old and new, or hunks for long text. "theirs" marks a conflict."""
+    return Diff(changes=drafted_changes(Sheet.of(ctx, entity)))
+
+
+def visible_name(sheet: Sheet, field: str) -> str:
+    try:
+        return sheet.spelled(field)
+    except InputError as error:
+        raise error.under("field") from None

@@ -1,0 +1,35 @@
+"""What the ready-made tools have in common."""
+
+from typing import Annotated
+
+from django.db.models import Model
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from handrail.entities.access import to_any_type
+from handrail.entities.display import label_of, pending_of
+from handrail.entities.references import reference_to
+from handrail.entities.sheets import Sheet
+
+READERS = to_any_type("view", "add")
+WRITERS = to_any_type("change", "add")
+
+Type = Annotated[str, Field(description='From entity_types, such as "blog.article".')]
+DryRun = Annotated[bool, Field(description="Check and report, but change nothing.")]
+
+
+class Summary(TypedDict):
+    entity: Model
+    ref: str | None
+    label: str
+    pending: list[str]
+
+
+def summary(sheet: Sheet) -> Summary:
+    instance = sheet.draft.instance
+    return Summary(
+        entity=instance,
+        ref=reference_to(instance),
+        label=label_of(sheet.ctx, instance),
+        pending=pending_of(sheet.ctx, sheet.draft),
+    )

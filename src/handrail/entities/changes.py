@@ -1,0 +1,74 @@
+"""The changes of one row, as they are stored.
+
+=================  ==================================================================================
+a column           ``{"old": …, "new": …}``, with ``"upload"`` for a file and ``"exact"`` to keep spaces
+many-to-many       ``{"add": [id], "remove": [id]}``, with ``"old": [id]`` where the whole set was given
+a form's own field ``{"new": …}``
+an inline          ``{"add": [changes], "change": {id: changes}, "remove": [id]}``
+=================  ==================================================================================
+
+A new row's changes have no ``"old"``. ``"seen"`` holds a colleague's value that a refused save has shown the caller.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, TypeAlias
+
+from django.db.models import Model
+
+from handrail.entities.references import id_of
+from handrail.entities.values import Field, read, same
+
+Change: TypeAlias = dict[str, Any]
+Changes: TypeAlias = dict[str, Change]
+
+
+def set_column(changes: Changes, field: Field, stored: Model | None, new: Any, **notes: Any) -> None:
+    """Draft an encoded value. A value that the row has already is no change."""
+    if stored is None:
+        changes[field.name] = {"new": new, **notes}
+        return
+    current, earlier = read(field, stored), changes.pop(field.name, None)
+    if same(field, new, current) and "upload" not in notes:
+        return
+    # A colleague's value becomes the base only after the caller has been shown it.
+    rebase = earlier is None or ("seen" in earlier and same(field, earlier["seen"], current))
+    changes[field.name] = {"old": current if earlier is None or rebase else earlier["old"], "new": new, **notes}
+
+
+def member_ids(field: Field, stored: Model | None) -> list[str]:
+    """The stored members of a many-to-many field."""
+    if stored is None:
+        return []
+    manager = getattr(stored, field.name)
+    return sorted(id_of(field.related_model, key) for key in manager.values_list("pk", flat=True))
+
+
+def with_delta(ids: Iterable[str], change: Change | None) -> list[str]:
+    """The members that there will be."""
+    removed = {*change["remove"]} if change else ()
+    return [member for member in dict.fromkeys([*ids, *(change["add"] if change else ())]) if member not in removed]
+
+
+def set_members(
+    changes: Changes, name: str, current: Collection[str], wanted: Collection[str], *, whole: bool = False
+) -> None:
+    """Draft a many-to-many field's members, as the difference from the stored ones."""
+    earlier = changes.pop(name, {})
+    have, want = {*current}, {*wanted}
+    change: Change = {"add": [i for i in wanted if i not in have], "remove": [i for i in current if i not in want]}
+    if "old" in earlier and earlier.get("seen") != sorted(current):
+        change["old"] = earlier["old"]
+    elif whole:
+        change["old"] = sorted(current)
+    if change["add"] or change["remove"]:
+        changes[name] = change
+
+
+def uploads_in(changes: Changes) -> Iterator[str]:
+    """The handles of the files that these changes wait to save."""
+    for change in changes.values():
+        if "upload" in change:
+            yield change["upload"]
+        elif "change" in change:
+            for row in (*change["add"], *change["change"].values()):
+                yield from uploads_in(row)

@@ -1,0 +1,169 @@
+"""Labels and values as a caller is shown them. The number of queries does not grow with the number of rows."""
+
+import datetime
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.db.models import F, Model, prefetch_related_objects
+from django.utils import timezone
+
+from handrail.entities.access import Access, access_to
+from handrail.entities.drafts import Draft
+from handrail.entities.layouts import Layout, holds_password, model_fields
+from handrail.entities.references import is_new, reference_to, type_of
+from handrail.entities.related import shown_rows, viewable
+from handrail.entities.values import Field, column_of, decode, read
+from handrail.tools import Context
+
+LABEL_LENGTH = 200
+SHOWN_MEMBERS = 100
+HIDDEN = {"ref": None, "label": "(hidden from you)"}
+_SAFE_INTEGER = 2**53 - 1
+
+
+def label_of(ctx: Context, row: Model) -> str:
+    access = access_to(ctx, row)
+    try:
+        label = access.policy.label(ctx, row) if access else str(row)
+    except Exception:
+        # A draft may lack what __str__ needs. A stored row may not.
+        draft = Draft.on(row)
+        if not is_new(row) and not (draft and draft.changes and draft.stored):
+            raise
+        label = label_of(ctx, draft.stored) if draft and draft.stored else ""
+    label = " ".join(label[: LABEL_LENGTH * 2].split()) or reference_to(row) or f"new {type_of(row)}"
+    return label[:LABEL_LENGTH] + "…" * (len(label) > LABEL_LENGTH)
+
+
+def labels_of(ctx: Context, rows: Sequence[Model]) -> list[str]:
+    """Each row's label. A relation that one label follows is then fetched for all the rest at once."""
+    labels, followed = [], set[str]()
+    for position, row in enumerate(rows):
+        labels.append(label_of(ctx, row))
+        if row._state.fields_cache and (paths := {*_followed(row, "", 3)} - followed):
+            followed |= paths
+            prefetch_related_objects(list(rows[position + 1 :]), *sorted(paths))
+    return labels
+
+
+def _followed(row: Model, prefix: str, depth: int) -> Iterator[str]:
+    for name, related in row._state.fields_cache.items():
+        if related is not None and hasattr(type(row), name):
+            yield prefix + name
+            if depth:
+                yield from _followed(related, f"{prefix}{name}__", depth - 1)
+
+
+def links_to(ctx: Context, rows: Sequence[Model]) -> list[dict[str, Any]]:
+    return [{"ref": reference_to(row), "label": label} for row, label in zip(rows, labels_of(ctx, rows), strict=True)]
+
+
+def visible_columns(ctx: Context, draft: Draft) -> Collection[str]:
+    if access := access_to(ctx, draft.model):
+        return access.layout_like(draft.stored).readable
+    return [name for name, field in model_fields(draft.model).items() if not holds_password(field)]
+
+
+def pending_of(ctx: Context, draft: Draft) -> list[str]:
+    """The names of the drafted fields that the user may see."""
+    if not draft.changes:
+        return []
+    columns, visible = model_fields(draft.model), visible_columns(ctx, draft)
+    return [name for name in draft.changes if name in visible or name not in columns]
+
+
+def plain(field: Field, data: Any, limit: int | None = None) -> Any:
+    """An encoded value as it is shown: in local time, with ids as text, and long text cut at ``limit``."""
+    column = column_of(field)
+    if data is None:
+        return None
+    if isinstance(column, models.JSONField | models.BinaryField) or isinstance(data, list):
+        text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+        return data if limit is None or len(text) <= limit else cut(text, limit)
+    if isinstance(data, str):
+        if isinstance(column, models.DateTimeField) and settings.USE_TZ:
+            return _local(decode(column, data)).isoformat()
+        return data if limit is None else cut(data, limit)
+    is_inexact = isinstance(data, int) and abs(data) > _SAFE_INTEGER
+    return str(data) if is_inexact or field.primary_key else data
+
+
+def _local(moment: datetime.datetime) -> datetime.datetime:
+    try:
+        return timezone.localtime(moment)
+    except OverflowError:  # Some sites write "never" as the year 9999.
+        return moment
+
+
+def cut(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}… [cut: {len(text)} characters in all; read on with field_get_value, offset {limit}]"
+
+
+def is_cut(value: Any) -> bool:
+    """Whether a caller is sending back a text as it was shown, cut short."""
+    return isinstance(value, str) and "… [cut: " in value and "; read on with field_get_value, offset " in value
+
+
+def related_links(access: Access, layout: Layout, name: str, data: Collection[Any]) -> dict[Any, dict[str, Any]]:
+    """``ref`` and ``label`` for each encoded value of a relation that the user may see."""
+    field = layout.columns[name]
+    target = field.related_model._meta.pk if field.many_to_many else field.target_field
+    keys = {decode(target, item): item for item in data if item is not None}
+    if not keys:
+        return {}
+    rows = list(viewable(access, shown_rows(access, layout, name).filter(**{f"{target.name}__in": list(keys)})))
+    links = links_to(access.ctx, rows)
+    return {keys[getattr(row, target.attname)]: link for row, link in zip(rows, links, strict=True)}
+
+
+def shown(access: Access, layout: Layout, name: str, data: Any, limit: int | None = None) -> Any:
+    """One encoded value of a readable field. A many-to-many field's is a list of ids."""
+    field = layout.columns[name]
+    if field.many_to_many:
+        links = related_links(access, layout, name, data)
+        return [links[member] for member in data if member in links]
+    if field.is_relation and data is not None:
+        return related_links(access, layout, name, [data]).get(data, HIDDEN)
+    return plain(field, data, limit)
+
+
+def values_of(
+    access: Access, layout: Layout, rows: Sequence[Model], fields: Mapping[str, Field], limit: int | None
+) -> list[dict[str, Any]]:
+    """The values of readable ``fields`` in rows that share a layout."""
+    values: list[dict[str, Any]] = [{} for _ in rows]
+    for name, field in fields.items():
+        if field.many_to_many:
+            column: list[Any] = _members(access, layout, field, rows)
+        elif field.is_relation:
+            keys = [read(field, row) for row in rows]
+            links = related_links(access, layout, name, keys)
+            column = [None if key is None else links.get(key, HIDDEN) for key in keys]
+        else:
+            column = [plain(field, read(field, row), limit) for row in rows]
+        for row_values, value in zip(values, column, strict=True):
+            row_values[name] = value
+    return values
+
+
+def _members(access: Access, layout: Layout, field: Field, rows: Sequence[Model]) -> list[list[Any]]:
+    keys = [row.pk for row in rows if not is_new(row)]
+    back = field.related_query_name()
+    members = shown_rows(access, layout, field.name).filter(**{f"{back}__in": keys}).annotate(handrail_owner=F(back))
+    found = list(viewable(access, members if members.ordered else members.order_by("pk"))) if keys else []
+    by_owner = defaultdict(list)
+    for member, link in zip(found, links_to(access.ctx, found), strict=True):
+        by_owner[member.handrail_owner].append(link)  # type: ignore[attr-defined]
+    return [cut_list(by_owner[row.pk], SHOWN_MEMBERS) for row in rows]
+
+
+def cut_list(items: list[Any], limit: int) -> list[Any]:
+    if len(items) <= limit:
+        return items
+    return [*items[:limit], f"[cut: {len(items)} in all; read on with field_get_value, offset {limit}]"]

@@ -1,0 +1,111 @@
+"""A draft as its user reads it: its values with the changes, and the changes alone."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.db.models import Model
+
+from handrail.entities.access import Access
+from handrail.entities.changes import Change, Changes, member_ids, with_delta
+from handrail.entities.conflicts import conflicts_in
+from handrail.entities.display import SHOWN_MEMBERS, cut_list, shown, values_of
+from handrail.entities.hunks import hunks
+from handrail.entities.inlines import InlineLayout
+from handrail.entities.layouts import Layout
+from handrail.entities.sheets import Sheet
+
+SHOWN_TEXT = 2000
+SHOWN_INLINE_ROWS = 20
+LONG_TEXT = 200
+
+
+def drafted_values(sheet: Sheet) -> dict[str, Any]:
+    """Every visible value, with long texts and lists cut."""
+    layout, draft = sheet.layout, sheet.draft
+    untouched = {name: field for name, field in layout.readable.items() if name not in draft.changes}
+    [values] = values_of(sheet.access, layout, [draft.instance], untouched, SHOWN_TEXT)
+    values = {
+        name: values[name] if name in values else drafted_value(sheet, name, SHOWN_TEXT) for name in layout.readable
+    }
+    for name in sheet.inlines:
+        values[name] = cut_list(drafted_value(sheet, name, LONG_TEXT), SHOWN_INLINE_ROWS)
+    return values
+
+
+def drafted_value(sheet: Sheet, name: str, limit: int | None = None) -> Any:
+    """One visible field or inline."""
+    draft = sheet.draft
+    if name in sheet.layout.readable or name in sheet.layout.editable:
+        value = _value(sheet.access, sheet.layout, draft.stored or draft.instance, draft.changes, name, limit)
+        return cut_list(value, SHOWN_MEMBERS) if limit and isinstance(value, list) else value
+    return _inline_rows(sheet.access, sheet.inlines[name], draft.changes.get(name), limit)
+
+
+def _value(access: Access, layout: Layout, row: Model, changes: Changes, name: str, limit: int | None) -> Any:
+    column, change = layout.readable.get(name), changes.get(name)
+    if column is None:
+        return change and change["new"]
+    if column.many_to_many:
+        stored = None if row._state.adding else row
+        return shown(access, layout, name, with_delta(member_ids(column, stored), change))
+    if change is None:
+        return values_of(access, layout, [row], {name: column}, limit)[0][name]
+    return shown(access, layout, name, change["new"], limit)
+
+
+def _inline_rows(access: Access, inline: InlineLayout, change: Change | None, limit: int | None) -> list[Any]:
+    change = change or {"add": [], "change": {}, "remove": []}
+    rows = {key: row for key, row in inline.rows.items() if key not in change["remove"]}
+    if not rows and not change["add"]:
+        return []
+    layout = inline.any_row
+    stored = dict(zip(rows, values_of(access, layout, list(rows.values()), layout.readable, limit), strict=True))
+    for key, changes in change["change"].items():
+        if key in rows:
+            stored[key] |= {
+                n: _value(access, layout, rows[key], changes, n, limit) for n in changes if n in layout.readable
+            }
+    for position, changes in enumerate(change["add"], 1):
+        names = [name for name in layout.readable if name in changes]
+        stored[f"new-{position}"] = {n: _value(access, layout, layout.form.instance, changes, n, limit) for n in names}
+    return [{**values, "id": key} for key, values in stored.items()]
+
+
+def drafted_changes(sheet: Sheet) -> list[dict[str, Any]]:
+    """Each visible change as ``field``, ``old`` and ``new``, or ``hunks`` for long text; ``theirs`` in a conflict."""
+    draft, access = sheet.draft, sheet.access
+    entries = list(_entries(access, sheet.layout, draft.stored, draft.changes, ""))
+    for name in [name for name in draft.changes if name not in sheet.layout.columns and name in sheet.inlines]:
+        inline, change = sheet.inlines[name], draft.changes[name]
+        for key in change["change"].keys() & inline.rows.keys():
+            entries += _entries(access, inline.row(key), inline.rows[key], change["change"][key], f"{name}.{key}.")
+        added = _inline_rows(access, inline, change | {"change": {}, "remove": list(inline.rows)}, LONG_TEXT)
+        removed = [row for row in _inline_rows(access, inline, None, LONG_TEXT) if row["id"] in change["remove"]]
+        entries += [{"field": f"{name}.{row['id']}", "old": None, "new": row} for row in added]
+        entries += [{"field": f"{name}.{row['id']}", "old": row, "new": None} for row in removed]
+    return entries
+
+
+def _entries(
+    access: Access, layout: Layout, stored: Model | None, changes: Changes, prefix: str
+) -> Iterator[dict[str, Any]]:
+    theirs = {conflict.path[0]: conflict.theirs for conflict in conflicts_in(changes, stored, layout)} if stored else {}
+    for name, change in changes.items():
+        column = layout.readable.get(name)
+        if column is None:
+            if name in layout.editable:
+                yield {"field": prefix + name, "old": None, "new": change["new"]}
+            continue
+        old, new = change.get("old"), change.get("new")
+        if column.many_to_many:
+            old = member_ids(column, stored) if old is None else old
+            new = with_delta(old, change)
+        entry = {"field": prefix + name, **difference(access, layout, name, old, new)}
+        yield entry | {"theirs": shown(access, layout, name, theirs[name], LONG_TEXT)} if name in theirs else entry
+
+
+def difference(access: Access, layout: Layout, name: str, old: Any, new: Any) -> dict[str, Any]:
+    """Two encoded values of a readable field, as ``old`` and ``new``, or as ``hunks`` where they are long texts."""
+    if isinstance(old, str) and isinstance(new, str) and old and max(len(old), len(new)) > LONG_TEXT:
+        return {"hunks": hunks(old, new)}
+    return {"old": shown(access, layout, name, old, SHOWN_TEXT), "new": shown(access, layout, name, new, SHOWN_TEXT)}

@@ -1,0 +1,69 @@
+"""``expect``: a save that holds only if the row is still as the caller last saw it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from handrail.entities.changes import member_ids, with_delta
+from handrail.entities.conflicts import Conflict, conflict_problem
+from handrail.entities.display import HIDDEN, plain, related_links, shown
+from handrail.entities.drafted import SHOWN_TEXT
+from handrail.entities.parsing import parse
+from handrail.entities.references import key_of, type_of
+from handrail.entities.relations import as_list, related_ids
+from handrail.entities.sheets import Sheet
+from handrail.entities.values import Field, encode, read, same
+from handrail.tools import InputError, Problem
+from handrail.tools.coercion import decoded
+from handrail.tools.wording import quoted
+
+
+def check_expected(sheet: Sheet, expect: Mapping[str, Any]) -> None:
+    """Fail with a conflict for each field whose stored value is not the expected one."""
+    draft = sheet.draft
+    if draft.stored is None:
+        raise InputError(
+            "This entity is not saved yet, so there is nothing to expect. Leave expect out.", path="expect"
+        )
+    problems: list[Problem] = []
+    for given, value in expect.items():
+        try:
+            field = sheet.layout.readable.get(sheet.spelled(given))
+            if field is None:
+                raise InputError("Only a stored, visible field can be expected.")
+            agree, expected, theirs = _compared(sheet, field, value)
+        except InputError as error:
+            problems += error.under("expect", quoted(given)[1:-1]).problems
+            continue
+        change = draft.changes.get(field.name)
+        if not agree:
+            ours = expected if change is None else with_delta(expected, change) if field.many_to_many else change["new"]
+            conflict = Conflict((field.name,), field, expected, theirs, ours, sheet.layout)
+            problems.append(conflict_problem(sheet.ctx, draft, conflict, "To go on, expect theirs instead."))
+        elif change is not None and "old" in change:
+            # The caller has shown that they know the stored value, so replacing it is no accident.
+            change["old"] = member_ids(field, draft.stored) if field.many_to_many else theirs
+    if problems:
+        raise InputError(problems=problems)
+
+
+def _compared(sheet: Sheet, field: Field, value: Any) -> tuple[bool, Any, Any]:
+    """Whether the expected and the stored value agree, and both of them, encoded."""
+    stored = sheet.draft.stored
+    assert stored is not None
+    if field.many_to_many:
+        members = sorted(related_links(sheet.access, sheet.layout, field.name, member_ids(field, stored)))
+        wanted = sorted({*related_ids(sheet.ctx, field.related_model, as_list(value))})
+        return wanted == members, wanted, members
+    theirs = read(field, stored)
+    if field.is_relation:
+        # Compared as it is shown, so that guessing cannot find the key of a hidden row.
+        link = shown(sheet.access, sheet.layout, field.name, theirs)
+        if value is None or decoded(value) == HIDDEN:
+            return link == decoded(value), None, theirs
+        [row_id] = related_ids(sheet.ctx, field.related_model, [decoded(value)])
+        expected = encode(field, key_of(field.related_model, row_id)) if field.target_field.primary_key else None
+        return link is not None and link["ref"] == f"{type_of(field.related_model)}:{row_id}", expected, theirs
+    if isinstance(value, str) and value == plain(field, theirs, SHOWN_TEXT):
+        return True, theirs, theirs
+    expected = encode(field, parse(field, value))
+    return same(field, expected, theirs), expected, theirs

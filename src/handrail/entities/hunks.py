@@ -1,0 +1,96 @@
+"""The differences between two texts, word by word, in time that grows about as their length does."""
+
+import re
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+CONTEXT = 40
+SHOWN_HUNKS = 50
+SHOWN_SIDE = 1000
+_SMALL = 200
+"""Up to this many words a side, difflib's quadratic search is quick."""
+_RUNS = (8, 1)
+"""Texts are lined up on runs of this many words that each has once. Long runs first, since single words repeat."""
+_WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
+
+Span: TypeAlias = tuple[int, int, int, int]
+
+
+def changed_spans(old: str, new: str) -> list[Span]:
+    """Where the texts differ, as (old start, old end, new start, new end) in characters."""
+    left, right = _WORD.findall(old), _WORD.findall(new)
+    at_left, at_right = [0, *accumulate(map(len, left))], [0, *accumulate(map(len, right))]
+    spans: list[Span] = []
+    for a, b, c, d in _differences(left, right, (0, len(left), 0, len(right)), _RUNS):
+        span = (at_left[a], at_left[b], at_right[c], at_right[d])
+        if spans and not old[spans[-1][1] : span[0]].strip():
+            span = (spans[-1][0], span[1], spans.pop()[2], span[3])
+        spans.append(span)
+    return spans
+
+
+def hunks(old: str, new: str) -> list[dict[str, Any]]:
+    """Each difference with its offset in the old text and the words around it."""
+    spans = changed_spans(old, new)
+    found: list[dict[str, Any]] = [
+        {
+            "offset": a,
+            "before": old[max(0, a - CONTEXT) : a],
+            "old": _side(old[a:b]),
+            "new": _side(new[c:d]),
+            "after": old[b : b + CONTEXT],
+        }
+        for a, b, c, d in spans[:SHOWN_HUNKS]
+    ]
+    return found + [{"more": len(spans) - SHOWN_HUNKS}] * (len(spans) > SHOWN_HUNKS)
+
+
+def _side(text: str) -> str:
+    return text if len(text) <= SHOWN_SIDE else f"{text[:SHOWN_SIDE]}… [{len(text)} characters in all]"
+
+
+def _differences(left: list[str], right: list[str], span: Span, runs: Sequence[int]) -> Iterator[Span]:
+    a, b, c, d = span
+    while a < b and c < d and left[a] == right[c]:
+        a, c = a + 1, c + 1
+    while a < b and c < d and left[b - 1] == right[d - 1]:
+        b, d = b - 1, d - 1
+    if a == b and c == d:
+        return
+    if a == b or c == d:
+        yield a, b, c, d
+    elif max(b - a, d - c) <= _SMALL:
+        for tag, i, j, k, m in SequenceMatcher(None, left[a:b], right[c:d], autojunk=False).get_opcodes():
+            if tag != "equal":
+                yield a + i, a + j, c + k, c + m
+    elif not runs:
+        yield a, b, c, d
+    else:
+        start_left, start_right = a, c
+        for i, k in _anchors(left[a:b], right[c:d], runs[0]):
+            if (a + i, c + k) != (start_left, start_right):
+                yield from _differences(left, right, (start_left, a + i, start_right, c + k), runs[1:])
+            start_left, start_right = a + i + 1, c + k + 1
+        yield from _differences(left, right, (start_left, b, start_right, d), runs[1:])
+
+
+def _anchors(left: list[str], right: list[str], length: int) -> list[tuple[int, int]]:
+    """The longest chain of runs that each side has exactly once, and in the same order: patience sorting."""
+    runs_left, runs_right = (list(zip(*(side[n:] for n in range(length)), strict=False)) for side in (left, right))
+    counts_left, counts_right = Counter(runs_left), Counter(runs_right)
+    places = {run: k for k, run in enumerate(runs_right) if counts_right[run] == 1}
+    tops: list[int] = []
+    chains: list[Any] = []
+    for i, run in enumerate(runs_left):
+        if counts_left[run] == 1 and (k := places.get(run)) is not None:
+            pile = bisect_left(tops, k)
+            tops[pile : pile + 1], chains[pile : pile + 1] = [k], [(i, k, chains[pile - 1] if pile else None)]
+    anchors, link = [], chains[-1] if chains else None
+    while link:
+        anchors.append((link[0], link[1]))
+        link = link[2]
+    return anchors[::-1]

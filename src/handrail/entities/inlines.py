@@ -1,0 +1,60 @@
+"""An inline's rows and fields, as one user may read and write them."""
+
+from functools import cached_property
+from typing import Any
+
+from django.db.models import Model
+
+from handrail.entities.exposures import exposure_of
+from handrail.entities.layouts import Layout
+from handrail.entities.policies import Form, Formset, Inline
+from handrail.entities.references import id_of
+
+
+class InlineLayout:
+    def __init__(self, inline: Inline, parent: Model, *, visible: bool, writable: bool) -> None:
+        self.inline = inline
+        self.name = inline.name
+        self.visible = visible
+        self.can_add = writable and inline.can_add
+        self.can_change = writable and inline.can_change
+        self.can_delete = writable and inline.can_delete
+        self._parent = parent
+
+    @property
+    def writable(self) -> bool:
+        return self.visible and (self.can_add or self.can_change or self.can_delete)
+
+    @cached_property
+    def formset(self) -> Formset:
+        return self.inline.formset(self._parent, None)
+
+    @property
+    def model(self) -> type[Model]:
+        assert self.formset.model is not None
+        return self.formset.model
+
+    @cached_property
+    def rows(self) -> dict[str, Any]:
+        """The stored rows, by id, in the formset's order."""
+        return {id_of(row, row.pk): row for row in self.formset.get_queryset()}
+
+    @cached_property
+    def forms(self) -> dict[str, Form]:
+        return dict(zip(self.rows, self.formset.initial_forms, strict=True))
+
+    @cached_property
+    def new_row(self) -> Layout:
+        return self._layout(self.formset.empty_form, writable=self.can_add)
+
+    @cached_property
+    def any_row(self) -> Layout:
+        """The fields of the rows in general."""
+        return self._layout(self.formset.empty_form, writable=self.can_add or self.can_change)
+
+    def row(self, row_id: str) -> Layout:
+        return self._layout(self.forms[row_id], writable=self.can_change)
+
+    def _layout(self, form: Form, *, writable: bool) -> Layout:
+        exposure = exposure_of(self.model)
+        return Layout(form, self.inline.fields, only=exposure.fields if exposure else None, writable=writable)

@@ -1,0 +1,84 @@
+"""The fields of one row, as one user may read and write them."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from django import forms
+from django.contrib.admin.widgets import RelatedFieldWidgetWrapper
+from django.db import models
+
+from handrail.entities.values import Field
+from handrail.tools import InputError
+from handrail.tools.wording import nearest, quoted
+
+_PASSWORD = re.compile(r"passw(or)?d")
+
+
+def widget_of(field: forms.Field) -> Any:
+    widget = field.widget
+    return widget.widget if isinstance(widget, RelatedFieldWidgetWrapper) else widget
+
+
+def model_fields(model: type[models.Model]) -> dict[str, Field]:
+    """The fields that hold a row's own values: its columns, and its many-to-many relations."""
+    options = model._meta
+    relations = [field for field in options.many_to_many if isinstance(field, models.ManyToManyField)]
+    return {field.name: field for field in (*options.concrete_fields, *relations)}
+
+
+def holds_password(field: Field) -> bool:
+    return isinstance(field, models.CharField | models.TextField) and _PASSWORD.search(field.name.lower()) is not None
+
+
+class Layout:
+    """What an unbound form shows: the fields that can be read, those that can be written, and the secret ones."""
+
+    def __init__(
+        self,
+        form: "forms.ModelForm[Any]",
+        shown: Sequence[str],
+        *,
+        only: Collection[str] | None,
+        writable: bool,
+    ) -> None:
+        self.form = form
+        self.model: type[models.Model] = type(form.instance)
+        self.shown = [name for name in shown if isinstance(name, str)]
+        self.columns = model_fields(self.model)
+        self.readable: dict[str, Field] = {}
+        self.editable: dict[str, forms.Field] = {}
+        self.secret: set[str] = set()
+        """Fields that are never shown or stored. Those that are also editable are taken only by a save."""
+        for name in self.shown:
+            if only is None or name in only:
+                self._place(name, writable=writable)
+
+    def _place(self, name: str, *, writable: bool) -> None:
+        column, field = self.columns.get(name), self.form.fields.get(name)
+        widget = widget_of(field) if field else (self.form._meta.widgets or {}).get(name)
+        masked = isinstance(widget, forms.PasswordInput) or widget is forms.PasswordInput
+        if masked or (column is not None and holds_password(column)):
+            self.secret.add(name)
+        elif getattr(widget, "is_hidden", False) is True:
+            return
+        elif column is not None:
+            self.readable[name] = column
+        # A new key in a change form would make a second row.
+        is_key = column in self.model._meta.pk_fields and not self.form.instance._state.adding
+        locked = field is None or field.disabled or field.widget.attrs.get("readonly") or is_key
+        if writable and field is not None and not locked and (masked or name not in self.secret):
+            self.editable[name] = field
+
+    def spelled(self, name: str, others: Collection[str] = ()) -> str:
+        """The visible field that ``name`` means. A hidden field reads exactly as one that does not exist."""
+        names = list(dict.fromkeys([*self.readable, *self.editable, *others]))
+        if name in names:
+            return name
+        wanted = name.strip().casefold()
+        for known in names:
+            if wanted in (known.casefold(), getattr(self.columns.get(known), "attname", None)):
+                return known
+        raise InputError(
+            f"{self.model._meta.label_lower} has no field {quoted(name)}. {nearest(name, names, 'fields')}"
+        )

@@ -1,0 +1,169 @@
+"""Setting one field of one row, with the checks that one value allows."""
+
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.core.files import File
+from django.db import models
+from django.db.models import Model
+from django.forms.models import ModelChoiceField
+
+from handrail.entities.access import Access
+from handrail.entities.binding import clean_alone
+from handrail.entities.changes import Change, Changes, member_ids, set_column, set_members, with_delta
+from handrail.entities.display import is_cut, related_links
+from handrail.entities.layouts import Layout
+from handrail.entities.parsing import calculate, choose, from_base64, is_number, parse
+from handrail.entities.references import id_of
+from handrail.entities.related import accepted_rows
+from handrail.entities.relations import as_list, find_related, related_ids
+from handrail.entities.uploads import check_size, open_upload, store_upload
+from handrail.entities.values import Field, decode, encode, read, storable
+from handrail.handles import is_handle
+from handrail.tools import InputError
+from handrail.tools.coercion import decoded
+from handrail.tools.wording import listed, quoted
+
+
+def choices_of(field: forms.Field) -> list[tuple[Any, Any]] | None:
+    """A form field's fixed choices, without groups or the blank one."""
+    if not isinstance(field, forms.ChoiceField) or isinstance(field, ModelChoiceField):
+        return None
+    groups = [label if isinstance(label, list | tuple) else [(key, label)] for key, label in field.choices]  # type: ignore[union-attr, misc]
+    return [(key, label) for group in groups for key, label in group if key not in ("", None)]
+
+
+class RowEditor:
+    """Writes into the changes of one row: the entity's own, or a row of one of its inlines."""
+
+    def __init__(self, access: Access, layout: Layout, stored: Model | None, changes: Changes) -> None:
+        self.access, self.ctx, self.layout, self.stored, self.changes = access, access.ctx, layout, stored, changes
+
+    def require_editable(self, name: str) -> forms.Field:
+        layout = self.layout
+        if name not in layout.editable:
+            raise InputError(
+                f"You may not change {name}. The fields that you may: {listed(layout.editable) or 'none'}."
+            )
+        if name in layout.secret:
+            raise InputError("A password is never kept in a draft. Pass it in the values of entity_save.")
+        return layout.editable[name]
+
+    def set(self, name: str, value: Any, **notes: Any) -> None:
+        field, column = self.require_editable(name), self.layout.columns.get(name)
+        try:
+            if isinstance(field, forms.FileField):
+                self._set_file(name, field, column, decoded(value))
+            elif column is None:
+                self._set_form_value(name, field, value)
+            elif column.many_to_many:
+                self._set_members(column, decoded(value))
+            elif column.is_relation:
+                self._set_relation(field, column, decoded(value))
+            else:
+                self._set_column(field, column, value, notes)
+        except ValidationError as error:
+            raise InputError(" ".join(error.messages)) from None
+
+    def current(self, column: Field) -> Any:
+        """The encoded value that the draft shows."""
+        if column.name in self.changes:
+            return self.changes[column.name]["new"]
+        return read(column, self.stored or self.layout.form.instance)
+
+    def _set_column(self, field: forms.Field, column: Field, value: Any, notes: dict[str, Any]) -> None:
+        if is_cut(value) and not is_cut(self.current(column)):
+            raise InputError("This text was cut short when you read it. Change a part of it with field_edit_text.")
+        if is_number(column) and isinstance(operation := decoded(value), dict):
+            value = calculate(column, self.current(column), operation)
+        elif isinstance(column, models.JSONField) and isinstance(self.current(column), dict | list):
+            value = decoded(value)
+        if (choices := choices_of(field)) is not None and not isinstance(field, forms.MultipleChoiceField):
+            value = choose(choices, value) if value != "null" or "null" in dict(choices) else None
+        new = encode(column, parse(column, value))
+        cleaned = clean_alone(field, decode(column, new))
+        if type(cleaned) is type(decode(column, new)) and cleaned not in column.empty_values:
+            column.run_validators(cleaned)
+        set_column(self.changes, column, self.stored, new, **notes)
+
+    def _set_relation(self, field: forms.Field, column: Field, value: Any) -> None:
+        if value is None or value in ("", "null"):
+            new = field.clean(None) and None
+        else:
+            [row] = find_related(self.ctx, accepted_rows(self.access, self.layout, column.name), [value])
+            new = read(column.target_field, row)
+        set_column(self.changes, column, self.stored, new)
+
+    def _set_members(self, column: Field, value: Any) -> None:
+        rows, stored = accepted_rows(self.access, self.layout, column.name), member_ids(column, self.stored)
+        members = with_delta(stored, self.changes.get(column.name))
+        whole = not isinstance(value, dict) or "ref" in value
+        if not whole and (unknown := value.keys() - {"add", "remove"}):
+            raise InputError(f'Send a list, or {{"add": [], "remove": []}}. There is no {quoted(min(unknown))}.')
+        added = [
+            id_of(row, row.pk) for row in find_related(self.ctx, rows, as_list(value if whole else value.get("add")))
+        ]
+        # A member that the user is not shown, or that the form does not offer, stays.
+        removable = (
+            related_links(self.access, self.layout, column.name, members) if whole or value.get("remove") else {}
+        )
+        named = list(removable) if whole else related_ids(self.ctx, rows.model, as_list(value.get("remove")))
+        if not whole and (both := {*added} & {*named}):
+            raise InputError(f"{quoted(min(both))} is in both add and remove. Send it in one.")
+        removed = [member for member in {*named} - {*added} if member in removable or member not in stored]
+        set_members(
+            self.changes, column.name, stored, with_delta(members, {"add": added, "remove": removed}), whole=whole
+        )
+
+    def _set_file(self, name: str, field: forms.FileField, column: Field | None, value: Any) -> None:
+        change: Change = {"new": ""}
+        if value is None or value in ("", "null"):
+            field.clean(None)
+        else:
+            change = self._upload(value)
+            file = open_upload(self.ctx.user, change["upload"], change["new"])
+            change["new"] = file.name
+            cleaned = field.clean(file)
+            if column is not None:
+                column.run_validators(cleaned)
+        if column is None:
+            self.changes[name] = change
+        else:
+            set_column(self.changes, column, self.stored, **change)
+
+    def _upload(self, value: Any) -> Change:
+        if isinstance(value, File):
+            return {"new": None, "upload": store_upload(self.ctx.user, value.name or "", value.read())}
+        parts = value if isinstance(value, dict) else {"handle": str(value).strip()}
+        name = parts.get("name")
+        if parts.keys() <= {"name", "handle"} and is_handle(parts.get("handle")) and isinstance(name, str | None):
+            return {"new": name, "upload": parts["handle"]}
+        if parts.keys() == {"name", "base64"} and isinstance(name, str) and isinstance(parts["base64"], str):
+            check_size(len(parts["base64"]) // 2)
+            return {"new": None, "upload": store_upload(self.ctx.user, name, from_base64(parts["base64"]))}
+        raise InputError(
+            'A file field takes the handle from file_upload_link, {"name": "photo.jpg", "base64": "…"} for a small '
+            "file, or null to clear it."
+        )
+
+    def _set_form_value(self, name: str, field: forms.Field, value: Any) -> None:
+        """A field that the form has and the model does not."""
+        several = isinstance(field, forms.MultipleChoiceField | forms.ModelMultipleChoiceField)
+        values = as_list(value) if several else [] if value is None else [value]
+        if isinstance(field, ModelChoiceField):
+            rows = find_related(self.ctx, accepted_rows(self.access, self.layout, name), values)
+            values = [str(field.prepare_value(row)) for row in rows]
+        elif (choices := choices_of(field)) is not None:
+            values = [str(choose(choices, item)) for item in values]
+        elif isinstance(field, forms.BooleanField):
+            values = [parse(models.BooleanField(), item) for item in values]
+        elif isinstance(field, forms.SplitDateTimeField):
+            values = [encode(models.DateTimeField(), parse(models.DateTimeField(), item)) for item in values]
+        elif not storable(values) or any(
+            isinstance(v, dict | list) for v in values if not isinstance(field, forms.JSONField)
+        ):
+            raise InputError("Send one plain value here.")
+        new = values if several else next(iter(values), None)
+        clean_alone(field, new)
+        self.changes[name] = {"new": new}

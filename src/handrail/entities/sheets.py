@@ -1,0 +1,64 @@
+"""A draft of an exposed model, together with the form that its user has for it."""
+
+from functools import cached_property
+
+from django.db.models import Model
+
+from handrail.entities.access import Access, access_to
+from handrail.entities.drafts import Draft
+from handrail.entities.inlines import InlineLayout
+from handrail.entities.layouts import Layout
+from handrail.entities.references import reference_to, type_of
+from handrail.entities.rows import copy_of
+from handrail.entities.workspace import Workspace, no_such_row
+from handrail.tools import Context, InputError
+
+
+class Sheet:
+    """Everything here is asked about the stored row, so that a draft cannot unlock its own permission."""
+
+    def __init__(self, ctx: Context, access: Access, draft: Draft) -> None:
+        self.ctx = ctx
+        self.access = access
+        self.draft = draft
+
+    @classmethod
+    def of(cls, ctx: Context, instance: Model, *, fresh: bool = False) -> "Sheet":
+        """With ``fresh``, the row is locked and read again."""
+        access = access_to(ctx, instance)
+        if access is None:
+            raise InputError(
+                f"{type_of(instance)} is not open to the entity tools. Use the site's own tools for it.", path="entity"
+            )
+        workspace = Workspace.of(ctx)
+        [draft] = workspace.adopt(ctx, [instance])
+        if not draft.is_visible:
+            raise InputError(no_such_row(str(reference_to(instance))), path="entity")
+        if fresh or (ctx.writes and not draft.is_locked):
+            workspace.refresh(ctx, draft)
+        elif ctx.writes:
+            draft.collect()
+        if draft.key is None:
+            access.require("add")
+        return cls(ctx, access, draft)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.access.layout(self.draft.stored)
+
+    @cached_property
+    def all_inlines(self) -> dict[str, InlineLayout]:
+        stored = self.draft.stored
+        return self.access.inlines(stored, self.draft.model() if stored is None else copy_of(stored))
+
+    @cached_property
+    def inlines(self) -> dict[str, InlineLayout]:
+        return {name: inline for name, inline in self.all_inlines.items() if inline.visible}
+
+    def spelled(self, name: str) -> str:
+        """The visible field or inline that ``name`` means."""
+        layout = self.layout
+        return name if name in layout.readable or name in layout.editable else layout.spelled(name, self.inlines)
+
+    def require_write(self) -> None:
+        self.access.require("add" if self.draft.stored is None else "change", self.draft.stored)

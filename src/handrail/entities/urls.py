@@ -1,0 +1,11 @@
+"""The upload links. A server's ``urls`` include them; a site without one includes this module."""
+
+from django.urls import path
+
+from handrail.endpoints import endpoint
+from handrail.entities.upload_links import upload
+
+urlpatterns = [
+    path("handrail/upload/<str:token>/", endpoint(upload), name="handrail-upload"),
+    path("handrail/upload/<str:token>/<str:name>", endpoint(upload)),
+]

@@ -1,0 +1,200 @@
+"""The drafts that one call, with the calls inside it, has in hand."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from django.db import router
+from django.db.models import Model
+
+from handrail.entities.access import access_to
+from handrail.entities.changes import uploads_in
+from handrail.entities.drafts import Draft
+from handrail.entities.exposures import exposures
+from handrail.entities.references import is_new, key_of, split_reference, type_of
+from handrail.entities.rows import columns_of, lock
+from handrail.entities.values import read
+from handrail.handles.shelf import Entry, Shelf, is_handle, new_handle, unknown_handle
+from handrail.tools import Context, InputError
+from handrail.tools.wording import quoted
+
+ENTITY_KIND = "entity"
+
+
+def no_such_row(reference: str) -> str:
+    """The one message for a row that never was, is gone, or is hidden."""
+    return f"{quoted(reference, 200)} does not exist, or you may not see it. Find ids with entity_list."
+
+
+class Workspace:
+    """Each handle and reference stands for one draft here, and each draft is written once, at the end."""
+
+    def __init__(self, user: Any) -> None:
+        self.user = user
+        self.drafts: dict[Draft, None] = {}
+        self.named: dict[str, Draft] = {}
+        self.violation: Exception | None = None
+        self._restorers: dict[Context, dict[Draft, Callable[[], None]]] = defaultdict(dict)
+
+    @staticmethod
+    def of(ctx: Context) -> "Workspace":
+        return ctx.work.once(Workspace, lambda: Workspace(ctx.user))
+
+    def resolve(self, ctx: Context, names: Iterable[str], *, locked: bool) -> dict[str, Draft | str]:
+        """For each handle or reference, its draft on a freshly read row, or why there is none."""
+        names = list(dict.fromkeys(names))
+        known = {name: self.named[name] for name in names if self.named.get(name) in self.drafts}
+        entries = Shelf(self.user).read([name for name in names if name not in known], lock=locked)
+        found = {name: known.get(name) or self._open(name, entries.get(name)) for name in names}
+        drafts = [draft for draft in found.values() if isinstance(draft, Draft)]
+        for in_hand in known.values():
+            if ctx.writes:
+                in_hand.collect()
+            self._take_up(ctx, in_hand)
+        rows = self._read(ctx, drafts, locked=locked)
+        for name, draft in found.items():
+            if not isinstance(draft, Draft):
+                continue
+            if draft.key is not None and draft not in rows:
+                gone = "This handle's row has been deleted, or you may no longer see it."
+                found[name] = gone if is_handle(name) else no_such_row(name)
+                continue
+            draft.rebase(rows.get(draft))
+            self.named[name] = draft
+            self._take_up(ctx, draft)
+        return found
+
+    def resolve_one(self, ctx: Context, name: str) -> Draft:
+        draft = self.resolve(ctx, [name], locked=False)[name]
+        if isinstance(draft, str):
+            raise InputError(draft)
+        return draft
+
+    def _open(self, name: str, entry: Entry | None) -> Draft | str:
+        if is_handle(name):
+            if entry is not None and entry.kind != ENTITY_KIND:
+                return "This handle holds a stored value or a file, not an entity."
+            return (entry and Draft.load(self.user, name, entry.data)) or unknown_handle()
+        label, row_id = split_reference(name) or ("", "")
+        key = key_of(exposures[label].model, row_id) if label in exposures else None
+        return no_such_row(name) if key is None else Draft(self.user, exposures[label].model, key)
+
+    def _read(self, ctx: Context, drafts: Iterable[Draft], *, locked: bool) -> dict[Draft, Model]:
+        """The rows that the user may see: one query for each model, in a fixed order."""
+        groups: dict[tuple[str, str], list[Draft]] = defaultdict(list)
+        for draft in drafts:
+            if draft.key is not None:
+                label = type_of(draft.model)
+                groups[label, "" if label in exposures else draft.alias or ""].append(draft)
+        found = {}
+        for (_, alias), group in sorted(groups.items()):
+            model, keys = group[0].model, [draft.key for draft in group]
+            if access := access_to(ctx, model):
+                rows = access.fetch(keys, locked=locked)
+            else:
+                if locked:
+                    lock(ctx, model, alias, keys)
+                rows = {row.pk: row for row in model._base_manager.using(alias).filter(pk__in=keys).order_by()}
+            for draft in group:
+                row = rows.get(draft.key)
+                # The same key on another database is another row.
+                if row is not None and draft.alias in (None, row._state.db):
+                    found[draft], draft.alias, draft.is_locked = row, row._state.db, locked
+        return found
+
+    def refresh(self, ctx: Context, draft: Draft) -> None:
+        """Lock the row and read it again, just before it is written."""
+        draft.collect()
+        if draft.key is not None:
+            row = self._read(ctx, [draft], locked=True).get(draft)
+            if row is None:
+                raise InputError("This row has been deleted, or you may no longer see it.")
+            draft.rebase(row)
+
+    def adopt(self, ctx: Context, instances: Iterable[Model]) -> list[Draft]:
+        """The draft of each instance. For one that came by no handle, that is how it differs from its row."""
+        instances = list(instances)
+        strangers = {id(instance): instance for instance in instances if Draft.on(instance) not in self.drafts}
+        drafts = [(self._blank(instance), instance) for instance in strangers.values()]
+        rows = self._read(ctx, [draft for draft, _ in drafts], locked=False)
+        for draft, instance in drafts:
+            draft.stored = rows.get(draft)
+            draft.is_visible = draft.key is None or draft.stored is not None
+            self._follow(ctx, draft, instance)
+            self._take_up(ctx, draft)
+        return [instance._state.handrail for instance in instances]  # type: ignore[attr-defined]
+
+    def _blank(self, instance: Model) -> Draft:
+        key = None if is_new(instance) else instance.pk
+        alias = instance._state.db
+        if alias is None or alias != router.db_for_write(type(instance)):
+            alias = router.db_for_write(type(instance), instance=instance)
+        return Draft(self.user, type(instance), key, alias)
+
+    def _follow(self, ctx: Context, draft: Draft, instance: Model) -> None:
+        earlier, loaded = Draft.on(instance), getattr(instance._state, "handrail", None)
+        if earlier is not None:
+            # From an earlier call in this process: the instance itself is the handle.
+            earlier.collect()
+            draft.changes, draft.defaults = earlier.changes, earlier.defaults
+            draft.attach(instance, columns_of(instance))
+        elif draft.key is None:
+            computed = [f for f in instance._meta.concrete_fields if f.has_default() and callable(f.default)]
+            draft.defaults = {field.name: read(field, instance) for field in computed}
+            draft.attach(
+                instance, columns_of(draft.model()) | {f.attname: getattr(instance, f.attname) for f in computed}
+            )
+            draft.collect()
+        elif draft.stored is not None and ctx.writes:
+            draft.attach(instance, loaded if isinstance(loaded, dict) else columns_of(draft.stored))
+            draft.collect()
+        else:
+            draft.attach(instance, columns_of(instance))
+
+    def _take_up(self, ctx: Context, draft: Draft) -> None:
+        """Remember how this call found the draft, to put it back if the call fails or only reads."""
+        known = draft in self.drafts
+        self.drafts[draft] = None
+        if draft in self._restorers[ctx]:
+            return
+        if known and ctx.parent is not None and ctx.parent.writes:
+            draft.collect()
+        self._restorers[ctx][draft] = restore = draft.restorer()
+        ctx.work.on_rollback(restore)
+        if not known:
+            ctx.work.on_rollback(lambda: self.drafts.pop(draft, None))
+
+    def take_inputs(self, ctx: Context, drafts: Iterable[Draft]) -> None:
+        for draft in drafts:
+            self._take_up(ctx, draft)
+            draft.inherited = bool(draft.changes) or (draft.key is None and draft.handle is not None)
+
+    def settle(self, ctx: Context) -> None:
+        """At the end of a call: what a write has changed goes into the drafts, and what a read has changed does not."""
+        if self.violation is not None:
+            raise self.violation
+        if ctx.writes:
+            for draft in self.drafts:
+                draft.collect()
+        else:
+            for restore in self._restorers.pop(ctx, {}).values():
+                restore()
+
+    def handle_of(self, draft: Draft) -> str:
+        if draft.handle is None:
+            draft.handle = handle = new_handle()
+            self.named[handle] = draft
+        return draft.handle
+
+    def flush(self) -> None:
+        """Write each new or changed handle."""
+        new, changed, files = dict[str, Entry](), dict[str, Entry](), list[str]()
+        for draft in self.drafts:
+            if draft.handle is not None and (data := draft.dump()) != draft.written:
+                (new if draft.written is None else changed)[draft.handle] = Entry(ENTITY_KIND, data)
+                files += uploads_in(draft.changes)
+        shelf = Shelf(self.user)
+        shelf.add(new)
+        if shelf.replace(changed, kinds=[ENTITY_KIND]) != len(changed):
+            raise InputError(unknown_handle())
+        shelf.renew(files)

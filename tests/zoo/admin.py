@@ -1,0 +1,5 @@
+from django.contrib import admin
+
+from tests.zoo.models import Specimen
+
+admin.site.register(Specimen)
