@@ -8,13 +8,18 @@ from django.core.signals import setting_changed
 from django.dispatch import receiver
 
 DEFAULTS: dict[str, Any] = {
+    "ALLOWED_ORIGINS": (),
+    "ANSWER_SECONDS": None,
     "HANDLE_DAYS": 7,
+    "MAX_BODY_BYTES": 16 * 1024 * 1024,
+    "MAX_CALLS_PER_MINUTE": 6000,
     "MAX_LIST_LENGTH": 10_000,
     "MAX_NESTING": 64,
     "MAX_STEPS": 50,
     "MAX_STORED_BYTES": 256 * 1024 * 1024,
     "MAX_UPLOAD_BYTES": 20 * 1024 * 1024,
     "SITE_URL": None,
+    "WATCH_SECONDS": 5,
 }
 
 

@@ -1,0 +1,24 @@
+"""The MCP server. Importing this is cheap: the official SDK loads with the first request."""
+
+from handrail.mcp.auth import Anonymous, Authenticator, Grant, Tokens, Unauthenticated, bearer
+from handrail.mcp.catalogue import INVOKER, Catalogue
+from handrail.mcp.prompts import Prompt, prompt
+from handrail.mcp.resources import Resource, resource
+from handrail.mcp.server import Server, servers
+
+__all__ = [
+    "INVOKER",
+    "Anonymous",
+    "Authenticator",
+    "Catalogue",
+    "Grant",
+    "Prompt",
+    "Resource",
+    "Server",
+    "Tokens",
+    "Unauthenticated",
+    "bearer",
+    "prompt",
+    "resource",
+    "servers",
+]

@@ -1,0 +1,158 @@
+"""``ctx.client`` for an MCP client: questions and reports, on every revision and transport."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import mcp_types
+from django.utils.functional import Promise
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from handrail.mcp import sealing
+from handrail.mcp.content import turn
+from handrail.mcp.exchange import Exchange, NoAnswer
+from handrail.mcp.jsonrpc import Json, present
+from handrail.tools import Client, ToolError
+from handrail.tools.client import LEVELS, Ability, Answer, Level, Question, Unanswered, Unsupported
+from handrail.tools.outputs import encoded
+
+MAX_ROUNDS = 20
+CAPABILITIES: dict[Ability, Json] = {
+    "sample": {"sampling": {}},
+    "form": {"elicitation": {"form": {}}},
+    "url": {"elicitation": {"url": {}}},
+    "roots": {"roots": {}},
+}
+
+
+class Gateway(Client):
+    """Lasts for all of one request's runs of a tool."""
+
+    _rounds = 0
+    _progress = -math.inf
+
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+        self._answers: dict[str, Json | NoAnswer] = {}
+        self._asked: list[str] = []
+
+    def supports(self, ability: Ability) -> bool:
+        return ability in self._exchange.peer.abilities
+
+    def ask(self, question: Question) -> Any:
+        if not self.supports(question.ability):
+            raise Unsupported(question.ability)
+        # An answer is found only by a run that asks the same user the same thing about the same arguments.
+        key = first = question.key or _digest([self._binding, self._request(question, "")])[:24]
+        while key in self._asked:
+            key = f"{first}-{len(self._asked)}" if key == first else f"{key}+"
+        self._asked.append(key)
+        answer = self._answers.get(key)
+        if isinstance(answer, NoAnswer):
+            raise ToolError(str(answer))
+        if answer is not None:
+            return _read(question.ability, answer)
+        if self._rounds >= MAX_ROUNDS:
+            raise ToolError(
+                f"This call has had its {MAX_ROUNDS} rounds of questions. A question that is worded differently on "
+                "each run needs key=."
+            )
+        raise Unanswered({key: question})
+
+    def progress(self, done: float, total: float | None = None, message: str | Promise = "") -> None:
+        token = progress_token(self._exchange.params)
+        # Progress must rise, and a tool that runs again after a question starts from the beginning.
+        if token is not None and done > self._progress:
+            self._progress = done
+            total = None if total is None else float(total)
+            report = present(progressToken=token, progress=float(done), total=total, message=str(message) or None)
+            self._exchange.line.notify("notifications/progress", from_json(encoded(report)))
+
+    def log(self, message: Any, level: Level = "info") -> None:
+        if level not in LEVELS:
+            raise ValueError(f"The level of a log message is one of {', '.join(LEVELS)}, not {level!r}.")
+        peer = self._exchange.peer
+        if peer.log_level is not None or not peer.revision.stateless:
+            self._exchange.line.notify("notifications/message", {"level": level, "data": from_json(encoded(message))})
+
+    def resume(self) -> None:
+        """Take in the answers that a stateless client sends when it repeats its request."""
+        params = self._exchange.params
+        self._answers |= params.get("inputResponses") or {}
+        if (state := params.get("requestState")) is not None:
+            self._rounds, earlier = sealing.unseal(state, self._binding)
+            self._answers |= earlier
+
+    def suspend(self, questions: Mapping[str, Question]) -> Json:
+        """The result that asks a stateless client to repeat its request with the answers."""
+        used = {key: self._answers[key] for key in self._asked if key in self._answers}
+        return {
+            "resultType": "input_required",
+            "inputRequests": {key: self._request(question, key) for key, question in questions.items()},
+            "requestState": sealing.seal([self._rounds + 1, used], self._binding),
+        }
+
+    def wait(self, questions: Mapping[str, Question]) -> None:
+        """Put the questions to an older client, on the open line, and make ready for the next run."""
+        self._rounds += 1
+        self._asked.clear()
+        for key, question in questions.items():
+            try:
+                self._answers[key] = self._exchange.line.ask(**self._request(question, key))
+            except NoAnswer as failure:
+                self._answers[key] = failure
+                return
+
+    @cached_property
+    def _binding(self) -> str:
+        exchange = self._exchange
+        target = exchange.params.get("name"), exchange.params.get("uri")
+        return _digest([exchange.owner, exchange.method, target, exchange.arguments or {}])
+
+    def _request(self, question: Question, key: str) -> Json:
+        revision, details = self._exchange.peer.revision, question.details
+        match question.ability:
+            case "sample":
+                params = present(
+                    messages=[turn(message) for message in details["messages"]],
+                    systemPrompt=details["system"] and str(details["system"]),
+                    maxTokens=details["max_tokens"],
+                    temperature=details["temperature"],
+                )
+                return {"method": "sampling/createMessage", "params": params}
+            case "form":
+                params = {"message": details["message"], "requestedSchema": revision.form(details["schema"])}
+            case "url":
+                params = revision.visit(details["message"], details["url"], key)
+            case "roots":
+                return {"method": "roots/list", "params": {}}
+        return {"method": "elicitation/create", "params": params}
+
+
+def progress_token(params: Json) -> str | int | None:
+    meta = params.get("_meta")
+    token = meta.get("progressToken") if isinstance(meta, dict) else None
+    return token if type(token) in (str, int) else None
+
+
+def _read(ability: Ability, answer: Json) -> Any:
+    try:
+        if ability == "roots":
+            return [str(root.uri) for root in mcp_types.ListRootsResult.model_validate(answer).roots]
+        if ability != "sample":
+            reply = mcp_types.ElicitResult.model_validate(answer)
+            return Answer(reply.action, reply.content)
+        blocks = mcp_types.CreateMessageResultWithTools.model_validate(answer).content_as_list
+    except ValidationError:
+        raise ToolError("The client's answer does not have the form that MCP gives it for this question.") from None
+    if not (texts := [block.text for block in blocks if block.type == "text"]):
+        raise ToolError("The client's model answered without any text.")
+    return "".join(texts)
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

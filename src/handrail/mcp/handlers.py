@@ -1,0 +1,181 @@
+"""Every method that the server answers, for both transports."""
+
+import logging
+from collections.abc import Callable
+from itertools import islice
+
+from mcp_types.methods import CLIENT_REQUESTS, validate_client_request
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from handrail.mcp import subscriptions
+from handrail.mcp.calls import Call, PromptGet, ResourceRead, ToolCall, named, opened, visible
+from handrail.mcp.exchange import Exchange
+from handrail.mcp.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, Json, ProtocolError, present
+from handrail.mcp.notes import SESSION_SECONDS, Slot
+from handrail.mcp.readers import Reader
+from handrail.mcp.revisions import REVISIONS, SERVER_INFO_KEY
+from handrail.mcp.server import Server
+from handrail.tools import Context
+from handrail.tools.client import LEVELS
+from handrail.tools.failures import categorise
+from handrail.tools.inputs import problems_of
+from handrail.tools.wording import quoted
+
+logger = logging.getLogger("handrail")
+
+MAX_COMPLETIONS = 100
+
+
+def begin(exchange: Exchange) -> bytes | Call | subscriptions.Listening:
+    """The request's result, or the work that will give it. Raises ``ProtocolError``."""
+    method, params, revision = exchange.method, exchange.params, exchange.peer.revision
+    handler, offered = _METHODS.get(method, (None, None))
+    if handler is None or (method, revision.name) not in CLIENT_REQUESTS or (offered and not offered(exchange.server)):
+        status = 404 if revision.stateless else 200
+        message = f"This server has no method {quoted(method)} at revision {revision.name}."
+        raise ProtocolError(METHOD_NOT_FOUND, message, status=status)
+    if not _is_plain(method, params):
+        try:
+            validate_client_request(method, revision.name, params)
+        except ValidationError as error:
+            problems = " ".join(f"{problem}." for problem in problems_of(error, {"params": params})[:5])
+            raise ProtocolError(INVALID_PARAMS, f"This {method} request is malformed. {problems}") from None
+    return handler(exchange)
+
+
+def _is_plain(method: str, params: Json) -> bool:
+    """Whether this is one of the two commonest requests in its usual form, which needs no more validation."""
+    if method == "tools/call":
+        answered = "requestState" in params or "inputResponses" in params
+        return not answered and type(params.get("name")) is str and type(params.get("arguments", params)) is dict
+    return method == "tools/list"
+
+
+def as_protocol_error(error: Exception) -> ProtocolError:
+    if isinstance(error, ProtocolError):
+        return error
+    logger.error("An MCP request failed", exc_info=error)
+    message = f"The server failed with {type(error).__name__}. The details are in the site's log."
+    return ProtocolError(INTERNAL_ERROR, message, status=500)
+
+
+def wanted_levels(exchange: Exchange) -> tuple[str, ...]:
+    """The levels of the log messages that the client wants."""
+    peer = exchange.peer
+    level = peer.log_level or (peer.session and _level_slot(exchange).read()) or "info"
+    return LEVELS[LEVELS.index(level) :]
+
+
+def is_wanted(notification: Json, levels: tuple[str, ...]) -> bool:
+    return "level" not in notification or notification["level"] in levels
+
+
+def _level_slot(exchange: Exchange) -> Slot:
+    return Slot("log level", exchange.owner, exchange.peer.session)
+
+
+def _introduction(exchange: Exchange) -> tuple[Json, Json]:
+    server = exchange.server
+    extensions = {name: value for one in server.resources.values() for name, value in one.extensions.items()}
+    capabilities = present(
+        tools={},
+        logging={},
+        resources=({"subscribe": True} if server.watches else {}) if server.resources else None,
+        prompts={} if server.prompts else None,
+        completions={} if _completes(server) else None,
+        extensions=extensions or None,
+    )
+    info = present(name=server.name, title=server.title and str(server.title), version=str(server.version))
+    return info, present(capabilities=capabilities, instructions=server.instructions and str(server.instructions))
+
+
+def _initialize(exchange: Exchange) -> bytes:
+    info, offer = _introduction(exchange)
+    return to_json({"protocolVersion": exchange.peer.revision.name, "serverInfo": info, **offer})
+
+
+def _discover(exchange: Exchange) -> bytes:
+    info, offer = _introduction(exchange)
+    result = {"supportedVersions": list(REVISIONS), **offer, "_meta": {SERVER_INFO_KEY: info}}
+    return opened(exchange.peer.revision.cacheable, result)
+
+
+def _set_level(exchange: Exchange) -> bytes:
+    if exchange.peer.session:
+        _level_slot(exchange).write(exchange.params["level"], SESSION_SECONDS)
+    return b"{}"
+
+
+def _listing(exchange: Exchange, name: bytes, entries: bytes) -> bytes:
+    if exchange.params.get("cursor"):
+        raise ProtocolError(INVALID_PARAMS, "This server sends each list whole. Leave the cursor out.")
+    return b'{%b"%b":[%b]}' % (exchange.peer.revision.cacheable, name, entries)
+
+
+def _list_tools(exchange: Exchange) -> bytes:
+    caller = exchange.caller()
+    # A client asks for wider scopes only when a tool that it can see is refused.
+    caller.read_only = caller.read_only and exchange.grant.step_up is None
+    caller.tools = tools = exchange.server.catalogue().only(exchange.grant.tools)
+    return _listing(exchange, b"tools", tools.encoded(Context(caller)))
+
+
+def _list_resources(exchange: Exchange) -> bytes:
+    templates = exchange.method == "resources/templates/list"
+    shown = [one for one in visible(exchange, exchange.server.resources).values() if bool(one.variables) == templates]
+    name = b"resourceTemplates" if templates else b"resources"
+    return _listing(exchange, name, b",".join(to_json(one.entry) for one in shown))
+
+
+def _list_prompts(exchange: Exchange) -> bytes:
+    shown = visible(exchange, exchange.server.prompts).values()
+    return _listing(exchange, b"prompts", b",".join(to_json(one.entry) for one in shown))
+
+
+def _complete(exchange: Exchange) -> bytes:
+    server, params = exchange.server, exchange.params
+    reference, argument = params["ref"], params["argument"]
+    reader: Reader
+    if reference["type"] == "ref/prompt":
+        reader = named(exchange, server.prompts, reference["name"], "prompt")
+    else:
+        reader = named(exchange, server.resources, reference["uri"], "resource")
+    exchange.tools = server.catalogue().only(exchange.grant.tools)
+    ctx = Context(exchange.caller(), reader.tool)
+    if refusal := reader.tool.refusal(ctx):
+        raise ProtocolError(INVALID_PARAMS, refusal, {"category": "access"})
+    others = (params.get("context") or {}).get("arguments") or {}
+    try:
+        values = list(islice(reader.completions(ctx, argument["name"], argument["value"], others), MAX_COMPLETIONS + 1))
+    except Exception as error:
+        known = categorise(error, reader.name)
+        raise ProtocolError(INTERNAL_ERROR if known.category == "runtime" else INVALID_PARAMS, known.message) from None
+    completion = {"values": values[:MAX_COMPLETIONS], "hasMore": len(values) > MAX_COMPLETIONS}
+    return opened(exchange.peer.revision.complete, {"completion": completion})
+
+
+def _completes(server: Server) -> bool:
+    return bool(server.prompts or server.templates)
+
+
+Handler = Callable[[Exchange], bytes | Call | subscriptions.Listening]
+
+# Each method's handler, and the test of whether a server has the feature that it belongs to.
+_METHODS: dict[str, tuple[Handler, Callable[[Server], object] | None]] = {
+    "initialize": (_initialize, None),
+    "server/discover": (_discover, None),
+    "ping": (lambda exchange: b"{}", None),
+    "logging/setLevel": (_set_level, None),
+    "tools/list": (_list_tools, None),
+    "tools/call": (ToolCall, None),
+    "resources/list": (_list_resources, lambda server: server.resources),
+    "resources/templates/list": (_list_resources, lambda server: server.resources),
+    "resources/read": (ResourceRead, lambda server: server.resources),
+    "resources/subscribe": (subscriptions.subscribe, lambda server: server.watches),
+    "resources/unsubscribe": (subscriptions.subscribe, lambda server: server.watches),
+    "subscriptions/listen": (subscriptions.Listening, lambda server: server.watches),
+    "prompts/list": (_list_prompts, lambda server: server.prompts),
+    "prompts/get": (PromptGet, lambda server: server.prompts),
+    "completion/complete": (_complete, _completes),
+}

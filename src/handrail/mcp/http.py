@@ -1,0 +1,171 @@
+"""The Streamable HTTP transport, as a plain synchronous view."""
+
+from dataclasses import replace
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from mcp.shared.inbound import validate_mcp_param_headers
+
+from handrail.conf import setting
+from handrail.mcp import bodies, jsonrpc, peers, reporters, subscriptions
+from handrail.mcp.auth import Grant, authenticate, challenge
+from handrail.mcp.calls import Call
+from handrail.mcp.catalogue import entry
+from handrail.mcp.exchange import Exchange, owner
+from handrail.mcp.gateway import progress_token
+from handrail.mcp.handlers import as_protocol_error, begin, is_wanted, wanted_levels
+from handrail.mcp.jsonrpc import FORBIDDEN, INVALID_REQUEST, UNSUPPORTED_VERSION, Json, ProtocolError
+from handrail.mcp.origins import check_origin
+from handrail.mcp.rates import count_call
+from handrail.mcp.revisions import HANDSHAKES, OLDEST, REVISIONS
+from handrail.mcp.server import Server
+from handrail.mcp.streams import Backlog, Stream, answer_slot, event, events
+from handrail.tools import Context
+
+MAX_BATCH = 100
+# What a client sends in order to connect is no call.
+_UNCOUNTED = frozenset({"initialize", "server/discover", "ping"})
+
+
+def serve(server: Server, request: HttpRequest) -> HttpResponseBase:
+    message = None
+    try:
+        if (origin := request.META.get("HTTP_ORIGIN")) is not None:
+            check_origin(request, origin)
+        grant = authenticate(request, server)
+        if request.method != "POST":
+            return _poll(server, request, grant)
+        message = bodies.read(request)
+        if type(message) is list:
+            return _batch(server, request, grant, message)
+        return _message(server, request, grant, message, streams=True)
+    except Exception as error:
+        refusal = as_protocol_error(error)
+        body = refusal.encode(bodies.id_of(message))
+        return HttpResponse(body, "application/json", refusal.status, headers=refusal.headers)
+
+
+def _message(server: Server, request: HttpRequest, grant: Grant, message: Any, *, streams: bool) -> HttpResponseBase:
+    bodies.check(message)
+    if "method" not in message:
+        answer_slot(owner(server, grant), bodies.id_of(message)).fill(message)
+    if "method" not in message or "id" not in message:
+        return HttpResponse(content_type="application/json", status=202)
+
+    method, params = message["method"], message.get("params") or {}
+    peer = _peer(request, message, params)
+    if method not in _UNCOUNTED and not method.endswith("/list"):
+        count_call(grant.user.pk or request.META.get("REMOTE_ADDR"))
+    line = Backlog()
+    exchange = Exchange(
+        server, peer, message["id"], method, params, grant, lambda: authenticate(request, server), line, request
+    )
+    work = begin(exchange)
+    if isinstance(work, bytes):
+        response = HttpResponse(jsonrpc.response(exchange.id, work), "application/json")
+        if method == "initialize":
+            response["Mcp-Session-Id"] = peer.session_id()
+        return response
+    streams = streams and _accepts_events(request)
+    if isinstance(work, Call):
+        return _call(work, request, line, streams=streams)
+    if not streams:
+        raise ProtocolError(INVALID_REQUEST, "Send the header `Accept: text/event-stream`.", status=406)
+    return Stream(exchange, request, work.finish).response()
+
+
+def _call(call: Call, request: HttpRequest, line: Backlog, *, streams: bool) -> HttpResponseBase:
+    exchange, tool = call.exchange, call.tool
+    peer = exchange.peer
+    if exchange.grant.step_up is not None:
+        _check_scope(call, exchange.grant.step_up)
+    if peer.revision.stateless and (known := entry(tool)).mirrors_headers:
+        schema, headers = known.plan.definition.input_schema, dict(request.headers)
+        if mismatch := validate_mcp_param_headers(schema, exchange.arguments or {}, headers):
+            raise ProtocolError(mismatch.code, mismatch.message, status=400)
+
+    listens = not peer.revision.stateless or peer.log_level or progress_token(exchange.params) is not None
+    if (listens and streams and reporters.reports(tool)) or ((result := call.attempt()) is None and streams):
+        return Stream(exchange, request, call.finish).response()
+    reply = jsonrpc.response(exchange.id, result or call.finish())
+    if not (line.held and streams):
+        return HttpResponse(reply, "application/json")
+    reporters.remember(tool)
+    levels = wanted_levels(exchange)
+    held = [jsonrpc.message(method, params) for method, params in line.held if is_wanted(params, levels)]
+    return events(*map(event, [*held, reply]))
+
+
+def _check_scope(call: Call, parameters: Any) -> None:
+    """Ask the client to get a wider grant, where that is all that stands in the way."""
+    caller = call.exchange.caller()
+    if (
+        caller.read_only
+        and call.tool.operation != "read"
+        and call.tool.permits(Context(replace(caller, read_only=False)))
+    ):
+        headers = challenge({"error": "insufficient_scope", **parameters})
+        message = f"{call.tool.name} changes things, and this token may only read. Authorize again, with more scope."
+        raise ProtocolError(FORBIDDEN, message, status=403, headers=headers)
+
+
+def _peer(request: HttpRequest, message: Json, params: Json) -> peers.Peer:
+    meta = request.META
+    version = meta.get("HTTP_MCP_PROTOCOL_VERSION")
+    if not peers.has_envelope(params):
+        if message["method"] == "initialize":
+            return peers.from_handshake(params)
+        if version not in REVISIONS or version in HANDSHAKES:
+            return _older_peer(request)
+    headers = {
+        "mcp-protocol-version": version,
+        "mcp-method": meta.get("HTTP_MCP_METHOD"),
+        "mcp-name": meta.get("HTTP_MCP_NAME"),
+    }
+    return peers.from_envelope(message, headers)
+
+
+def _older_peer(request: HttpRequest) -> peers.Peer:
+    version = request.META.get("HTTP_MCP_PROTOCOL_VERSION", OLDEST.name)
+    if version not in HANDSHAKES:
+        data = {"supported": list(REVISIONS), "requested": version}
+        raise ProtocolError(UNSUPPORTED_VERSION, f"Use one of the revisions {', '.join(REVISIONS)}.", data, status=400)
+    session_id = request.META.get("HTTP_MCP_SESSION_ID")
+    return peers.from_session_id(session_id) if session_id else peers.Peer(HANDSHAKES[version])
+
+
+def _accepts_events(request: HttpRequest) -> bool:
+    accept = request.META.get("HTTP_ACCEPT", "")
+    return "text/event-stream" in accept
+
+
+def _batch(server: Server, request: HttpRequest, grant: Grant, messages: list[Any]) -> HttpResponse:
+    if (
+        request.META.get("HTTP_MCP_PROTOCOL_VERSION", OLDEST.name) != OLDEST.name
+        or not _older_peer(request).revision.batches
+    ):
+        raise ProtocolError(INVALID_REQUEST, f"Send one message at a time. Only {OLDEST.name} has batches.", status=400)
+    if not 0 < len(messages) <= MAX_BATCH:
+        raise ProtocolError(INVALID_REQUEST, f"A batch has from 1 to {MAX_BATCH} messages.", status=400)
+    replies = []
+    for position, message in enumerate(messages):
+        try:
+            # An earlier call of the batch may have changed what this user may do.
+            grant = authenticate(request, server) if position else grant
+            replies.append(_message(server, request, grant, message, streams=False).getvalue())
+        except Exception as error:
+            replies.append(as_protocol_error(error).encode(bodies.id_of(message)))
+    joined = b",".join(filter(None, replies))
+    return HttpResponse(b"[%b]" % joined if joined else b"", "application/json", 200 if joined else 202)
+
+
+def _poll(server: Server, request: HttpRequest, grant: Grant) -> HttpResponse:
+    """An older client's stream of changes. It ends at once and says when to return, so it holds no worker."""
+    if request.method != "GET" or not server.watches or "HTTP_MCP_SESSION_ID" not in request.META:
+        message = "This is an MCP server. Connect an MCP client to this URL; it sends its messages with POST."
+        raise ProtocolError(INVALID_REQUEST, message, status=405, headers={"Allow": "POST"})
+    exchange = Exchange(
+        server, _older_peer(request), "", "resources/read", {}, grant, lambda: grant, Backlog(), request
+    )
+    changes = [event(jsonrpc.message(subscriptions.UPDATED, params)) for params in subscriptions.updates(exchange)]
+    return events(b"retry: %d\n\n" % (setting("WATCH_SECONDS") * 1000), *changes)

@@ -1,0 +1,113 @@
+"""A server: what it offers, whom it lets in, and where it answers."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from importlib import import_module
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.db import connections, transaction
+from django.http import HttpRequest, HttpResponseBase
+from django.urls import URLPattern, URLResolver, path
+from django.views.decorators.csrf import csrf_exempt
+
+from handrail.mcp.auth import Tokens, authenticators
+from handrail.mcp.catalogue import Catalogue
+from handrail.mcp.prompts import Prompt
+from handrail.mcp.resources import Resource
+from handrail.tools import DefinitionError, Tool
+
+T = TypeVar("T", Resource, Prompt)
+
+_servers: dict[str, "Server"] = {}
+
+
+class Server:
+    """An MCP server. Put ``*server.urls`` in the site's ``urlpatterns``.
+
+    ``auth`` is an authenticator, a callable of the request, or a list of them. The default is Handrail's tokens.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        tools: Iterable[Tool] = (),
+        resources: Iterable[Resource] = (),
+        prompts: Iterable[Prompt] = (),
+        auth: Any = Tokens,
+        path: str = "mcp",
+        title: str | None = None,
+        version: str = "1",
+        instructions: str | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not name:
+            raise DefinitionError('A server needs a name first, such as Server("newsroom", tools=[...]).')
+        self.name = name
+        self.title = title
+        self.version = version
+        self.instructions = instructions
+        self.path = path.strip("/")
+        self.tools = Catalogue(tools)
+        """The tools that the code lists. ``catalogue()`` has those that are served."""
+        self.resources = _index(resources, Resource, "uri")
+        self.prompts = _index(prompts, Prompt, "name")
+        self.auth = authenticators(auth, f"Server {name!r}")
+        self.templates = [resource for resource in self.resources.values() if resource.variables]
+        self.watches = any(resource.watch for resource in self.resources.values())
+        _servers[name] = self
+
+    def __repr__(self) -> str:
+        return f"<Server {self.name!r}>"
+
+    def catalogue(self) -> Catalogue:
+        """The tools that the server has now. Every request that lists or calls a tool asks this once."""
+        return self.tools
+
+    @property
+    def urls(self) -> list[URLPattern | URLResolver]:
+        """The endpoint, with and without its final slash, since a redirect would lose the POST."""
+        from handrail.entities.urls import urlpatterns as uploads
+
+        view = self.as_view()
+        routes: list[URLPattern | URLResolver] = [path(self.path, view, name=f"handrail-mcp-{self.name}")]
+        if self.path:
+            routes.append(path(f"{self.path}/", view))
+        return [*routes, *uploads, *(route for authenticator in self.auth for route in authenticator.urls(self))]
+
+    def as_view(self) -> Callable[..., HttpResponseBase]:
+        from django.contrib.auth.decorators import login_not_required
+
+        def endpoint(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
+            return _transport()(self, request)
+
+        # No cookie authenticates a call, and each call has its own transaction, which must begin with a write.
+        view = csrf_exempt(login_not_required(endpoint))
+        for alias in connections:
+            view = transaction.non_atomic_requests(alias)(view)
+        return view
+
+
+@cache
+def _transport() -> Callable[[Server, HttpRequest], HttpResponseBase]:
+    from handrail.mcp.http import serve
+
+    return serve
+
+
+def servers() -> Mapping[str, Server]:
+    """The site's servers by name. Most are defined with the URLs, so those are loaded first."""
+    if urlconf := getattr(settings, "ROOT_URLCONF", None):
+        import_module(urlconf)
+    return dict(_servers)
+
+
+def _index(offers: Iterable[T], kind: type[T], attribute: str) -> dict[str, T]:
+    index: dict[str, T] = {}
+    for offer in offers:
+        noun = kind.kind.lower()
+        if not isinstance(offer, kind):
+            raise DefinitionError(f"{offer!r} is not a {noun}. Put @{noun} on the function.")
+        if index.setdefault(key := getattr(offer, attribute), offer) is not offer:
+            raise DefinitionError(f"A server has two {noun}s with the {attribute} {key!r}. Change one.")
+    return index

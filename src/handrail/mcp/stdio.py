@@ -1,0 +1,166 @@
+"""The stdio transport: the SDK's loop, with each request handled on a thread."""
+
+import asyncio
+import sys
+import threading
+from collections.abc import Callable, Coroutine, Mapping
+from concurrent.futures import wait
+from functools import partial
+from typing import Any, TypeVar
+
+import anyio
+import anyio.to_thread
+from django.db import connections
+from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
+from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
+from pydantic_core import from_json
+
+from handrail.conf import setting
+from handrail.mcp import peers, subscriptions
+from handrail.mcp.auth import Grant
+from handrail.mcp.exchange import Cancelled, Exchange, Line, no_answer, too_late
+from handrail.mcp.handlers import as_protocol_error, begin, is_wanted, wanted_levels
+from handrail.mcp.jsonrpc import Json
+from handrail.mcp.revisions import OLDEST
+from handrail.mcp.server import Server
+from handrail.mcp.streams import answer_seconds
+
+T = TypeVar("T")
+
+
+def serve(server: Server, identify: Callable[[], Grant]) -> None:
+    """Answer on standard input and output until the input ends. ``identify`` is asked on every request."""
+    connections.close_all()
+    anyio.run(_Connection(server, identify).run)
+
+
+class _Connection:
+    def __init__(self, server: Server, identify: Callable[[], Grant]) -> None:
+        self.server = server
+        self.identify = identify
+        self.peer = peers.Peer(OLDEST)
+
+    async def run(self) -> None:
+        # While this lasts, the SDK sends anything else that is written to standard output to standard error.
+        async with stdio_server() as (reading, writing), anyio.create_task_group() as tasks:
+            sys.stdout.flush()
+            dispatcher: Any = JSONRPCDispatcher(reading, writing, inline_methods=frozenset({"initialize"}))
+            if self.server.watches:
+                tasks.start_soon(self._watch, dispatcher)
+            try:
+                await dispatcher.run(self._on_request, _ignore)
+            finally:
+                sys.stdout.flush()
+                tasks.cancel_scope.cancel()
+
+    async def _on_request(self, context: Any, method: str, given: Mapping[str, Any] | None) -> Json:
+        line = _Pipe(context)
+        try:
+            result: Json = from_json(await line.run(partial(self._handle, line, method, dict(given or {}))))
+        except Exception as error:
+            refusal = as_protocol_error(error)
+            raise MCPError(code=refusal.code, message=refusal.message, data=refusal.data) from None
+        return result
+
+    def _handle(self, line: "_Pipe", method: str, params: Json) -> bytes:
+        if peers.has_envelope(params):
+            peer = peers.from_envelope({"method": method, "params": params})
+        elif method == "initialize":
+            peer = self.peer = peers.from_handshake(params)
+        else:
+            peer = self.peer
+        exchange = Exchange(self.server, peer, line.id, method, params, self.identify(), self.identify, line)
+        work = begin(exchange)
+        if isinstance(work, bytes):
+            return work
+        line.levels = wanted_levels(exchange)
+        return work.finish()
+
+    async def _watch(self, dispatcher: Any) -> None:
+        def updates() -> list[Json]:
+            exchange = Exchange(
+                self.server, self.peer, "", "resources/read", {}, self.identify(), self.identify, Line()
+            )
+            return subscriptions.updates(exchange)
+
+        while True:
+            await anyio.sleep(setting("WATCH_SECONDS"))
+            try:
+                changed = await anyio.to_thread.run_sync(_with_fresh_connections, updates) if self.peer.session else []
+            except Exception as error:
+                as_protocol_error(error)
+            else:
+                for params in changed:
+                    await dispatcher.notify(subscriptions.UPDATED, params)
+
+
+class _Pipe(Line):
+    def __init__(self, context: Any) -> None:
+        self.id = context.request_id
+        self.levels: tuple[str, ...] = ()
+        self.patience = answer_seconds(threaded=True)
+        self._context = context
+        self._loop = asyncio.get_running_loop()
+        self._gone = threading.Event()
+
+    async def run(self, work: Callable[[], bytes]) -> bytes:
+        def guarded() -> bytes:
+            result = b"{}"
+            try:
+                result = _with_fresh_connections(work)
+            except* Cancelled:
+                pass
+            return result
+
+        try:
+            return await anyio.to_thread.run_sync(guarded, abandon_on_cancel=True)
+        finally:
+            self._gone.set()
+
+    def notify(self, method: str, params: Json) -> None:
+        self.pause(0)
+        if is_wanted(params, self.levels):
+            self._await(self._context.notify(method, params))
+
+    def ask(self, method: str, params: Json) -> Json:
+        async def request() -> Json:
+            with anyio.fail_after(self.patience):
+                reply: Json = await self._context.send_raw_request(method, params)
+            return reply
+
+        # The database may drop a connection that idles for as long as a person takes.
+        connections.close_all()
+        try:
+            return self._await(request())
+        except TimeoutError:
+            raise too_late(self.patience) from None
+        except MCPError as error:
+            raise no_answer(error.message) from None
+
+    def _await(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """Run a coroutine on the transport's loop, which is never the loop of an async tool."""
+        future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        try:
+            while not wait([future], timeout=0.1).done:
+                self.pause(0)
+            self.pause(0)
+            return future.result()
+        finally:
+            future.cancel()
+
+    def pause(self, seconds: float) -> None:
+        if self._gone.wait(seconds):
+            raise Cancelled
+
+
+def _with_fresh_connections(work: Callable[[], T]) -> T:
+    try:
+        return work()
+    finally:
+        # Nothing else would notice that the database has dropped an idle connection.
+        connections.close_all()
+
+
+async def _ignore(context: Any, method: str, params: Mapping[str, Any] | None) -> None:
+    """The loop has already acted on the one notification that matters, a cancellation."""

@@ -1,0 +1,175 @@
+"""A response of server-sent events, for a call that reports or asks while it runs."""
+
+import contextvars
+import queue
+import secrets
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+
+from asgiref.sync import sync_to_async
+from django.core.handlers.asgi import ASGIRequest
+from django.db import connections
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+
+from handrail.conf import setting
+from handrail.mcp import jsonrpc
+from handrail.mcp.exchange import Cancelled, Exchange, Line, NoAnswer, no_answer, too_late
+from handrail.mcp.handlers import as_protocol_error, is_wanted, wanted_levels
+from handrail.mcp.jsonrpc import Json
+from handrail.mcp.notes import Slot
+
+KEEP_ALIVE_SECONDS = 1
+MAX_BACKLOG = 1000
+# gunicorn kills a synchronous worker that spends 30 seconds on one request.
+SYNCHRONOUS_WORKER_SECONDS = 25
+HEADERS = {
+    "Content-Type": "text/event-stream",
+    "Cache-Control": "no-cache, no-transform",
+    # These stop nginx and Django's GZipMiddleware from holding events back.
+    "X-Accel-Buffering": "no",
+    "Content-Encoding": "identity",
+}
+
+
+def event(message: bytes) -> bytes:
+    return b"event: message\ndata: %b\n\n" % message
+
+
+def events(*parts: bytes) -> HttpResponse:
+    """A stream that is complete already."""
+    return HttpResponse(b"".join(parts), headers=HEADERS)
+
+
+def answer_slot(owner: str, id: object) -> Slot:
+    return Slot("answer", owner, id)
+
+
+class Backlog(Line):
+    """Keeps what a call on the request's own thread reports, since no response has begun."""
+
+    held: tuple[tuple[str, Json], ...] = ()
+
+    def notify(self, method: str, params: Json) -> None:
+        if len(self.held) < MAX_BACKLOG:
+            self.held += ((method, params),)
+
+    def ask(self, method: str, params: Json) -> Json:
+        raise NoAnswer("This tool asks a question, which needs a request of its own that accepts text/event-stream.")
+
+
+class Stream(Line):
+    """Runs ``work`` on a second thread while the request's own thread sends the events.
+
+    The thread starts once the middleware has finished, and borrows the request's database connections. So the call
+    meets them as the middleware set them up, and never while anything else uses them.
+    """
+
+    def __init__(self, exchange: Exchange, request: HttpRequest, work: Callable[[], bytes]) -> None:
+        self._exchange = exchange
+        self._asgi = isinstance(request, ASGIRequest)
+        threaded = self._asgi or request.META.get("wsgi.multithread")
+        self._alone = not threaded and not request.META.get("wsgi.multiprocess")
+        self.patience = answer_seconds(threaded=bool(threaded))
+        self._levels = wanted_levels(exchange)
+        self._events: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._gone = threading.Event()
+        self._connections = connections.all()
+        self._thread = threading.Thread(target=contextvars.copy_context().run, args=(self._run, work), daemon=True)
+        earlier, exchange.line = exchange.line, self
+        for method, params in earlier.held if isinstance(earlier, Backlog) else ():
+            self.notify(method, params)
+
+    def response(self) -> HttpResponseBase:
+        return StreamingHttpResponse(_AsyncBody(self) if self._asgi else _Body(self), headers=HEADERS)
+
+    def notify(self, method: str, params: Json) -> None:
+        if self._gone.is_set():
+            # Before 2026-07-28 a lost connection is no cancellation.
+            if self._exchange.peer.revision.stateless:
+                raise Cancelled
+        elif self._events.qsize() < MAX_BACKLOG and is_wanted(params, self._levels):
+            self._events.put(event(jsonrpc.message(method, params)))
+
+    def ask(self, method: str, params: Json) -> Json:
+        if self._alone:
+            raise NoAnswer(
+                "This tool asks a question, and the site's one synchronous worker could not take the answer while it "
+                "waits. The site needs more threads or workers, or use a client that speaks MCP 2026-07-28."
+            )
+        asking = secrets.token_urlsafe(16)
+        slot = answer_slot(self._exchange.owner, asking)
+        slot.open(self.patience + 60)
+        try:
+            self._events.put(event(jsonrpc.message(method, params, asking)))
+            started = time.monotonic()
+            while (reply := slot.read()) is None:
+                if (waited := time.monotonic() - started) >= self.patience:
+                    self.notify("notifications/cancelled", {"requestId": asking, "reason": "No answer came in time."})
+                    raise too_late(self.patience)
+                # A program answers at once, and a person is in no hurry.
+                self.pause(min(0.01 + waited / 10, 0.5))
+        finally:
+            slot.close()
+        if not isinstance(result := reply.get("result"), dict):
+            raise no_answer(reply.get("error"))
+        return result
+
+    def pause(self, seconds: float) -> None:
+        if self._gone.wait(seconds):
+            raise Cancelled
+
+    def next(self) -> bytes:
+        """The next event, a comment that shows whether the client is still there, or nothing at the end."""
+        if self._thread.ident is None:
+            self._thread.start()
+        try:
+            return self._events.get(timeout=KEEP_ALIVE_SECONDS)
+        except queue.Empty:
+            return b":\n\n"
+
+    def close(self) -> None:
+        self._gone.set()
+        # Django closes the connections next.
+        if self._thread.ident is not None:
+            self._thread.join()
+
+    def _run(self, work: Callable[[], bytes]) -> None:
+        for connection in self._connections:
+            connection.inc_thread_sharing()
+            connections[connection.alias] = connection
+        try:
+            self._events.put(event(jsonrpc.response(self._exchange.id, work())))
+        except* Cancelled:
+            pass
+        except* Exception as group:
+            self._events.put(event(as_protocol_error(group.exceptions[0]).encode(self._exchange.id)))
+        finally:
+            for connection in self._connections:
+                connection.dec_thread_sharing()
+            self._events.put(b"")
+
+
+def answer_seconds(*, threaded: bool) -> float:
+    return float(setting("ANSWER_SECONDS") or (600 if threaded else SYNCHRONOUS_WORKER_SECONDS))
+
+
+class _Body:
+    def __init__(self, stream: Stream) -> None:
+        self.close = stream.close
+        self._next = stream.next
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._next, b"")
+
+
+class _AsyncBody:
+    """Django reads a synchronous body to its end before it sends any of it over ASGI."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.close = stream.close
+        self._next = sync_to_async(stream.next)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        while part := await self._next():
+            yield part
