@@ -1,0 +1,34 @@
+from dataclasses import dataclass
+
+from blog.models import Article, Author, Image, Tag
+from handrail import Result, entities, tool
+
+entities.expose(Author)
+entities.expose(Tag)
+entities.expose(Image)
+entities.expose(Article, write=True)
+
+
+@tool(permission="blog.change_article", operation="write")
+def set_hero(article: Article, image: Image, alt: str = "") -> Article:
+    """Make an image the article's hero. Save the article to keep the change."""
+    article.hero, article.hero_alt = image, alt
+    return article
+
+
+@dataclass
+class Found:
+    ids: list[int]
+    titles: list[str]
+
+
+@tool(permission="blog.view_image", operation="read")
+def find_images(query: str = "") -> Result[Found]:
+    """Search the image library by title. Pass an image on as blog.image:ID."""
+    images = Image.objects.filter(title__icontains=query.strip())
+    shown = images[:20]
+    return Result(
+        Found(ids=[image.pk for image in shown], titles=[image.title for image in shown]),
+        message=f"Showing {len(shown)} of {images.count()} matching images.",
+        meta={"previews": {str(image.pk): image.file.url for image in shown}},
+    )

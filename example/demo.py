@@ -1,0 +1,131 @@
+"""Seeds a throwaway newsroom, serves it, and edits an article through the official MCP client."""
+
+import asyncio
+import json
+import os
+import socket
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+from contextlib import asynccontextmanager, closing, contextmanager
+from pathlib import Path
+
+import httpx2
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+
+MANAGE = [sys.executable, str(Path(__file__).with_name("manage.py"))]
+TITLE = "The ferry is back in May"
+
+
+async def show(url, database):
+    def print_row():
+        with closing(sqlite3.connect(database)) as connection:
+            row = connection.execute("SELECT title, hero_id, status FROM blog_article WHERE id = 1").fetchone()
+        say("row", "title={!r}, hero_id={}, status={!r}".format(*row))
+
+    async with connect(url, "editor") as client:
+        heading("The editor's agent connects")
+        say("tools", ", ".join(tool.name for tool in (await client.list_tools()).tools))
+
+        heading("It loads an article, and gets a handle")
+        article = (await call(client, "entity_load", type="blog.article", id="1"))["entity"]
+
+        heading("Changes wait in the handle's draft, whether a ready-made tool makes them or one of the site's own")
+        await call(client, "field_set_value", entity=article, field="title", value=TITLE)
+        await call(client, "set_hero", article=article, image="blog.image:1", alt="The harbour at dawn")
+        print_row()
+
+        heading("The admin's form refuses a bad value, and the draft stays")
+        await call(client, "field_set_value", entity=article, field="price", value="-3", refused=True)
+
+        heading("Saving writes the row")
+        await call(client, "entity_save", entity=article)
+        print_row()
+
+    async with connect(url, "contributor") as client:
+        heading("A contributor may not publish in the admin, so neither may their agent")
+        await call(client, "entity_save", entity="blog.article:1", values={"status": "published"}, refused=True)
+        print_row()
+
+    print("\n`make serve` keeps the newsroom running, for a client of your own.")
+
+
+@asynccontextmanager
+async def connect(url, username):
+    token = manage("handrail", "token", username).strip()
+    async with (
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=60, trust_env=False) as http,
+        Client(streamable_http_client(url, http_client=http)) as client,
+    ):
+        yield client
+
+
+async def call(client, tool, *, refused=False, **arguments):
+    say("call", f"{tool} {json.dumps(arguments)}")
+    result = await client.call_tool(tool, arguments)
+    # The last block is for programs: the outputs again, or a failure's details.
+    for block in result.content[:-1]:
+        say("refused" if result.is_error else "reply", block.text)
+    if bool(result.is_error) != refused:
+        raise RuntimeError(f"{tool} should have {'been refused' if refused else 'succeeded'}.")
+    return result.structured_content
+
+
+def heading(text):
+    print(f"\n{text}")
+
+
+def say(label, text):
+    lines = [part for line in text.splitlines() for part in textwrap.wrap(line, 104, break_on_hyphens=False)]
+    print(f"  {label:<8}" + f"\n{'':10}".join(lines))
+
+
+def manage(*arguments):
+    done = subprocess.run([*MANAGE, *arguments], capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout
+
+
+@contextmanager
+def serving(log):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = probe.getsockname()
+    with log.open("w") as output:
+        command = [*MANAGE, "runserver", "--noreload", "{}:{}".format(*address)]
+        server = subprocess.Popen(command, stdout=output, stderr=output)
+    try:
+        while not listening(address):
+            if server.poll() is not None:
+                raise RuntimeError("The server stopped.")
+            time.sleep(0.05)
+        yield "http://{}:{}/mcp".format(*address)
+    except Exception:
+        print(log.read_text(), file=sys.stderr)
+        raise
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def listening(address):
+    with socket.socket() as probe:
+        return probe.connect_ex(address) == 0
+
+
+def main():
+    with tempfile.TemporaryDirectory(prefix="newsroom-") as folder:
+        os.environ.update(NEWSROOM_DATA=folder, DJANGO_SETTINGS_MODULE="newsroom.settings")
+        manage("migrate")
+        print(manage("seed"), end="")
+        with serving(Path(folder, "server.log")) as url:
+            print(f"It is served at {url}.")
+            asyncio.run(show(url, Path(folder, "db.sqlite3")))
+
+
+if __name__ == "__main__":
+    main()

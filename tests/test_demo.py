@@ -1,0 +1,46 @@
+import asyncio
+import json
+import re
+import subprocess
+import sys
+from io import StringIO
+
+import pytest
+from django.core.management import call_command
+
+from tests import docs
+from tests.servers import ROOT, serve
+from tests.test_round_trip import connect, outputs
+
+
+def test_the_demo_shows_a_handle_a_refusal_and_the_saved_row():
+    done = subprocess.run([sys.executable, ROOT / "example/demo.py"], capture_output=True, text=True, check=False)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search(r"^  reply .*handle:", done.stdout, re.MULTILINE)
+    assert len(re.findall(r"^  refused ", done.stdout, re.MULTILINE)) == 2
+    assert re.findall(r"^  row +(.*)", done.stdout, re.MULTILINE) == [
+        "title='Harbour ferry returns', hero_id=None, status='draft'",
+        "title='The ferry is back in May', hero_id=1, status='draft'",
+        "title='The ferry is back in May', hero_id=1, status='draft'",
+    ]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_the_printed_client_settings_connect(editor, article):
+    async def load(server):
+        async with connect(server["url"], server["headers"]["Authorization"].removeprefix("Bearer ")) as client:
+            return await outputs(client, "entity_load", type="blog.article", id=str(article.pk))
+
+    with serve() as site:
+        call_command("connect", site.url, stdout=(printed := StringIO()))
+        settings = json.loads(re.search(r"\{.*\}", printed.getvalue())[0])
+        assert asyncio.run(load(settings["servers"]["newsroom"]))["label"] == article.title
+
+
+def test_the_readmes_tool_is_the_newsrooms():
+    def statements(code):
+        return {line.partition("#")[0].rstrip() for line in code.splitlines() if not line.startswith("from ")}
+
+    shown = docs.blocks("README.md", "python")[0].code
+    assert statements(shown) <= statements((ROOT / "example/blog/agent_tools.py").read_text())

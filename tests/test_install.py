@@ -1,0 +1,67 @@
+import asyncio
+import re
+import subprocess
+import sys
+import venv
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from tests import docs
+from tests.reader import ADDRESS, Reader
+from tests.servers import ROOT
+from tests.test_round_trip import connect, outputs
+
+pytestmark = pytest.mark.install
+
+PLACEHOLDER = "path/to/django-handrail"
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built from the source distribution, so that both must be whole."""
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_carries_every_file_of_the_package_and_no_other(wheel):
+    source = ROOT / "src"
+    files = (file for file in (source / "handrail").rglob("*") if file.is_file() and file.suffix != ".pyc")
+    with zipfile.ZipFile(wheel) as archive:
+        packed = {name for name in archive.namelist() if ".dist-info/" not in name}
+    assert packed == {file.relative_to(source).as_posix() for file in files}
+    assert {"handrail/py.typed", "handrail/migrations/0001_initial.py"} <= packed
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_the_readmes_steps_give_a_new_project_a_working_server(origin, request, tmp_path):
+    source = request.getfixturevalue("wheel") if origin == "wheel" else f"git+{ROOT.as_uri()}"
+    steps = docs.blocks("README.md", "sh", "python")
+    install, *steps = steps[next(index for index, step in enumerate(steps) if PLACEHOLDER in step.code) :]
+    venv.create(tmp_path / "venv", with_pip=True)
+    (tmp_path / "site").mkdir()
+
+    with Reader(tmp_path / "site", tmp_path / "venv/bin/python") as reader:
+        reader.follow(replace(install, code=install.code.replace(PLACEHOLDER, f"'{source}'")))
+        assert str(tmp_path) in reader.run("python -c 'import handrail; print(handrail.__file__)'")
+
+        # What the README takes for granted: a project with a user and a row.
+        reader.run("django-admin startproject mysite . && python manage.py migrate")
+        reader.run("python manage.py createsuperuser --username admin --email admin@example.org --noinput")
+        reader.run("""python manage.py shell -c "Group.objects.create(name='Old')" """)
+
+        printed = {command: output for step in steps for command, output in reader.follow(step).items()}
+        token = printed["python manage.py handrail token admin"].strip()
+        url = re.search(rf"`(http://{ADDRESS}\S*)`", (ROOT / "README.md").read_text())[1]
+        asyncio.run(rename_group(url.replace(ADDRESS, reader.address), token))
+
+        assert reader.run('python manage.py shell -v 0 -c "print(Group.objects.get())"') == "New\n"
+
+
+async def rename_group(url, token):
+    async with connect(url, token) as client:
+        group = (await outputs(client, "entity_load", type="auth.group", id="1"))["entity"]
+        await outputs(client, "field_set_value", entity=group, field="name", value="New")
+        await outputs(client, "entity_save", entity=group)
