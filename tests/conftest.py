@@ -8,6 +8,7 @@ from django.core.files.base import ContentFile
 
 from blog.models import Article, Image, Tag
 from blog.roles import staff_member
+from tests.browsers import browser, page  # noqa: F401 - fixtures
 
 hypothesis.settings.register_profile(
     "seeded",
