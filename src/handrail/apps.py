@@ -2,13 +2,14 @@ from django.apps import AppConfig
 from django.core import checks
 from django.utils.module_loading import autodiscover_modules
 
+from handrail import configuration
 from handrail.checks import check_settings, check_tools
 from handrail.entities import guards
 from handrail.entities.checks import check_exposures
 from handrail.entities.transformer import Entities
 from handrail.handles import HandleStore, expiry
 from handrail.handles.stored import StoredValues
-from handrail.tools import Context, register_transform
+from handrail.tools import Context, Tool, register_transform
 from handrail.tools.coercion import Coercion
 from handrail.tools.work import Work
 
@@ -21,6 +22,8 @@ class HandrailConfig(AppConfig):
     def ready(self) -> None:
         Context.open_handles = lambda ctx: HandleStore(ctx.user, lock=ctx.writes)
         Work.home = expiry.database
+        Tool.is_switched_off = configuration.is_switched_off
+        configuration.connect()
         register_transform(Coercion)
         register_transform(StoredValues)
         register_transform(Entities)

@@ -11,6 +11,7 @@ from django.http import HttpRequest, HttpResponseBase
 from django.urls import URLPattern, URLResolver, path
 from django.views.decorators.csrf import csrf_exempt
 
+from handrail import configuration
 from handrail.mcp.auth import Tokens, authenticators
 from handrail.mcp.catalogue import Catalogue
 from handrail.mcp.prompts import Prompt
@@ -62,7 +63,7 @@ class Server:
 
     def catalogue(self) -> Catalogue:
         """The tools that the server has now. Every request that lists or calls a tool asks this once."""
-        return self.tools
+        return configuration.catalogue(self.name, self.tools, Catalogue)
 
     @property
     def urls(self) -> list[URLPattern | URLResolver]:

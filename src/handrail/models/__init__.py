@@ -3,5 +3,6 @@
 from handrail.models.handle import Handle
 from handrail.models.note import Note
 from handrail.models.token import Token
+from handrail.models.tool_configuration import Explorer, ToolConfiguration
 
-__all__ = ["Handle", "Note", "Token"]
+__all__ = ["Explorer", "Handle", "Note", "Token", "ToolConfiguration"]

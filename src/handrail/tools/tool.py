@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, get_args
 
 from asgiref.sync import sync_to_async
 from django.utils.functional import Promise
@@ -48,7 +48,12 @@ class Tool:
     open_world: bool
     meta: Mapping[str, Any] | None = None
     locked: Mapping[str, Any] = field(default_factory=lambda: MappingProxyType({}), repr=False)
+    lineage: tuple[str, ...] = field(default=(), repr=False)
+    """The names of the tools that this one derives from, then its own."""
     _plans: dict[Invoker, Plan] = field(default_factory=dict, init=False, repr=False)
+
+    is_switched_off: ClassVar[Callable[["Tool"], bool]] = lambda tool: False
+    """Whether an administrator has switched the tool off for every caller. Wired by the app's ``ready()``."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not NAME.fullmatch(self.name):
@@ -103,6 +108,7 @@ class Tool:
             title=self.title if name in (None, self.name) else _title(str(name)),
             description=self.description if description is None else str(description),
             locked=MappingProxyType({**self.locked, **(locked or {})}),
+            lineage=self.lineage if name in (None, self.name) else (*self.lineage, str(name)),
         )
 
     def using(
@@ -126,6 +132,8 @@ class Tool:
 
     def refusal(self, ctx: Context) -> str | None:
         """Why this caller may not run the tool, whatever the arguments, or ``None``."""
+        if self.is_switched_off():
+            return f"An administrator has switched {self.name} off."
         if ctx.caller.read_only and self.operation != "read":
             return f"{self.name} changes things, and this caller is read-only."
         return self.permission.refusal(ctx)
@@ -180,6 +188,7 @@ def tool(
             idempotent=operation == "read" if idempotent is None else idempotent,
             open_world=operation == "trigger" if open_world is None else open_world,
             meta=_frozen_meta(meta, called),
+            lineage=(called,),
         )
         # Handrail's own tools compile on first use, which spares every manage.py command their cost.
         if not defined.origin.startswith("handrail."):
