@@ -20,4 +20,4 @@ INSTALLED_APPS = [
     *CONTENDERS[os.environ["BENCH_CONTENDER"]].apps,
 ]
 MIGRATION_MODULES = {"shop": None}
-ROOT_URLCONF = ()  # each work has its own: see benchmarks.shop.site
+ROOT_URLCONF = "benchmarks.shop.urls"

@@ -4,7 +4,9 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
-PERMISSION = "shop.view_product"
+PERMISSIONS = [
+    f"shop.{verb}_{model}" for model in ("product", "category") for verb in ("view", "add", "change", "delete")
+]
 ROWS = 200
 TOOLS = 200
 PAGE = 50
@@ -41,6 +43,11 @@ def catalogue(work, read_product, add):
     if work in ("tools", "permitted-tools"):
         return {f"add_{index}": add for index in range(TOOLS)}
     return {"read_product": read_product} if work == "read" else {"add": add}
+
+
+def permission_of(name):
+    """The long list's tools take the permissions in turn."""
+    return PERMISSIONS[int(name.removeprefix("add_")) % len(PERMISSIONS) if name.startswith("add_") else 0]
 
 
 def outputs(result):

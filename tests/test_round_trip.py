@@ -38,13 +38,13 @@ def token_of(user):
     return printed.getvalue().strip()
 
 
-def workers(site):
-    """Return the process ids of gunicorn's two workers, once it has started both."""
+def two_workers(site, pattern):
+    """Return the two process ids that the pattern finds in gunicorn's output, which may lag behind."""
     for _ in range(600):
-        if len(found := re.findall(r"Booting worker with pid: (\d+)", site.output())) == 2:
-            return [int(pid) for pid in found]
+        if len(found := set(re.findall(pattern, site.output()))) == 2:
+            return sorted(map(int, found))
         time.sleep(0.05)
-    raise AssertionError("The second worker did not start.")
+    raise AssertionError(f"{pattern} shows these workers: {found}")
 
 
 @contextmanager
@@ -74,11 +74,10 @@ def test_one_handle_is_loaded_edited_and_saved_on_two_workers_in_turn(editor, ar
             assert (saved["entity"], saved["pending"]) == (handle, [])
 
     with serve(workers=2) as site:
-        first, second = workers(site)
+        first, second = two_workers(site, r"Booting worker with pid: (\d+)")
         async_to_sync(edit)(f"{site.url}/mcp", first, second)
-        served = {int(pid) for pid in re.findall(r"<(\d+)> POST /mcp 200", site.output())}
+        assert two_workers(site, r"<(\d+)> POST /mcp 200") == [first, second]
 
-    assert served == {first, second}
     article.refresh_from_db()
     assert article.title == "Back in May"
     assert LogEntry.objects.get().user == editor

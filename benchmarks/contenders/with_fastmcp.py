@@ -31,5 +31,5 @@ def application(work):
     authenticated = works.WORKS[work].authenticated
     server = FastMCP("shop", auth=Verifier() if authenticated else None)
     for name, function in works.catalogue(work, read_product, add).items():
-        server.tool(function, name=name, auth=require_scopes(works.PERMISSION) if authenticated else None)
+        server.tool(function, name=name, auth=require_scopes(works.permission_of(name)) if authenticated else None)
     return server.http_app(path="/mcp", stateless_http=True, json_response=True)

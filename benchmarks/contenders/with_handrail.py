@@ -8,7 +8,7 @@ from benchmarks.shop.models import Category, Product
 from benchmarks.shop.site import wsgi
 from benchmarks.works import Exchange, outputs, row_of, stock_of
 from handrail import ANY_USER, entities, tool
-from handrail.mcp import Server
+from handrail.mcp import Anonymous, Server, Tokens
 
 entities.expose(Category)
 entities.expose(Product, write=True)
@@ -29,10 +29,10 @@ def application(work):
         return wsgi(Server("shop", tools=entities.TOOLS).urls)
     authenticated = works.WORKS[work].authenticated
     tools = [
-        tool(name=name, permission=works.PERMISSION if authenticated else ANY_USER, operation="read")(function)
-        for name, function in works.catalogue(work, read_product, add).items()
+        tool(name=name, permission=works.permission_of(name) if authenticated else ANY_USER, operation="read")(body)
+        for name, body in works.catalogue(work, read_product, add).items()
     ]
-    return wsgi((Server("shop", tools=tools) if authenticated else Server("shop", tools=tools, auth=None)).urls)
+    return wsgi(Server("shop", tools=tools, auth=Tokens() if authenticated else Anonymous()).urls)
 
 
 def issue_token(user):

@@ -41,8 +41,8 @@ def add(request, params: Numbers) -> Sum:
 def application(work):
     authenticated = works.WORKS[work].authenticated
     server = MCPServer(name="shop", version="1", auth=token_auth if authenticated else public)
-    permission = works.PERMISSION if authenticated else None
     for name, function in works.catalogue(work, read_product, add).items():
+        permission = works.permission_of(name) if authenticated else None
         server.tool(name=name, description=function.__doc__, read_only=True, permission=permission)(function)
     return wsgi([path("mcp", server)])
 

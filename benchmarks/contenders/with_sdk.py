@@ -1,5 +1,7 @@
 """The official SDK, stateless and with plain JSON replies, which is its set-up for several workers."""
 
+from functools import cache
+
 from mcp.server.auth.middleware.auth_context import get_access_token
 from mcp.server.auth.provider import AccessToken
 from mcp.server.auth.settings import AuthSettings
@@ -11,6 +13,7 @@ from benchmarks.contenders.records import Offer, Sum, offer
 from benchmarks.shop import tokens
 
 issue_token = tokens.issue_token
+permission_of = cache(works.permission_of)
 
 
 class Verifier:
@@ -19,18 +22,18 @@ class Verifier:
         return claims and AccessToken(**claims)
 
 
-def permitted():
-    return works.PERMISSION in get_access_token().scopes
+def permitted(name):
+    return permission_of(name) in get_access_token().scopes
 
 
 class FilteringServer(MCPServer):
     async def list_tools(self):
-        return [tool for tool in await super().list_tools() if permitted()]
+        return [tool for tool in await super().list_tools() if permitted(tool.name)]
 
 
 def read_product(id: int) -> Offer:
     """Read a product."""
-    if not permitted():
+    if not permitted("read_product"):
         raise ToolError("Not permitted.")
     return offer(id)
 

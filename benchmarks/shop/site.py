@@ -6,7 +6,9 @@ from django.contrib.auth.models import Group, Permission, User
 from django.core.management import call_command
 from django.core.wsgi import get_wsgi_application
 from django.db.models import Sum
+from django.urls import clear_url_caches
 
+from benchmarks.shop import urls
 from benchmarks.shop.models import Category, Product
 from benchmarks.works import DESCRIPTION, PRICE, ROWS, name_of
 
@@ -38,5 +40,6 @@ def updates():
 
 
 def wsgi(urlpatterns):
-    settings.ROOT_URLCONF = tuple(urlpatterns)
+    urls.urlpatterns = urlpatterns
+    clear_url_caches()
     return get_wsgi_application()

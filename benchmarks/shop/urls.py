@@ -1,0 +1,1 @@
+urlpatterns = []  # each work sets its own: see benchmarks.shop.site
