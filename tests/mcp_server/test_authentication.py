@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from datetime import timedelta
 from io import StringIO
 
@@ -14,6 +16,7 @@ from blog.models import Tag
 from handrail import tokens
 from handrail.models import Token
 from tests.mcp_server.clients import Wire, details
+from tests.servers import ROOT
 
 
 def issued(*arguments):
@@ -194,3 +197,9 @@ def test_a_tokens_user_is_the_one_that_the_orm_would_give(token, editor, setting
     assert ours.get_group_permissions() == usual.get_group_permissions()
     assert vars(ours).keys() == vars(usual).keys()
     assert all(getattr(ours, field.attname) == getattr(usual, field.attname) for field in User._meta.fields)
+
+
+@pytest.mark.parametrize("model", ["Plain", "Member", "Child", "Filtered"])
+def test_a_custom_user_model_and_its_manager_are_respected(model):
+    printed = subprocess.check_output([sys.executable, "-m", "tests.mcp_server.members", model], cwd=ROOT, text=True)
+    assert printed.split() == [model, "True", "False", *["gone"] * (model == "Filtered")]

@@ -21,7 +21,7 @@ from handrail.mcp import peers, subscriptions
 from handrail.mcp.auth import Grant
 from handrail.mcp.exchange import Cancelled, Exchange, Line, no_answer, too_late
 from handrail.mcp.handlers import as_protocol_error, begin, is_wanted, wanted_levels
-from handrail.mcp.jsonrpc import Json
+from handrail.mcp.jsonrpc import INTERNAL_ERROR, Json, ProtocolError
 from handrail.mcp.revisions import OLDEST
 from handrail.mcp.server import Server
 from handrail.mcp.streams import answer_seconds
@@ -40,12 +40,15 @@ class _Connection:
         self.server = server
         self.identify = identify
         self.peer = peers.Peer(OLDEST)
+        self.requests: dict[Any, _Pipe] = {}
 
     async def run(self) -> None:
         # While this lasts, the SDK sends anything else that is written to standard output to standard error.
         async with stdio_server() as (reading, writing), anyio.create_task_group() as tasks:
             sys.stdout.flush()
-            dispatcher: Any = JSONRPCDispatcher(reading, writing, inline_methods=frozenset({"initialize"}))
+            relaying, relayed = anyio.create_memory_object_stream[Any]()
+            tasks.start_soon(self._relay, reading, relaying)
+            dispatcher: Any = JSONRPCDispatcher(relayed, writing, inline_methods=frozenset({"initialize"}))
             if self.server.watches:
                 tasks.start_soon(self._watch, dispatcher)
             try:
@@ -54,8 +57,24 @@ class _Connection:
                 sys.stdout.flush()
                 tasks.cancel_scope.cancel()
 
+    async def _relay(self, reading: Any, relaying: Any) -> None:
+        """Hold back the end of the input, at which the SDK's loop would drop the replies that a pipe still expects."""
+        async with reading, relaying:
+            async for item in reading:
+                await relaying.send(item)
+            # The loop ignores an exception, and takes it only once it has started the request before it.
+            await relaying.send(EOFError())
+            await asyncio.sleep(0)
+            for line in self.requests.values():
+                line.deaf.set()
+            if self.requests:
+                await asyncio.wait(list(self.requests))
+
     async def _on_request(self, context: Any, method: str, given: Mapping[str, Any] | None) -> Json:
-        line = _Pipe(context)
+        task = asyncio.current_task()
+        assert task is not None
+        line = self.requests[task] = _Pipe(context)
+        task.add_done_callback(self.requests.pop)
         try:
             result: Json = from_json(await line.run(partial(self._handle, line, method, dict(given or {}))))
         except Exception as error:
@@ -102,26 +121,28 @@ class _Pipe(Line):
         self.patience = answer_seconds(threaded=True)
         self._context = context
         self._loop = asyncio.get_running_loop()
+        self.deaf = threading.Event()
+        """Set once nothing more can come from the client."""
         self._gone = threading.Event()
 
     async def run(self, work: Callable[[], bytes]) -> bytes:
         def guarded() -> bytes:
-            result = b"{}"
             try:
-                result = _with_fresh_connections(work)
+                return _with_fresh_connections(work)
             except* Cancelled:
-                pass
-            return result
+                raise ProtocolError(INTERNAL_ERROR, "The client left before the request was done.") from None
 
         try:
             return await anyio.to_thread.run_sync(guarded, abandon_on_cancel=True)
         finally:
             self._gone.set()
+            self.deaf.set()
 
     def notify(self, method: str, params: Json) -> None:
-        self.pause(0)
+        if self._gone.is_set():
+            raise Cancelled
         if is_wanted(params, self.levels):
-            self._await(self._context.notify(method, params))
+            self._await(self._context.notify(method, params), self._gone)
 
     def ask(self, method: str, params: Json) -> Json:
         async def request() -> Json:
@@ -132,25 +153,25 @@ class _Pipe(Line):
         # The database may drop a connection that idles for as long as a person takes.
         connections.close_all()
         try:
-            return self._await(request())
+            return self._await(request(), self.deaf)
         except TimeoutError:
             raise too_late(self.patience) from None
         except MCPError as error:
             raise no_answer(error.message) from None
 
-    def _await(self, coroutine: Coroutine[Any, Any, T]) -> T:
+    def _await(self, coroutine: Coroutine[Any, Any, T], stop: threading.Event) -> T:
         """Run a coroutine on the transport's loop, which is never the loop of an async tool."""
         future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
         try:
             while not wait([future], timeout=0.1).done:
-                self.pause(0)
-            self.pause(0)
+                if stop.is_set():
+                    raise Cancelled
             return future.result()
         finally:
             future.cancel()
 
     def pause(self, seconds: float) -> None:
-        if self._gone.wait(seconds):
+        if self.deaf.wait(seconds):
             raise Cancelled
 
 

@@ -1,0 +1,1 @@
+"""User models unlike Django's own. A process has one user model, so each is tried in a process of its own."""
