@@ -1,6 +1,5 @@
 """The shop's rows and users, and its WSGI application."""
 
-from django.conf import settings
 from django.contrib.admin.models import LogEntry
 from django.contrib.auth.models import Group, Permission, User
 from django.core.management import call_command
