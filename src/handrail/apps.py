@@ -1,3 +1,5 @@
+from functools import partial
+
 from django.apps import AppConfig
 from django.core import checks
 from django.utils.module_loading import autodiscover_modules
@@ -5,7 +7,9 @@ from django.utils.module_loading import autodiscover_modules
 from handrail import configuration
 from handrail.checks import check_settings, check_tools
 from handrail.entities import guards
+from handrail.entities.approval.proposals import Proposals
 from handrail.entities.checks import check_exposures
+from handrail.entities.history.table import records
 from handrail.entities.transformer import Entities
 from handrail.handles import HandleStore, expiry
 from handrail.handles.stored import StoredValues
@@ -27,6 +31,8 @@ class HandrailConfig(AppConfig):
         register_transform(Coercion)
         register_transform(StoredValues)
         register_transform(Entities)
+        register_transform(Proposals)
+        expiry.expiring += [partial(records, name, expired=True) for name in ("Edit", "Proposal")]
         guards.connect()
         checks.register(check_exposures, "handrail")
         checks.register(check_settings, "handrail")

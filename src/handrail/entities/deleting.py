@@ -4,39 +4,42 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from django.contrib.admin.utils import NestedObjects
 from django.db.models import Model
 
 from handrail.entities.access import access_to
+from handrail.entities.approval.gate import gated, writes_of_deletion
+from handrail.entities.approval.proposals import Frozen, fingerprint
+from handrail.entities.cascades import Cascade
 from handrail.entities.display import labels_of
-from handrail.entities.references import type_of
+from handrail.entities.history.recording import differences, snapshot
+from handrail.entities.history.table import note
+from handrail.entities.ledger import Receipt
+from handrail.entities.references import id_of, type_of
+from handrail.entities.rows import copy_of
 from handrail.entities.sheets import Sheet
 from handrail.tools import AccessError, Context, InputError
 
 SHOWN_LABELS = 5
 
 
-def cascade(sheet: Sheet) -> dict[type[Model], list[Model]]:
-    """Every row that would go, by model, the entity's own first. Fails if this user may not delete them."""
+def cascade(sheet: Sheet) -> Cascade:
+    """What would go with the entity. Fails if this user may not delete all of it."""
     ctx, row = sheet.ctx, sheet.draft.stored
     if row is None:
         raise InputError("This entity was never saved, so there is nothing to delete.", path="entity")
     sheet.access.require("delete", row)
     if blocked := sheet.access.policy.blocks_deletion(ctx, row):
         raise AccessError(f"Deleting this would also delete rows that you may not delete: {', '.join(blocked)}.")
-    collector = NestedObjects(using=row._state.db or "default", origin=row)
-    collector.collect([row])
-    if collector.protected:
+    found = Cascade([row])
+    if found.protected:
         protecting = defaultdict(list)
-        for other in collector.protected:
+        for other in found.protected:
             protecting[type(other)].append(other)
-        kinds = "; ".join(
-            f"{entry['count']} of {entry['type']}" + f" ({', '.join(entry['labels'])})" * bool(entry["labels"])
-            for entry in counted(ctx, protecting)
+        raise InputError(
+            f"Other rows depend on this one: {in_words(counted(ctx, protecting))}. Change or delete them first.",
+            path="entity",
         )
-        raise InputError(f"Other rows depend on this one: {kinds}. Change or delete them first.", path="entity")
-    found: dict[Any, Any] = collector.model_objs
-    return {model: list(rows) for model, rows in found.items() if rows}
+    return found
 
 
 def counted(ctx: Context, rows: dict[type[Model], list[Model]]) -> list[dict[str, Any]]:
@@ -47,6 +50,13 @@ def counted(ctx: Context, rows: dict[type[Model], list[Model]]) -> list[dict[str
     ]
 
 
+def in_words(counts: Iterable[dict[str, Any]]) -> str:
+    return "; ".join(
+        f"{entry['count']} of {entry['type']}" + f" ({', '.join(entry['labels'])})" * bool(entry["labels"])
+        for entry in counts
+    )
+
+
 def _labels(ctx: Context, model: type[Model], rows: Iterable[Model]) -> list[str]:
     access = access_to(ctx, model)
     if access is None or not access.can("view"):
@@ -55,7 +65,33 @@ def _labels(ctx: Context, model: type[Model], rows: Iterable[Model]) -> list[str
     return labels_of(ctx, [visible[key] for key in sorted(visible)[:SHOWN_LABELS]])
 
 
-def delete(sheet: Sheet) -> None:
+def delete(sheet: Sheet, found: Cascade) -> Receipt:
     """Delete a row whose ``cascade`` has been checked."""
-    sheet.access.policy.delete(sheet.ctx, sheet.draft.stored)
-    sheet.draft.changes = {}
+    ctx, row = sheet.ctx, sheet.draft.stored
+    assert row is not None
+    if ctx.work.dry_run:
+        return Receipt(saved=False)
+
+    def perform() -> None:
+        note(ctx, row, "delete", irreversible="A delete cannot be undone.")
+        sheet.access.policy.delete(ctx, copy_of(row))
+        sheet.draft.changes = {}
+
+    return gated(ctx, lambda: writes_of_deletion(found), lambda: frozen_deletion(sheet, found), perform)
+
+
+def frozen_deletion(sheet: Sheet, found: Cascade) -> Frozen:
+    row = sheet.draft.stored
+    assert row is not None
+    going = {type_of(model): sorted(id_of(model, other.pk) for other in rows) for model, rows in found.deleted.items()}
+    altered = sorted(f"{type_of(other)}:{other.pk}" for other, _, _ in found.altered())
+    counts = [{"type": label, "count": len(ids), "labels": []} for label, ids in going.items()]
+    clears = f" Clears a relation in {len(altered)} more." if altered else ""
+    return Frozen(
+        verb="delete",
+        type=sheet.access.type,
+        ids=[id_of(row, row.pk)],
+        changes=differences(sheet.layout, None, snapshot(sheet.layout, row)),
+        seen=fingerprint([going, altered]),
+        note=f"Deletes {in_words(counts)}.{clears} It cannot be undone.",
+    )

@@ -47,6 +47,8 @@ def expose(
     """
     if not (isinstance(model, type) and issubclass(model, Model)) or model._meta.abstract:
         raise DefinitionError(f"expose() takes a model class that has a table, not {model!r}.")
+    if (model._meta.concrete_model or model)._meta.app_label == "handrail":
+        raise DefinitionError(f"{model._meta.label} cannot be exposed: an agent could then approve or empower itself.")
     if isinstance(fields, str):
         raise DefinitionError(f"expose() takes a list of fields. Write fields=[{fields!r}].")
     chosen: Any = AdminPolicy(site) if policy is None else policy() if isinstance(policy, type) else copy.copy(policy)

@@ -5,6 +5,7 @@ from functools import cached_property
 from django.db.models import Model
 
 from handrail.entities.access import Access, access_to
+from handrail.entities.changes import Changes
 from handrail.entities.drafts import Draft
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout
@@ -41,6 +42,14 @@ class Sheet:
         if draft.key is None:
             access.require("add")
         return cls(ctx, access, draft)
+
+    @classmethod
+    def apart(cls, access: Access, stored: Model | None, changes: Changes | None = None) -> "Sheet":
+        """A draft that no handle or tool knows, of a row that the user may see or of a new one."""
+        draft = Draft(access.ctx.user, access.model, stored and stored.pk, stored._state.db if stored else None)
+        draft.changes = changes or {}
+        draft.rebase(stored)
+        return cls(access.ctx, access, draft)
 
     @cached_property
     def layout(self) -> Layout:

@@ -1,6 +1,7 @@
 """The handle table, and the removal of its expired rows."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from django.apps import apps
@@ -22,15 +23,22 @@ def table() -> QuerySet[Any]:
     return QuerySet(apps.get_model("handrail", "Handle"), using=database())
 
 
+expiring: list[Callable[[], QuerySet[Any]]] = [lambda: table().filter(expires_at__lte=timezone.now())]
+"""The rows that are due to go. The app's ``ready()`` adds old history to the handles."""
+
+
 def purge_batch() -> int:
-    """Delete one small batch of expired handles, and count them."""
-    expired = table().filter(expires_at__lte=timezone.now())
+    """Delete one small batch of each kind of expired row, and count them."""
+    return sum(_delete_batch(expired()) for expired in expiring)
+
+
+def _delete_batch(expired: QuerySet[Any]) -> int:
     keys = list(expired.values_list("pk", flat=True)[:BATCH])
     return expired.filter(pk__in=keys).delete()[0] if keys else 0
 
 
 def purge() -> int:
-    """Delete every expired handle, in batches that hold no lock for long, and count them."""
+    """Delete every expired row, in batches that hold no lock for long, and count them."""
     return sum(iter(purge_batch, 0))
 
 
@@ -43,5 +51,5 @@ def sweep() -> None:
 def _sweep() -> None:
     global _next_sweep  # noqa: PLW0603 - one timer for the process
     _next_sweep = time.monotonic() + SWEEP_SECONDS
-    if purge_batch() == BATCH:
+    if purge_batch() >= BATCH:
         _next_sweep = 0.0

@@ -52,18 +52,22 @@ class Caller:
 class Context:
     """One call, as its tool, transforms and policies see it. Without a tool, it only asks what a caller may do."""
 
-    __slots__ = ("_work", "caller", "hints", "parent", "problems", "tool")
+    __slots__ = ("_work", "caller", "hints", "parent", "problems", "tool", "writes")
 
     open_handles: ClassVar[Callable[["Context"], Handles]]
     """Wired by the app's ``ready()``."""
 
-    def __init__(self, caller: Caller, tool: "Tool | None" = None, parent: "Context | None" = None) -> None:
+    def __init__(
+        self, caller: Caller, tool: "Tool | None" = None, parent: "Context | None" = None, *, work: Work | None = None
+    ) -> None:
+        """``work`` is an open transaction, for writing without a tool."""
         self.caller = caller
         self.tool = tool
         self.parent = parent
         self.problems: list[Problem] = []
         self.hints: list[str] = []
-        self._work: Work | None = parent.work if parent else None
+        self._work: Work | None = parent.work if parent else work
+        self.writes = work is not None or (tool is not None and tool.operation != "read")
 
     @property
     def user(self) -> Any:
@@ -91,10 +95,6 @@ class Context:
         if self._work is None:
             self._work = Work()
         return self._work
-
-    @property
-    def writes(self) -> bool:
-        return self.tool is not None and self.tool.operation != "read"
 
     def refuse(self, path: Path, message: str) -> None:
         """Report a bad argument from a transform. The call fails after validation, with every problem at once."""

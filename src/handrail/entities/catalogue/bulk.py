@@ -4,40 +4,37 @@ from typing import Annotated, Any
 
 from django.db.models import Model
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from handrail.entities.access import Access, access_by_type, to_any_type
+from handrail.entities.acting import act
+from handrail.entities.approval.gate import together
 from handrail.entities.catalogue.drafting import set_values_of
 from handrail.entities.catalogue.finding import Filters
-from handrail.entities.catalogue.summaries import DryRun, Type
+from handrail.entities.catalogue.summaries import DryRun, Type, Written, written
 from handrail.entities.deleting import cascade, counted, delete
 from handrail.entities.drafted import drafted_changes
-from handrail.entities.drafts import Draft
 from handrail.entities.dry_runs import rehearsal
 from handrail.entities.references import reference_to, type_of
 from handrail.entities.saving import save_sheet
 from handrail.entities.selections import Selection
 from handrail.entities.sheets import Sheet
 from handrail.tools import AccessError, Context, InputError, Problem, Result, tool
-from handrail.tools.wording import nearest, quoted
 
 SAMPLE_ROWS = 3
 SHOWN_FAILURES = 5
 
 
-class Updated(TypedDict):
+class Updated(Written):
     count: int
     matched: int
     sample: list[dict[str, Any]]
-    saved: bool
 
 
-class Deleted(TypedDict):
-    deleted: bool
+class Deleted(Written):
     rows: list[dict[str, Any]]
 
 
-class Messages(TypedDict):
+class Messages(Written):
     messages: list[str]
 
 
@@ -58,37 +55,38 @@ def entity_update_many(
     access = access_by_type(ctx, type)
     access.require("change")
     rows = _chosen(access, filters, entities)
-    sample, count, problems, taken = [], 0, list[Problem](), set[Any]()
     with rehearsal(ctx, dry_run=dry_run):
-        saved = not ctx.work.dry_run
-        for row in rows:
-            # A draft of its own: what a listed handle has pending is not part of this edit.
-            draft = Draft(ctx.user, access.model, row.pk, row._state.db)
-            draft.rebase(row)
-            sheet = Sheet(ctx, access, draft)
-            try:
-                set_values_of(sheet, values)
-                if draft.changes:
-                    _require_distinct(sheet, taken)
-                    count += 1
-                    sample += (
-                        [{"ref": reference_to(row), "changes": drafted_changes(sheet)}] if count <= SAMPLE_ROWS else []
-                    )
-                    # After a failure the other rows are only checked, to report more than the first.
-                    with rehearsal(ctx, dry_run=bool(problems)):
-                        save_sheet(sheet)
-            except AccessError:
-                raise AccessError(
-                    f"You may not change {reference_to(row)} in this way, so nothing was saved."
-                ) from None
-            except InputError as error:
-                problems += [Problem(p.path, f"In {reference_to(row)}: {p.message}", p.data) for p in error.problems]
-                if len(problems) >= SHOWN_FAILURES:
-                    break
-        if problems:
-            raise InputError("Nothing was saved.", problems=problems)
-    message = f"{'Saved' if saved else 'Dry run: would save'} {count} of {len(rows)} rows; the rest need no change."
-    return Result(Updated(count=count, matched=len(rows), sample=sample, saved=saved), message=message)
+        count, sample = together(ctx, lambda: _update(access, rows, values))
+    outputs = Updated(count=count, matched=len(rows), sample=sample, **written(ctx))
+    verb = "would change" if count and not outputs["saved"] else "changed"
+    return Result(outputs, message=f"This {verb} {count} of the {len(rows)} rows.")
+
+
+def _update(access: Access, rows: list[Model], values: dict[str, Any]) -> tuple[int, list[dict[str, Any]]]:
+    sample, count, problems, taken = [], 0, list[Problem](), set[Any]()
+    for row in rows:
+        # A draft of its own: what a listed handle has pending is not part of this edit.
+        sheet = Sheet.apart(access, row)
+        try:
+            set_values_of(sheet, values)
+            if not sheet.draft.changes:
+                continue
+            _require_distinct(sheet, taken)
+            count += 1
+            if count <= SAMPLE_ROWS:
+                sample.append({"ref": reference_to(row), "changes": drafted_changes(sheet)})
+            # After a failure the other rows are only checked, to report more than the first.
+            with rehearsal(access.ctx, dry_run=bool(problems)):
+                save_sheet(sheet)
+        except AccessError:
+            raise AccessError(f"You may not change {reference_to(row)} in this way, so nothing was saved.") from None
+        except InputError as error:
+            problems += [Problem(p.path, f"In {reference_to(row)}: {p.message}", p.data) for p in error.problems]
+            if len(problems) >= SHOWN_FAILURES:
+                break
+    if problems:
+        raise InputError("Nothing was saved.", problems=problems)
+    return count, sample
 
 
 def _chosen(access: Access, filters: dict[str, Any] | None, entities: list[Model] | None) -> list[Model]:
@@ -127,26 +125,20 @@ def _require_distinct(sheet: Sheet, taken: set[Any]) -> None:
 
 @tool(permission=to_any_type("delete"), operation="write", idempotent=True)
 def entity_delete(ctx: Context, entity: Model, dry_run: DryRun = False) -> Result[Deleted]:
-    """Delete a row for good, with every row that depends on it. Use dry_run first to see what would go."""
+    """Delete a row, with every row that depends on it. It cannot be undone: use dry_run first to see what would go."""
     sheet = Sheet.of(ctx, entity)
-    rows = counted(ctx, cascade(sheet))
-    if dry_run or ctx.work.dry_run:
-        return Result(Deleted(deleted=False, rows=rows), message="Dry run: these would be deleted.")
-    delete(sheet)
-    return Result(Deleted(deleted=True, rows=rows), message="Deleted.")
+    found = cascade(sheet)
+    rows = counted(ctx, found.deleted)
+    with rehearsal(ctx, dry_run=dry_run):
+        receipt = delete(sheet, found)
+    return Result(
+        Deleted(rows=rows, **written(ctx)), message="Deleted." if receipt.saved else "These would be deleted."
+    )
 
 
 @tool(permission=to_any_type("change"), operation="write", open_world=True)
 def entity_action(ctx: Context, action: str, entities: Annotated[list[Model], Field(min_length=1)]) -> Messages:
-    """Run one of the admin actions that entity_describe lists, on saved rows of one type. It takes effect at once."""
+    """Run one of the admin actions that entity_describe lists, on saved rows of one type. It cannot be undone."""
     access = Sheet.of(ctx, entities[0]).access
-    rows = _stored_rows(access, entities)
-    for row in rows:
-        if not access.can("change", row):
-            raise AccessError(f"You may not change {reference_to(row)}, so the action did not run.")
-    actions = access.policy.actions(ctx)
-    if action not in actions:
-        raise InputError(f"There is no action {quoted(action)}. {nearest(action, actions, 'actions')}", path="action")
-    if ctx.work.dry_run:
-        return Messages(messages=[f"Dry run: {action} would run on {len(rows)} rows."])
-    return Messages(messages=list(actions[action].run(access.rows().filter(pk__in=[row.pk for row in rows]))))
+    _, messages = act(access, action, _stored_rows(access, entities))
+    return Messages(messages=messages, **written(ctx))

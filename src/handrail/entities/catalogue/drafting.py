@@ -8,7 +8,7 @@ from pydantic import Field
 
 from handrail.entities.access import access_by_type, to_any_type
 from handrail.entities.catalogue.reading import visible_name
-from handrail.entities.catalogue.summaries import WRITERS, Summary, Type, summary
+from handrail.entities.catalogue.summaries import WRITERS, Summary, Type, Written, summary, written
 from handrail.entities.editing import set_values
 from handrail.entities.expectations import check_expected
 from handrail.entities.parsing import is_text
@@ -19,6 +19,10 @@ from handrail.entities.sheets import Sheet
 from handrail.tools import Context, InputError, Problem, Result, tool
 
 Values = Annotated[dict[str, Any] | None, Field(description="Field names and values, as field_set_value takes them.")]
+
+
+class Saved(Summary, Written):
+    pass
 
 
 @tool(permission=to_any_type("add"), operation="write", destructive=False)
@@ -110,11 +114,12 @@ def entity_save(
     expect: Annotated[
         dict[str, Any] | None, Field(description="Fields and the values that you last saw. Fails if any has changed.")
     ] = None,
-) -> Result[Summary]:
+) -> Result[Saved]:
     """Validate and save an entity: its handle's changes, plus any values given here.
 
     With a reference as entity and values, this one call changes a row. If a colleague has changed the same field
     since you drafted it, nothing is saved and the error shows both values.
+    If the result has an approval_url, nothing is saved until a person approves it there.
     """
     sheet = Sheet.of(ctx, entity)
     secrets: dict[str, Any] = {}
@@ -128,8 +133,8 @@ def entity_save(
             not values and sheet.draft.handle is None
         )
     else:
-        message = "Saved." if receipt.saved else "This would be saved."
-    return Result(summary(sheet), message=message)
+        message = "Saved." if receipt.saved else "" if receipt.approval_url else "This would be saved."
+    return Result(Saved(**summary(sheet), **written(ctx)), message=message)
 
 
 def set_values_of(sheet: Sheet, values: dict[str, Any], secrets: dict[str, Any] | None = None) -> None:

@@ -8,14 +8,14 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail.conf import setting
-from handrail.entities.catalogue.summaries import DryRun
+from handrail.entities.approval.gate import together
+from handrail.entities.catalogue.summaries import DryRun, Written, written
 from handrail.entities.dry_runs import rehearsal
 from handrail.entities.transformer import entity_name
 from handrail.entities.workspace import Workspace
 from handrail.tools import (
     ANY_USER,
     AccessError,
-    Block,
     CallError,
     Context,
     InputError,
@@ -34,7 +34,7 @@ class Step(TypedDict):
     arguments: NotRequired[dict[str, Any]]
 
 
-class Results(TypedDict):
+class Results(Written):
     results: list[dict[str, Any]]
 
 
@@ -48,23 +48,29 @@ def run_steps(
     {"$from": "0.items.*.ref"} for the list of each item's "ref".
     """
     _check(ctx, steps)
-    results: list[dict[str, Any]] = []
-    messages: list[str] = []
-    content: list[Block] = []
     with rehearsal(ctx, dry_run=dry_run):
         if any(connection.features.has_select_for_update for connection in connections.all(initialized_only=True)):
             # All at once and in the usual order, or two calls with their steps in opposite orders would deadlock.
             Workspace.of(ctx).resolve(ctx, filter(None, map(entity_name, _leaves(steps))), locked=True)
-        for index, step in enumerate(steps):
-            try:
-                result = ctx.call(step["tool"], _filled(step.get("arguments", {}), results), invoker=ctx.invoker)
-            except CallError as error:
-                raise _failed(ctx, index, step["tool"], error) from None
-            results.append(result.outputs)
-            messages += [f"Step {index}: {result.message}"] * bool(result.message)
-            content += result.content
+        results = together(ctx, lambda: _run(ctx, steps))
+    messages = [f"Step {index}: {result.message}" for index, result in enumerate(results) if result.message]
     messages += ["This was a dry run: nothing was kept, and new handles in the results do not exist."] * dry_run
-    return Result(Results(results=results), message="\n".join(messages), content=content)
+    return Result(
+        Results(results=[result.outputs for result in results], **written(ctx)),
+        message="\n".join(messages),
+        content=[block for result in results for block in result.content],
+    )
+
+
+def _run(ctx: Context, steps: Sequence[Step]) -> list[Result[dict[str, Any]]]:
+    results: list[Result[dict[str, Any]]] = []
+    for index, step in enumerate(steps):
+        try:
+            arguments = _filled(step.get("arguments", {}), [result.outputs for result in results])
+            results.append(ctx.call(step["tool"], arguments, invoker=ctx.invoker))
+        except CallError as error:
+            raise _failed(ctx, index, step["tool"], error) from None
+    return results
 
 
 def _check(ctx: Context, steps: Sequence[Step]) -> None:

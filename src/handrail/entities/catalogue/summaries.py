@@ -1,6 +1,6 @@
 """What the ready-made tools have in common."""
 
-from typing import Annotated
+from typing import Annotated, NotRequired
 
 from django.db.models import Model
 from pydantic import Field
@@ -8,8 +8,10 @@ from typing_extensions import TypedDict
 
 from handrail.entities.access import to_any_type
 from handrail.entities.display import label_of, pending_of
+from handrail.entities.ledger import Ledger
 from handrail.entities.references import reference_to
 from handrail.entities.sheets import Sheet
+from handrail.tools import Context
 
 READERS = to_any_type("view", "add")
 WRITERS = to_any_type("change", "add")
@@ -23,6 +25,21 @@ class Summary(TypedDict):
     ref: str | None
     label: str
     pending: list[str]
+
+
+class Written(TypedDict):
+    saved: bool
+    change: str | None
+    approval_url: NotRequired[str]
+
+
+def written(ctx: Context) -> Written:
+    """What has come of this call's writes."""
+    receipt = Ledger.of(ctx).receipt()
+    outputs = Written(saved=receipt.saved, change=receipt.change)
+    if receipt.approval_url:
+        outputs["approval_url"] = receipt.approval_url
+    return outputs
 
 
 def summary(sheet: Sheet) -> Summary:

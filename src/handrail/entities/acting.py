@@ -1,0 +1,56 @@
+"""Running an admin action."""
+
+from collections.abc import Sequence
+
+from django.db.models import Model
+
+from handrail.entities.access import Access
+from handrail.entities.approval.gate import Write, gated
+from handrail.entities.approval.proposals import Frozen, fingerprint
+from handrail.entities.history.recording import snapshot
+from handrail.entities.history.table import note
+from handrail.entities.ledger import Receipt
+from handrail.entities.policies import Action
+from handrail.entities.references import id_of, reference_to
+from handrail.tools import AccessError, InputError
+from handrail.tools.wording import nearest, quoted
+
+
+def allowed_action(access: Access, name: str, rows: Sequence[Model]) -> Action:
+    for row in rows:
+        if not access.can("change", row):
+            raise AccessError(f"You may not change {reference_to(row)}, so the action did not run.")
+    actions = access.policy.actions(access.ctx)
+    if name not in actions:
+        raise InputError(f"There is no action {quoted(name)}. {nearest(name, actions, 'actions')}", path="action")
+    return actions[name]
+
+
+def act(access: Access, name: str, rows: Sequence[Model]) -> tuple[Receipt, list[str]]:
+    """Run an action on locked rows, and return its messages."""
+    ctx, action = access.ctx, allowed_action(access, name, rows)
+    if ctx.work.dry_run:
+        return Receipt(saved=False), [f"Dry run: {name} would run on {len(rows)} rows."]
+    messages: list[str] = []
+
+    def perform() -> None:
+        for row in rows:
+            note(ctx, row, "action", irreversible="An admin action cannot be undone.", action=action.description)
+        messages.extend(action.run(access.rows().filter(pk__in=[row.pk for row in rows])))
+
+    def writes() -> list[Write]:
+        return [Write("action", access.model, row, action=name) for row in rows]
+
+    return gated(ctx, writes, lambda: frozen_action(access, name, rows), perform), messages
+
+
+def frozen_action(access: Access, name: str, rows: Sequence[Model]) -> Frozen:
+    return Frozen(
+        verb="action",
+        type=access.type,
+        ids=[id_of(row, row.pk) for row in rows],
+        changes={},
+        action=name,
+        seen=fingerprint([snapshot(access.layout_like(row), row, ()) for row in rows]),
+        note=f"Runs the action “{access.policy.actions(access.ctx)[name].description}”. It cannot be undone.",
+    )

@@ -1,0 +1,97 @@
+"""The tools that show what was done to a row, and take it back."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated, Any
+
+from django.db.models import Model
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from handrail.entities.access import to_any_type
+from handrail.entities.approval.gate import together
+from handrail.entities.approval.proposals import approval_url
+from handrail.entities.catalogue.summaries import READERS, Written, written
+from handrail.entities.display import cut
+from handrail.entities.drafted import LONG_TEXT
+from handrail.entities.history.reading import edits_of_row, section_of_edit
+from handrail.entities.history.table import records
+from handrail.entities.history.undoing import undo
+from handrail.entities.hunks import hunks
+from handrail.entities.references import reference_to
+from handrail.entities.reviews import Line
+from handrail.entities.sheets import Sheet
+from handrail.tools import Context, Result, tool
+
+SHOWN_PROPOSALS = 5
+
+
+class History(TypedDict):
+    changes: list[dict[str, Any]]
+    proposals: list[dict[str, Any]]
+
+
+class Undone(Written):
+    count: int
+
+
+@tool(permission=READERS, operation="read")
+def entity_history(ctx: Context, entity: Model, limit: Annotated[int, Field(ge=1, le=200)] = 10) -> History:
+    """List the changes that tools have made to a row, newest first, and how your proposals for it were decided."""
+    sheet = Sheet.of(ctx, entity)
+    return History(changes=list(islice(_changes(sheet), limit)), proposals=list(_proposals(sheet)))
+
+
+def _changes(sheet: Sheet) -> Iterator[dict[str, Any]]:
+    for edit in edits_of_row(sheet.draft.stored) if sheet.draft.stored else ():
+        if (shown := section_of_edit(sheet.ctx, edit, sheet)) is None:
+            continue
+        barred = records("Edit").filter(change=edit.change).exclude(irreversible="").exists()
+        facts = {
+            "token": edit.credential,
+            "client": edit.client,
+            "approved_by": edit.approver,
+            "undoes": edit.undoes and str(edit.undoes),
+            "action": shown.note,
+            "why_not": edit.irreversible,
+        }
+        yield {
+            "change": str(edit.change),
+            "at": edit.at.isoformat(timespec="seconds"),
+            "user": edit.username,
+            "invoker": edit.invoker,
+            "tool": edit.tool,
+            "verb": edit.verb,
+            "fields": [_entry(line) for line in shown.lines],
+            "can_undo": not barred,
+        } | {name: value for name, value in facts.items() if value}
+
+
+def _entry(line: Line) -> dict[str, Any]:
+    old, new = line.old, line.new
+    if isinstance(old, str) and isinstance(new, str) and old and max(len(old), len(new)) > LONG_TEXT:
+        return {"field": line.field, "hunks": hunks(old, new)}
+    sides = {"removed": old, "added": new} if line.is_members else {"old": old, "new": new}
+    return {"field": line.field} | {k: cut(v, LONG_TEXT) if isinstance(v, str) else v for k, v in sides.items()}
+
+
+def _proposals(sheet: Sheet) -> Iterator[dict[str, Any]]:
+    own, found = records("Proposal").filter(user_id=sheet.ctx.user.pk).defer("data", "targets"), {}
+    for target in filter(None, (reference_to(sheet.draft.instance), sheet.draft.handle)):
+        found |= {p.pk: p for p in own.filter(targets__contains=f"\n{target}\n").order_by("-at")[:SHOWN_PROPOSALS]}
+    for proposal in sorted(found.values(), key=lambda proposal: proposal.at, reverse=True):
+        facts = {"decided_by": proposal.decided_by, "reason": proposal.reason, "change": proposal.change}
+        yield {
+            "status": proposal.state,
+            "at": proposal.at.isoformat(timespec="seconds"),
+            "approval_url": approval_url(sheet.ctx, proposal.pk, sheet.access.type),
+        } | {name: str(value) for name, value in facts.items() if value}
+
+
+@tool(permission=to_any_type("change", "delete"), operation="write", idempotent=True)
+def entity_undo(ctx: Context, change: str) -> Result[Undone]:
+    """Reverse a change, by the id from a save or entity_history: all of it or none, and never over a later edit."""
+    count = together(ctx, lambda: undo(ctx, change))
+    outputs = Undone(count=count, **written(ctx))
+    done = "Undone." if count else "There was nothing left to undo."
+    return Result(outputs, message=done if outputs["saved"] or not count else "")

@@ -1,0 +1,54 @@
+"""The history table."""
+
+import hashlib
+import json
+from datetime import timedelta
+from typing import Any
+
+from django.apps import apps
+from django.db.models import Model, QuerySet
+from django.utils import timezone
+
+from handrail.conf import setting
+from handrail.entities.display import label_of
+from handrail.entities.ledger import Ledger
+from handrail.entities.references import id_of, type_of
+from handrail.handles.expiry import database, sweep
+from handrail.tools import Context
+
+FORMAT = 1
+
+
+def records(name: str, *, expired: bool = False) -> QuerySet[Any]:
+    """The edits or proposals that are still kept, or those that are due to go."""
+    rows: QuerySet[Any] = QuerySet(apps.get_model("handrail", name), using=database())
+    if (days := setting("HISTORY_DAYS")) is None:
+        return rows.none() if expired else rows
+    return rows.filter(**{"at__lte" if expired else "at__gt": timezone.now() - timedelta(days=days)})
+
+
+def digest(row: Model) -> str:
+    """A proxy's edits are its table's."""
+    name = f"{type_of(row._meta.concrete_model or row)}:{id_of(row, row.pk)}"
+    return hashlib.sha256(name.encode()).hexdigest()[:32]
+
+
+def note(ctx: Context, row: Model, verb: str, *, irreversible: str = "", **data: Any) -> None:
+    """Add an edit of ``row`` to this call's change."""
+    ledger = Ledger.of(ctx)
+    edit = apps.get_model("handrail", "Edit")(
+        **ledger.attribution,
+        change=ledger.id,
+        approver=ledger.approver,
+        type=type_of(row),
+        row_id=id_of(row, row.pk),
+        row_digest=digest(row),
+        verb=verb,
+        label=label_of(ctx, row),
+        irreversible=irreversible[:255],
+        data=json.dumps({"format": FORMAT, "db": row._state.db, **data}),
+    )
+    edit.save(force_insert=True, using=database())
+    ledger.written += 1
+    ctx.work.on_rollback(lambda: setattr(ledger, "written", ledger.written - 1))
+    sweep()

@@ -1,0 +1,156 @@
+"""Reversing a change, as a new change that passes every check."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from django.db import models
+from django.db.models import Model
+
+from handrail.entities.cascades import Cascade
+from handrail.entities.changes import Change, Changes
+from handrail.entities.deleting import cascade, delete
+from handrail.entities.history.reading import edits_of_change, sheets_of
+from handrail.entities.history.recording import differences, snapshot
+from handrail.entities.inlines import InlineLayout
+from handrail.entities.layouts import Layout
+from handrail.entities.ledger import Ledger
+from handrail.entities.references import key_of, reference_to
+from handrail.entities.saving import save_sheet
+from handrail.entities.sheets import Sheet
+from handrail.entities.values import read, same
+from handrail.tools import AccessError, Context, InputError, Problem
+
+
+def obstacle(edits: Sequence[Any]) -> str:
+    """Why a change can never be undone, or an empty text."""
+    return next((edit.irreversible for edit in edits if edit.irreversible), "")
+
+
+def undo(ctx: Context, change: str) -> int:
+    """Reverse every edit of a change, newest first, and count the rows that this alters."""
+    edits = edits_of_change(change)
+    places = [(edit.type, edit.row_id) for edit in edits]
+    sheets = sheets_of(ctx, places, locked=True)
+    if not sheets and not any(edit.user_id == ctx.user.pk for edit in edits):
+        raise InputError("There is no such change, or you may not see it. entity_history lists them.", path="change")
+    if reason := obstacle(edits):
+        raise InputError(f"This change cannot be undone. {reason}", path="change")
+    if len(sheets) < len({*places}):
+        raise InputError("A row of this change is gone, or you may not see it, so it cannot be undone.", path="change")
+    Ledger.of(ctx).attribution["undoes"] = edits[0].change
+    altered, used = set(), set()
+    for edit, place in zip(reversed(edits), reversed(places), strict=True):
+        sheet = sheets_of(ctx, [place]).get(place) if place in used else sheets[place]
+        used.add(place)
+        try:
+            if sheet is None:
+                raise InputError("You may no longer see this row.")
+            if _reverse(sheet, edit.verb, json.loads(edit.data)["changes"]):
+                altered.add(place)
+        except InputError as error:
+            problems = [Problem(p.path, f"In {':'.join(place)}: {p.message}", p.data) for p in error.problems]
+            raise InputError("Nothing was undone.", problems=problems) from None
+    return len(altered)
+
+
+def _reverse(sheet: Sheet, verb: str, recorded: Changes) -> bool:
+    row = sheet.draft.stored
+    assert row is not None
+    inlines = {name: sheet.inlines.get(name) for name, change in recorded.items() if "change" in change}
+    if None in inlines.values():
+        raise AccessError(f"You may not change all that this change did to {reference_to(row)}.")
+    if verb == "add":
+        own = [row, *(r for n, i in inlines.items() if i for r in _as_added(i, recorded[n]).values())]
+        _require_unedited(sheet.layout, row, {n: c for n, c in recorded.items() if n not in inlines})
+        found = cascade(sheet)
+        if found.others(own):
+            raise InputError("Other rows have come to depend on it since it was added.")
+        delete(sheet, found)
+        return True
+    sheet.require_write()
+    changes = _inverse(sheet.layout, row, {name: change for name, change in recorded.items() if name not in inlines})
+    for name, inline in inlines.items():
+        if inline and any((change := _inverse_inline(inline, recorded[name])).values()):
+            changes[name] = change
+    sheet.draft.changes = changes
+    save_sheet(sheet, advice="That is a later edit, which an undo never overwrites. Set the field yourself instead.")
+    return bool(changes)
+
+
+def _inverse(layout: Layout, row: Model, recorded: Changes) -> Changes:
+    changes: Changes = {}
+    now = snapshot(layout, row, recorded)
+    for name, change in recorded.items():
+        field = layout.readable.get(name)
+        if field is None or name not in layout.editable:
+            # What the site's own code set, such as a time stamp, it will set again.
+            if change.get("derived"):
+                continue
+            raise AccessError(f"You may not change every field that this change set in {reference_to(row)}.")
+        if field.many_to_many:
+            delta = {
+                "add": [member for member in change["remove"] if member not in now[name]],
+                "remove": [member for member in change["add"] if member in now[name]],
+            }
+            changes |= {name: delta} if any(delta.values()) else {}
+        elif not same(field, now[name], change["old"]):
+            changes[name] = _returning(field, change["old"]) | {"old": change["new"]}
+    return changes
+
+
+def _returning(field: Any, value: Any) -> Change:
+    if isinstance(field, models.FileField) and value and not field.storage.exists(value):
+        raise InputError("The earlier file is no longer in storage.", path=field.name)
+    return {"new": value, "exact": True}
+
+
+def _inverse_inline(inline: InlineLayout, recorded: Change) -> Change:
+    added = _as_added(inline, recorded)
+    if added and Cascade(list(added.values())).others(list(added.values())):
+        raise InputError("Other rows have come to depend on those that it added.", path=inline.name)
+    if gone := recorded["change"].keys() - inline.rows.keys():
+        raise InputError(f"Row {min(gone)} has been removed since.", path=inline.name)
+    changed = {key: _inverse(inline.row(key), inline.rows[key], row) for key, row in recorded["change"].items()}
+    keys = [key for key in recorded["remove"] if key not in inline.rows]
+    if inline.model._base_manager.filter(pk__in=[key_of(inline.model, key) for key in keys]).exists():
+        raise InputError("Another row has taken the id of one that it removed.", path=inline.name)
+    layout = inline.new_row
+    return {
+        "add": [
+            {
+                name: change if "add" in change else _returning(layout.columns[name], change["new"])
+                for name, change in recorded["removed"][key].items()
+                if name in layout.editable
+            }
+            for key in keys
+        ],
+        "keys": keys,
+        "change": {key: changes for key, changes in changed.items() if changes},
+        "remove": list(added),
+    }
+
+
+def _as_added(inline: InlineLayout, recorded: Change) -> dict[str, Model]:
+    """The rows that a change added and that are still there, none of which may have been edited since."""
+    rows = {}
+    for key, changes in zip(recorded["keys"], recorded["add"], strict=True):
+        if key in inline.rows:
+            rows[key] = inline.rows[key]
+            _require_unedited(inline.any_row, rows[key], changes, inline.name, key)
+    return rows
+
+
+def _require_unedited(layout: Layout, row: Model, recorded: Changes, *path: str) -> None:
+    now = differences(layout, None, snapshot(layout, row))
+    for name, field in layout.readable.items():
+        then = recorded.get(name, {})
+        if field.many_to_many:
+            edited = now.get(name, {}).get("add", []) != then.get("add", [])
+        else:
+            stamped = getattr(field, "auto_now", False) or field.generated
+            edited = "new" in then and not stamped and not same(field, then["new"], read(field, row))
+        if edited:
+            raise InputError(
+                "This was edited after the row was added, and deleting it would lose that.", path=(*path, name)
+            )

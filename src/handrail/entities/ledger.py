@@ -1,0 +1,56 @@
+"""What one call has written or proposed, and in whose name."""
+
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils import timezone
+
+from handrail.tools import Context
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """What came of a write. With an ``approval_url`` it waits for a person, and nothing is saved yet."""
+
+    saved: bool
+    change: str | None = None
+    approval_url: str | None = None
+
+
+class Ledger:
+    """One call, with the calls inside it, is one change or one proposal."""
+
+    def __init__(self, ctx: Context) -> None:
+        while ctx.parent is not None:
+            ctx = ctx.parent
+        self.id = uuid.uuid4()
+        self.written = 0
+        self.approver = ""
+        """Set while an approved proposal is applied."""
+        self.proposed: dict[object, dict[str, Any]] = {}
+        self.approval_url: str | None = None
+        self.proposes_all = False
+        self.can_restart = False
+        caller = ctx.caller
+        self.attribution: dict[str, Any] = {
+            "user_id": ctx.user.pk,
+            "username": ctx.user.get_username()[:255],
+            "invoker": caller.invoker.id[:64],
+            "credential": caller.credential[:255],
+            # A client names itself, so this may hold anything.
+            "client": "".join(filter(str.isprintable, caller.client_name[:255])),
+            "tool": ctx.tool.name if ctx.tool else "",
+            "undoes": None,
+            "at": timezone.now(),
+        }
+
+    @staticmethod
+    def of(ctx: Context) -> "Ledger":
+        return ctx.work.once(Ledger, lambda: Ledger(ctx))
+
+    def receipt(self) -> Receipt:
+        """The call's outcome so far."""
+        if self.proposed:
+            return Receipt(saved=False, approval_url=self.approval_url)
+        return Receipt(saved=bool(self.written), change=str(self.id) if self.written else None)
