@@ -2,6 +2,7 @@ from dataclasses import dataclass
 
 from blog.models import Article, Author, Image, Tag
 from handrail import Result, entities, tool
+from handrail.ui.picker import media_pick
 
 entities.expose(Author)
 entities.expose(Tag)
@@ -14,6 +15,13 @@ def set_hero(article: Article, image: Image, alt: str = "") -> Article:
     """Make an image the article's hero. Save the article to keep the change."""
     article.hero, article.hero_alt = image, alt
     return article
+
+
+choose_hero = media_pick.using(
+    name="choose_hero",
+    description="Let the user choose an article's hero from a grid of images. Pass the article as entity.",
+    locked={"field": "hero", "type": "blog.image", "multiple": False},
+)
 
 
 @dataclass

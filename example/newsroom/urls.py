@@ -4,11 +4,16 @@ from django.contrib import admin
 from django.urls import path
 from django.views.generic import RedirectView
 
-from blog.agent_tools import find_images, set_hero
+from blog.agent_tools import choose_hero, find_images, set_hero
 from handrail import entities
 from handrail.mcp import Server
+from handrail.ui import picker
 
-server = Server("newsroom", tools=[*entities.TOOLS, set_hero, find_images])
+server = Server(
+    "newsroom",
+    tools=[*entities.TOOLS, *picker.TOOLS, choose_hero, set_hero, find_images],
+    resources=[picker.APP],
+)
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),

@@ -24,6 +24,8 @@ class HandrailConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
+        from handrail.mcp.app_checks import check_apps
+
         Context.open_handles = lambda ctx: HandleStore(ctx.user, lock=ctx.writes)
         Work.home = expiry.database
         Tool.is_switched_off = configuration.is_switched_off
@@ -34,6 +36,7 @@ class HandrailConfig(AppConfig):
         register_transform(Proposals)
         expiry.expiring += [partial(records, name, expired=True) for name in ("Edit", "Proposal")]
         guards.connect()
+        checks.register(check_apps, "handrail")
         checks.register(check_exposures, "handrail")
         checks.register(check_settings, "handrail")
         checks.register(check_tools, "handrail")

@@ -1,0 +1,1 @@
+"""The MCP Apps that Handrail ships. Each is a module with an ``APP`` and its ``TOOLS``."""

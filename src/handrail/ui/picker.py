@@ -1,0 +1,206 @@
+"""The media picker: a grid of any exposed model's images, from which a person chooses."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from typing import Annotated, Any, NotRequired
+
+from django.db.models import Model
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from handrail import entities
+from handrail.entities.access import to_any_type
+from handrail.entities.catalogue.drafting import entity_save
+from handrail.entities.catalogue.finding import Search
+from handrail.entities.catalogue.summaries import WRITERS, Summary, Type, summary
+from handrail.entities.display import links_to
+from handrail.entities.drafted import drafted_value
+from handrail.entities.paging import page
+from handrail.entities.references import id_of, key_of
+from handrail.entities.related import shown_rows
+from handrail.entities.selections import Selection
+from handrail.entities.sheets import Sheet
+from handrail.mcp import APP_ONLY, App
+from handrail.tools import Context, ImageBlock, InputError, Result, tool
+from handrail.ui.libraries import library_named, previews_of, relation_named
+from handrail.ui.offers import is_offered
+
+PAGE = 12
+NAMED_CHOICES = 20
+VIEWERS = to_any_type("view")
+
+APP = App(
+    "ui://handrail/picker",
+    template="handrail/apps/picker.html",
+    title="Media picker",
+    description="A searchable grid of images, from which a person chooses.",
+    permission=VIEWERS,
+    calls=["media_browse", "media_previews", "media_choose"],
+)
+
+
+class Link(TypedDict):
+    ref: str | None
+    label: str
+
+
+class Item(Link):
+    id: str
+    chosen: bool
+
+
+class Target(Summary):
+    field: str
+    field_label: str
+    required: bool
+    chosen: list[Link]
+    chosen_count: int
+    can_save: bool
+
+
+class Media(TypedDict):
+    type: str
+    search: str
+    multiple: bool
+    items: list[Item]
+    count: int | None
+    cursor: str | None
+    target: NotRequired[Target]
+
+
+class Previews(TypedDict):
+    shown: list[str]
+    missing: list[str]
+
+
+@tool(permission=VIEWERS, operation="read", title="Choose an image", meta=APP.tool_meta)
+def media_pick(
+    ctx: Context,
+    entity: Model | None = None,
+    field: Annotated[str | None, Field(description="The entity's relation to images, if it has several.")] = None,
+    type: Annotated[
+        str | None, Field(description="Without an entity: the type of image, if there are several.")
+    ] = None,
+    search: Search = "",
+    multiple: Annotated[bool, Field(description="Without an entity: let the user choose several.")] = False,
+    cursor: str | None = None,
+) -> Result[Media]:
+    """Show the user a searchable grid of the site's images, and let them choose. Then wait for their choice.
+
+    With an entity, their choice sets its field in the draft of the returned handle.
+    If they see no grid, offer them the items by label. For the next page, repeat the call with the returned cursor.
+    """
+    if field and entity is None:
+        raise InputError(f"Pass the entity whose {field[:60]} is to be chosen.", path="entity")
+    sheet = None if entity is None else Sheet.of(ctx, entity)
+    name, access = relation_named(sheet, field) if sheet else ("", library_named(ctx, type))
+    selection = Selection(access)
+    if sheet:
+        if type and library_named(ctx, type) is not access:
+            raise InputError(f"{name} takes a {access.type}. Leave the type out.", path="type")
+        offered = shown_rows(sheet.access, sheet.layout, name, browsing=True)
+        selection.queryset = selection.queryset.filter(pk__in=offered.order_by().values("pk"))
+        multiple = bool(sheet.layout.columns[name].many_to_many)
+    if search := search.strip():
+        selection.search(search)
+    found = page(selection, (), PAGE, cursor if cursor not in ("", "null") else None, [access.type, search, name])
+    chosen = _chosen(sheet, name) if sheet else []
+    refs = {link["ref"] for link in chosen}
+    items = [
+        Item(id=id_of(row, row.pk), ref=link["ref"], label=link["label"], chosen=link["ref"] in refs)
+        for row, link in zip(found.rows, links_to(ctx, found.rows), strict=True)
+    ]
+    media = Media(
+        type=access.type, search=search, multiple=multiple, items=items, count=found.total, cursor=found.cursor
+    )
+    if sheet:
+        media["target"] = _target(sheet, name, chosen)
+    return Result(media, message=_message(media), meta=_as_meta(previews_of(access, found.rows)))
+
+
+@tool(permission=VIEWERS, operation="read", meta=APP_ONLY)
+def media_browse(
+    ctx: Context,
+    type: Type,
+    entity: Model | None = None,
+    field: str | None = None,
+    search: Search = "",
+    cursor: str | None = None,
+) -> Result[Media]:
+    """Only for the media picker's page: search, or turn the page."""
+    result: Result[Media] = media_pick(ctx, entity, field, type, search, cursor=cursor)
+    return result
+
+
+@tool(permission=VIEWERS, operation="read", meta=APP_ONLY)
+def media_previews(
+    ctx: Context,
+    type: Type,
+    ids: Annotated[list[str], Field(max_length=PAGE)],
+    as_content: Annotated[bool, Field(description="Send images, for a host that passes no _meta at all.")] = False,
+) -> Result[Previews]:
+    """Only for the media picker's page: the thumbnails that it lacks."""
+    access = library_named(ctx, type)
+    keys = {row_id: key_of(access.model, row_id) for row_id in ids}
+    rows = access.fetch([key for key in keys.values() if key is not None])
+    previews = previews_of(access, rows.values())
+    previews |= {f"{access.type}:{row_id}": b"" for row_id, key in keys.items() if key not in rows}
+    shown = [ref for ref, data in previews.items() if data]
+    outputs = Previews(shown=shown, missing=[ref for ref, data in previews.items() if not data])
+    if as_content:
+        return Result(outputs, content=[ImageBlock(previews[ref], "image/webp") for ref in shown])
+    return Result(outputs, meta=_as_meta(previews))
+
+
+@tool(permission=WRITERS, operation="write", destructive=False, idempotent=True, meta=APP_ONLY)
+def media_choose(ctx: Context, entity: Model, field: str, image: str | None = None, chosen: bool = True) -> Target:
+    """Only for the media picker's page: put an image into a field of a draft, or take it out."""
+    sheet = Sheet.of(ctx, entity)
+    name, _ = relation_named(sheet, field)
+    value: Any = image if chosen else None
+    if sheet.layout.columns[name].many_to_many:
+        value = {"add" if chosen else "remove": [image]}
+    entities.set_value(ctx, entity, name, value)
+    return _target(sheet, name, _chosen(sheet, name))
+
+
+TOOLS = (media_pick, media_browse, media_previews, media_choose)
+
+
+def _chosen(sheet: Sheet, name: str) -> list[Link]:
+    value = drafted_value(sheet, name)
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def _target(sheet: Sheet, name: str, chosen: list[Link]) -> Target:
+    field = sheet.layout.editable[name]
+    return Target(
+        field=name,
+        field_label=str(field.label or name),
+        required=field.required,
+        chosen=chosen[:NAMED_CHOICES],
+        chosen_count=len(chosen),
+        can_save=is_offered(sheet.ctx, entity_save),
+        **summary(sheet),
+    )
+
+
+def _as_meta(previews: Mapping[str, bytes]) -> dict[str, Any]:
+    """Null stands for an image that has no thumbnail. The page asks again for one that is not there at all."""
+    return {
+        "previews": {
+            ref: f"data:image/webp;base64,{b64encode(data).decode()}" if data else None
+            for ref, data in previews.items()
+        }
+    }
+
+
+def _message(media: Media) -> str:
+    if not media["items"]:
+        return "No image matches. Try fewer words, or no search." if media["search"] else "There are no images here."
+    lines = [f"Showing {len(media['items'])} of {media['count'] or 'many'} images:"]
+    lines += [f"- {item['ref']}: {item['label']}" + " (chosen now)" * item["chosen"] for item in media["items"]]
+    advice = "If the user sees the picker, wait for their choice. If not, ask which they want"
+    if target := media.get("target"):
+        advice += f", and set {target['field']} of the returned entity to its ref"
+    return "\n".join([*lines, advice + "."])
