@@ -12,6 +12,7 @@ import uuid
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from handrail.mcp.oauth import provider_settings
 from newsroom.settings import *  # noqa: F403
 from newsroom.settings import INSTALLED_APPS
 
@@ -36,7 +37,8 @@ def database(alias, folder):
 
 DEBUG = False
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "testserver"]
-INSTALLED_APPS = [*INSTALLED_APPS, "tests.zoo"]
+OAUTH2_PROVIDER = provider_settings()
+INSTALLED_APPS = [*INSTALLED_APPS, "oauth2_provider", "tests.vault", "tests.zoo"]
 ROOT_URLCONF = "tests.urls"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 

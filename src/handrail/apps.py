@@ -13,6 +13,7 @@ from handrail.entities.history.table import records
 from handrail.entities.transformer import Entities
 from handrail.handles import HandleStore, expiry
 from handrail.handles.stored import StoredValues
+from handrail.mcp.oauth.checks import check_oauth
 from handrail.tools import Context, Tool, register_transform
 from handrail.tools.coercion import Coercion
 from handrail.tools.work import Work
@@ -38,6 +39,7 @@ class HandrailConfig(AppConfig):
         guards.connect()
         checks.register(check_apps, "handrail")
         checks.register(check_exposures, "handrail")
+        checks.register(check_oauth, "handrail")
         checks.register(check_settings, "handrail")
         checks.register(check_tools, "handrail")
         autodiscover_modules("agent_tools")

@@ -1,0 +1,43 @@
+"""The toolkit's settings, with the values that MCP clients need."""
+
+from typing import Any
+
+REQUIRED: dict[str, tuple[Any, str]] = {
+    "OAUTH2_VALIDATOR_CLASS": (
+        "handrail.mcp.oauth.validator.Validator",
+        "no client can log in, and a client that registered itself could ask for the site's other APIs",
+    ),
+    "CIMD_METADATA_FETCHER": (
+        "handrail.mcp.oauth.documents.Fetcher",
+        "the client documents of claude.ai and ChatGPT are refused",
+    ),
+    "ALLOW_LOCALHOST_LOOPBACK": (True, "Claude Code, which listens on any free port of localhost, cannot log in"),
+    "ALLOW_URI_WILDCARDS": (False, "a client could have codes sent to hosts that it never named"),
+    "COMPLIANT_BCP_RFC9700_TOKEN_STORAGE": (True, "anyone who reads the database gets working tokens"),
+    "ROTATE_REFRESH_TOKEN": (True, "a stolen refresh token keeps working"),
+    "REFRESH_TOKEN_REUSE_PROTECTION": (True, "the use of a stolen refresh token goes unnoticed"),
+    "REFRESH_TOKEN_GRACE_PERIOD_SECONDS": (0, "a repeated refresh gets empty tokens, since only hashes are kept"),
+}
+"""The settings that a site must keep: each one's value, and what happens with another."""
+
+_ADJUSTABLE: dict[str, Any] = {
+    "ACCESS_TOKEN_EXPIRE_SECONDS": 60 * 60,
+    "REFRESH_TOKEN_EXPIRE_SECONDS": 30 * 24 * 60 * 60,
+    "ALLOWED_REDIRECT_URI_SCHEMES": ("https", "http"),
+    "CIMD_ENABLED": True,
+    "CIMD_ALLOWED_HOSTS": ("*",),
+    "CIMD_REGISTRATION_PERMISSION_CLASSES": ("handrail.mcp.oauth.documents.FetchPermission",),
+    "DCR_ENABLED": True,
+    # This shuts the toolkit's own registration view, which also registers clients that need no person's consent.
+    "DCR_REGISTRATION_PERMISSION_CLASSES": (),
+    "COMPLIANT_BCP_RFC9700_ACCESS_TOKEN_TRANSPORT": True,
+    "COMPLIANT_BCP_RFC9700_AUTHZ_RESPONSE_ISS": True,
+    "COMPLIANT_BCP_RFC9700_IMPLICIT_GRANT": True,
+    "COMPLIANT_BCP_RFC9700_PASSWORD_GRANT": True,
+    "COMPLIANT_BCP_RFC9700_PKCE_METHOD": True,
+}
+
+
+def provider_settings(**changes: Any) -> dict[str, Any]:
+    """The value for ``OAUTH2_PROVIDER``. A keyword is one of the toolkit's settings, and replaces Handrail's value."""
+    return {name: value for name, (value, _) in REQUIRED.items()} | _ADJUSTABLE | changes
