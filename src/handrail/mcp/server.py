@@ -6,12 +6,11 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 from django.conf import settings
-from django.db import connections, transaction
 from django.http import HttpRequest, HttpResponseBase
 from django.urls import URLPattern, URLResolver, path
-from django.views.decorators.csrf import csrf_exempt
 
 from handrail import configuration
+from handrail.endpoints import endpoint
 from handrail.mcp.auth import Tokens, authenticators
 from handrail.mcp.catalogue import Catalogue
 from handrail.mcp.prompts import Prompt
@@ -77,16 +76,10 @@ class Server:
         return [*routes, *uploads, *(route for authenticator in self.auth for route in authenticator.urls(self))]
 
     def as_view(self) -> Callable[..., HttpResponseBase]:
-        from django.contrib.auth.decorators import login_not_required
-
-        def endpoint(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
+        def view(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
             return _transport()(self, request)
 
-        # No cookie authenticates a call, and each call has its own transaction, which must begin with a write.
-        view = csrf_exempt(login_not_required(endpoint))
-        for alias in connections:
-            view = transaction.non_atomic_requests(alias)(view)
-        return view
+        return endpoint(view)
 
 
 @cache
