@@ -1,0 +1,23 @@
+"""Handrail's pages in the admin. Django's autodiscovery puts them on the default site."""
+
+from django.contrib import admin
+from django.contrib.admin import AdminSite
+
+from handrail.admin.configurations import ToolConfigurationAdmin
+from handrail.admin.explorer import ExplorerAdmin
+from handrail.admin.tokens import TokenAdmin
+from handrail.models import Explorer, Token, ToolConfiguration
+
+__all__ = ["ExplorerAdmin", "TokenAdmin", "ToolConfigurationAdmin", "register"]
+
+PAGES = {ToolConfiguration: ToolConfigurationAdmin, Explorer: ExplorerAdmin, Token: TokenAdmin}
+
+
+def register(site: AdminSite) -> None:
+    """Put Handrail's pages on ``site``, but for any whose model it has already."""
+    for model, model_admin in PAGES.items():
+        if not site.is_registered(model):
+            site.register(model, model_admin)
+
+
+register(admin.site)

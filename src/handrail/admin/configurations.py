@@ -1,0 +1,140 @@
+"""The pages on which an administrator configures tools."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.core.exceptions import ValidationError
+from django.utils.html import format_html
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+from pydantic_core import from_json, to_json
+
+from handrail.admin.pages import Pages
+from handrail.configuration import Rule, Unusable, derive
+from handrail.mcp import servers
+from handrail.models import ToolConfiguration
+from handrail.tools import registry
+from handrail.tools.wording import listed, quoted
+
+
+def tool_names() -> set[str]:
+    """Every tool that the site's code has, on a server or not."""
+    served = {name for server in servers().values() for name in server.tools}
+    return served.union(tool.name for tool in registry.every())
+
+
+def check(rule: Rule) -> None:
+    """Raise ``Unusable`` if the row does not fit the site's code."""
+    known = servers()
+    if rule.server and rule.server not in known:
+        raise Unusable("server", gettext("The site has no server %s now.") % quoted(rule.server))
+    if not rule.server and (rule.description or rule.locked or rule.name not in ("", rule.tool)):
+        raise Unusable("server", gettext("A name, a description and locks apply to one server. Choose it."))
+    if rule.server:
+        derive(rule, known[rule.server].tools)
+    elif rule.tool not in tool_names():
+        derive(rule, {})
+
+
+class LockedField(forms.JSONField):
+    def to_python(self, value: Any) -> Any:
+        # Stricter than Python's reader, which lets through what a database refuses.
+        try:
+            locked = from_json((value or "").strip() or "{}", allow_inf_nan=False)
+            stored = to_json(locked)
+            from_json(stored, allow_inf_nan=False)
+        except ValueError as error:
+            raise ValidationError(gettext("This is not JSON: %s.") % error) from None
+        if b"\\u0000" in stored.replace(b"\\\\", b""):
+            raise ValidationError(gettext("A locked value cannot hold a NUL character."))
+        return {} if locked is None else locked
+
+
+class ToolConfigurationForm(forms.ModelForm):  # type: ignore[type-arg]
+    tool = forms.ChoiceField(label=_("Tool"))
+    server = forms.ChoiceField(
+        label=_("Server"),
+        required=False,
+        help_text=_("“Everywhere” is for switching a tool off for every caller, with all of its variants."),
+    )
+
+    class Meta:
+        model = ToolConfiguration
+        fields = ["tool", "server", "enabled", "name", "description", "locked"]
+        field_classes = {"locked": LockedField}
+        help_texts = {
+            "name": _("Leave it empty to keep the tool's own. Under another name, the server gains one more tool."),
+            "description": _("What a model reads to choose the tool. Leave it empty to keep the tool's own."),
+            "locked": _('Inputs that callers can neither see nor send, as JSON: {"limit": 10}'),
+        }
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        row = self.instance
+        self._offer("tool", "---------", tool_names(), row.tool)
+        self._offer("server", gettext("Everywhere"), servers(), row.server)
+        if row.name == row.tool:
+            self.initial["name"] = ""
+        if row._state.adding:
+            self.initial.setdefault("server", next(iter(servers()), ""))
+        for name in self.fields.keys() & {"description", "locked"}:
+            self.fields[name].widget.attrs["rows"] = 5
+
+    def _offer(self, name: str, blank: str, known: Iterable[str], stored: str) -> None:
+        if isinstance(field := self.fields.get(name), forms.ChoiceField):
+            labels = {"": blank} | {one: one for one in sorted(known)}
+            labels.setdefault(stored, gettext("%s (gone)") % stored)
+            field.choices = list(labels.items())
+
+    def clean_description(self) -> str:
+        return str(self.cleaned_data["description"]).replace("\r\n", "\n")
+
+    def clean(self) -> None:
+        super().clean()
+        if self.errors:
+            return
+        rule = Rule._make(self.cleaned_data.get(name, getattr(self.instance, name)) for name in Rule._fields)
+        # A row that no longer fits can still be switched off.
+        if rule.enabled or self.instance._state.adding or {*self.changed_data} - {"enabled"}:
+            try:
+                check(rule)
+            except Unusable as fault:
+                self.add_error(fault.field if fault.field in self.fields else None, str(fault))
+
+
+class ToolConfigurationAdmin(Pages):
+    form = ToolConfigurationForm
+    list_display = ["name", "tool", "where", "locks", "enabled", "state"]
+    list_editable = ["enabled"]
+    search_fields = ["name", "tool"]
+    ordering = ["server", "name"]
+
+    @admin.display(description=_("server"), ordering="server")
+    def where(self, row: ToolConfiguration) -> str:
+        return row.server or gettext("Everywhere")
+
+    @admin.display(description=_("locked inputs"))
+    def locks(self, row: ToolConfiguration) -> str:
+        return listed(row.locked) if isinstance(row.locked, dict) else ""
+
+    @admin.display(description=_("state"))
+    def state(self, row: ToolConfiguration) -> str:
+        try:
+            check(Rule._make(getattr(row, name) for name in Rule._fields))
+        except Unusable as fault:
+            return format_html('<span class="handrail-fault">{}</span>', fault)
+        if not row.server:
+            return gettext("No effect while switched on") if row.enabled else gettext("Off for every caller")
+        if not row.enabled:
+            return gettext("Not offered")
+        offers, name = servers()[row.server].catalogue(), row.name or row.tool
+        if name not in offers:
+            return gettext("Not offered: the tool is switched off everywhere")
+        if row.locked and name != row.tool and row.tool in offers:
+            return gettext("Offered. So is %s, without these locks.") % row.tool
+        return gettext("Offered")
+
+    def get_readonly_fields(self, request: Any, obj: Any = None) -> list[str]:
+        return [*super().get_readonly_fields(request, obj), *(["state"] if obj else [])]

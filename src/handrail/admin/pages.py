@@ -1,0 +1,53 @@
+"""What Handrail's own views in the admin share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import admin
+from django.contrib.admin.helpers import AdminForm
+from django.forms import BaseForm
+from django.http import HttpRequest
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse, reverse_lazy
+
+from handrail.endpoints import without_request_transaction
+from handrail.tools import ENTITIES_AS_HANDLES, Caller, Invoker
+
+if TYPE_CHECKING:
+    ModelAdmin = admin.ModelAdmin[Any]
+else:
+    ModelAdmin = admin.ModelAdmin
+
+INVOKER = Invoker("admin", {ENTITIES_AS_HANDLES})
+
+
+def caller(request: HttpRequest, **options: Any) -> Caller:
+    """The person who is signed in to the admin."""
+    return Caller(user=request.user, invoker=INVOKER, request=request, **options)
+
+
+def fieldsets(form: BaseForm) -> AdminForm:
+    """A plain form, ready for the admin's own template."""
+    return AdminForm(form, [(None, {"fields": list(form.fields)})], {})  # type: ignore[arg-type]
+
+
+class Pages(ModelAdmin):
+    """A ``ModelAdmin`` with views of its own."""
+
+    class Media:
+        css = {"all": ["admin/css/forms.css", "handrail/admin.css"]}
+        js = ["handrail/admin.js"]
+
+    def route(self, pattern: str, view: Callable[..., Any], name: str) -> URLPattern:
+        """A view behind the site's login and CSRF check, which begins any transaction itself."""
+        guarded = without_request_transaction(self.admin_site.admin_view(view))
+        vars(guarded)["login_url"] = reverse_lazy("admin:login", current_app=self.admin_site.name)
+        return path(pattern, guarded, name=f"handrail_{self.opts.model_name}_{name}")
+
+    def url(self, name: str, *args: Any) -> str:
+        return reverse(f"admin:handrail_{self.opts.model_name}_{name}", args=args, current_app=self.admin_site.name)
+
+    def page(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
+        request.current_app = self.admin_site.name
+        shared = {**self.admin_site.each_context(request), "opts": self.opts, "media": self.media, "subtitle": None}
+        return TemplateResponse(request, f"handrail/admin/{template}.html", shared | context)
