@@ -4,27 +4,21 @@ from base64 import b64encode
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic_core import to_json
-
 from handrail.mcp.jsonrpc import Json, present
 from handrail.mcp.revisions import Revision
 from handrail.tools import AudioBlock, Block, Failure, ImageBlock, LinkBlock, Outcome, ResourceBlock
 from handrail.tools.client import Message
-from handrail.tools.outputs import encoded
+from handrail.tools.replies import reply_parts
 
 
 def tool_result(outcome: Outcome, revision: Revision) -> Json:
+    parts = reply_parts(outcome)
+    content = [text(part) if isinstance(part, str) else for_revision(block(part), revision) for part in parts]
     result: Json
     if isinstance(outcome, Failure):
         # No structuredContent: some clients would validate it against the output schema.
-        result = {"content": [text(outcome.message), text(encoded(outcome.details()).decode())], "isError": True}
+        result = {"content": content, "isError": True}
     else:
-        content = [text(str(outcome.message))] if outcome.message else []
-        if outcome.hints:
-            content.append(text("\n".join(outcome.hints)))
-        if outcome.content:
-            content += [for_revision(block(one), revision) for one in outcome.content]
-        content.append(text(to_json(outcome.outputs).decode()))
         result = {"content": content, "structuredContent": outcome.outputs, "isError": False}
     if outcome.meta:
         result["_meta"] = outcome.meta

@@ -25,6 +25,7 @@ from handrail.mcp.jsonrpc import INTERNAL_ERROR, Json, ProtocolError
 from handrail.mcp.revisions import OLDEST
 from handrail.mcp.server import Server
 from handrail.mcp.streams import answer_seconds
+from handrail.tools.connections import recycled_connections
 
 T = TypeVar("T")
 
@@ -97,6 +98,7 @@ class _Connection:
         return work.finish()
 
     async def _watch(self, dispatcher: Any) -> None:
+        @recycled_connections()
         def updates() -> list[Json]:
             exchange = Exchange(
                 self.server, self.peer, "", "resources/read", {}, self.identify(), self.identify, Line()
@@ -106,7 +108,7 @@ class _Connection:
         while True:
             await anyio.sleep(setting("WATCH_SECONDS"))
             try:
-                changed = await anyio.to_thread.run_sync(_with_fresh_connections, updates) if self.peer.session else []
+                changed = await anyio.to_thread.run_sync(updates) if self.peer.session else []
             except Exception as error:
                 as_protocol_error(error)
             else:
@@ -128,7 +130,8 @@ class _Pipe(Line):
     async def run(self, work: Callable[[], bytes]) -> bytes:
         def guarded() -> bytes:
             try:
-                return _with_fresh_connections(work)
+                with recycled_connections():
+                    return work()
             except* Cancelled:
                 raise ProtocolError(INTERNAL_ERROR, "The client left before the request was done.") from None
 
@@ -173,14 +176,6 @@ class _Pipe(Line):
     def pause(self, seconds: float) -> None:
         if self.deaf.wait(seconds):
             raise Cancelled
-
-
-def _with_fresh_connections(work: Callable[[], T]) -> T:
-    try:
-        return work()
-    finally:
-        # Nothing else would notice that the database has dropped an idle connection.
-        connections.close_all()
 
 
 async def _ignore(context: Any, method: str, params: Mapping[str, Any] | None) -> None:
