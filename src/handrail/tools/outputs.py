@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import re
 import types
 import uuid
 from collections.abc import Callable, Mapping
@@ -10,12 +11,16 @@ from typing import Any, Union, get_args, get_origin
 from django.db.models import Model
 from django.utils.functional import Promise
 from pydantic import ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import CoreConfig, SchemaSerializer, from_json, to_json
 
 from handrail.tools.errors import DefinitionError
 from handrail.tools.records import Record, record_of
 from handrail.tools.results import Result
 from handrail.tools.shapes import Shape
+
+_LIMITS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "pattern", "enum", "const"}
+_LIMITS |= {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"}
+_LIMIT_ERRORS = re.compile("_than|too_|multiple_of|pattern_mismatch|literal_error")
 
 
 class BrokenOutput(Exception):
@@ -39,8 +44,11 @@ class Outputs(Record):
             self.schema = body | ({"$defs": self.schema["$defs"]} if "$defs" in self.schema else {})
             self.shape = Shape(self.schema)
         self.has_open_values = any(shape.is_open for shape in self.shape.reach)
-        # A pydantic model has its own settings, under which NaN in an untyped field is written as null.
-        self._can_hide_nan = self.has_open_values and "'type': 'model'" in repr(self.adapter.core_schema)
+        # Values of no declared type follow the serializer's own settings, under which NaN would turn into null.
+        settings = CoreConfig(ser_json_inf_nan="constants", ser_json_bytes="base64")
+        self._serializer = SchemaSerializer(self.adapter.core_schema, settings)
+        has_models = "'type': 'model'" in repr(self.adapter.core_schema)
+        self._has_limited_models = has_models and any(_LIMITS & shape.schema.keys() for shape in self.shape.reach)
 
     def dump(self, value: Any, *, as_json: bool) -> dict[str, Any]:
         """Validate what the function returned, and give it as a dictionary. Model instances stay as they are."""
@@ -51,18 +59,26 @@ class Outputs(Record):
             except ValidationError:
                 # Lazy text is rare, so it is looked for only when something does not fit.
                 valid = validate({"result": _with_text(value)}, by_name=True)
-            if self._can_hide_nan or not as_json:
-                outputs = self._dump(valid)
-                encoded(outputs, fallback=lambda instance: None)
-            if as_json:
-                outputs = self._json(valid)
+            if self._has_limited_models:
+                self._check_limits(valid)
+            outputs = self._json(valid) if as_json else self._dump(valid)
+            encoded(outputs, fallback=lambda instance: None)
         except ValueError as error:
             raise BrokenOutput(str(error)) from error
         result: dict[str, Any] = outputs["result"] if self.is_record else outputs
         return result
 
+    def _check_limits(self, valid: Any) -> None:
+        """Pydantic trusts an instance of a model, though its fields may have been assigned since it was made."""
+        try:
+            self.adapter.validator.validate_python(self._dump(valid, round_trip=True), by_name=True)
+        except ValidationError as error:
+            # Its own validators and aliases may not take what it dumps, which says nothing about its values.
+            if any(_LIMIT_ERRORS.search(found["type"]) for found in error.errors()):
+                raise
+
     def _dump(self, valid: Any, **options: Any) -> Any:
-        return self.adapter.serializer.to_python(valid, by_alias=True, warnings="error", **options)
+        return self._serializer.to_python(valid, by_alias=True, warnings="error", **options)
 
     def _json(self, valid: Any) -> Any:
         instances: dict[str, Model] = {}
@@ -74,7 +90,6 @@ class Outputs(Record):
             return token
 
         outputs = self._dump(valid, mode="json", fallback=stand_in)
-        encoded(outputs)
         return _put_back(outputs, instances) if instances else outputs
 
 

@@ -20,11 +20,11 @@ from handrail.entities.values import read, same
 
 
 def snapshot(layout: Layout, row: Model, drafted: Collection[str] | None = None) -> dict[str, Any]:
-    """The readable values, encoded. Many-to-many fields cost a query each, so ``drafted`` can limit them."""
+    """The readable values, encoded, less time stamps. ``drafted`` limits the many-to-many fields: each is a query."""
     return {
         name: member_ids(field, row) if field.many_to_many else read(field, row)
         for name, field in layout.readable.items()
-        if not field.many_to_many or drafted is None or name in drafted
+        if (not field.many_to_many or drafted is None or name in drafted) and not getattr(field, "auto_now", False)
     }
 
 

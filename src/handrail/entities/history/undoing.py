@@ -84,7 +84,7 @@ def _inverse(layout: Layout, row: Model, recorded: Changes) -> Changes:
     for name, change in recorded.items():
         field = layout.readable.get(name)
         if field is None or name not in layout.editable:
-            # What the site's own code set, such as a time stamp, it will set again.
+            # What the site's own code set, such as a total, it will set again.
             if change.get("derived"):
                 continue
             raise AccessError(f"You may not change every field that this change set in {reference_to(row)}.")
@@ -148,8 +148,7 @@ def _require_unedited(layout: Layout, row: Model, recorded: Changes, *path: str)
         if field.many_to_many:
             edited = now.get(name, {}).get("add", []) != then.get("add", [])
         else:
-            stamped = getattr(field, "auto_now", False) or field.generated
-            edited = "new" in then and not stamped and not same(field, then["new"], read(field, row))
+            edited = "new" in then and not same(field, then["new"], read(field, row))
         if edited:
             raise InputError(
                 "This was edited after the row was added, and deleting it would lose that.", path=(*path, name)

@@ -1,0 +1,226 @@
+"""History and undo."""
+
+import base64
+import json
+from datetime import timedelta
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.utils import timezone
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from blog.models import Article, Author, Image, Source
+from handrail.entities.catalogue import entity_save
+from handrail.handles.expiry import purge
+from handrail.models import Edit
+from tests.wire import WIRE, exposed, ok, ref, refused
+
+
+def save(user, row, **values):
+    return ok(user, "entity_save", entity=ref(row), values=values)["change"]
+
+
+def history(user, row):
+    return ok(user, "entity_history", entity=ref(row))["changes"]
+
+
+def state(article):
+    columns = Article.objects.filter(pk=article.pk).values().get() | {"updated_at": None}
+    return columns, sorted(article.tags.values_list("pk")), list(Source.objects.order_by("pk").values())
+
+
+def test_a_save_records_who_through_what_and_each_value(editor, article, tags):
+    source = article.sources.get()
+    values = {
+        "title": "New",
+        "author": ref(editor.author),
+        "tags": {"add": [ref(tags[1])]},
+        "sources": {"change": {str(source.pk): {"title": "Times"}}},
+    }
+    arguments = {"entity": ref(article), "values": values}
+    result = entity_save.run(editor, arguments, invoker=WIRE, credential="laptop", client_name="Inspector")
+    [change] = history(editor, article)
+    who = {"user": "editor", "invoker": "agent", "token": "laptop", "client": "Inspector", "tool": "entity_save"}
+    assert change.items() >= (who | {"change": result.outputs["change"], "can_undo": True}).items()
+    fields = {entry.pop("field"): entry for entry in change["fields"]}
+    assert fields["title"] == {"old": article.title, "new": "New"}
+    assert fields["author"]["new"]["ref"] == ref(editor.author)
+    assert fields["tags"] == {"removed": [], "added": [{"ref": ref(tags[1]), "label": "science"}]}
+    assert fields[f"sources.{source.pk}.title"] == {"old": "Timetable", "new": "Times"}
+
+
+def test_a_bulk_edit_and_a_run_of_steps_are_one_change_each(editor, article, editors_article):
+    bulk = ok(editor, "entity_update_many", type="blog.article", filters={}, values={"price": {"add": 1}})
+    steps = [{"tool": "entity_save", "arguments": {"entity": ref(article), "values": {"title": t}}} for t in "AB"]
+    run = ok(editor, "run_steps", steps=steps)
+    assert [str(change) for change in Edit.objects.order_by("pk").values_list("change", flat=True)] == [
+        *[bulk["change"]] * 2,
+        *[run["change"]] * 2,
+    ]
+    assert ok(editor, "entity_undo", change=run["change"])["count"] == 1
+    assert ok(editor, "entity_undo", change=bulk["change"])["count"] == 2
+    assert list(Article.objects.order_by("pk").values_list("title", "price")) == [
+        (article.title, Decimal("1.50")),
+        (editors_article.title, Decimal(0)),
+    ]
+
+
+def test_a_failed_call_records_nothing(editor, article):
+    steps = [{"tool": "entity_save", "arguments": {"entity": ref(article), "values": {"title": t}}} for t in ("A", "")]
+    refused("input", editor, "run_steps", steps=steps)
+    assert not Edit.objects.exists()
+
+
+def test_history_is_shown_through_the_viewers_policy(editor, contributor, article, editors_article):
+    save(editor, article, notes="Private")
+    both = save(editor, article, notes="More private", title="Public")
+    [change] = history(contributor, article)
+    assert change["change"] == both
+    assert "rivate" not in json.dumps(change)
+    refused("access", contributor, "entity_undo", change=both)
+    hidden = refused("input", contributor, "entity_undo", change=save(editor, editors_article, title="X"))
+    assert hidden.message == refused("input", contributor, "entity_undo", change="nonsense").message
+
+
+def test_a_password_is_never_recorded(root):
+    with exposed(User, write=True):
+        handle = ok(root, "entity_new", type="auth.user", values={"username": "new"})["entity"]
+        ok(root, "entity_save", entity=handle, values={"password1": "Tr1cky-horse", "password2": "Tr1cky-horse"})
+    data = Edit.objects.get().data
+    assert "Tr1cky" not in data
+    assert User.objects.get(username="new").password not in data
+
+
+def test_an_undo_is_a_new_change_that_can_itself_be_undone(editor, article):
+    first = save(editor, article, title="New")
+    second = ok(editor, "entity_undo", change=first)["change"]
+    assert history(editor, article)[0].items() >= {"change": second, "undoes": first, "tool": "entity_undo"}.items()
+    assert ok(editor, "entity_undo", change=first) == {"count": 0, "saved": False, "change": None}
+    ok(editor, "entity_undo", change=second)
+    assert Article.objects.get().title == "New"
+
+
+def test_an_undo_never_overwrites_a_later_edit_and_is_all_or_nothing(editor, article, editors_article):
+    change = ok(editor, "entity_update_many", type="blog.article", filters={}, values={"hero_alt": "Bulk"})["change"]
+    Article.objects.filter(pk=article.pk).update(hero_alt="Later")
+    [problem] = refused("input", editor, "entity_undo", change=change).errors
+    assert problem.data == {"old": "Bulk", "theirs": "Later", "ours": ""}
+    assert sorted(Article.objects.values_list("hero_alt", flat=True)) == ["Bulk", "Later"]
+
+
+def test_an_undo_keeps_later_edits_to_other_fields(editor, article):
+    change = save(editor, article, title="New")
+    save(editor, article, body="Later")
+    ok(editor, "entity_undo", change=change)
+    assert Article.objects.values_list("title", "body").get() == (article.title, "Later")
+
+
+def test_an_undo_is_validated(editor, article, editors_article):
+    change = save(editor, article, slug="moved")
+    save(editor, editors_article, slug=article.slug)
+    assert "slug" in refused("input", editor, "entity_undo", change=change).message
+
+
+class TestUndoingAnAddition:
+    @pytest.fixture
+    def change(self, editor, tags):
+        values = {"title": "T", "body": "B", "author": ref(editor.author), "tags": [ref(tags[0])]}
+        values["sources"] = {"add": [{"title": "S", "url": "https://example.org/"}]}
+        return ok(editor, "entity_save", entity=ok(editor, "entity_new", type="blog.article", values=values)["entity"])[
+            "change"
+        ]
+
+    def test_deletes_the_row(self, editor, change):
+        ok(editor, "entity_undo", change=change)
+        assert not Article.objects.exists()
+
+    @pytest.mark.parametrize(
+        "later",
+        [
+            lambda: Article.objects.update(body="Later"),
+            lambda: Source.objects.update(title="Later"),
+            lambda: Article.objects.get().tags.clear(),
+            lambda: Article.objects.get().sources.create(title="Later"),
+        ],
+    )
+    def test_is_refused_after_a_later_edit(self, editor, change, later):
+        later()
+        refused("input", editor, "entity_undo", change=change)
+        assert Article.objects.exists()
+
+    def test_needs_the_right_to_delete(self, editor, change):
+        with exposed(Article, write=True):
+            refused("access", editor, "entity_undo", change=change)
+
+
+def test_a_replaced_file_comes_back(editor, image):
+    content = base64.b64encode(Path(image.file.path).read_bytes()).decode()
+    change = save(editor, image, file={"name": "other.png", "base64": content})
+    assert "other" in Image.objects.get().file.name
+    ok(editor, "entity_undo", change=change)
+    assert Image.objects.get().file.name == image.file.name
+
+
+def test_a_delete_and_an_action_say_that_they_cannot_be_undone(editor, article):
+    action = ok(editor, "entity_action", action="publish", entities=[ref(article)])["change"]
+    [change] = history(editor, article)
+    assert (change["can_undo"], change["why_not"]) == (False, "An admin action cannot be undone.")
+    assert "action cannot be undone" in refused("input", editor, "entity_undo", change=action).message
+    deletion = ok(editor, "entity_delete", entity=ref(Author.objects.create(name="Nobody")))["change"]
+    assert "delete cannot be undone" in refused("input", editor, "entity_undo", change=deletion).message
+
+
+def test_history_is_kept_as_long_as_the_setting_says(editor, article, settings):
+    change = save(editor, article, title="New")
+    Edit.objects.update(at=timezone.now() - timedelta(days=400))
+    settings.HANDRAIL = {"HISTORY_DAYS": None}
+    assert (purge(), len(history(editor, article))) == (0, 1)
+    settings.HANDRAIL = {}
+    assert history(editor, article) == []
+    refused("input", editor, "entity_undo", change=change)
+    assert purge() == 1
+
+
+words = st.text("ab \n", min_size=1, max_size=6).filter(str.strip)
+edits = st.fixed_dictionaries(
+    {},
+    optional={
+        "title": words,
+        "body": words,
+        "hero_alt": words | st.just(""),
+        "status": st.sampled_from(["draft", "review"]),
+        "price": st.decimals(0, 99, places=2).map(str),
+        "published_at": st.none() | st.just("2027-01-02T03:04:05.678Z"),
+        "hero": st.booleans(),
+        "tags": st.sets(st.integers(0, 2)),
+        "sources": st.sampled_from(["add", "change", "remove"]),
+    },
+)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow], max_examples=25)
+@given(st.lists(edits, min_size=1, max_size=5))
+def test_random_edits_undone_in_reverse_leave_every_field_as_it_began(editor, article, tags, image, script):
+    with transaction.atomic():
+        Article.objects.update(body="  Spaces that a form would strip \r\n")
+        began, changes = state(article), []
+        for number, edit in enumerate(script):
+            values, source = dict(edit), article.sources.last()
+            if "hero" in edit:
+                values["hero"] = ref(image) if edit["hero"] else None
+            if "tags" in edit:
+                values["tags"] = [ref(tags[index]) for index in edit["tags"]]
+            if edit.get("sources") == "add" or ("sources" in edit and source is None):
+                values["sources"] = {"add": [{"title": f"S{number}", "url": "https://example.org/"}]}
+            elif "sources" in edit:
+                changed = {"change": {str(source.pk): {"title": f"C{number}"}}}
+                values["sources"] = changed if edit["sources"] == "change" else {"remove": [source.pk]}
+            changes.append(save(editor, article, **values))
+        for change in filter(None, reversed(changes)):
+            ok(editor, "entity_undo", change=change)
+        assert state(article) == began
+        transaction.set_rollback(True)
