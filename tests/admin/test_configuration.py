@@ -136,9 +136,9 @@ def submit(client, url=LIST + "add/", **values):
     [
         ({"name": "two words"}, "name", "Clients refuse"),
         ({"name": "coin_tag"}, "name", "Another tool"),
-        ({"locked": "{tone: cold}"}, "locked", "line 1 column 2"),
-        ({"locked": '{"times": NaN}'}, "locked", "not JSON"),
-        ({"locked": '{"times": 1e999}'}, "locked", "not JSON"),
+        ({"locked": "{tone: cold}"}, "locked", "line 1, column 2"),
+        ({"locked": '{"times": NaN}'}, "locked", "cannot hold"),
+        ({"locked": '{"times": 1e999}'}, "locked", "cannot hold"),
         ({"locked": '{"name": "\\u0000"}'}, "locked", "NUL"),
         ({"locked": "[]"}, "locked", "Write an object"),
         ({"locked": '{"tones": "cold"}'}, "locked", 'Did you mean "tone"'),
@@ -160,6 +160,16 @@ def test_the_form_saves_what_people_type(signed_in, chief, desk):
     assert desk.tools()["greet"]["description"] == "One.\nTwo."
     assert said(desk.call("greet", name="Ada")) == "cold hello to Ada!!"
     assert "So is hail, without these locks" in signed_in(chief).get(LIST).text
+
+
+def test_the_state_is_right_at_once_after_another_worker_saves(signed_in, chief):
+    client = signed_in(chief)
+    server.catalogue()
+    ToolConfiguration.objects.bulk_create([ToolConfiguration(tool="coin_tag", server="desk", name="coin_tag")])
+    try:
+        assert '"field-state">Offered<' in client.get(LIST).text
+    finally:
+        configuration.refresh()
 
 
 def test_a_row_whose_tool_is_gone_can_be_switched_off(signed_in, chief):

@@ -5,12 +5,20 @@ from django.contrib.admin import AdminSite
 
 from handrail.admin.configurations import ToolConfigurationAdmin
 from handrail.admin.explorer import ExplorerAdmin
+from handrail.admin.history import HistoryAdmin
+from handrail.admin.proposals import ProposalAdmin
 from handrail.admin.tokens import TokenAdmin
-from handrail.models import Explorer, Token, ToolConfiguration
+from handrail.models import Edit, Explorer, Proposal, Token, ToolConfiguration
 
-__all__ = ["ExplorerAdmin", "TokenAdmin", "ToolConfigurationAdmin", "register"]
+__all__ = ["ExplorerAdmin", "HistoryAdmin", "ProposalAdmin", "TokenAdmin", "ToolConfigurationAdmin", "register"]
 
-PAGES = {ToolConfiguration: ToolConfigurationAdmin, Explorer: ExplorerAdmin, Token: TokenAdmin}
+PAGES = {
+    ToolConfiguration: ToolConfigurationAdmin,
+    Explorer: ExplorerAdmin,
+    Token: TokenAdmin,
+    Proposal: ProposalAdmin,
+    Edit: HistoryAdmin,
+}
 
 
 def register(site: AdminSite) -> None:

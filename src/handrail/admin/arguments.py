@@ -7,8 +7,9 @@ from django.core.exceptions import ValidationError
 from django.utils.html import escape
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
+from handrail.admin.pages import typed_json
 from handrail.tools import Failure
 from handrail.tools.schemas import Schema
 
@@ -31,10 +32,7 @@ class ArgumentsForm(forms.Form):
         self.fields = fields | self.fields
 
     def clean_json(self) -> dict[str, Any]:
-        try:
-            arguments = from_json(self.cleaned_data["json"] or "{}", allow_inf_nan=False)
-        except ValueError as error:
-            raise ValidationError(gettext("This is not JSON: %s.") % error) from None
+        arguments = typed_json(self.cleaned_data["json"])
         if not isinstance(arguments, dict):
             raise ValidationError(gettext("Write an object that maps each input's name to its value."))
         if twice := [name for name in arguments if self.cleaned_data.get(PREFIX + name)]:

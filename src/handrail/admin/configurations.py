@@ -9,10 +9,10 @@ from django.core.exceptions import ValidationError
 from django.utils.html import format_html
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
-from handrail.admin.pages import Pages
-from handrail.configuration import Rule, Unusable, derive
+from handrail.admin.pages import Pages, typed_json
+from handrail.configuration import Rule, Unusable, derive, refresh
 from handrail.mcp import servers
 from handrail.models import ToolConfiguration
 from handrail.tools import registry
@@ -40,14 +40,9 @@ def check(rule: Rule) -> None:
 
 class LockedField(forms.JSONField):
     def to_python(self, value: Any) -> Any:
-        # Stricter than Python's reader, which lets through what a database refuses.
-        try:
-            locked = from_json((value or "").strip() or "{}", allow_inf_nan=False)
-            stored = to_json(locked)
-            from_json(stored, allow_inf_nan=False)
-        except ValueError as error:
-            raise ValidationError(gettext("This is not JSON: %s.") % error) from None
-        if b"\\u0000" in stored.replace(b"\\\\", b""):
+        locked = typed_json(value)
+        # PostgreSQL would refuse the row.
+        if b"\\u0000" in to_json(locked).replace(b"\\\\", b""):
             raise ValidationError(gettext("A locked value cannot hold a NUL character."))
         return {} if locked is None else locked
 
@@ -110,6 +105,11 @@ class ToolConfigurationAdmin(Pages):
     list_editable = ["enabled"]
     search_fields = ["name", "tool"]
     ordering = ["server", "name"]
+
+    def get_queryset(self, request: Any) -> Any:
+        # Another worker may have saved a row a moment ago, and its state must not be told from an older copy.
+        refresh()
+        return super().get_queryset(request)
 
     @admin.display(description=_("server"), ordering="server")
     def where(self, row: ToolConfiguration) -> str:

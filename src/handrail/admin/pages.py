@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 from django.contrib import admin
 from django.contrib.admin.helpers import AdminForm
+from django.core.exceptions import ValidationError
 from django.forms import BaseForm
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse, reverse_lazy
 
 from handrail.endpoints import without_request_transaction
-from handrail.tools import ENTITIES_AS_HANDLES, Caller, Invoker
+from handrail.tools import ENTITIES_AS_HANDLES, Caller, InputError, Invoker
+from handrail.tools.json_text import parse_json
 
 if TYPE_CHECKING:
     ModelAdmin = admin.ModelAdmin[Any]
@@ -29,6 +31,14 @@ def caller(request: HttpRequest, **options: Any) -> Caller:
 def fieldsets(form: BaseForm) -> AdminForm:
     """A plain form, ready for the admin's own template."""
     return AdminForm(form, [(None, {"fields": list(form.fields)})], {})  # type: ignore[arg-type]
+
+
+def typed_json(text: str | None) -> Any:
+    """The value of a form's JSON field, where nothing stands for an empty object."""
+    try:
+        return parse_json((text or "").strip().replace("\r\n", "\n") or "{}")
+    except InputError as error:
+        raise ValidationError(error.message) from None
 
 
 class Pages(ModelAdmin):

@@ -1,0 +1,119 @@
+"""The pages on which a person approves or rejects what an agent has proposed."""
+
+import uuid
+from contextlib import suppress
+from typing import Any
+
+from django import forms
+from django.db.models import Q, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import URLPattern
+from django.utils.decorators import method_decorator
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.clickjacking import xframe_options_deny
+
+from handrail.admin.pages import caller
+from handrail.admin.records import MAX_SCANNED, PAGE_SIZE, Records, older
+from handrail.entities.approval.decisions import approve, reject
+from handrail.entities.approval.proposals import waiting, writes_in
+from handrail.entities.approval.reviewing import may_see, refusal, sections_of_proposal, sheets_for
+from handrail.entities.exposures import exposures
+from handrail.entities.history.table import records
+from handrail.entities.reviews import Section, render, section
+from handrail.tools import Context
+from handrail.tools.failures import categorise
+
+STATES = {"waiting": _("Waiting"), "approved": _("Approved"), "rejected": _("Rejected"), "expired": _("Expired")}
+
+
+class RejectionForm(forms.Form):
+    reason = forms.CharField(
+        max_length=2000,
+        widget=forms.Textarea({"rows": 2}),
+        error_messages={"required": _("Give a reason, so that the agent knows what to do instead.")},
+    )
+
+    def clean_reason(self) -> str:
+        return str(self.cleaned_data["reason"]).replace("\r\n", "\n")
+
+
+class ProposalAdmin(Records):
+    def is_in_use(self) -> bool:
+        return any(exposure.approval for exposure in exposures.values())
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("", self.list_view, "changelist"), self.route("<uuid:pk>/change/", self.review, "change")]
+
+    def list_view(self, request: HttpRequest) -> HttpResponse:
+        ctx, closed = Context(caller(request)), "closed" in request.GET
+        proposals = records("Proposal").exclude(pk__in=waiting().values("pk")) if closed else waiting()
+        candidates = _before(proposals, request.GET.get("before", "")).order_by("-at", "-pk")[: MAX_SCANNED + 1]
+        rows: list[dict[str, Any]] = []
+        scanned, last, before = 0, None, None
+        for proposal in candidates.iterator(chunk_size=PAGE_SIZE):
+            if len(rows) == PAGE_SIZE or scanned >= MAX_SCANNED:
+                before = last
+                break
+            count = sum(len(write["ids"]) or 1 for write in writes_in(proposal))
+            scanned, last = scanned + count, proposal.pk
+            if may_see(ctx, proposal):
+                first, state = _first_section(ctx, proposal), STATES[proposal.state]
+                rows.append({"record": proposal, "section": first, "others": count - 1, "state": state})
+        title = gettext("Proposals")
+        return self.page(request, "proposals", title=title, rows=rows, closed=closed, older=older(request, before))
+
+    @method_decorator(xframe_options_deny)
+    def review(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
+        if _visible(request, pk) is None:
+            raise Http404(gettext("There is no such proposal, or you may not see it."))
+        decision, error = request.POST.get("decision"), None
+        form = RejectionForm(request.POST if decision == "reject" else None)
+        if decision == "approve" or form.is_valid():
+            try:
+                return self._decide(request, pk, None if decision == "approve" else form.cleaned_data["reason"])
+            except Exception as raised:
+                error = categorise(raised, "The decision").message
+        # Read again: the decision may have waited for someone else's.
+        ctx, proposal = Context(caller(request)), records("Proposal").get(pk=pk)
+        return self.page(
+            request,
+            "proposal",
+            title=gettext("Proposal by %s") % proposal.username,
+            record=proposal,
+            state=STATES[proposal.state],
+            diff=render(sections_of_proposal(ctx, proposal)),
+            cannot_approve=refusal(ctx, proposal),
+            cannot_reject=refusal(ctx, proposal, approving=False),
+            form=form,
+            error=error,
+        )
+
+    def _decide(self, request: HttpRequest, pk: uuid.UUID, reason: str | None) -> HttpResponse:
+        if reason is None:
+            approve(request, pk)
+            self.message_user(request, gettext("Approved and saved."), "success")
+        else:
+            reject(request, pk, reason)
+            self.message_user(request, gettext("Rejected. Nothing was saved."), "success")
+        # The change itself may have taken its rows out of this person's sight, as a deletion does.
+        return HttpResponseRedirect(self.url("changelist") if _visible(request, pk) is None else self.url("change", pk))
+
+
+def _visible(request: HttpRequest, pk: uuid.UUID) -> Any:
+    proposal = records("Proposal").filter(pk=pk).first()
+    return proposal if proposal is not None and may_see(Context(caller(request)), proposal) else None
+
+
+def _before(proposals: QuerySet[Any], cursor: str) -> QuerySet[Any]:
+    with suppress(ValueError):
+        for at, pk in records("Proposal").filter(pk=uuid.UUID(cursor)).values_list("at", "pk"):
+            return proposals.filter(Q(at__lt=at) | Q(at=at, pk__lt=pk))
+    return proposals
+
+
+def _first_section(ctx: Context, proposal: Any) -> Section:
+    write = writes_in(proposal)[0]
+    if found := sheets_for(ctx, [{**write, "ids": write["ids"][:1]}]):
+        return section(found[0][0], write["verb"], write["changes"], write.get("note", ""))
+    return Section(write["verb"], write["type"], None, gettext("A row that is gone, or hidden from you"), [])
