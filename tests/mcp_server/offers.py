@@ -219,7 +219,8 @@ server = Server(
 )
 urlpatterns = [
     *server.urls,
-    *Server("open", tools=TOOLS, auth=[Tokens(), Anonymous()], path="open").urls,
-    *Server("own", tools=TOOLS, auth=by_header, path="own").urls,
-    *Server("scoped", tools=TOOLS, auth=[Tokens(), Scoped()], path="scoped").urls,
+    *Server("bare", tools=[echo_text], auth=Anonymous, path="bare").urls,
+    *Server("open", tools=TOOLS, resources=[page], auth=[Tokens(), Anonymous()], path="open").urls,
+    *Server("own", tools=TOOLS, resources=[page], auth=by_header, path="own").urls,
+    *Server("scoped", tools=TOOLS, resources=[page], auth=[Tokens(), Scoped()], path="scoped").urls,
 ]

@@ -127,7 +127,7 @@ def test_the_handshake_agrees_on_a_revision(token, asked, agreed):
 
 
 def test_a_server_advertises_and_answers_only_what_it_has(wire, db):
-    bare = Wire(path="/open")
+    bare = Wire(path="/bare")
     assert set(bare.result("server/discover")["capabilities"]) == {"tools", "logging"}
     assert bare.send("prompts/list").status_code == 404
     assert set(wire.result("server/discover")["capabilities"]) > {"resources", "prompts", "completions"}

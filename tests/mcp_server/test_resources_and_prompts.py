@@ -145,7 +145,14 @@ def test_an_older_client_hears_of_each_change_once_until_it_unsubscribes(token):
     assert poll() == []
 
 
-def test_a_user_cannot_watch_what_they_cannot_read(limited):
+def test_a_synchronous_worker_is_not_offered_for_listening(wire):
+    assert wire.result("server/discover")["capabilities"]["resources"] == {}
+    assert wire.send("subscriptions/listen", notifications={}).status_code == 404
+
+
+def test_a_user_cannot_watch_what_they_cannot_read(contributor):
+    limited = Wire(tokens.issue(contributor)[1], **{"wsgi.multithread": True})
+    assert limited.result("server/discover")["capabilities"]["resources"] == {"subscribe": True}
     agreed, ended = messages(
         limited.send("subscriptions/listen", notifications={"resourceSubscriptions": ["blog://tags"]})
     )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest
 
 from handrail.mcp.auth import Grant
@@ -81,6 +82,12 @@ class Exchange:
             credential=grant.name,
             client_name=self.peer.name,
         )
+
+    @property
+    def threaded(self) -> bool:
+        """Whether this process goes on serving other requests while this one waits."""
+        request = self.request
+        return request is None or isinstance(request, ASGIRequest) or bool(request.META.get("wsgi.multithread"))
 
     @property
     def owner(self) -> str:

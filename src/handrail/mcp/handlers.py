@@ -15,7 +15,6 @@ from handrail.mcp.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUN
 from handrail.mcp.notes import SESSION_SECONDS, Slot
 from handrail.mcp.readers import Reader
 from handrail.mcp.revisions import REVISIONS, SERVER_INFO_KEY
-from handrail.mcp.server import Server
 from handrail.tools import Context
 from handrail.tools.client import LEVELS
 from handrail.tools.failures import categorise
@@ -31,7 +30,7 @@ def begin(exchange: Exchange) -> bytes | Call | subscriptions.Listening:
     """The request's result, or the work that will give it. Raises ``ProtocolError``."""
     method, params, revision = exchange.method, exchange.params, exchange.peer.revision
     handler, offered = _METHODS.get(method, (None, None))
-    if handler is None or (method, revision.name) not in CLIENT_REQUESTS or (offered and not offered(exchange.server)):
+    if handler is None or (method, revision.name) not in CLIENT_REQUESTS or (offered and not offered(exchange)):
         status = 404 if revision.stateless else 200
         message = f"This server has no method {quoted(method)} at revision {revision.name}."
         raise ProtocolError(METHOD_NOT_FOUND, message, status=status)
@@ -81,9 +80,9 @@ def _introduction(exchange: Exchange) -> tuple[Json, Json]:
     capabilities = present(
         tools={},
         logging={},
-        resources=({"subscribe": True} if server.watches else {}) if server.resources else None,
+        resources=({"subscribe": True} if subscriptions.are_offered(exchange) else {}) if server.resources else None,
         prompts={} if server.prompts else None,
-        completions={} if _completes(server) else None,
+        completions={} if _completes(exchange) else None,
         extensions=extensions or None,
     )
     info = present(name=server.name, title=server.title and str(server.title), version=str(server.version))
@@ -155,27 +154,27 @@ def _complete(exchange: Exchange) -> bytes:
     return opened(exchange.peer.revision.complete, {"completion": completion})
 
 
-def _completes(server: Server) -> bool:
-    return bool(server.prompts or server.templates)
+def _completes(exchange: Exchange) -> bool:
+    return bool(exchange.server.prompts or exchange.server.templates)
 
 
 Handler = Callable[[Exchange], bytes | Call | subscriptions.Listening]
 
 # Each method's handler, and the test of whether a server has the feature that it belongs to.
-_METHODS: dict[str, tuple[Handler, Callable[[Server], object] | None]] = {
+_METHODS: dict[str, tuple[Handler, Callable[[Exchange], object] | None]] = {
     "initialize": (_initialize, None),
     "server/discover": (_discover, None),
     "ping": (lambda exchange: b"{}", None),
     "logging/setLevel": (_set_level, None),
     "tools/list": (_list_tools, None),
     "tools/call": (ToolCall, None),
-    "resources/list": (_list_resources, lambda server: server.resources),
-    "resources/templates/list": (_list_resources, lambda server: server.resources),
-    "resources/read": (ResourceRead, lambda server: server.resources),
-    "resources/subscribe": (subscriptions.subscribe, lambda server: server.watches),
-    "resources/unsubscribe": (subscriptions.subscribe, lambda server: server.watches),
-    "subscriptions/listen": (subscriptions.Listening, lambda server: server.watches),
-    "prompts/list": (_list_prompts, lambda server: server.prompts),
-    "prompts/get": (PromptGet, lambda server: server.prompts),
+    "resources/list": (_list_resources, lambda exchange: exchange.server.resources),
+    "resources/templates/list": (_list_resources, lambda exchange: exchange.server.resources),
+    "resources/read": (ResourceRead, lambda exchange: exchange.server.resources),
+    "resources/subscribe": (subscriptions.subscribe, subscriptions.are_offered),
+    "resources/unsubscribe": (subscriptions.subscribe, subscriptions.are_offered),
+    "subscriptions/listen": (subscriptions.Listening, subscriptions.are_offered),
+    "prompts/list": (_list_prompts, lambda exchange: exchange.server.prompts),
+    "prompts/get": (PromptGet, lambda exchange: exchange.server.prompts),
     "completion/complete": (_complete, _completes),
 }

@@ -36,8 +36,8 @@ def count_call(who: object) -> None:
     limit = setting("MAX_CALLS_PER_MINUTE")
     if limit is None:
         return
-    minute, second = divmod(int(time.time()), 60)
     with _lock:
+        minute, second = divmod(int(time.time()), 60)
         if minute not in _minutes:
             _minutes.clear()
             _minutes[minute] = {}

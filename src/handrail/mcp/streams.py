@@ -68,9 +68,8 @@ class Stream(Line):
     def __init__(self, exchange: Exchange, request: HttpRequest, work: Callable[[], bytes]) -> None:
         self._exchange = exchange
         self._asgi = isinstance(request, ASGIRequest)
-        threaded = self._asgi or request.META.get("wsgi.multithread")
-        self._alone = not threaded and not request.META.get("wsgi.multiprocess")
-        self.patience = answer_seconds(threaded=bool(threaded))
+        self._alone = not exchange.threaded and not request.META.get("wsgi.multiprocess")
+        self.patience = answer_seconds(threaded=exchange.threaded)
         self._levels = wanted_levels(exchange)
         self._events: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._gone = threading.Event()

@@ -22,6 +22,11 @@ MAX_SUBSCRIPTIONS = 50
 UPDATED = "notifications/resources/updated"
 
 
+def are_offered(exchange: Exchange) -> bool:
+    """A stateless client listens for as long as it is connected, which would take a synchronous worker for good."""
+    return exchange.server.watches and (exchange.threaded or not exchange.peer.revision.stateless)
+
+
 def subscribe(exchange: Exchange) -> bytes:
     """Start or end an older client's subscription, which is kept for its session."""
     if not exchange.peer.session:
