@@ -147,6 +147,12 @@ def test_a_read_only_caller_and_a_read_tool_cannot_write_at_any_depth(editor):
         """Write through another tool."""
         ctx.call("make_tag", {"name": "a"})
 
+    @reads
+    def on_the_side(ctx: Context) -> str:
+        """Write through a call of its own."""
+        return make_tag.run(ctx.user, {"name": "a"}).category
+
+    assert ok(editor, on_the_side) == {"result": "access"}
     assert make_tag.run(editor, {"name": "a"}, read_only=True).category == "access"
     refused("access", editor, indirectly)
     assert not Tag.objects.exists()

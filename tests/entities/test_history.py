@@ -143,7 +143,7 @@ class TestUndoingAnAddition:
         [
             lambda: Article.objects.update(body="Later"),
             lambda: Source.objects.update(title="Later"),
-            lambda: Article.objects.get().tags.clear(),
+            lambda: Article.objects.get().tags.set([]),
             lambda: Article.objects.get().sources.create(title="Later"),
         ],
     )

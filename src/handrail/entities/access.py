@@ -1,7 +1,8 @@
 """What one user may do with one exposed model: its exposure and its policy, asked together."""
 
-from collections.abc import Collection, Hashable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Collection, Hashable, Iterator
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 from django.db import router
@@ -12,9 +13,26 @@ from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout
 from handrail.entities.policies import Verb
 from handrail.entities.references import type_of
-from handrail.entities.rows import copy_of, lock
+from handrail.entities.rows import copy_of, keyed, lock
 from handrail.tools import AccessError, Context, InputError, Permission
 from handrail.tools.wording import nearest, quoted
+
+SAMPLED_ROWS = 200
+
+
+def where_written(rows: QuerySet[Any]) -> QuerySet[Any]:
+    """A replica may lag behind this user's last save, and one query cannot span two databases."""
+    return rows.using(rows._db or router.db_for_write(rows.model))  # type: ignore[attr-defined]
+
+
+def first_of(rows: QuerySet[Any], count: int, admits: Callable[[Model], bool]) -> list[Model]:
+    """The first rows that pass a test which the database cannot make."""
+    # A limit first, since PostgreSQL computes the whole result of a query that is read in chunks.
+    likely = list(rows[: count + 10])
+    found = list(islice(filter(admits, likely), count))
+    if len(found) == count or len(likely) < count + 10:
+        return found
+    return list(islice(filter(admits, rows.iterator(chunk_size=500)), count))
 
 
 class Access:
@@ -34,11 +52,11 @@ class Access:
 
     def require(self, verb: Verb, row: Model | None = None) -> None:
         if not self.can(verb, row):
-            raise AccessError(f"You may not {verb} {'this ' if row else ''}{self.type}.")
+            raise AccessError(f"You may not {verb} {'' if row is None else 'this '}{self.type}.")
 
     @cached_property
     def is_known(self) -> bool:
-        """Whether this user may know that the type exists."""
+        """Whether the type is listed and suggested to this user."""
         return self.can("view") or self.can("add")
 
     @cached_property
@@ -46,16 +64,15 @@ class Access:
         return self.policy.is_uniform(self.ctx)
 
     def rows(self) -> QuerySet[Any]:
-        """The policy's rows, read where they are written: a replica may lag behind this user's last save."""
-        rows = self.policy.rows(self.ctx)
-        return rows.using(rows._db or router.db_for_write(self.model))  # type: ignore[attr-defined]
+        """The policy's rows, whole: a column that it defers would cost a query for each row."""
+        return where_written(self.policy.rows(self.ctx)).defer(None)
 
     def fetch(self, keys: Collection[Any], *, locked: bool = False) -> dict[Any, Model]:
         """The rows with these keys that the user may see, in one query."""
         rows = self.rows()
         if locked:
             lock(self.ctx, self.model, rows.db, keys)
-        return {row.pk: row for row in rows.filter(pk__in=keys).order_by() if self.can("view", row)}
+        return {row.pk: row for row in rows.filter(keyed(self.model, keys)).order_by() if self.can("view", row)}
 
     def layout(self, row: Model | None) -> Layout:
         """The change form of a stored row, or the add form. It also serves as the layout of rows like this one."""
@@ -80,8 +97,15 @@ class Access:
         if not self.can("view"):
             return None
         rows = self.rows().order_by("pk")
-        candidates = rows[:1] if self.is_uniform else rows.iterator(chunk_size=100)
-        return next((row for row in candidates if self.can("view", row)), None)
+        return rows.first() if self.is_uniform else next(iter(first_of(rows, 1, partial(self.can, "view"))), None)
+
+    @cached_property
+    def layouts(self) -> list[Layout]:
+        """The different layouts among the first rows, since one row may show a field that another hides."""
+        if self.is_uniform or self.sample is None:
+            return [self.layout_like(self.sample)]
+        rows = first_of(self.rows().order_by("pk"), SAMPLED_ROWS, partial(self.can, "view"))
+        return list(dict.fromkeys(map(self.layout_like, rows)))
 
     def inlines(self, row: Model | None, parent: Model) -> dict[str, InlineLayout]:
         """Every inline of the form, by name. Those that ``fields`` hides are validated, but not ``visible``."""

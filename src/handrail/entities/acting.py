@@ -12,6 +12,7 @@ from handrail.entities.history.table import note
 from handrail.entities.ledger import Receipt
 from handrail.entities.policies import Action
 from handrail.entities.references import id_of, reference_to
+from handrail.entities.rows import keyed
 from handrail.tools import AccessError, InputError
 from handrail.tools.wording import nearest, quoted
 
@@ -36,7 +37,7 @@ def act(access: Access, name: str, rows: Sequence[Model]) -> tuple[Receipt, list
     def perform() -> None:
         for row in rows:
             note(ctx, row, "action", irreversible="An admin action cannot be undone.", action=action.description)
-        messages.extend(action.run(access.rows().filter(pk__in=[row.pk for row in rows])))
+        messages.extend(action.run(access.rows().filter(keyed(access.model, [row.pk for row in rows]))))
 
     def writes() -> list[Write]:
         return [Write("action", access.model, row, action=name) for row in rows]

@@ -81,7 +81,8 @@ def with_removed_rows(sheet: Sheet) -> Changes:
 
 def section(sheet: Sheet, verb: str, changes: Changes, note: str = "") -> Section:
     """Those of ``changes`` that the sheet's user may see."""
-    access, row = sheet.access, sheet.draft.stored or sheet.draft.instance
+    access, stored = sheet.access, sheet.draft.stored
+    row = sheet.draft.instance if stored is None else stored
     lines = list(_lines(access, access.layout_like(sheet.draft.stored), changes, gone=verb == "delete"))
     for name, change in changes.items():
         if "change" in change and name in sheet.inlines:

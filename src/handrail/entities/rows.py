@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any, TypeVar
 
 from django.db import connections
-from django.db.models import Model, QuerySet
+from django.db.models import Model, Q, QuerySet
 from django.db.models.fields.files import FieldFile
 
 from handrail.tools import Context
@@ -35,6 +35,14 @@ def copy_of(row: ModelT) -> ModelT:
     return twin
 
 
+def keyed(model: type[Model], keys: Collection[Any]) -> Q:
+    """``pk__in``. SQLite gets composite keys as one chain of ORs, and refuses a long one."""
+    if not model._meta.is_composite_pk or not keys:
+        return Q(pk__in=keys)
+    every = list(keys)
+    return Q(*(Q(pk__in=every[start : start + 200]) for start in range(0, len(every), 200)), _connector=Q.OR)
+
+
 def lock(ctx: Context, model: type[Model], alias: str, keys: Collection[Any]) -> None:
     """Hold these rows until the call ends, taking them in key order so that no two calls wait for each other."""
     ctx.work.join(alias)
@@ -42,7 +50,7 @@ def lock(ctx: Context, model: type[Model], alias: str, keys: Collection[Any]) ->
     if not features.has_select_for_update or not connections[alias].in_atomic_block:
         return
     # Apart from the policy's query, whose joins and grouping a database may refuse to lock.
-    rows: QuerySet[Any] = QuerySet(model, using=alias).filter(pk__in=keys).order_by("pk")
+    rows: QuerySet[Any] = QuerySet(model, using=alias).filter(keyed(model, keys)).order_by("pk")
     rows = rows.select_for_update(no_key=features.has_select_for_no_key_update)
     has_parent_tables = model._meta.concrete_model._meta.parents  # type: ignore[union-attr]
     list(rows.values_list() if has_parent_tables else rows.values_list("pk"))

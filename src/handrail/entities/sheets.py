@@ -9,8 +9,8 @@ from handrail.entities.changes import Changes
 from handrail.entities.drafts import Draft
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout
-from handrail.entities.references import reference_to, type_of
-from handrail.entities.rows import copy_of
+from handrail.entities.references import key_of, reference_to, type_of
+from handrail.entities.rows import copy_of, lock
 from handrail.entities.workspace import Workspace, no_such_row
 from handrail.tools import Context, InputError
 
@@ -46,7 +46,8 @@ class Sheet:
     @classmethod
     def apart(cls, access: Access, stored: Model | None, changes: Changes | None = None) -> "Sheet":
         """A draft that no handle or tool knows, of a row that the user may see or of a new one."""
-        draft = Draft(access.ctx.user, access.model, stored and stored.pk, stored._state.db if stored else None)
+        key, alias = (None, None) if stored is None else (stored.pk, stored._state.db)
+        draft = Draft(access.ctx.user, access.model, key, alias)
         draft.changes = changes or {}
         draft.rebase(stored)
         return cls(access.ctx, access, draft)
@@ -63,6 +64,14 @@ class Sheet:
     @cached_property
     def inlines(self) -> dict[str, InlineLayout]:
         return {name: inline for name, inline in self.all_inlines.items() if inline.visible}
+
+    def lock_inline_rows(self) -> None:
+        """Lock the rows that the draft changes and read them again: their parent's lock does not hold them."""
+        for name, inline in self.inlines.items():
+            if ids := self.draft.changes.get(name, {}).get("change"):
+                alias = inline.formset.get_queryset().db
+                lock(self.ctx, inline.model, alias, [key_of(inline.model, row_id) for row_id in ids])
+                inline.forget()
 
     def spelled(self, name: str) -> str:
         """The visible field or inline that ``name`` means."""

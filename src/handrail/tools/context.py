@@ -96,6 +96,10 @@ class Context:
             self._work = Work()
         return self._work
 
+    def start_again(self) -> None:
+        """Forget a run that has been rolled back."""
+        self.problems, self.hints, self._work = [], [], None
+
     def refuse(self, path: Path, message: str) -> None:
         """Report a bad argument from a transform. The call fails after validation, with every problem at once."""
         self.problems.append(Problem(path, message))

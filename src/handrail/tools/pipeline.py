@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from django.db import OperationalError
 from pydantic_core import from_json
 
 from handrail.tools.content import Block
@@ -13,9 +15,12 @@ from handrail.tools.failures import categorise
 from handrail.tools.outputs import BrokenOutput, encoded
 from handrail.tools.results import Failure, Outcome, Result
 from handrail.tools.signals import call_finished, call_started
+from handrail.tools.work import in_transaction, is_deadlock
 
 if TYPE_CHECKING:
     from handrail.tools.tool import Tool
+
+DEADLOCK_RETRIES = 4
 
 current: ContextVar[Context | None] = ContextVar("handrail_call", default=None)
 """The innermost running call, for code that is not handed it, such as a signal receiver."""
@@ -25,6 +30,8 @@ def execute(
     tool: "Tool", caller: Caller, arguments: Mapping[str, Any] | None, parent: Context | None = None
 ) -> Outcome:
     """Run ``tool`` for ``caller``. A failure is returned, not raised, and has changed nothing."""
+    if parent is None and (outer := current.get()) is not None and not outer.writes:
+        caller = replace(caller, read_only=True)
     ctx = Context(caller, tool, parent)
     outcome: Outcome | None = None
     token = current.set(ctx)
@@ -32,12 +39,10 @@ def execute(
     try:
         if refusal := tool.refusal(ctx):
             raise AccessError(refusal)
-        if tool.operation == "read":
-            outcome = _run(tool, ctx, arguments)
-        else:
-            with ctx.work.atomic():
-                outcome = _run(tool, ctx, arguments)
+        outcome = _write(tool, ctx, arguments) if ctx.writes else _run(tool, ctx, arguments)
     except Exception as error:
+        if parent is not None and is_deadlock(error):
+            raise
         outcome = _failure(tool, ctx, error)
     finally:
         current.reset(token)
@@ -65,6 +70,21 @@ def _run(tool: "Tool", ctx: Context, given: Mapping[str, Any] | None) -> Result[
     if not all(isinstance(block, Block) for block in result.content):
         raise BrokenOutput("content takes ImageBlock, AudioBlock, ResourceBlock and LinkBlock")
     return Result(outputs, _json(result.message), _json(result.meta), result.content, hints=ctx.hints)
+
+
+def _write(tool: "Tool", ctx: Context, given: Mapping[str, Any] | None) -> Result[dict[str, Any]]:
+    # Handrail locks in a fixed order, but a cascade or the site's own code may not, and the database then ends a call.
+    repeatable = ctx.parent is None and tool.operation == "write" and not tool.open_world
+    for _ in range(DEADLOCK_RETRIES if repeatable else 0):
+        try:
+            with ctx.work.atomic():
+                return _run(tool, ctx, given)
+        except OperationalError as error:
+            if not is_deadlock(error) or in_transaction():
+                raise
+            ctx.start_again()
+    with ctx.work.atomic():
+        return _run(tool, ctx, given)
 
 
 def _with_locked(tool: "Tool", given: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -82,6 +82,17 @@ class Work:
         self._afterwards.append(action)
 
 
+def is_deadlock(error: Exception) -> bool:
+    """Whether the database has ended this transaction to let another go on, as PostgreSQL or MySQL says it."""
+    cause = error.__cause__
+    code = getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)
+    return isinstance(error, OperationalError) and (code in ("40P01", "40001") or error.args[:1] == (1213,))
+
+
+def in_transaction() -> bool:
+    return any(connection.in_atomic_block for connection in connections.all(initialized_only=True))
+
+
 @contextmanager
 def _transaction(alias: str) -> Iterator[None]:
     committed: list[bool] = []

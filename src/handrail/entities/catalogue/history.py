@@ -43,7 +43,7 @@ def entity_history(ctx: Context, entity: Model, limit: Annotated[int, Field(ge=1
 
 
 def _changes(sheet: Sheet) -> Iterator[dict[str, Any]]:
-    for edit in edits_of_row(sheet.draft.stored) if sheet.draft.stored else ():
+    for edit in () if sheet.draft.stored is None else edits_of_row(sheet.draft.stored):
         if (shown := section_of_edit(sheet.ctx, edit, sheet)) is None:
             continue
         barred = records("Edit").filter(change=edit.change).exclude(irreversible="").exists()

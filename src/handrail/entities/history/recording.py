@@ -60,14 +60,16 @@ class Recorder:
         self.before = None if draft.stored is None else snapshot(sheet.layout, draft.stored, drafted)
         self.inlines = {name: sheet.inlines[name] for name in drafted if "change" in drafted[name]}
         self.rows = {name: _snapshots(inline) for name, inline in self.inlines.items()}
-        self.irreversible = "It set a password, and passwords are not recorded." if secrets and draft.stored else ""
+        self.irreversible = "It set a password, which is not recorded." if secrets and self.before is not None else ""
         for name, inline in self.inlines.items():
             if not _can_return(inline, drafted[name]["remove"]):
                 self.irreversible = f"It deleted rows of {name}, and with them more than their form shows."
 
     def record(self, row: Model) -> None:
         sheet = self.sheet
-        changes = differences(sheet.layout, self.before, snapshot(sheet.layout, row, self.before and self.drafted))
+        changes = differences(
+            sheet.layout, self.before, snapshot(sheet.layout, row, None if self.before is None else self.drafted)
+        )
         for name in changes.keys() - self.drafted.keys():
             changes[name]["derived"] = True
         changes |= {name: {"secret": True} for name in self.secrets}

@@ -1,0 +1,27 @@
+import django
+import pytest
+from django.core import mail
+
+from blog.models import Article
+from handrail import entities, unregister_transform
+from tests import docs
+from tests.wire import ok, ref
+
+
+def test_the_tools_reference(editor, article):
+    unregister_transform(docs.run("docs/reference/tools.md", user=editor, article=article).SlowReader)
+
+
+def test_history_and_undo(editor, article):
+    docs.run("docs/how-to/history-and-undo.md", user=editor, article=article)
+    assert Article.objects.get().title == article.title
+
+
+@pytest.mark.django_db(transaction=True)
+def test_approval(editor, article, settings):
+    settings.MANAGERS = [("Desk", "desk@example.org")] if django.VERSION < (6, 0) else ["desk@example.org"]
+    entities.unexpose(Article)
+    page = docs.run("docs/how-to/approval.md", user=editor, article=article)
+    url = ok(editor, "entity_save", entity=ref(article), values={"price": 5})["approval_url"]
+    entities.proposal_created.disconnect(page.tell_the_desk)
+    assert url in mail.outbox[0].body
