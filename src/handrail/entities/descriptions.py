@@ -67,7 +67,7 @@ def _field(layout: Layout, name: str) -> dict[str, Any]:
         "to": related and type_of(related),
         "choices": choices[:SHOWN_CHOICES],
         "more_choices": len(choices) > SHOWN_CHOICES,
-        "max_length": None if choices else getattr(source, "max_length", None),
+        "max_length": None if choices or isinstance(column, models.UUIDField) else getattr(source, "max_length", None),
         "decimal_places": getattr(source, "decimal_places", None),
     }
     kind = "password" if name in layout.secret else _type(column, field)

@@ -3,9 +3,11 @@
 import datetime
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+from django import forms
 from django.conf import settings
 from django.db import models
 from django.db.models import F, Model, prefetch_related_objects
@@ -25,25 +27,61 @@ HIDDEN = {"ref": None, "label": "(hidden from you)"}
 _SAFE_INTEGER = 2**53 - 1
 
 
-def label_of(ctx: Context, row: Model) -> str:
+Naming = Callable[[Model], Any]
+
+
+class _Withheld(Exception):
+    """A label has tried to read a column that is not exposed."""
+
+
+@contextmanager
+def _showing(row: Model, fields: Collection[str] | None) -> Iterator[None]:
+    """Take the other columns off the row for a while. Django then tries to load one that is read."""
+    if fields is None:
+        yield
+        return
+
+    def refuse(*args: Any, **kwargs: Any) -> None:
+        raise _Withheld
+
+    keys = row._meta.pk_fields
+    hidden = [f for f in row._meta.concrete_fields if f.name not in fields and not f.primary_key and f not in keys]
+    loaded, cache = vars(row), row._state.fields_cache
+    values = {field.attname: loaded.pop(field.attname) for field in hidden if field.attname in loaded}
+    related = {field.name: cache.pop(field.name) for field in hidden if field.name in cache}
+    loaded["refresh_from_db"] = refuse
+    try:
+        yield
+    finally:
+        del loaded["refresh_from_db"]
+        loaded.update(values)
+        cache.update(related)
+
+
+def label_of(ctx: Context, row: Model, naming: Naming = str) -> str:
+    """``naming`` serves for a model that is not exposed."""
     access = access_to(ctx, row)
     try:
-        label = access.policy.label(ctx, row) if access else str(row)
+        with _showing(row, access.exposure.fields if access else None):
+            label = str(access.policy.label(ctx, row) if access else naming(row))
+    except _Withheld:
+        label = ""
     except Exception:
         # A draft may lack what __str__ needs. A stored row may not.
         draft = Draft.on(row)
-        if not is_new(row) and not (draft and draft.changes and draft.stored):
+        stored = draft.stored if draft and draft.changes else None
+        if not is_new(row) and stored is None:
             raise
-        label = label_of(ctx, draft.stored) if draft and draft.stored else ""
+        label = "" if stored is None else label_of(ctx, stored)
     label = " ".join(label[: LABEL_LENGTH * 2].split()) or reference_to(row) or f"new {type_of(row)}"
     return label[:LABEL_LENGTH] + "…" * (len(label) > LABEL_LENGTH)
 
 
-def labels_of(ctx: Context, rows: Sequence[Model]) -> list[str]:
+def labels_of(ctx: Context, rows: Sequence[Model], naming: Naming = str) -> list[str]:
     """Each row's label. A relation that one label follows is then fetched for all the rest at once."""
     labels, followed = [], set[str]()
     for position, row in enumerate(rows):
-        labels.append(label_of(ctx, row))
+        labels.append(label_of(ctx, row, naming))
         if row._state.fields_cache and (paths := {*_followed(row, "", 3)} - followed):
             followed |= paths
             prefetch_related_objects(list(rows[position + 1 :]), *sorted(paths))
@@ -58,8 +96,10 @@ def _followed(row: Model, prefix: str, depth: int) -> Iterator[str]:
                 yield from _followed(related, f"{prefix}{name}__", depth - 1)
 
 
-def links_to(ctx: Context, rows: Sequence[Model]) -> list[dict[str, Any]]:
-    return [{"ref": reference_to(row), "label": label} for row, label in zip(rows, labels_of(ctx, rows), strict=True)]
+def links_to(ctx: Context, rows: Sequence[Model], field: forms.Field | None = None) -> list[dict[str, Any]]:
+    """``field`` is the form's, whose drop-down may tell less about a row than its ``__str__`` does."""
+    labels = labels_of(ctx, rows, getattr(field, "label_from_instance", str))
+    return [{"ref": reference_to(row), "label": label} for row, label in zip(rows, labels, strict=True)]
 
 
 def visible_columns(ctx: Context, draft: Draft) -> Collection[str]:
@@ -111,14 +151,15 @@ def is_cut(value: Any) -> bool:
 
 
 def related_links(access: Access, layout: Layout, name: str, data: Collection[Any]) -> dict[Any, dict[str, Any]]:
-    """``ref`` and ``label`` for each encoded value of a relation that the user may see."""
+    """``ref`` and ``label`` for each encoded value of a relation that the user may see, in the order of their keys."""
     field = layout.columns[name]
     target = field.related_model._meta.pk if field.many_to_many else field.target_field
     keys = {decode(target, item): item for item in data if item is not None}
     if not keys:
         return {}
-    rows = list(viewable(access, shown_rows(access, layout, name).filter(**{f"{target.name}__in": list(keys)})))
-    links = links_to(access.ctx, rows)
+    named = shown_rows(access, layout, name).filter(**{f"{target.name}__in": list(keys)})
+    rows = list(viewable(access, named.order_by("pk")))
+    links = links_to(access.ctx, rows, layout.form.fields.get(name))
     return {keys[getattr(row, target.attname)]: link for row, link in zip(rows, links, strict=True)}
 
 
@@ -126,8 +167,7 @@ def shown(access: Access, layout: Layout, name: str, data: Any, limit: int | Non
     """One encoded value of a readable field. A many-to-many field's is a list of ids."""
     field = layout.columns[name]
     if field.many_to_many:
-        links = related_links(access, layout, name, data)
-        return [links[member] for member in data if member in links]
+        return list(related_links(access, layout, name, data).values())
     if field.is_relation and data is not None:
         return related_links(access, layout, name, [data]).get(data, HIDDEN)
     return plain(field, data, limit)
@@ -156,11 +196,14 @@ def _members(access: Access, layout: Layout, field: Field, rows: Sequence[Model]
     keys = [row.pk for row in rows if not is_new(row)]
     back = field.related_query_name()
     members = shown_rows(access, layout, field.name).filter(**{f"{back}__in": keys}).annotate(handrail_owner=F(back))
-    found = list(viewable(access, members if members.ordered else members.order_by("pk"))) if keys else []
-    by_owner = defaultdict(list)
-    for member, link in zip(found, links_to(access.ctx, found), strict=True):
-        by_owner[member.handrail_owner].append(link)  # type: ignore[attr-defined]
-    return [cut_list(by_owner[row.pk], SHOWN_MEMBERS) for row in rows]
+    by_owner: dict[Any, dict[Any, Any]] = defaultdict(dict)
+    # Not in the related model's usual order, which may follow a field that is hidden from this user.
+    for member in viewable(access, members.order_by("pk") if keys else ()):
+        by_owner[member.handrail_owner][member.pk] = member  # type: ignore[attr-defined]
+    lists = [cut_list(list(by_owner[row.pk].values()), SHOWN_MEMBERS) for row in rows]
+    listed = {member.pk: member for members in lists for member in members[:SHOWN_MEMBERS]}
+    links = dict(zip(listed, links_to(access.ctx, [*listed.values()], layout.form.fields.get(field.name)), strict=True))
+    return [[links[item.pk] if isinstance(item, Model) else item for item in members] for members in lists]
 
 
 def cut_list(items: list[Any], limit: int) -> list[Any]:

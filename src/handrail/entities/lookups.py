@@ -1,9 +1,12 @@
 """The end of a filter: a column, Django's lookups on it, and a value."""
 
+import datetime
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Q
 
@@ -14,12 +17,16 @@ from handrail.tools import InputError
 from handrail.tools.coercion import decoded
 from handrail.tools.wording import nearest, quoted
 
-_COMPARISONS = ("exact", "in", "gt", "gte", "lt", "lte", "range", "isnull")
+MAX_VALUES = 1000
+MAX_PATTERN = 5000
+MAX_JSON_KEYS = 10
+COMPARISONS = ("exact", "in", "gt", "gte", "lt", "lte", "range", "isnull")
 # No regex: a pattern can keep a database busy for as long as it likes.
 _TEXT = ("iexact", "contains", "icontains", "startswith", "istartswith", "endswith", "iendswith")
 _JSON = ("exact", "isnull", "icontains", "has_key", "gt", "gte", "lt", "lte")
 _PARTS = ("year", "iso_year", "quarter", "month", "week", "day", "week_day", "iso_week_day", "hour", "minute", "second")
 _LAST_YEAR = 9998
+_DAY = re.compile(r"\s*\d{4}-\d\d?-\d\d?\s*")
 
 
 def truth(value: Any) -> bool:
@@ -29,30 +36,45 @@ def truth(value: Any) -> bool:
     return bool(answer)
 
 
+def several_values(value: Any) -> list[Any]:
+    if len(values := as_list(value)) > MAX_VALUES:
+        raise InputError(f"Send at most {MAX_VALUES} values in one filter.")
+    return values
+
+
 def column_condition(name: str, field: Field, parts: Sequence[str], value: Any) -> Q:
     """``name__parts=value``, with the value read as that lookup needs it."""
     field, rest, key = column_of(field), list(parts), "__".join([name, *parts])
+    if value is None and rest in ([], ["exact"]):
+        return Q(**{f"{name}__isnull": True})
     if isinstance(field, models.JSONField):
         return Q(**{key: _json_value(field, rest, value)})
     transforms = _transforms(field)
     while rest and rest[0] in transforms:
         field = transforms[rest.pop(0)]
         transforms = _transforms(field)
-    lookups = (*_COMPARISONS, *(_TEXT if is_text(field) or isinstance(field, models.FileField) else ()))
-    lookup = "__".join(rest) or "exact"
+    offered = (*COMPARISONS, *(_TEXT if is_text(field) or isinstance(field, models.FileField) else ()))
+    lookups = [lookup for lookup in offered if field.get_lookup(lookup)]
+    lookup = "__".join(rest) if rest else "exact"
     if lookup not in lookups:
         raise InputError(
             f"{name} has no lookup {quoted(lookup)}. {nearest(lookup, [*lookups, *transforms], 'lookups')}"
         )
     if lookup == "isnull":
         return Q(**{key: truth(value)})
-    if lookup == "exact" and value is None:
-        return Q(**{key: None})
     several = lookup in ("in", "range")
-    values = [_value(field, lookup, item, parts) for item in (as_list(value) if several else [value])]
-    if lookup == "range" and len(values) != len(("from", "to")):
+    given = several_values(value) if several else [value]
+    if lookup == "range" and len(given) != len(("from", "to")):
         raise InputError("A range is a list of two values: the lowest and the highest.")
+    if isinstance(field, models.DateTimeField) and lookup not in ("gte", "lt") and all(map(_is_day, given)):
+        # Read as midnight, "up to 31 January" would leave that day out.
+        return column_condition(name, field, ["date", lookup], value)
+    values = [_value(field, lookup, item, parts) for item in given]
     return Q(**{key: values if several else values[0]})
+
+
+def _is_day(value: Any) -> bool:
+    return isinstance(value, str) and _DAY.fullmatch(value) is not None
 
 
 def _transforms(field: Field) -> dict[str, Field]:
@@ -65,25 +87,45 @@ def _value(field: Field, lookup: str, value: Any, parts: Sequence[str]) -> Any:
     if field.choices and lookup in ("exact", "in"):
         # A typing error would otherwise read as "no rows match".
         value = choose(list(field.flatchoices), value)
-    parsed = parse(models.TextField() if isinstance(field, models.FileField) else field, value)
-    if parsed is None or not storable(parsed):
+    parsed = (
+        None if value is None else parse(models.TextField() if isinstance(field, models.FileField) else field, value)
+    )
+    size = parsed // datetime.timedelta.resolution if isinstance(parsed, datetime.timedelta) else parsed
+    if parsed is None or not storable(size):
         raise InputError(f"{quoted(value)} cannot be compared with this field. To find empty values, use __isnull.")
     if {"year", "iso_year"} & {*parts} and not 1 < parsed <= _LAST_YEAR:
         raise InputError(f"A year is a number from 2 to {_LAST_YEAR}.")
-    return parsed
+    if isinstance(field, models.GenericIPAddressField):
+        try:
+            field.run_validators(parsed)
+        except ValidationError:
+            raise InputError(f"{quoted(value)} is not an IP address.") from None
+    return _pattern(parsed) if lookup in _TEXT else parsed
+
+
+def _pattern(text: Any) -> Any:
+    if len(str(text)) > MAX_PATTERN:
+        raise InputError(f"Look for at most {MAX_PATTERN} characters.")
+    return text
 
 
 def _json_value(field: Field, parts: list[str], value: Any) -> Any:
     lookup = parts[-1] if parts and parts[-1] in _JSON else "exact"
     keys = parts[:-1] if parts and parts[-1] in _JSON else parts
     reserved = field.get_lookups().keys() | {"in", "range", *_TEXT, "regex", "iregex"}
-    if any(key in reserved or not re.fullmatch(r"[^\W\d]\w*|\d{1,6}", key) for key in keys):
-        raise InputError(f"A JSON field takes plain keys, then one of the lookups {', '.join(_JSON)}.")
+    if len(keys) > MAX_JSON_KEYS or any(
+        key in reserved or not re.fullmatch(r"[^\W\d][\w -]*|[0-9]{1,6}", key) for key in keys
+    ):
+        raise InputError(
+            f"A JSON field takes up to {MAX_JSON_KEYS} plain keys, then one of the lookups {', '.join(_JSON)}."
+        )
     if lookup == "isnull":
         return truth(value)
-    if lookup == "exact" and value is not None:
+    if lookup == "exact":
         return parse(field, value if keys else decoded(value))
     plain = re.fullmatch(r"[\w -]+", str(value)) if lookup == "has_key" else storable(value)
-    if not plain or not isinstance(value, str | int | float) or (lookup.startswith(("g", "l")) and not keys):
+    finite = not isinstance(value, float) or math.isfinite(value)
+    compares = lookup in COMPARISONS
+    if not plain or not finite or not isinstance(value, str | int | float) or (compares and not keys):
         raise InputError(f"{lookup} needs one plain value here{'' if keys else ', or a key before it'}.")
-    return value if lookup.startswith(("g", "l")) else str(value)
+    return value if compares else _pattern(str(value))

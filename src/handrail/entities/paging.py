@@ -3,18 +3,24 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 from django.core import signing
 from django.db import models
 from django.db.models import F, Model, OuterRef, Q, Subquery
+from django.db.models.fields.files import FieldFile
+from django.db.models.functions import Left
 
+from handrail.entities.related import shows_every_row
 from handrail.entities.selections import Selection
 from handrail.entities.values import Field, column_of, decode, encode
 from handrail.tools import InputError
 
 COUNTED_ONE_BY_ONE = 1000
 MAX_ORDER = 5
+ORDERED_CHARACTERS = 200
 
 
 class Term(NamedTuple):
@@ -36,25 +42,32 @@ def page(selection: Selection, order: Sequence[str], limit: int, cursor: str | N
     about = json.dumps(
         [selection.access.ctx.user.pk, query, [(t.name, t.descending) for t in terms]], default=str, sort_keys=True
     )
-    salt = "handrail.cursor." + hashlib.sha256(about.encode()).hexdigest()
+    signer = signing.Signer(salt="handrail.cursor." + hashlib.sha256(about.encode()).hexdigest())
     rows = selection.queryset.order_by(*map(_ordering, terms))
     if cursor is None:
-        total = _count(selection)
+        total, stretches = _count(selection), [Q()]
     else:
         try:
-            total, last = signing.loads(cursor.strip(), salt=salt)
+            total, last = signer.unsign_object(cursor.strip())
         except (signing.BadSignature, UnicodeError):
             raise InputError(
                 "This cursor is not from this query. Send it with the same type, search, filters and order as the "
                 "call that gave it, or leave it out to start again.",
                 path="cursor",
             ) from None
-        rows = rows.filter(_after(terms, [decode(term.field, value) for term, value in zip(terms, last, strict=True)]))
-    found = selection.first(rows, limit + 1)
-    if len(found) <= limit:
-        return Page(found, total, None)
-    last = [encode(term.field, getattr(found[limit - 1], term.name)) for term in terms]
-    return Page(found[:limit], total, signing.dumps([total, last], salt=salt, compress=True))
+        stretches = _after(terms, [decode(term.field, value) for term, value in zip(terms, last, strict=True)])
+    found: list[Model] = []
+    for stretch in stretches:
+        found += selection.first(rows.filter(stretch), limit + 1 - len(found))
+        if len(found) > limit:
+            last = [_place(term, found[limit - 1]) for term in terms]
+            return Page(found[:limit], total, signer.sign_object([total, last], compress=True))
+    return Page(found, total, None)
+
+
+def _place(term: Term, row: Model) -> Any:
+    value = getattr(row, term.name)
+    return encode(term.field, value.name if isinstance(value, FieldFile) else value)
 
 
 def _count(selection: Selection) -> int | None:
@@ -78,36 +91,68 @@ def _terms(selection: Selection, order: Sequence[str]) -> list[Term]:
 
 
 def _usual_terms(selection: Selection) -> list[Term]:
-    """The policy's own order, unless it would tell of a hidden field."""
-    access = selection.access
-    usual = access.policy.ordering(access.ctx) if access.is_uniform else ()
-    try:
-        plain = all(isinstance(name, str) and "__" not in name for name in usual)
-        return [term for name in usual for term in _terms_of(selection, name)] if plain else []
-    except InputError:
-        return []
+    """The policy's own order, as far as it follows plain columns that every row shows."""
+    access, layout = selection.access, selection.layout
+    terms: list[Term] = []
+    for name in access.policy.ordering(access.ctx) if access.is_uniform else ():
+        bare = name.removeprefix("-") if isinstance(name, str) else ""
+        field = layout.readable.get(bare)
+        if bare not in ("pk", access.model._meta.pk.name) and not (field and _is_plain(selection, field)):
+            break
+        terms += _terms_of(selection, name)
+    return terms
+
+
+def _has_order(field: Field) -> bool:
+    return not field.many_to_many and not isinstance(column_of(field), models.JSONField | models.BinaryField)
+
+
+def _is_plain(selection: Selection, field: Field) -> bool:
+    """Whether the column itself may give the order. That of a relation can hold the key of a hidden row."""
+    if field.primary_key or not field.is_relation or not _has_order(field):
+        return _has_order(field)
+    layout = selection.layout_with(field.name) or selection.layout
+    return field.target_field.primary_key and shows_every_row(selection.access, layout, field.name)
 
 
 def _terms_of(selection: Selection, name: str) -> list[Term]:
     descending = name.startswith("-")
-    first, _, rest = name.removeprefix("-").partition("__")
+    first, _, rest = name.removeprefix("-").replace(".", "__").partition("__")
     field = selection.field(first)
+    if rest and not field.is_relation:
+        raise InputError(f'{field.name} has no parts. Write "{field.name}", or "-{field.name}" for the reverse.')
     if isinstance(field, models.CompositePrimaryKey):
         parts: Sequence[Field] = field.fields
         return [Term(part.attname, part, descending, nullable=False) for part in parts]
-    if field.many_to_many or isinstance(column_of(field), models.JSONField | models.BinaryField):
+    if not _has_order(field):
         raise InputError(f"Rows cannot be ordered by {field.name}.")
-    if not rest:
-        return [Term(field.attname, field, descending, field.null or field.generated)]
-    if not field.is_relation:
-        raise InputError(f'{field.name} has no parts. Write "{field.name}", or "-{field.name}" for the reverse.')
-    other = selection.through(field.related_model, field.name)
-    [inner] = _terms_of(other, rest)
-    related = other.queryset if other.access.is_uniform else other.queryset.filter(pk__in=other.matching_keys())
+    if rest or not _is_plain(selection, field):
+        return [_related_term(selection, field, rest, descending)]
+    term = Term(field.attname, field, descending, field.null or field.generated)
+    if isinstance(field, models.TextField) and not field.unique and not field.db_index:  # type: ignore[attr-defined]
+        # The cursor holds the value, and a caller must be able to send it back.
+        return [_annotated(selection, term, Left(field.name, ORDERED_CHARACTERS))]
+    return [term]
+
+
+def _related_term(selection: Selection, field: Field, rest: str, descending: bool) -> Term:
+    """A field of the related row, or its key. Where that row is hidden, it counts as empty."""
+    related = selection.linked_rows(field)
+    inner = Term("pk", field.related_model._meta.pk, descending, nullable=True)
+    if rest not in ("", "pk", "id"):
+        other = selection.through(field.related_model, field.name)
+        [inner] = _terms_of(other, rest.removeprefix("-"))
+        shown = other.queryset if other.access.is_uniform else other.queryset.filter(pk__in=other.matching_keys())
+        related = shown.filter(pk__in=related.values("pk"))
     value = related.filter(**{field.target_field.name: OuterRef(field.attname)}).order_by().values(inner.name)[:1]
-    alias = f"handrail_{field.name}_{inner.name}"
-    selection.queryset = selection.queryset.annotate(**{alias: Subquery(value)})
-    return [Term(alias, inner.field, descending, nullable=True)]
+    term = Term(f"{field.name}_{inner.name}", inner.field, descending, nullable=True)
+    return _annotated(selection, term, Subquery(value))
+
+
+def _annotated(selection: Selection, term: Term, value: Any) -> Term:
+    alias = f"handrail_{term.name}"
+    selection.queryset = selection.queryset.annotate(**{alias: value})
+    return term._replace(name=alias)
 
 
 def _ordering(term: Term) -> Any:
@@ -115,13 +160,14 @@ def _ordering(term: Term) -> Any:
     return (F(term.name).desc if term.descending else F(term.name).asc)(nulls_last=term.nullable or None)
 
 
-def _after(terms: Sequence[Term], values: Sequence[Any]) -> Q:
+def _after(terms: Sequence[Term], values: Sequence[Any]) -> list[Q]:
+    """The rows after a place, as consecutive stretches. Joined by OR, they could not use an index."""
     term, value = terms[0], values[0]
-    later = _after(terms[1:], values[1:]) if len(terms) > 1 else Q(pk__in=[])
+    later = reduce(or_, _after(terms[1:], values[1:])) if len(terms) > 1 else Q(pk__in=[])
     is_null = Q(**{f"{term.name}__isnull": True})
     if value is None:
-        return is_null & later
+        return [is_null & later]
     beyond = "lt" if term.descending else "gt"
     # The first test is implied by the second, but lets the database use an index.
     condition = Q(**{f"{term.name}__{beyond}e": value}) & (Q(**{f"{term.name}__{beyond}": value}) | later)
-    return condition | is_null if term.nullable else condition
+    return [condition, is_null] if term.nullable else [condition]

@@ -1,43 +1,96 @@
 """Which rows of another model a user is shown through a relation."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 from django import forms
+from django.core.exceptions import EmptyResultSet
 from django.db.models import Model, QuerySet
 
-from handrail.entities.access import Access, access_to
+from handrail.conf import setting
+from handrail.entities.access import Access, access_to, where_written
 from handrail.entities.layouts import Layout, widget_of
+from handrail.entities.references import type_of
+from handrail.tools import InputError
+
+T = TypeVar("T")
+
+
+class TooMany(InputError):
+    """A query would have to hold more rows in memory than the site allows."""
+
+
+def bounded(items: Iterable[T], model: type[Model]) -> list[T]:
+    limit = setting("MAX_LIST_LENGTH")
+    if len(found := list(islice(items, limit + 1))) > limit:
+        raise TooMany(f"More than {limit} rows of {type_of(model)} match (MAX_LIST_LENGTH). Narrow the filters.")
+    return found
 
 
 def accepted_rows(access: Access, layout: Layout, name: str) -> QuerySet[Any]:
     """The rows that the form takes for a relation, or all of them where the form does not say."""
     field = layout.form.fields.get(name)
     if isinstance(field, forms.ModelChoiceField) and field.queryset is not None:
-        return field.queryset.all()
-    rows: QuerySet[Any] = layout.columns[name].related_model._default_manager.using(layout.form.instance._state.db)
-    return rows
+        return where_written(field.queryset)
+    return where_written(layout.columns[name].related_model._default_manager.using(layout.form.instance._state.db))
 
 
 def shown_rows(access: Access, layout: Layout, name: str, *, browsing: bool = False) -> QuerySet[Any]:
     """The accepted rows, less those that the related model's own policy or admin hides from this user."""
-    rows = accepted_rows(access, layout, name)
     field = layout.form.fields.get(name)
+    return unhidden(access, accepted_rows(access, layout, name), widget_of(field) if browsing and field else None)
+
+
+def unhidden(access: Access, rows: QuerySet[Any], widget: Any = None) -> QuerySet[Any]:
     related = access_to(access.ctx, rows.model)
-    limits = [access.policy.related_rows(access.ctx, rows.model, widget_of(field) if browsing and field else None)]
-    for limit in [*limits, related.policy.rows(access.ctx) if related else None]:
+    for limit in (access.policy.related_rows(access.ctx, rows.model, widget), related and related.rows()):
         if limit is not None and limit.query.has_filters():
             rows = rows.filter(pk__in=limit.using(rows.db).order_by().values("pk"))
     return rows
 
 
+def varies_by_row(access: Access, layout: Layout, name: str) -> bool:
+    """Whether each row's form has its own choices, as a parent field has that leaves out the row itself."""
+    rows = accepted_rows(access, layout, name)
+    if not rows.query.has_filters() or name not in layout.form.fields or layout.form.instance._state.adding:
+        return False
+    blank = access.layout_like(None)
+    return name not in blank.form.fields or _statement(accepted_rows(access, blank, name)) != _statement(rows)
+
+
+def _statement(rows: QuerySet[Any]) -> str:
+    try:
+        return str(rows.query.get_compiler(rows.db).as_sql()[0])
+    except EmptyResultSet:
+        return ""
+
+
+def _judge(access: Access, model: type[Model]) -> Access | None:
+    """The related model's own access, if it must be asked about each row."""
+    related = access_to(access.ctx, model)
+    # A user who may not open the related type at all still sees its labels in the admin's drop-down.
+    return related if related and related.can("view") and not related.is_uniform else None
+
+
 def viewable(access: Access, rows: Iterable[Model]) -> Iterator[Model]:
     """``rows``, less those that their own policy refuses one by one."""
-    asked: dict[type[Model], Access | None] = {}
+    judges: dict[type[Model], Access | None] = {}
     for row in rows:
-        if type(row) not in asked:
-            related = access_to(access.ctx, row)
-            # A user who may not open the related type at all still sees its labels in the admin's drop-down.
-            asked[type(row)] = related if related and related.can("view") and not related.is_uniform else None
-        if (related := asked[type(row)]) is None or related.can("view", row):
+        if type(row) not in judges:
+            judges[type(row)] = _judge(access, type(row))
+        if (judge := judges[type(row)]) is None or judge.can("view", row):
             yield row
+
+
+def viewable_rows(access: Access, rows: QuerySet[Any]) -> QuerySet[Any]:
+    """As ``viewable``, for use inside another query."""
+    if _judge(access, rows.model) is None:
+        return rows.order_by()
+    keys = (row.pk for row in viewable(access, rows.order_by().iterator(chunk_size=500)))
+    return QuerySet(rows.model, using=rows.db).filter(pk__in=bounded(keys, rows.model)).order_by()
+
+
+def shows_every_row(access: Access, layout: Layout, name: str) -> bool:
+    rows = shown_rows(access, layout, name)
+    return not rows.query.has_filters() and _judge(access, rows.model) is None

@@ -1,6 +1,7 @@
 """One-use upload links: a page for a person, and PUT for a program. The link itself is the credential."""
 
 import mimetypes
+from email.message import Message
 from http import HTTPStatus
 from typing import Any
 
@@ -8,18 +9,18 @@ from django.contrib.auth import get_user_model
 from django.core import signing
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
-from django.utils.http import parse_header_parameters
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from handrail.conf import setting
-from handrail.entities.uploads import AWAITED, check_size, upload_entry
+from handrail.entities.uploads import AWAITED, TooLarge, check_size, upload_entry
 from handrail.handles.shelf import Entry, Shelf, new_handle
 from handrail.tools import InputError
 from handrail.tools.work import Work
 
 LINK_MINUTES = 60
 _SALT = "handrail.upload"
+_FORM = "multipart/form-data"
 _FORM_OVERHEAD = 4096
 
 
@@ -43,41 +44,55 @@ def _awaited(token: str) -> tuple[Shelf, str] | None:
 
 
 @never_cache
-@require_http_methods(["GET", "POST", "PUT"])
+@require_http_methods(["GET", "HEAD", "POST", "PUT"])
 def upload(request: HttpRequest, token: str, name: str = "") -> HttpResponse:
     gone = "This link has been used or has expired. Ask for a new one."
     if (awaited := _awaited(token)) is None:
         return _answer(request, HTTPStatus.GONE, gone)
-    if request.method == "GET":
+    if request.method in ("GET", "HEAD"):
         return _answer(request, HTTPStatus.OK, "", form=True)
     shelf, handle = awaited
     try:
-        declared = request.META.get("CONTENT_LENGTH") or ""
-        check_size(int(declared) - _FORM_OVERHEAD if declared.isdecimal() else 0)
         name, content = _posted(request) if request.method == "POST" else _put(request, name)
         if not content:
-            raise InputError("No file came, or it is empty. Send one, with its Content-Length.")
+            raise InputError("The file is empty. Choose another.")
         entry = upload_entry(name, content)
         with Work().atomic():
             stored = shelf.replace({handle: entry}, kinds=[AWAITED])
     except InputError as error:
-        too_large = "MAX_" in error.message
-        return _answer(request, HTTPStatus(413 if too_large else 400), error.message, form=True)
+        status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE if isinstance(error, TooLarge) else HTTPStatus.BAD_REQUEST
+        return _answer(request, status, error.message, form=True)
     if not stored:
         return _answer(request, HTTPStatus.GONE, gone)
     return _answer(request, HTTPStatus.CREATED, "The file has arrived. Go back to the conversation and say so.")
 
 
+def _declared_size(request: HttpRequest) -> int | None:
+    declared = str(request.META.get("CONTENT_LENGTH", ""))
+    return int(declared) if declared.isdecimal() else None
+
+
 def _posted(request: HttpRequest) -> tuple[str, bytes]:
-    file = request.FILES.get("file")
-    return (file.name or "", file.read(setting("MAX_UPLOAD_BYTES") + 1)) if file else ("", b"")
+    check_size((_declared_size(request) or 0) - _FORM_OVERHEAD)
+    files = [file for _, sent in request.FILES.lists() for file in sent] if request.content_type == _FORM else []
+    if len(files) != 1:
+        raise InputError("Send one file: from this form, or as the body of a PUT (curl -T FILE URL).")
+    return files[0].name or "", files[0].read()
 
 
 def _put(request: HttpRequest, name: str) -> tuple[str, bytes]:
-    disposition = parse_header_parameters(request.headers.get("Content-Disposition", ""))[1]
+    if request.content_type == _FORM:
+        raise InputError("PUT takes the file itself as its body (curl -T FILE URL). Send a form with POST.")
+    if (size := _declared_size(request)) is None:
+        raise InputError("Send the file with its Content-Length.")
+    check_size(size)
+    # A connection that breaks reads as a shorter file.
+    if len(content := request.read(size)) != size:
+        raise InputError(f"Only {len(content)} of {size} bytes came. Send the file again.")
+    headers = Message()
+    headers["Content-Disposition"] = request.headers.get("Content-Disposition", "")
     unnamed = "upload" + (mimetypes.guess_extension(request.content_type or "") or "")
-    name = name or request.GET.get("name") or disposition.get("filename") or unnamed
-    return name, request.read(setting("MAX_UPLOAD_BYTES") + 1)
+    return name or request.GET.get("name") or headers.get_filename() or unnamed, content
 
 
 def _answer(request: HttpRequest, status: HTTPStatus, message: str, *, form: bool = False) -> HttpResponse:

@@ -18,15 +18,20 @@ AWAITED, UPLOAD = "awaited", "upload"
 """The kinds of handle before and after the file has come."""
 
 
+class TooLarge(InputError):
+    """A file is over the size limit."""
+
+
 def check_size(size: int) -> None:
     if size > (limit := setting("MAX_UPLOAD_BYTES")):
-        raise InputError(f"A file may have at most {limit} bytes (MAX_UPLOAD_BYTES).")
+        raise TooLarge(f"This file is too large. A file may have at most {limit} bytes (MAX_UPLOAD_BYTES).")
 
 
 def upload_entry(name: str, content: bytes) -> Entry:
     check_size(len(content))
     # A Windows path also splits at "/", so this drops any folder, however it is written.
-    base = "".join(letter for letter in PureWindowsPath(name).name if letter.isprintable()).strip()
+    spaced = " ".join(PureWindowsPath(name).name.split())
+    base = "".join(letter for letter in spaced if letter.isprintable()).strip()
     if base in ("", ".", ".."):
         raise InputError('The file needs a name, such as "photo.jpg".')
     return Entry(UPLOAD, json.dumps(base).encode() + b"\n" + content)

@@ -1,7 +1,6 @@
 """The tools that find types, fields, rows and choices."""
 
 from collections import defaultdict
-from itertools import islice
 from typing import Annotated, Any, NotRequired
 
 from django.db.models import Model, QuerySet
@@ -9,7 +8,7 @@ from django.forms import ModelChoiceField
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from handrail.entities.access import Access, access_by_type, access_to, accesses
+from handrail.entities.access import Access, access_by_type, access_to, accesses, first_of
 from handrail.entities.catalogue.summaries import READERS, Type
 from handrail.entities.descriptions import described_fields, fixed_choices
 from handrail.entities.display import links_to, values_of
@@ -17,13 +16,15 @@ from handrail.entities.drafts import Draft
 from handrail.entities.layouts import Layout
 from handrail.entities.paging import page
 from handrail.entities.policies import Verb
-from handrail.entities.related import shown_rows, viewable
+from handrail.entities.related import shown_rows, varies_by_row, viewable
 from handrail.entities.selections import Selection
 from handrail.entities.sheets import Sheet
 from handrail.tools import Context, InputError, tool
+from handrail.tools.wording import listed
 
 LISTED_TEXT = 200
 SHOWN_CHOICES = 50
+SHOWN_FIXED_CHOICES = 300
 SCANNED_CHOICES = 10_000
 _VERBS: tuple[Verb, ...] = ("view", "add", "change", "delete")
 
@@ -142,17 +143,10 @@ def entity_list(
         cursor if cursor not in ("", "null") else None,
         [access.type, search, filters or {}],
     )
-    groups: dict[Layout, list[Model]] = defaultdict(list)
-    for row in found.rows:
-        groups[selection.layout if access.is_uniform else access.layout_like(row)].append(row)
-    values: dict[int, dict[str, Any]] = {}
-    for layout, rows in groups.items():
-        shown = {name: field for name, field in layout.readable.items() if wanted is None or name in wanted}
-        values.update(zip(map(id, rows), values_of(access, layout, rows, shown, LISTED_TEXT), strict=True))
-    links = links_to(ctx, found.rows)
+    values = _values(selection, found.rows, wanted)
     items = [
         Item(ref=link["ref"], label=link["label"], values=values[id(row)])
-        for row, link in zip(found.rows, links, strict=True)
+        for row, link in zip(found.rows, links_to(ctx, found.rows), strict=True)
     ]
     return Listing(items=items, count=found.total, cursor=found.cursor)
 
@@ -160,9 +154,27 @@ def entity_list(
 def _wanted(selection: Selection, fields: list[str]) -> set[str]:
     names = [name.strip() for entry in fields for name in entry.split(",")]
     try:
-        return {selection.layout.spelled(name, ["id", "pk", "ref", "label"]) for name in names if name}
+        return {selection.spelled(name, ["id", "pk", "ref", "label"]) for name in names if name}
     except InputError as error:
         raise error.under("fields") from None
+
+
+def _values(selection: Selection, rows: list[Model], wanted: set[str] | None) -> dict[int, dict[str, Any]]:
+    """The values that each row shows, by the row's identity."""
+    access = selection.access
+    groups: dict[Layout, list[Model]] = defaultdict(list)
+    for row in rows:
+        groups[selection.layout if access.is_uniform else access.layout_like(row)].append(row)
+    values: dict[int, dict[str, Any]] = {}
+    for layout, alike in groups.items():
+        shown = {name: field for name, field in layout.readable.items() if wanted is None or name in wanted}
+        own = {
+            name: field for name, field in shown.items() if field.is_relation and varies_by_row(access, layout, name)
+        }
+        shared = {name: field for name, field in shown.items() if name not in own}
+        for row, found in zip(alike, values_of(access, layout, alike, shared, LISTED_TEXT), strict=True):
+            values[id(row)] = found | values_of(access, access.layout(row), [row], own, None)[0] if own else found
+    return values
 
 
 @tool(permission=READERS, operation="read")
@@ -178,40 +190,51 @@ def field_choices(ctx: Context, type: Type, field: str, search: Search = "") -> 
         raise error.under("field") from None
     words = search.casefold().split()
     if isinstance(layout.editable.get(name), ModelChoiceField):
-        return _related_choices(access, shown_rows(access, layout, name, browsing=True), search)
+        return _related_choices(access, layout, name, search)
     if (fixed := fixed_choices(layout, name)) is None:
         raise InputError(f"{name} offers you no choices. See entity_describe for what it takes.", path="field")
     matching = [c for c in fixed if all(word in f"{c['value']} {c['label']}".casefold() for word in words)]
-    return Choices(choices=matching[: SHOWN_CHOICES * 6], more=len(matching) > SHOWN_CHOICES * 6)
+    return Choices(choices=matching[:SHOWN_FIXED_CHOICES], more=len(matching) > SHOWN_FIXED_CHOICES)
 
 
 def _owner(access: Access, field: str) -> tuple[Layout, str]:
-    """The form that has the field: a stored row's, or else a new row's."""
+    """The form that has the field: a new row's, whose choices no other value narrows, or else a stored row's."""
     first, _, rest = field.partition(".")
     sheet = _typical(access)
-    if first not in sheet.layout.editable and access.can("add") and first in (blank := _blank(access)).layout.editable:
-        sheet = blank
+    if access.can("add") and first in (blank := _blank(access)).layout.editable:
+        offered = blank.layout.editable[first]
+        if first not in sheet.layout.editable or not (isinstance(offered, ModelChoiceField) and _is_empty(offered)):
+            sheet = blank
     name = sheet.spelled(first)
-    if not rest or name not in sheet.inlines:
-        return sheet.layout, name
-    return sheet.inlines[name].any_row, sheet.inlines[name].any_row.spelled(rest)
+    if name in sheet.inlines and name not in sheet.layout.readable:
+        inline = sheet.inlines[name].any_row
+        if not rest:
+            raise InputError(f'Write "{name}.field". Its fields are: {listed(inline.readable)}.')
+        return inline, inline.spelled(rest)
+    return sheet.layout, name
 
 
-def _related_choices(access: Access, rows: QuerySet[Any], search: str) -> Choices:
+def _is_empty(field: "ModelChoiceField[Any]") -> bool:
+    return field.queryset is None or field.queryset.query.is_empty()
+
+
+def _related_choices(access: Access, layout: Layout, name: str, search: str) -> Choices:
     ctx, words = access.ctx, search.casefold().split()
-    rows = rows if rows.ordered else rows.order_by("pk")
+    # Not in the related model's usual order, which may follow a field that is hidden from this user.
+    rows = shown_rows(access, layout, name, browsing=True).order_by("pk")
+
+    def links(among: QuerySet[Any], count: int) -> list[dict[str, Any]]:
+        found = first_of(among, count, lambda row: next(viewable(access, [row]), None) is not None)
+        return links_to(ctx, list({row.pk: row for row in found}.values()), layout.editable[name])
+
     other = access_to(ctx, rows.model)
-    if other and other.can("view"):
+    matching = [] if words else links(rows, SHOWN_CHOICES + 1)
+    if words and other and other.can("view"):
         selection = Selection(other)
         selection.search(search)
-        rows = rows.filter(pk__in=selection.subquery()) if words else rows
-        # The related model's usual order may follow a field that is hidden from this user.
-        rows, words = rows.order_by("pk"), []
-    # Of any other model the user sees only labels, so only labels are searched.
-    batch = list(
-        islice(viewable(access, rows.iterator(chunk_size=200)), SCANNED_CHOICES if words else SHOWN_CHOICES + 1)
-    )
-    matching = [link for link in links_to(ctx, batch) if all(word in link["label"].casefold() for word in words)]
+        matching = links(rows.filter(pk__in=selection.subquery()), SHOWN_CHOICES + 1)
+    scanned = links(rows, SCANNED_CHOICES) if words and not matching else []
+    matching += [link for link in scanned if all(word in link["label"].casefold() for word in words)]
     return Choices(
-        choices=matching[:SHOWN_CHOICES], more=len(matching) > SHOWN_CHOICES or len(batch) == SCANNED_CHOICES
+        choices=matching[:SHOWN_CHOICES], more=len(matching) > SHOWN_CHOICES or len(scanned) == SCANNED_CHOICES
     )
