@@ -30,7 +30,11 @@ def route_url(request: HttpRequest, name: str) -> str:
 
 def resource(request: HttpRequest, server: Server) -> str:
     """The server's URL, which is the audience of its tokens."""
-    return canonical(issuer(request) + escape_uri_path(get_script_prefix() + server.path))
+    return issuer(request) + server_path(server)
+
+
+def server_path(server: Server) -> str:
+    return escape_uri_path(get_script_prefix() + server.path).removesuffix("/")
 
 
 def canonical(url: str) -> str:

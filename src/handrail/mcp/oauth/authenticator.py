@@ -46,7 +46,7 @@ class OAuth(Authenticator):
         if token.is_expired():
             raise Unauthenticated("This token has expired. Refresh it, or log in again.")
         client = token.application
-        if not (token.user and is_for_mcp(token.scope) and client and client.is_usable(request)):
+        if token.user is None or client is None or not (is_for_mcp(token.scope) and client.is_usable(request)):
             raise Unauthenticated("This token carries no user's consent to use this server. Log in again.")
         if WRITE in token.scope.split():
             return Grant(token.user, name=str(client))

@@ -9,11 +9,11 @@ from django.conf import settings
 from django.core.checks import CheckMessage, Error
 from django.template import TemplateDoesNotExist
 from django.template.loader import get_template
-from django.urls import Resolver404, get_resolver, resolve
+from django.urls import Resolver404, resolve
 from django.utils.module_loading import import_string
 
 from handrail.mcp.oauth.login import login_url
-from handrail.mcp.oauth.routes import ISSUER_METADATA, metadata_path, servers_in
+from handrail.mcp.oauth.routes import ISSUER_METADATA, metadata_path, routed_servers
 from handrail.mcp.oauth.settings import REQUIRED, provider_settings
 from handrail.mcp.server import Server
 from handrail.tools.wording import nearest
@@ -22,7 +22,7 @@ _HELPER = "Set OAUTH2_PROVIDER = provider_settings(), from handrail.mcp.oauth. I
 
 
 def check_oauth(**kwargs: Any) -> list[CheckMessage]:
-    servers = servers_in(get_resolver().url_patterns) if getattr(settings, "ROOT_URLCONF", None) else []
+    servers = routed_servers() if getattr(settings, "ROOT_URLCONF", None) else []
     if not servers:
         return []
     if not apps.is_installed("oauth2_provider"):
@@ -44,8 +44,9 @@ def _check_settings() -> Iterator[CheckMessage]:
         )
     values = DEFAULTS | chosen
     for name, (wanted, otherwise) in REQUIRED.items():
-        if values[name] != wanted and not (isinstance(wanted, str) and _extends(values[name], wanted)):
-            hint = f"Use {wanted!r}{' or a subclass' * isinstance(wanted, str)}, as provider_settings() does."
+        extensible = name in ("OAUTH2_VALIDATOR_CLASS", "CIMD_METADATA_FETCHER")
+        if values[name] != wanted and not (extensible and _extends(values[name], wanted)):
+            hint = f"Use {wanted!r}{' or a subclass' * extensible}, as provider_settings() does."
             yield Error(f"OAUTH2_PROVIDER[{name!r}] is {values[name]!r}, so {otherwise}.", hint, id="handrail.E104")
     name = "CIMD_REGISTRATION_PERMISSION_CLASSES"
     (permission,) = provider_settings()[name]

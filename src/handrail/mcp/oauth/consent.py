@@ -9,20 +9,19 @@ from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.urls import get_resolver, get_urlconf
+from django.utils.encoding import iri_to_uri
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.clickjacking import xframe_options_deny
 from django.views.decorators.csrf import csrf_protect
 from django.views.decorators.http import require_http_methods
 from oauth2_provider.cimd import is_cimd_client_id
-from oauth2_provider.http import OAuth2ResponseRedirect
 from oauthlib import oauth2
 from oauthlib.common import add_params_to_uri
 
 from handrail.mcp.oauth.addresses import canonical, destination, issuer, resource
 from handrail.mcp.oauth.login import login_url
-from handrail.mcp.oauth.routes import servers_in
+from handrail.mcp.oauth.routes import routed_servers
 from handrail.mcp.oauth.scopes import READ, SCOPES, WRITE
 from handrail.mcp.oauth.validator import CONSENT, protocol
 from handrail.mcp.server import Server
@@ -66,7 +65,8 @@ def authorize(request: HttpRequest) -> HttpResponse:
     except _Refused as refusal:
         return _page(request, "refused", {"message": refusal.message, "back": refusal.back}, status=400)
     if request.method == "POST":
-        return OAuth2ResponseRedirect(_decide(request, asked), asked.client.get_allowed_schemes())
+        # Django's redirect class would refuse an editor's own scheme.
+        return HttpResponse(status=302, headers={"Location": iri_to_uri(_decide(request, asked))})
     client = asked.client
     published = client.registration_source == client.RegistrationSource.CIMD
     host, local = destination(asked.redirect_uri)
@@ -109,7 +109,7 @@ def _read(request: HttpRequest) -> _Petition:
         message = _("The app must use PKCE, with a code_challenge made by the method S256.")
         raise _Refused(message, _reply(request, redirect_uri, error="invalid_request"))
 
-    servers = {resource(request, server): server for server in servers_in(get_resolver(get_urlconf()).url_patterns)}
+    servers = {resource(request, server): server for server in routed_servers()}
     # Clients of 2025-03-26 name no resource. That has one meaning where the site has one server.
     named = list(dict.fromkeys(filter(None, query.getlist("resource")))) or list(servers)
     if len(named) != 1 or canonical(named[0]) not in servers:

@@ -37,8 +37,10 @@ class FetchPermission(HostAllowlistCIMDPermission):  # type: ignore[misc]
 
 
 def _honoured(document: dict[str, Any], client_id: str) -> dict[str, Any]:
-    if document.get("client_id") != client_id:
-        raise CIMDError("client_id: it must be the document's own URL")
+    if document.get("client_id") != client_id or len(client_id) > 255:
+        raise CIMDError("client_id: it must be the document's own URL, of up to 255 characters")
+    if document.keys() & {"client_secret", "client_secret_expires_at"}:
+        raise CIMDError("client_secret: a public document cannot have one")
     try:
         description = Description.model_validate(document)
     except ValidationError as error:

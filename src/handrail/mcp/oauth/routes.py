@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from django.http import HttpRequest
-from django.urls import URLPattern, URLResolver, path
+from django.urls import URLPattern, URLResolver, get_resolver, get_urlconf, path
 from django.utils.module_loading import import_string
 
 from handrail.endpoints import endpoint
@@ -30,12 +30,16 @@ def routes(server: Server) -> list[URLPattern | URLResolver]:
     ]
 
 
-def servers_in(patterns: Iterable[URLPattern | URLResolver]) -> list[Server]:
-    """The servers with OAuth among these URL patterns, at any depth."""
+def routed_servers() -> list[Server]:
+    """The servers with OAuth in the site's URL patterns, at any depth."""
+    return _servers_in(get_resolver(get_urlconf()).url_patterns)
+
+
+def _servers_in(patterns: Iterable[URLPattern | URLResolver]) -> list[Server]:
     found: list[Server] = []
     for pattern in patterns:
         if isinstance(pattern, URLResolver):
-            found += servers_in(pattern.url_patterns)
+            found += _servers_in(pattern.url_patterns)
         elif pattern.name == _RESOURCE_METADATA:
             found.append(pattern.default_args["server"])
     return found

@@ -11,6 +11,10 @@ REQUIRED: dict[str, tuple[Any, str]] = {
         "handrail.mcp.oauth.documents.Fetcher",
         "the client documents of claude.ai and ChatGPT are refused",
     ),
+    "RESOURCE_SERVER_TOKEN_RESOURCE_VALIDATOR": (
+        "handrail.mcp.oauth.validator.reaches_other_api",
+        "a token for an MCP server can open the site's other APIs",
+    ),
     "ALLOW_LOCALHOST_LOOPBACK": (True, "Claude Code, which listens on any free port of localhost, cannot log in"),
     "ALLOW_URI_WILDCARDS": (False, "a client could have codes sent to hosts that it never named"),
     "COMPLIANT_BCP_RFC9700_TOKEN_STORAGE": (True, "anyone who reads the database gets working tokens"),
@@ -23,6 +27,8 @@ REQUIRED: dict[str, tuple[Any, str]] = {
 _ADJUSTABLE: dict[str, Any] = {
     "ACCESS_TOKEN_EXPIRE_SECONDS": 60 * 60,
     "REFRESH_TOKEN_EXPIRE_SECONDS": 30 * 24 * 60 * 60,
+    "ACCESS_TOKEN_ADMIN_CLASS": "handrail.mcp.oauth.admin.AccessTokenAdmin",
+    "REFRESH_TOKEN_ADMIN_CLASS": "handrail.mcp.oauth.admin.RefreshTokenAdmin",
     "ALLOWED_REDIRECT_URI_SCHEMES": ("https", "http"),
     "CIMD_ENABLED": True,
     "CIMD_ALLOWED_HOSTS": ("*",),

@@ -4,16 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.db import router, transaction
 from django.utils import timezone
 from oauth2_provider import models
 from oauth2_provider.cimd import HostAllowlistCIMDPermission
-from oauth2_provider.oauth2_validators import OAuth2Validator
+from oauth2_provider.oauth2_validators import OAuth2Validator, validate_resource_as_url_prefix
 from oauth2_provider.settings import oauth2_settings
 from oauthlib.oauth2 import InvalidGrantError, WebApplicationServer
 
+from handrail.mcp.oauth.addresses import server_path
 from handrail.mcp.oauth.authenticator import checksum
+from handrail.mcp.oauth.routes import routed_servers
 from handrail.mcp.oauth.scopes import SCOPES, is_for_mcp
 
 CONSENT = "handrail.consent"
@@ -35,8 +38,15 @@ def protocol() -> Any:
     return WebApplicationServer(oauth2_settings.OAUTH2_VALIDATOR_CLASS(), **oauth2_settings.server_kwargs)
 
 
+def reaches_other_api(request_uri: str, audiences: list[str]) -> bool:
+    """The toolkit's audience check, for the site's other APIs. A token for ``/mcp`` must not open ``/mcp/other``."""
+    ours = {server_path(server) for server in routed_servers()}
+    others = [audience for audience in audiences if urlsplit(audience).path.removesuffix("/") not in ours]
+    return bool(others and validate_resource_as_url_prefix(request_uri, others))
+
+
 class Validator(OAuth2Validator):  # type: ignore[misc]
-    """Also keeps MCP clients and their tokens away from any other API that the site guards with the toolkit."""
+    """Also keeps clients that describe themselves away from the toolkit's own consent page."""
 
     def validate_client_id(self, client_id: str, request: Any, *args: Any, **kwargs: Any) -> bool:
         if not super().validate_client_id(client_id, request, *args, **kwargs):
@@ -47,15 +57,17 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
             return is_consent(request) and allowed
         return source != sources.DCR or (is_consent(request) and oauth2_settings.DCR_ENABLED)
 
+    def validate_redirect_uri(self, client_id: str, redirect_uri: str, request: Any, *args: Any, **kwargs: Any) -> bool:
+        # The toolkit checks the scheme only as it redirects, and the site may have withdrawn one since it was stored.
+        allowed = urlsplit(redirect_uri).scheme in request.client.get_allowed_schemes()
+        return allowed and super().validate_redirect_uri(client_id, redirect_uri, request, *args, **kwargs)
+
     def validate_scopes(
         self, client_id: str, scopes: list[str], client: Any, request: Any, *args: Any, **kwargs: Any
     ) -> bool:
         if is_consent(request):
             return set(scopes) <= set(SCOPES)
         return bool(super().validate_scopes(client_id, scopes, client, request, *args, **kwargs))
-
-    def validate_bearer_token(self, token: str, scopes: list[str], request: Any) -> bool:
-        return super().validate_bearer_token(token, scopes, request) and not is_for_mcp(request.access_token.scope)
 
     def validate_refresh_token(self, refresh_token: str, client: Any, request: Any, *args: Any, **kwargs: Any) -> bool:
         rows = RefreshToken.objects.filter(token_checksum=checksum(refresh_token))
@@ -83,6 +95,11 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
             if not found:
                 raise InvalidGrantError(request=request)
             super().save_bearer_token(token, request, *args, **kwargs)
+            if unspent.model is Code:
+                unspent.delete()
+
+    def invalidate_authorization_code(self, client_id: str, code: str, request: Any, *args: Any, **kwargs: Any) -> None:
+        """The code went in the transaction that saved its token."""
 
     def revoke_token(self, token: str, token_type_hint: str | None, request: Any, *args: Any, **kwargs: Any) -> None:
         with _locked(RefreshToken.objects.filter(token_checksum=checksum(token))):
