@@ -1,0 +1,60 @@
+"""Tables for people and JSON for scripts."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandParser
+from django.utils import timezone
+from pydantic_core import from_json
+
+from handrail.tools.outputs import encoded
+
+# Labels and names are other people's text, and a terminal would obey these.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def add_format(parser: CommandParser, *, shorthand: bool = True) -> None:
+    parser.add_argument("--format", choices=["text", "json"], default="text", help="For people (text) or scripts.")
+    if shorthand:
+        parser.add_argument("--json", action="store_const", const="json", dest="format", help="As --format json.")
+
+
+def printable(text: str) -> str:
+    return _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
+
+
+def write_text(command: BaseCommand, text: str) -> None:
+    encoding = _encoding(command)
+    command.stdout.write(printable(text).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+
+
+def write_json(command: BaseCommand, value: Any) -> None:
+    escaped = not _encoding(command).lower().startswith("utf")
+    write_text(command, json.dumps(from_json(encoded(value)), indent=2, ensure_ascii=escaped))
+
+
+def write_table(command: BaseCommand, rows: Iterable[Mapping[str, Any]], columns: Sequence[str], empty: str) -> None:
+    cells = [[printable(_cell(row[column])) for column in columns] for row in rows]
+    if not cells:
+        write_text(command, empty)
+        return
+    lines = [[column.removesuffix("_at").replace("_", " ").upper() for column in columns], *cells]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    write_text(command, "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, datetime):
+        return f"{timezone.localtime(value) if timezone.is_aware(value) else value:%Y-%m-%d %H:%M}"
+    text = ", ".join(value) if isinstance(value, list) else "" if value is None else str(value)
+    return " ".join(text.split()) or "-"
+
+
+def _encoding(command: BaseCommand) -> str:
+    # Django's wrapper is itself a text stream in some versions, whose own encoding is None.
+    return getattr(command.stdout._out, "encoding", None) or "utf-8"

@@ -1,0 +1,98 @@
+"""Report the tools, models and fields that a user can read and write."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, get_args
+
+from django.core.management.base import BaseCommand, CommandParser
+from django.db.models import Model
+
+from handrail.entities.access import Access, accesses, first_of
+from handrail.entities.descriptions import described_fields
+from handrail.entities.policies import Verb
+from handrail.entities.sheets import Sheet
+from handrail.management.catalogues import add_server, caller_for, catalogue, summaries
+from handrail.management.lookups import active_user
+from handrail.management.output import add_format, write_json, write_table, write_text
+from handrail.tools import Context
+
+SAMPLED_AT_EACH_END = 10
+_STORED = {"read": "view", "change": "change"}
+
+
+def add_arguments(parser: CommandParser) -> None:
+    parser.add_argument("username")
+    add_server(parser)
+    add_format(parser)
+
+
+def run(command: BaseCommand, *, username: str, server: str | None, format: str, **_: Any) -> None:
+    tools = catalogue(server)
+    ctx = Context(caller_for(active_user(username), tools))
+    allowed = summaries({name: tool for name, tool in tools.items() if tool.permits(ctx)})
+    models = [_model(access) for access in sorted(accesses(ctx), key=lambda one: one.type) if access.is_known]
+    if format == "json":
+        write_json(command, {"user": username, "tools": allowed, "models": models})
+        return
+    write_table(command, allowed, ["name", "operation", "servers"], f"{username} may call no tool.")
+    for model in models:
+        write_text(command, f"\n{model['type']}: {', '.join(model['can'])}")
+        for note in _notes(model):
+            write_text(command, note)
+        write_table(command, model["fields"], ["field", "read", "change", "add"], "No fields.")
+    if not models:
+        write_text(command, f"\n{username} may see no exposed model.")
+
+
+def _model(access: Access) -> dict[str, Any]:
+    can = [verb for verb in get_args(Verb) if access.can(verb)]
+    rows = _samples(access) if "view" in can else []
+    fields: dict[str, dict[str, Any]] = {}
+
+    def grant(name: str, **rights: bool) -> None:
+        # Only a stored row has a change form, so without one there is no telling.
+        blank = {right: None if verb in can and not rows else False for right, verb in _STORED.items()}
+        field = fields.setdefault(name, {"field": name, **blank, "add": False})
+        field.update({right: True for right, given in rights.items() if given})
+
+    for row in rows:
+        for name, readable, writable in _fields(Sheet.apart(access, row), "change"):
+            grant(name, read=readable, change=writable)
+    if "add" in can:
+        for name, _, writable in _fields(Sheet.apart(access, None), "add"):
+            grant(name, add=writable)
+    return {
+        "type": access.type,
+        "can": can,
+        "actions": list(access.policy.actions(access.ctx)) if "change" in can else [],
+        "approval": bool(access.exposure.approval),
+        "sampled_rows": len(rows),
+        "fields": list(fields.values()),
+    }
+
+
+def _samples(access: Access) -> list[Model]:
+    """Rules often differ between old rows and new ones, such as published articles and drafts."""
+    visible = partial(access.can, "view")
+    ends = [first_of(access.rows().order_by(order), SAMPLED_AT_EACH_END, visible) for order in ("pk", "-pk")]
+    return list({row.pk: row for end in ends for row in end}.values())
+
+
+def _fields(sheet: Sheet, verb: str) -> Iterator[tuple[str, bool, bool]]:
+    """Each field's name, and whether it is readable and writable. An inline's own fields follow it."""
+    for field in described_fields(sheet.layout, sheet.inlines):
+        yield field["name"], field["type"] != "password", field["writable"]
+        for inner in field.get("fields", ()):
+            writable = inner["writable"] and not {"add", verb}.isdisjoint(field["can"])
+            yield f"{field['name']}.{inner['name']}", inner["type"] != "password", writable
+
+
+def _notes(model: dict[str, Any]) -> Iterator[str]:
+    if model["actions"]:
+        yield f"Actions: {', '.join(model['actions'])}"
+    if model["approval"]:
+        yield "Changes can need approval."
+    if model["sampled_rows"]:
+        yield f"Rows sampled: {model['sampled_rows']}. A yes holds for at least one."
+    elif "view" in model["can"]:
+        yield "This user sees no row yet, so the rules for stored rows are unknown (-)."

@@ -1,0 +1,27 @@
+"""List the site's tools."""
+
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandParser
+
+from handrail.management.catalogues import add_server, caller_for, catalogue, summaries
+from handrail.management.lookups import active_user
+from handrail.management.output import add_format, write_json, write_table
+from handrail.tools import Context
+
+
+def add_arguments(parser: CommandParser) -> None:
+    parser.add_argument("--user", metavar="USERNAME", help="Only the tools that this user may call.")
+    add_server(parser)
+    add_format(parser)
+
+
+def run(command: BaseCommand, *, user: str | None, server: str | None, format: str, **_: Any) -> None:
+    tools = catalogue(server)
+    if user is not None:
+        ctx = Context(caller_for(active_user(user), tools))
+        tools = {name: tool for name, tool in tools.items() if tool.permits(ctx)}
+    if format == "json":
+        write_json(command, summaries(tools))
+    else:
+        write_table(command, summaries(tools), ["name", "operation", "servers", "summary"], "There are no tools.")
