@@ -1,0 +1,200 @@
+"""A client for a site's own tests. It calls a server's real handlers as one user, in the test's own transaction."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Model
+from django.http import HttpRequest
+from django.test import RequestFactory
+from pydantic_core import from_json
+
+from handrail.entities.references import reference_to
+from handrail.mcp import Anonymous, Grant, Server, Unauthenticated
+from handrail.mcp.auth import act_as
+from handrail.mcp.exchange import Exchange, Line
+from handrail.mcp.handlers import begin
+from handrail.mcp.jsonrpc import Json, ProtocolError
+from handrail.mcp.peers import Peer
+from handrail.mcp.revisions import LATEST_HANDSHAKE
+from handrail.tools.client import Ability
+from handrail.tools.errors import Category
+from handrail.tools.outputs import encoded, lazy_text
+from handrail.users import read_afresh
+
+__all__ = ["Client", "ProtocolError", "Question", "Reply"]
+
+_ABILITIES: frozenset[Ability] = frozenset({"sample", "form", "url", "roots"})
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """What a tool asked. ``message`` is its text or its prompt, and ``params`` the whole MCP request."""
+
+    kind: Ability
+    message: str
+    params: Json
+
+
+Answers = Iterable[Any] | Callable[[Question], Any] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A tool's result as a client receives it, and all that the tool sent on the way."""
+
+    result: Json
+    questions: list[Question]
+    progress: list[Json]
+    logs: list[Json]
+
+    @property
+    def ok(self) -> bool:
+        return not self.result["isError"]
+
+    @property
+    def outputs(self) -> Json:
+        """Reading these of a failed call fails the test, with the call's own message."""
+        if not self.ok:
+            raise AssertionError(f"The call failed ({self.category}): {self.result['content'][0]['text']}")
+        outputs: Json = self.result["structuredContent"]
+        return outputs
+
+    @property
+    def category(self) -> Category | None:
+        return self._details().get("category")
+
+    @property
+    def errors(self) -> list[Json]:
+        """The problems of an ``input`` failure, each with its ``path`` and ``message``."""
+        return list(self._details().get("errors", ()))
+
+    @property
+    def text(self) -> str:
+        """The message and the hints."""
+        return "\n".join(block["text"] for block in self.result["content"][:-1] if block["type"] == "text")
+
+    @property
+    def meta(self) -> Json | None:
+        return self.result.get("_meta")
+
+    def _details(self) -> Json:
+        return {} if self.ok else from_json(self.result["content"][-1]["text"])
+
+
+class Client:
+    """Calls ``server`` as ``user``, whatever its authentication. ``read_only`` and ``tools`` are a token's limits."""
+
+    def __init__(
+        self,
+        server: Server,
+        user: Any,
+        *,
+        read_only: bool = False,
+        tools: Iterable[str] | None = None,
+        request: HttpRequest | None = None,
+    ) -> None:
+        self.server = server
+        self.user = user
+        self._read_only = read_only
+        self._tools = tools if tools is None or isinstance(tools, str) else frozenset(tools)
+        self._request = request
+
+    def tools(self) -> dict[str, Json]:
+        """The entries of ``tools/list``, by name."""
+        return {tool["name"]: tool for tool in self.request("tools/list")["tools"]}
+
+    def call(self, name: str, arguments: Mapping[str, Any] | None = None, *, answers: Answers = None) -> Reply:
+        """Call a tool. A saved model instance in the arguments is sent as its reference.
+
+        ``answers`` lists the replies to the tool's questions in order, or is a function of each ``Question``.
+        Without it, this is a client that takes no questions.
+        """
+        line = _Script(answers)
+        params = {"name": name, "arguments": arguments or {}, "_meta": {"progressToken": 1}}
+        return Reply(self._send("tools/call", params, line), line.questions, line.progress, line.logs)
+
+    def request(self, method: str, params: Mapping[str, Any] | None = None, *, answers: Answers = None) -> Json:
+        """The result of any MCP request, such as ``resources/read``. A refusal raises ``ProtocolError``."""
+        return self._send(method, params or {}, _Script(answers))
+
+    def _send(self, method: str, params: Mapping[str, Any], line: "_Script") -> Json:
+        request = self._request or RequestFactory().post(f"/{self.server.path}")
+
+        def identify() -> Grant:
+            grant = Grant(read_afresh(self.user), name="test", read_only=self._read_only, tools=self._tools)
+            if self.user.is_authenticated and not grant.user.is_active:
+                raise Unauthenticated("This user is not active.")
+            if self.user.is_anonymous and not any(isinstance(one, Anonymous) for one in self.server.auth):
+                raise Unauthenticated("This server needs a user.")
+            act_as(request, grant.user)
+            return grant
+
+        peer = Peer(LATEST_HANDSHAKE, line.abilities, "handrail.testing")
+        work = begin(Exchange(self.server, peer, 1, method, _wired(params), identify(), identify, line, request))
+        result: Json = from_json(work if isinstance(work, bytes) else work.finish())
+        # A failure says more than the answers that it left unused.
+        if line.waiting and not result.get("isError"):
+            raise AssertionError(f"The tool never asked for these answers: {line.waiting!r}")
+        return result
+
+
+class _Script(Line):
+    def __init__(self, answers: Answers) -> None:
+        if isinstance(answers, str | bool | Mapping):
+            raise TypeError(f"answers is a list with one item for each question. Write answers=[{answers!r}].")
+        self.abilities = frozenset() if answers is None else _ABILITIES
+        self.waiting = [] if answers is None or callable(answers) else list(answers)
+        self._answer = answers if callable(answers) else self._next
+        self.questions: list[Question] = []
+        self.progress: list[Json] = []
+        self.logs: list[Json] = []
+
+    def notify(self, method: str, params: Json) -> None:
+        reports = self.progress if method == "notifications/progress" else self.logs
+        reports.append({key: value for key, value in params.items() if key != "progressToken"})
+
+    def ask(self, method: str, params: Json) -> Json:
+        if method == "roots/list":
+            question = Question("roots", "", params)
+        elif method == "sampling/createMessage":
+            question = Question("sample", params["messages"][-1]["content"].get("text", ""), params)
+        else:
+            question = Question("url" if "url" in params else "form", params["message"], params)
+        self.questions.append(question)
+        return _wired(_result(question, self._answer(question)))
+
+    def _next(self, question: Question) -> Any:
+        if not self.waiting:
+            raise AssertionError(f"The tool asked a question that has no answer: {question.message or question.kind!r}")
+        return self.waiting.pop(0)
+
+
+def _result(question: Question, answer: Any) -> Json:
+    match question.kind, answer:
+        case "sample", str():
+            return {"role": "assistant", "model": "test", "content": {"type": "text", "text": answer}}
+        case "roots", list() | tuple():
+            return {"roots": [{"uri": uri} for uri in answer]}
+        case "form", Mapping():
+            return {"action": "accept", "content": dict(answer)}
+        case "form" | "url", True | False | None:
+            return {"action": {True: "accept", False: "decline", None: "cancel"}[answer]}
+    raise AssertionError(
+        f"{answer!r} does not answer the {question.kind} question {question.message!r}. A form takes a dictionary, "
+        "a form or a url True, False or None, a sample text, and roots a list."
+    )
+
+
+def _wired(value: Mapping[str, Any]) -> Json:
+    """What is left of ``value`` after the trip as JSON."""
+    sent: Json = from_json(encoded(value, _sent_as))
+    return sent
+
+
+def _sent_as(value: object) -> str:
+    if not isinstance(value, Model):
+        return lazy_text(value)
+    if value._state.adding:
+        raise ValueError(f"This {value._meta.label} is not saved, so it has no reference. Save it first.")
+    return str(reference_to(value))
