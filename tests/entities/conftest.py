@@ -2,6 +2,7 @@ import pytest
 from django.contrib.auth.models import User
 
 from blog.models import Article, Author, Image, Tag
+from tests.entities.admins import administer  # noqa: F401
 from tests.wire import exposed
 from tests.zoo.models import Specimen
 

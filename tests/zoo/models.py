@@ -2,8 +2,11 @@
 
 import uuid
 
+from django.contrib.contenttypes.fields import GenericForeignKey
+from django.contrib.contenttypes.models import ContentType
 from django.db import models
 from django.db.models import F
+from django.utils import timezone
 
 
 class Keeper(models.Model):
@@ -62,3 +65,95 @@ class Note(models.Model):
 
 class PinnedNote(Note):
     place = models.IntegerField(default=0)
+
+
+class Enclosure(models.Model):
+    """A parent with every kind of inline."""
+
+    name = models.CharField(max_length=20)
+    slug = models.SlugField(max_length=12, blank=True)
+    notes = models.TextField(blank=True)
+    locked = models.BooleanField(default=False)
+    area = models.DecimalField(max_digits=8, decimal_places=3, default=1)
+    opened = models.DateTimeField(default=timezone.now)
+    gate_code = models.CharField(max_length=100, blank=True)
+    warden = models.ForeignKey(Keeper, models.SET_NULL, null=True, blank=True, related_name="wards")
+    keepers = models.ManyToManyField(Keeper, blank=True, related_name="enclosures")
+
+    def __str__(self):
+        return self.name
+
+
+class Animal(models.Model):
+    enclosure = models.ForeignKey(Enclosure, models.CASCADE, related_name="animals")
+    name = models.CharField(max_length=20)
+    slug = models.SlugField(blank=True)
+    legs = models.PositiveSmallIntegerField(default=4)
+    chip = models.UUIDField(default=uuid.uuid4, unique=True)
+    record = models.FileField(blank=True, upload_to="records/")
+    feeders = models.ManyToManyField(Keeper, blank=True, related_name="animals")
+
+    class Meta:
+        unique_together = [("enclosure", "name")]
+
+    def __str__(self):
+        return self.name
+
+
+class Treatment(models.Model):
+    animal = models.ForeignKey(Animal, models.PROTECT)
+    reason = models.CharField(max_length=50)
+
+    def __str__(self):
+        return self.reason
+
+
+class Sign(models.Model):
+    enclosure = models.OneToOneField(Enclosure, models.CASCADE, primary_key=True)
+    text = models.CharField(max_length=50, default="Do not feed", blank=True)
+
+
+class Sticker(models.Model):
+    # Without a constraint, since syncdb runs before the migration that makes the other table.
+    content_type = models.ForeignKey(ContentType, models.CASCADE, db_constraint=False)
+    object_id = models.BigIntegerField()
+    target = GenericForeignKey()
+    text = models.CharField(max_length=50)
+
+
+class Aviary(Enclosure):
+    class Meta:
+        proxy = True
+
+
+class Crate(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    name = models.CharField(max_length=20)
+
+
+class Species(models.Model):
+    id = models.CharField(primary_key=True, max_length=50)
+    name = models.CharField(max_length=20)
+    crate = models.ForeignKey(Crate, models.CASCADE, null=True, blank=True, related_name="species")
+
+
+class Tank(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    name = models.CharField(max_length=20)
+
+
+class Reef(Tank):
+    depth = models.IntegerField(default=0)
+
+
+class Fish(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    tank = models.ForeignKey(Tank, models.CASCADE, related_name="fish")
+    name = models.CharField(max_length=20)
+
+
+class Shift(models.Model):
+    pk = models.CompositePrimaryKey("day", "post")
+    day = models.DateField()
+    post = models.CharField(max_length=20)
+    name = models.CharField(max_length=20)

@@ -18,6 +18,7 @@ from django.forms import ModelForm
 from django.http import HttpResponseBase, QueryDict
 
 from handrail.entities.admin_requests import AdminRequest
+from handrail.entities.layouts import lock_fields
 from handrail.entities.links import absolute
 from handrail.entities.policies import Action, Form, Formset, Inline, Policy, Submission, Verb
 from handrail.entities.references import id_of
@@ -77,7 +78,9 @@ class AdminPolicy(Policy):
         return flatten_fieldsets(self.admin.get_fieldsets(self._form_request(ctx, row), row))
 
     def form(self, ctx: Context, row: Any, fields: Sequence[str]) -> "type[ModelForm[Any]]":
-        return self.admin.get_form(self._form_request(ctx, row), row, change=row is not None, fields=list(fields))
+        request = self._form_request(ctx, row)
+        form_class = self.admin.get_form(request, row, change=row is not None, fields=list(fields))
+        return lock_fields(form_class, self.admin.get_readonly_fields(request, row))  # type: ignore[no-any-return]
 
     def is_uniform(self, ctx: Context) -> bool:
         return (
@@ -107,10 +110,11 @@ class AdminPolicy(Policy):
             prefix = formset_class.get_default_prefix()
             seen[prefix] += 1
             name = prefix if prefix and seen[prefix] == 1 else f"{prefix}-{seen[prefix]}"
+            form_class = lock_fields(formset_class.form, inline.get_readonly_fields(request, row))
             yield Inline(
                 name=name,
                 fields=flatten_fieldsets(inline.get_fieldsets(request, row)),
-                formset=partial(self._formset, request, inline, formset_class, name),
+                formset=partial(self._formset, request, inline, formset_class, form_class, name),
                 can_add=inline.has_add_permission(request, row),
                 can_change=inline.has_change_permission(request, row),
                 can_delete=formset_class.can_delete,
@@ -122,6 +126,7 @@ class AdminPolicy(Policy):
         request: AdminRequest,
         inline: "InlineModelAdmin[Any, Any]",
         formset_class: Any,
+        form_class: Any,
         name: str,
         parent: Model,
         submission: Submission | None,
@@ -129,6 +134,7 @@ class AdminPolicy(Policy):
         formset: Formset = formset_class(
             **self.admin.get_formset_kwargs(_with_body(copy.copy(request), submission), parent, inline, name)
         )
+        formset.form = form_class
         return formset
 
     def initial(self, ctx: Context) -> dict[str, Any]:

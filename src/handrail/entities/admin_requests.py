@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.contrib.admin import ModelAdmin
 from django.contrib.admin.utils import quote
@@ -11,7 +12,8 @@ from django.http import HttpRequest, QueryDict
 from django.urls import NoReverseMatch, ResolverMatch, reverse
 from django.utils.datastructures import MultiValueDict
 
-from handrail.tools import Context
+from handrail.conf import setting
+from handrail.tools import Context, ToolError
 
 
 class Messages(list[str]):
@@ -33,6 +35,7 @@ class AdminRequest(HttpRequest):
         self._object_id = None if row is None else quote(str(row.pk))
         self.user = ctx.user
         self.method = "GET"
+        self._origin = urlsplit(setting("SITE_URL") or "")
         self.META = ctx.request.META if ctx.request else {}
         self.COOKIES = {}
         self.FILES = MultiValueDict()
@@ -44,7 +47,14 @@ class AdminRequest(HttpRequest):
         return getattr(self._real, name)
 
     def _get_scheme(self) -> str:
-        return (self._real and self._real.scheme) or "http"
+        return (self._real.scheme if self._real else self._origin.scheme) or "http"
+
+    def get_host(self) -> str:
+        if self._real is not None:
+            return self._real.get_host()
+        if not self._origin.netloc:
+            raise ToolError('The admin needs its address outside a web request: it must set HANDRAIL["SITE_URL"].')
+        return self._origin.netloc
 
     @property
     def messages(self) -> list[str]:

@@ -1,7 +1,9 @@
 """Values as form data: what a browser would post for them."""
 
+import base64
 import copy
 import datetime
+from decimal import Decimal
 from typing import Any
 
 from django import forms
@@ -10,6 +12,7 @@ from django.utils.datastructures import MultiValueDict
 from django.utils.dateparse import parse_datetime
 
 from handrail.entities.layouts import widget_of
+from handrail.entities.parsing import NUMBER
 from handrail.entities.policies import Submission
 
 
@@ -21,9 +24,14 @@ def post(data: QueryDict, name: str, field: forms.Field, value: Any) -> None:
     """Put a Python value into ``data`` under ``name``, as the field's widget would send it."""
     if isinstance(field, forms.SplitDateTimeField) and isinstance(value, str):
         value = parse_datetime(value)
-    # A date goes as an object, which forms accept: a locale's format could drop its century or its microseconds.
+    elif isinstance(value, bytes | memoryview):
+        value = base64.b64encode(value).decode()
+    elif isinstance(field, forms.IntegerField) and isinstance(value, str) and NUMBER.fullmatch(value):
+        value = Decimal(value)  # As text, a locale could read 1.500 as fifteen hundred.
+    # Forms accept these as objects. As text, a date could lose its century, and an array's item split at a comma.
     is_moment = isinstance(value, datetime.date | datetime.time) and isinstance(field, forms.fields.BaseTemporalField)
-    _post(data, name, widget_of(field), value if is_moment else field.prepare_value(value), as_object=is_moment)
+    as_object = is_moment or (isinstance(value, list) and hasattr(field, "delimiter"))
+    _post(data, name, widget_of(field), value if as_object else field.prepare_value(value), as_object=as_object)
 
 
 def _post(data: QueryDict, name: str, widget: Any, value: Any, *, as_object: bool) -> None:
@@ -31,6 +39,9 @@ def _post(data: QueryDict, name: str, widget: Any, value: Any, *, as_object: boo
         parts: Any = value if isinstance(value, list | tuple) else widget.decompress(value)
         for suffix, part_widget, part in zip(widget.widgets_names, widget.widgets, parts, strict=False):  # type: ignore[attr-defined]
             _post(data, name + suffix, part_widget, part, as_object=isinstance(part, datetime.date | datetime.time))
+    elif _is_split_array(widget):
+        for index, item in enumerate(value or ()):
+            _post(data, f"{name}_{index}", widget.widget, item, as_object=False)
     elif as_object:
         data[name] = value
     elif isinstance(widget, forms.CheckboxInput):
@@ -49,6 +60,11 @@ def _post(data: QueryDict, name: str, widget: Any, value: Any, *, as_object: boo
         data[name] = "" if text is None else text
 
 
+def _is_split_array(widget: Any) -> bool:
+    # SplitArrayWidget cannot be imported without psycopg.
+    return hasattr(widget, "size") and hasattr(widget, "widget")
+
+
 def keep_moment(field: forms.Field, value: Any) -> None:
     """A date and a time alone cannot say which of the two half-past-twos of an autumn night is meant. The value can."""
     if isinstance(field, forms.SplitDateTimeField) and isinstance(value, datetime.datetime):
@@ -58,6 +74,8 @@ def keep_moment(field: forms.Field, value: Any) -> None:
 def clean_alone(field: forms.Field, value: Any) -> Any:
     """Validate one value with its form field, apart from the rest of the form."""
     submission, field = new_submission(), copy.copy(field)
+    if _is_split_array(field.widget) and len(value or ()) > field.widget.size:
+        raise forms.ValidationError(f"This takes at most {field.widget.size} items.")
     post(submission.data, "value", field, value)
     keep_moment(field, value)
     return field.clean(field.widget.value_from_datadict(submission.data, submission.files, "value"))

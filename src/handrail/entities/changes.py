@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 
 from django.db.models import Model
 
+from handrail.entities.layouts import Layout
 from handrail.entities.references import id_of
 from handrail.entities.values import Field, read, same
 
@@ -41,6 +42,14 @@ def member_ids(field: Field, stored: Model | None) -> list[str]:
         return []
     manager = getattr(stored, field.name)
     return sorted(id_of(field.related_model, key) for key in manager.values_list("pk", flat=True))
+
+
+def first_members(layout: Layout, field: Field, stored: Model | None) -> list[str]:
+    """The members that a change is a difference from: the stored ones, or those that a new row's form starts with."""
+    if stored is not None or not layout.is_preset(field.name):
+        return member_ids(field, stored)
+    initial = layout.form[field.name].initial
+    return sorted(id_of(field.related_model, getattr(member, "pk", member)) for member in initial)
 
 
 def with_delta(ids: Iterable[str], change: Change | None) -> list[str]:

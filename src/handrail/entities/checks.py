@@ -5,6 +5,7 @@ from typing import Any
 from django.core.checks import CheckMessage, Error
 
 from handrail.entities.exposures import Exposure, exposures
+from handrail.entities.policies import Policy
 from handrail.tools.wording import nearest
 
 
@@ -31,5 +32,7 @@ def _names(exposure: Exposure) -> list[str]:
     for form in (getattr(model_admin, "form", None), getattr(model_admin, "add_form", None)):
         names += getattr(form, "declared_fields", ())
     # Other inlines, and a policy's own form, get their names only in a call.
-    unknowable = model_admin is None or model_admin.inlines
-    return names + [name for name in exposure.fields or () if unknowable and ("-" in name or not name.islower())]
+    policy, named = type(exposure.policy), exposure.fields or ()
+    if model_admin is None:
+        return [*names, *named] if policy.form is not Policy.form or policy.inlines is not Policy.inlines else names
+    return names + [name for name in named if model_admin.inlines and ("-" in name or not name.islower())]

@@ -9,8 +9,9 @@ from django.db.models import Model
 
 from handrail.entities.access import access_to
 from handrail.entities.changes import Change, Changes, member_ids, with_delta
-from handrail.entities.display import plain, shown
+from handrail.entities.display import is_cut, plain, shown
 from handrail.entities.drafts import Draft
+from handrail.entities.hunks import hunks
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout, holds_password, model_fields
 from handrail.entities.values import Field, read, same
@@ -20,6 +21,7 @@ from handrail.tools import Context, InputError, Problem
 from handrail.tools.work import Work
 
 SHOWN_TEXT = 300
+SHOWN_HUNKS = 3
 
 
 class Conflict(NamedTuple):
@@ -59,11 +61,13 @@ def refuse_conflicts(
     found = list(conflicts_in(draft.changes, draft.stored, layout))
     for name, inline in (inlines or {}).items():
         for row_id, changes in draft.changes.get(name, {}).get("change", {}).items():
-            found += conflicts_in(changes, inline.rows[row_id], inline.row(row_id), (name, "change", row_id))
+            if row_id in inline.rows:
+                found += conflicts_in(changes, inline.rows[row_id], inline.row(row_id), (name, "change", row_id))
     if found:
         ctx.work.afterwards(partial(_note_as_seen, draft, found))
         advice = (
-            "To replace theirs, set the field again and save. To keep theirs, drop ours with entity_discard."
+            "To replace theirs, set the field's whole value again and save. To keep or build on theirs, first drop "
+            "ours with entity_discard."
             if layout
             else "Set it again, or start again from a new handle."
         )
@@ -79,6 +83,9 @@ def conflict_problem(ctx: Context, draft: Draft, conflict: Conflict, advice: str
         values = dict.fromkeys(values, "(hidden)")
     else:
         values = {side: plain(field, value, SHOWN_TEXT) for side, value in values.items()}
+    if any(map(is_cut, values.values())) and all(isinstance(text, str) for text in (conflict.old, conflict.theirs)):
+        # Long texts mostly begin alike, so their beginnings do not show what the colleague did.
+        values["their_hunks"] = hunks(conflict.old, conflict.theirs, SHOWN_HUNKS)
     sides = ", ".join(f"{side} {json.dumps(value, ensure_ascii=False)}" for side, value in values.items())
     return Problem(
         conflict.path, f"Conflict: someone else has changed this: {sides}. Nothing was saved. {advice}", values

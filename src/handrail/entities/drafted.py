@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.db.models import Model
+from pydantic_core import to_jsonable_python
 
 from handrail.entities.access import Access
-from handrail.entities.changes import Change, Changes, member_ids, with_delta
+from handrail.entities.changes import Change, Changes, first_members, with_delta
 from handrail.entities.conflicts import conflicts_in
-from handrail.entities.display import SHOWN_MEMBERS, cut_list, shown, values_of
+from handrail.entities.display import SHOWN_MEMBERS, cut, cut_list, shown, values_of
 from handrail.entities.hunks import hunks
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout
@@ -21,12 +22,11 @@ LONG_TEXT = 200
 
 def drafted_values(sheet: Sheet) -> dict[str, Any]:
     """Every visible value, with long texts and lists cut."""
-    layout, draft = sheet.layout, sheet.draft
-    untouched = {name: field for name, field in layout.readable.items() if name not in draft.changes}
+    layout, draft, is_stored = sheet.layout, sheet.draft, sheet.draft.stored is not None
+    untouched = {n: field for n, field in layout.readable.items() if is_stored and n not in draft.changes}
     [values] = values_of(sheet.access, layout, [draft.instance], untouched, SHOWN_TEXT)
-    values = {
-        name: values[name] if name in values else drafted_value(sheet, name, SHOWN_TEXT) for name in layout.readable
-    }
+    names = [name for name in {**layout.readable, **layout.editable} if name not in layout.secret]
+    values = {name: values[name] if name in values else drafted_value(sheet, name, SHOWN_TEXT) for name in names}
     for name in sheet.inlines:
         values[name] = cut_list(drafted_value(sheet, name, LONG_TEXT), SHOWN_INLINE_ROWS)
     return values
@@ -36,21 +36,26 @@ def drafted_value(sheet: Sheet, name: str, limit: int | None = None) -> Any:
     """One visible field or inline."""
     draft = sheet.draft
     if name in sheet.layout.readable or name in sheet.layout.editable:
-        value = _value(sheet.access, sheet.layout, draft.stored or draft.instance, draft.changes, name, limit)
-        return cut_list(value, SHOWN_MEMBERS) if limit and isinstance(value, list) else value
+        row = draft.instance if draft.stored is None else draft.stored
+        value = _value(sheet.access, sheet.layout, row, draft.changes, name, limit)
+        column = sheet.layout.readable.get(name)
+        return cut_list(value, SHOWN_MEMBERS) if limit and column and column.many_to_many else value
     return _inline_rows(sheet.access, sheet.inlines[name], draft.changes.get(name), limit)
 
 
 def _value(access: Access, layout: Layout, row: Model, changes: Changes, name: str, limit: int | None) -> Any:
     column, change = layout.readable.get(name), changes.get(name)
+    if name in layout.secret:
+        return None
     if column is None:
-        return change and change["new"]
+        value = change["new"] if change else to_jsonable_python(layout.form[name].value(), fallback=str)
+        return cut(value, limit) if limit and isinstance(value, str) else value
     if column.many_to_many:
         stored = None if row._state.adding else row
-        return shown(access, layout, name, with_delta(member_ids(column, stored), change))
-    if change is None:
-        return values_of(access, layout, [row], {name: column}, limit)[0][name]
-    return shown(access, layout, name, change["new"], limit)
+        return shown(access, layout, name, with_delta(first_members(layout, column, stored), change))
+    if row._state.adding and (column.generated or column.has_db_default()) and change is None:
+        return None
+    return shown(access, layout, name, change["new"] if change else layout.start(column, row), limit)
 
 
 def _inline_rows(access: Access, inline: InlineLayout, change: Change | None, limit: int | None) -> list[Any]:
@@ -77,7 +82,7 @@ def drafted_changes(sheet: Sheet) -> list[dict[str, Any]]:
     entries = list(_entries(access, sheet.layout, draft.stored, draft.changes, ""))
     for name in [name for name in draft.changes if name not in sheet.layout.columns and name in sheet.inlines]:
         inline, change = sheet.inlines[name], draft.changes[name]
-        for key in change["change"].keys() & inline.rows.keys():
+        for key in [key for key in inline.rows if key in change["change"]]:
             entries += _entries(access, inline.row(key), inline.rows[key], change["change"][key], f"{name}.{key}.")
         added = _inline_rows(access, inline, change | {"change": {}, "remove": list(inline.rows)}, LONG_TEXT)
         removed = [row for row in _inline_rows(access, inline, None, LONG_TEXT) if row["id"] in change["remove"]]
@@ -89,16 +94,17 @@ def drafted_changes(sheet: Sheet) -> list[dict[str, Any]]:
 def _entries(
     access: Access, layout: Layout, stored: Model | None, changes: Changes, prefix: str
 ) -> Iterator[dict[str, Any]]:
-    theirs = {conflict.path[0]: conflict.theirs for conflict in conflicts_in(changes, stored, layout)} if stored else {}
+    conflicts = () if stored is None else conflicts_in(changes, stored, layout)
+    theirs = {conflict.path[0]: conflict.theirs for conflict in conflicts}
     for name, change in changes.items():
         column = layout.readable.get(name)
         if column is None:
-            if name in layout.editable:
+            if name in layout.editable and name not in layout.secret:
                 yield {"field": prefix + name, "old": None, "new": change["new"]}
             continue
         old, new = change.get("old"), change.get("new")
         if column.many_to_many:
-            old = member_ids(column, stored) if old is None else old
+            old = first_members(layout, column, stored) if old is None else old
             new = with_delta(old, change)
         entry = {"field": prefix + name, **difference(access, layout, name, old, new)}
         yield entry | {"theirs": shown(access, layout, name, theirs[name], LONG_TEXT)} if name in theirs else entry
@@ -108,4 +114,7 @@ def difference(access: Access, layout: Layout, name: str, old: Any, new: Any) ->
     """Two encoded values of a readable field, as ``old`` and ``new``, or as ``hunks`` where they are long texts."""
     if isinstance(old, str) and isinstance(new, str) and old and max(len(old), len(new)) > LONG_TEXT:
         return {"hunks": hunks(old, new)}
+    if layout.columns[name].many_to_many and max(len(old), len(new)) > SHOWN_MEMBERS:
+        sides = {"added": sorted({*new} - {*old}), "removed": sorted({*old} - {*new})}
+        return {side: shown(access, layout, name, ids)[:SHOWN_MEMBERS] for side, ids in sides.items()}
     return {"old": shown(access, layout, name, old, SHOWN_TEXT), "new": shown(access, layout, name, new, SHOWN_TEXT)}

@@ -32,6 +32,8 @@ def set_values(sheet: Sheet, values: Mapping[str, Any], secrets: dict[str, Any] 
         try:
             name = sheet.spelled(given)
             if secrets is not None and name in sheet.layout.secret and name in sheet.layout.editable:
+                if not isinstance(value, str):
+                    raise InputError("Send a password as text, in quotes.")
                 secrets[name] = value
             elif name in sheet.layout.readable or name in sheet.layout.editable:
                 RowEditor(sheet.access, sheet.layout, sheet.draft.stored, changes).set(name, value)
@@ -46,6 +48,9 @@ def set_values(sheet: Sheet, values: Mapping[str, Any], secrets: dict[str, Any] 
 
 
 def set_inline(access: Access, inline: InlineLayout, changes: Changes, value: Any) -> None:
+    if isinstance(value, list) and not inline.rows and inline.name not in changes:
+        # Where there are rows, a list could also mean to replace them.
+        value = {"add": value}
     if not isinstance(value, dict) or not value.keys() <= {"add", "change", "remove"}:
         raise InputError('An inline takes {"add": [{field: value}], "change": {id: {field: value}}, "remove": [id]}.')
     added, changed, removed = (
@@ -53,42 +58,46 @@ def set_inline(access: Access, inline: InlineLayout, changes: Changes, value: An
         decoded(value.get("change") or {}),
         as_list(value.get("remove")),
     )
-    for wanted, allowed, verb in (
-        (added, inline.can_add, "add"),
-        (changed, inline.can_change, "change"),
-        (removed, inline.can_delete, "remove"),
-    ):
-        if wanted and not allowed:
-            raise AccessError(f"You may not {verb} rows of {inline.name}.")
     if not isinstance(changed, dict):
         raise InputError("Send an object that maps each row's id to its new values.", path="change")
     change = changes.pop(inline.name, None) or {"add": [], "change": {}, "remove": []}
+    # A row that is only drafted is still its author's to change or take back.
+    drafted = _drafted_ids(change)
+    inline.require(
+        add=bool(added),
+        change=any(given not in drafted for given in changed),
+        remove=any(given not in drafted for given in removed),
+    )
+    gone = [_row_id(access, inline, change, given, "remove") for given in removed]
     problems: list[Problem] = []
     for position, values in enumerate(added):
         change["add"].append({})
         problems += _fill(RowEditor(access, inline.new_row, None, change["add"][-1]), values, "add", position)
     for given, values in changed.items():
         row_id = _row_id(access, inline, change, given, "change")
+        if row_id in gone or row_id in change["remove"]:
+            raise InputError(f"Row {quoted(given)} is to be removed, so it cannot also be changed.", path="change")
         if isinstance(row_id, int):
             editor = RowEditor(access, inline.new_row, None, change["add"][row_id])
         else:
             editor = RowEditor(access, inline.row(row_id), inline.rows[row_id], change["change"].setdefault(row_id, {}))
         problems += _fill(editor, values, "change", str(given))
-    gone = [_row_id(access, inline, change, given, "remove") for given in removed]
     if problems:
         raise InputError(problems=problems)
     change["add"] = [row for position, row in enumerate(change["add"]) if position not in gone]
     change["remove"] = list(dict.fromkeys([*change["remove"], *(row_id for row_id in gone if isinstance(row_id, str))]))
-    if clash := [given for given in changed if str(given) in change["remove"]]:
-        raise InputError(f"Row {quoted(clash[0])} is to be removed, so it cannot also be changed.", path="change")
     change["change"] = {key: row for key, row in change["change"].items() if row and key not in change["remove"]}
     if any(change.values()):
         changes[inline.name] = change
 
 
+def _drafted_ids(change: Change) -> list[str]:
+    return [f"new-{position + 1}" for position in range(len(change["add"]))]
+
+
 def _row_id(access: Access, inline: InlineLayout, change: Change, given: Any, path: str) -> str | int:
     """A stored row's id, or the position of a drafted row, which is shown as ``new-1``, ``new-2`` and so on."""
-    drafted = [f"new-{position + 1}" for position in range(len(change["add"]))]
+    drafted = _drafted_ids(change)
     if given in drafted:
         return drafted.index(given)
     try:

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from django.db.models import JSONField
+
 from handrail.entities.changes import member_ids, with_delta
 from handrail.entities.conflicts import Conflict, conflict_problem
-from handrail.entities.display import HIDDEN, plain, related_links, shown
-from handrail.entities.drafted import SHOWN_TEXT
+from handrail.entities.display import HIDDEN, is_cut, related_links, shown
 from handrail.entities.parsing import parse
 from handrail.entities.references import key_of, type_of
 from handrail.entities.relations import as_list, related_ids
@@ -58,12 +59,17 @@ def _compared(sheet: Sheet, field: Field, value: Any) -> tuple[bool, Any, Any]:
     if field.is_relation:
         # Compared as it is shown, so that guessing cannot find the key of a hidden row.
         link = shown(sheet.access, sheet.layout, field.name, theirs)
-        if value is None or decoded(value) == HIDDEN:
-            return link == decoded(value), None, theirs
+        if value in (None, "", "null") or decoded(value) == HIDDEN:
+            return link == (HIDDEN if decoded(value) == HIDDEN else None), None, theirs
         [row_id] = related_ids(sheet.ctx, field.related_model, [decoded(value)])
         expected = encode(field, key_of(field.related_model, row_id)) if field.target_field.primary_key else None
         return link is not None and link["ref"] == f"{type_of(field.related_model)}:{row_id}", expected, theirs
-    if isinstance(value, str) and value == plain(field, theirs, SHOWN_TEXT):
-        return True, theirs, theirs
+    if is_cut(value) and value != theirs:
+        raise InputError(
+            "This text was cut short when you read it, so it cannot show a later change. Leave it out: a draft that "
+            "field_edit_text makes is checked for conflicts anyway."
+        )
+    if isinstance(field, JSONField) and isinstance(theirs, dict | list):
+        value = decoded(value)
     expected = encode(field, parse(field, value))
     return same(field, expected, theirs), expected, theirs

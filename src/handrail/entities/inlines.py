@@ -9,6 +9,7 @@ from handrail.entities.exposures import exposure_of
 from handrail.entities.layouts import Layout
 from handrail.entities.policies import Form, Formset, Inline
 from handrail.entities.references import id_of
+from handrail.tools import AccessError
 
 
 class InlineLayout:
@@ -25,6 +26,15 @@ class InlineLayout:
     def writable(self) -> bool:
         return self.visible and (self.can_add or self.can_change or self.can_delete)
 
+    def require(self, *, add: object, change: object, remove: object) -> None:
+        for verb, wanted, allowed in (
+            ("add", add, self.can_add),
+            ("change", change, self.can_change),
+            ("remove", remove, self.can_delete),
+        ):
+            if wanted and not allowed:
+                raise AccessError(f"You may not {verb} rows of {self.name}.")
+
     @cached_property
     def formset(self) -> Formset:
         return self.inline.formset(self._parent, None)
@@ -36,12 +46,17 @@ class InlineLayout:
 
     @cached_property
     def rows(self) -> dict[str, Any]:
-        """The stored rows, by id, in the formset's order."""
-        return {id_of(row, row.pk): row for row in self.formset.get_queryset()}
+        """The stored rows, by id: in the formset's order, unless that would tell of a field that is not shown."""
+        rows = self.formset.get_queryset()
+        ordering = getattr(getattr(rows, "query", None), "order_by", None) or self.model._meta.ordering or ()
+        plain = {name for name, field in self.any_row.readable.items() if not field.is_relation}
+        is_open = all(isinstance(name, str) and name.removeprefix("-") in {*plain, "pk", "id"} for name in ordering)
+        return {id_of(row, row.pk): row for row in (rows if is_open else sorted(rows, key=lambda row: row.pk))}
 
     @cached_property
     def forms(self) -> dict[str, Form]:
-        return dict(zip(self.rows, self.formset.initial_forms, strict=True))
+        """The stored rows' forms, by id, in the formset's order."""
+        return {id_of(form.instance, form.instance.pk): form for form in self.formset.initial_forms}
 
     @cached_property
     def new_row(self) -> Layout:
@@ -51,6 +66,11 @@ class InlineLayout:
     def any_row(self) -> Layout:
         """The fields of the rows in general."""
         return self._layout(self.formset.empty_form, writable=self.can_add or self.can_change)
+
+    def forget(self) -> None:
+        """Read the rows again when they are next needed."""
+        for name in ("formset", "rows", "forms"):
+            vars(self).pop(name, None)
 
     def row(self, row_id: str) -> Layout:
         return self._layout(self.forms[row_id], writable=self.can_change)

@@ -1,5 +1,6 @@
 """The fields of one row, as one user may read and write them."""
 
+import copy
 import re
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -8,7 +9,7 @@ from django import forms
 from django.contrib.admin.widgets import RelatedFieldWidgetWrapper
 from django.db import models
 
-from handrail.entities.values import Field
+from handrail.entities.values import Field, encode, read
 from handrail.tools import InputError
 from handrail.tools.wording import nearest, quoted
 
@@ -18,6 +19,17 @@ _PASSWORD = re.compile(r"passw(or)?d")
 def widget_of(field: forms.Field) -> Any:
     widget = field.widget
     return widget.widget if isinstance(widget, RelatedFieldWidgetWrapper) else widget
+
+
+def lock_fields(form_class: Any, names: Collection[str]) -> Any:
+    """The form with these fields disabled. A form that declares a field itself keeps it, even if it is read-only."""
+    if not (declared := form_class.base_fields.keys() & {name for name in names if isinstance(name, str)}):
+        return form_class
+    locked = type(form_class)(form_class.__name__, (form_class,), {})
+    locked.base_fields = copy.deepcopy(form_class.base_fields)
+    for name in declared:
+        locked.base_fields[name].disabled, locked.base_fields[name].required = True, False
+    return locked
 
 
 def model_fields(model: type[models.Model]) -> dict[str, Field]:
@@ -65,10 +77,24 @@ class Layout:
         elif column is not None:
             self.readable[name] = column
         # A new key in a change form would make a second row.
-        is_key = column in self.model._meta.pk_fields and not self.form.instance._state.adding
-        locked = field is None or field.disabled or field.widget.attrs.get("readonly") or is_key
+        is_key = column is not None and (column.primary_key or column in self.model._meta.pk_fields)
+        locked = field is None or field.disabled or field.widget.attrs.get("readonly")
+        locked = locked or (is_key and not self.form.instance._state.adding)
         if writable and field is not None and not locked and (masked or name not in self.secret):
             self.editable[name] = field
+
+    def is_preset(self, name: str) -> bool:
+        """Whether a new row's form starts this column at something other than the model's default."""
+        field = self.form.fields.get(name)
+        initial = field and self.form.initial.get(name, field.initial)
+        return initial is not None and self.form.instance._state.adding and initial != self.columns[name].default
+
+    def start(self, column: Field, row: models.Model) -> Any:
+        """The encoded value of a column that no draft has changed."""
+        if not row._state.adding or not self.is_preset(column.name):
+            return read(column, row)
+        initial = self.form[column.name].initial
+        return read(column.target_field, initial) if isinstance(initial, models.Model) else encode(column, initial)
 
     def spelled(self, name: str, others: Collection[str] = ()) -> str:
         """The visible field that ``name`` means. A hidden field reads exactly as one that does not exist."""

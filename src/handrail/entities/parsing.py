@@ -21,7 +21,7 @@ from handrail.tools.wording import nearest, quoted
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _NUMBERS = (models.IntegerField, models.DecimalField, models.FloatField)
 _TEXTS = (models.CharField, models.TextField)
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
 _EXAMPLES = (
     (models.DateTimeField, "2027-01-31T09:30:00+01:00"),
     (models.DateField, "2027-01-31"),
@@ -77,7 +77,7 @@ def _scalar(field: Field, value: Any) -> Any:
         raise ValueError(value)
     if isinstance(field, models.BinaryField):
         return from_base64(value) if isinstance(value, str) else bytes(value)
-    if isinstance(field, models.DurationField) and isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
+    if isinstance(field, models.DurationField) and isinstance(value, str) and NUMBER.fullmatch(value.strip()):
         raise ValueError(value)
     parsed = decode(field, value.strip()) if isinstance(value, str) else field.to_python(value)
     return _in_site_time(parsed) if isinstance(parsed, datetime.datetime) else parsed
@@ -92,7 +92,7 @@ def _in_site_time(moment: datetime.datetime) -> datetime.datetime:
 
 def number(value: Any) -> Decimal:
     text = str(value).strip()
-    if isinstance(value, bool) or not _NUMBER.fullmatch(text):
+    if isinstance(value, bool) or not NUMBER.fullmatch(text):
         raise InputError(f"{quoted(value)} is not a number. Write it like 1234.5, with no unit and no thousands mark.")
     return Decimal(text)
 

@@ -5,6 +5,8 @@ import re
 from handrail.tools import InputError
 from handrail.tools.wording import quoted
 
+_NEAR_MISS = 200
+"""A loose search costs the passage's length at each place in the text, so only short ones get it."""
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -26,7 +28,7 @@ def replaced(text: str, find: str, replace: str, *, every: bool) -> tuple[str, i
             "you mean, or pass all=true.",
             path="find",
         )
-    if line_end := _LINE_END.search(text):
+    if line_end := _LINE_END.search(text, first.start()) or _LINE_END.search(text):
         replace = _LINE_END.sub(line_end[0], replace)
     return pattern.subn(lambda match: replace, text)
 
@@ -34,5 +36,7 @@ def replaced(text: str, find: str, replace: str, *, every: bool) -> tuple[str, i
 def _near_miss(text: str, find: str) -> str:
     """The passage as the text has it, if it differs only in case, spaces or quotation marks."""
     loose = r"\s+".join(re.sub(r"['\"‘’“”]", "['\"‘’“”]", re.escape(word)) for word in find.split())  # noqa: RUF001
-    match = re.search(loose, text, re.IGNORECASE) if loose else None
-    return f"The field has {quoted(match[0], 300)}; send that." if match else "Look for it with field_get_value's find."
+    match = re.search(loose, text, re.IGNORECASE) if loose and len(find) <= _NEAR_MISS else None
+    if match is None:
+        return "Look for it with field_get_value's find."
+    return f"The field has {quoted(match[0], 2 * _NEAR_MISS)}; send that."

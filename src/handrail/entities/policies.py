@@ -110,7 +110,9 @@ class Policy(ABC):
 
     def save(self, ctx: Context, form: Form, formsets: Sequence[Formset], *, adding: bool) -> Model:
         """Write a valid form and its formsets, and return the row."""
-        row: Model = form.save()
+        row: Model = form.save(commit=False)
+        row.save(using=self.rows(ctx)._db)  # type: ignore[attr-defined]
+        form.save_m2m()
         for formset in formsets:
             formset.save()
         return row

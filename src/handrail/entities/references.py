@@ -5,10 +5,11 @@ import re
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import CompositePrimaryKey, Model
+from django.db.models import CompositePrimaryKey, IntegerField, Model
 
-from handrail.entities.values import decode, encode, storable
+from handrail.entities.values import column_of, decode, encode, storable
 
+_WHOLE = re.compile(r"(\d{1,15})\.0+")
 _REFERENCE = re.compile(r"([^\W\d]\w*\.\w+):(.+)", re.DOTALL)
 
 
@@ -28,6 +29,10 @@ def id_of(model: type[Model] | Model, key: Any) -> str:
 def key_of(model: type[Model], text: object) -> Any:
     """The primary key that ``text`` spells, or ``None`` if no row of this model could have it."""
     field = model._meta.pk
+    # Spreadsheets and data frames write 7 as 7.0. A float with more digits may have lost some.
+    is_number = not isinstance(field, CompositePrimaryKey) and isinstance(column_of(field), IntegerField)
+    if is_number and isinstance(text, float | str) and (whole := _WHOLE.fullmatch(str(text))):
+        text = whole[1]
     if isinstance(text, bool) or not isinstance(text, str | int | list):
         return None
     key: Any

@@ -11,10 +11,10 @@ from django.forms.models import ModelChoiceField
 
 from handrail.entities.access import Access
 from handrail.entities.binding import clean_alone
-from handrail.entities.changes import Change, Changes, member_ids, set_column, set_members, with_delta
+from handrail.entities.changes import Change, Changes, first_members, set_column, set_members, with_delta
 from handrail.entities.display import is_cut, related_links
 from handrail.entities.layouts import Layout
-from handrail.entities.parsing import calculate, choose, from_base64, is_number, parse
+from handrail.entities.parsing import calculate, choose, from_base64, is_number, is_text, number, parse
 from handrail.entities.references import id_of
 from handrail.entities.related import accepted_rows
 from handrail.entities.relations import as_list, find_related, related_ids
@@ -24,6 +24,16 @@ from handrail.handles import is_handle
 from handrail.tools import InputError
 from handrail.tools.coercion import decoded
 from handrail.tools.wording import listed, quoted
+
+_TWINS: tuple[tuple[type, type[Any]], ...] = (
+    (forms.BooleanField, models.BooleanField),
+    (forms.SplitDateTimeField, models.DateTimeField),
+    (forms.DateTimeField, models.DateTimeField),
+    (forms.DateField, models.DateField),
+    (forms.TimeField, models.TimeField),
+    (forms.DurationField, models.DurationField),
+)
+"""A form's own field reads its value as this column would, and not in a locale's way."""
 
 
 def choices_of(field: forms.Field) -> list[tuple[Any, Any]] | None:
@@ -70,13 +80,17 @@ class RowEditor:
         """The encoded value that the draft shows."""
         if column.name in self.changes:
             return self.changes[column.name]["new"]
-        return read(column, self.stored or self.layout.form.instance)
+        return self.layout.start(column, self.layout.form.instance if self.stored is None else self.stored)
 
     def _set_column(self, field: forms.Field, column: Field, value: Any, notes: dict[str, Any]) -> None:
         if is_cut(value) and not is_cut(self.current(column)):
             raise InputError("This text was cut short when you read it. Change a part of it with field_edit_text.")
-        if is_number(column) and isinstance(operation := decoded(value), dict):
-            value = calculate(column, self.current(column), operation)
+        is_calculation = is_number(column) and isinstance(decoded(value), dict)
+        if is_calculation or notes.get("exact"):
+            # This builds on our own value, so it is no decision to replace a colleague's.
+            self.changes.get(column.name, {}).pop("seen", None)
+        if is_calculation:
+            value = calculate(column, self.current(column), decoded(value))
         elif isinstance(column, models.JSONField) and isinstance(self.current(column), dict | list):
             value = decoded(value)
         if (choices := choices_of(field)) is not None and not isinstance(field, forms.MultipleChoiceField):
@@ -85,6 +99,9 @@ class RowEditor:
         cleaned = clean_alone(field, decode(column, new))
         if type(cleaned) is type(decode(column, new)) and cleaned not in column.empty_values:
             column.run_validators(cleaned)
+        is_stored = self.stored is not None and new == read(column, self.stored)
+        if is_text(column) and not notes.get("exact") and not is_stored and (cleaned or "") == (new or "").strip():
+            new = encode(column, parse(column, cleaned))
         set_column(self.changes, column, self.stored, new, **notes)
 
     def _set_relation(self, field: forms.Field, column: Field, value: Any) -> None:
@@ -93,10 +110,13 @@ class RowEditor:
         else:
             [row] = find_related(self.ctx, accepted_rows(self.access, self.layout, column.name), [value])
             new = read(column.target_field, row)
+            if not isinstance(field, ModelChoiceField):
+                clean_alone(field, new)
         set_column(self.changes, column, self.stored, new)
 
     def _set_members(self, column: Field, value: Any) -> None:
-        rows, stored = accepted_rows(self.access, self.layout, column.name), member_ids(column, self.stored)
+        rows = accepted_rows(self.access, self.layout, column.name)
+        stored = first_members(self.layout, column, self.stored)
         members = with_delta(stored, self.changes.get(column.name))
         whole = not isinstance(value, dict) or "ref" in value
         if not whole and (unknown := value.keys() - {"add", "remove"}):
@@ -120,6 +140,9 @@ class RowEditor:
         change: Change = {"new": ""}
         if value is None or value in ("", "null"):
             field.clean(None)
+            has_file = column and self.stored is not None and read(column, self.stored)
+            if has_file and not isinstance(field.widget, forms.ClearableFileInput):
+                raise InputError("This file can be replaced, but not cleared.")
         else:
             change = self._upload(value)
             file = open_upload(self.ctx.user, change["upload"], change["new"])
@@ -150,16 +173,16 @@ class RowEditor:
     def _set_form_value(self, name: str, field: forms.Field, value: Any) -> None:
         """A field that the form has and the model does not."""
         several = isinstance(field, forms.MultipleChoiceField | forms.ModelMultipleChoiceField)
-        values = as_list(value) if several else [] if value is None else [value]
+        values = as_list(value) if several else [] if value in (None, "") else [value]
         if isinstance(field, ModelChoiceField):
             rows = find_related(self.ctx, accepted_rows(self.access, self.layout, name), values)
             values = [str(field.prepare_value(row)) for row in rows]
         elif (choices := choices_of(field)) is not None:
             values = [str(choose(choices, item)) for item in values]
-        elif isinstance(field, forms.BooleanField):
-            values = [parse(models.BooleanField(), item) for item in values]
-        elif isinstance(field, forms.SplitDateTimeField):
-            values = [encode(models.DateTimeField(), parse(models.DateTimeField(), item)) for item in values]
+        elif twin := next((column() for kind, column in _TWINS if isinstance(field, kind)), None):
+            values = [encode(twin, parse(twin, item)) for item in values]
+        elif isinstance(field, forms.IntegerField):
+            values = [str(number(item)) for item in values]
         elif not storable(values) or any(
             isinstance(v, dict | list) for v in values if not isinstance(field, forms.JSONField)
         ):

@@ -4,24 +4,26 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from django import forms
-from django.core.exceptions import NON_FIELD_ERRORS
-from django.db.models import Model
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db.models import BinaryField, Model, QuerySet
 from django.db.models.fields.files import FieldFile
 from django.forms.models import InlineForeignKeyField
 from django.utils.text import slugify
 
 from handrail.entities.binding import keep_moment, post
 from handrail.entities.changes import Changes, with_delta
-from handrail.entities.layouts import Layout
+from handrail.entities.layouts import Layout, widget_of
 from handrail.entities.policies import Form, Submission
 from handrail.entities.references import id_of, key_of
 from handrail.entities.rows import detached
 from handrail.entities.uploads import open_upload
-from handrail.entities.values import decode
+from handrail.entities.values import Field, decode
 from handrail.tools import InputError, Problem
 from handrail.tools.errors import Path
 
 _UNSET = object()
+_NO_CHOICE = "\x00"
+"""A value that every form field refuses."""
 
 
 class RowForm:
@@ -51,19 +53,24 @@ class RowForm:
         submission: Submission,
         prefix: str | None = None,
         *,
-        given: Mapping[str, Any] | None = None,
+        defaults: Mapping[str, Any] | None = None,
+        secrets: Mapping[str, Any] | None = None,
         prepopulated: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
-        """``given`` holds Python values that are not part of the draft: passwords, and a new row's defaults."""
-        unbound, given = self.layout.form, given or {}
-        self._touched |= given.keys()
+        """``defaults`` and ``secrets`` hold Python values that are not part of the draft's changes."""
+        unbound, given = self.layout.form, {**(defaults or {}), **(secrets or {})}
+        self._touched |= {*(secrets or ())}
         for name, field in unbound.fields.items():
-            if name in self.layout.shown or (prefix and field.widget.is_hidden):
+            if isinstance(field, InlineForeignKeyField) and self.stored is None:
+                continue
+            # The page leaves out a field that no fieldset has, and the admin then blanks its column.
+            is_stored = self.stored is not None and name in self.layout.columns
+            if name in self.layout.shown or (prefix and field.widget.is_hidden) or is_stored:
                 self._values[name] = given[name] if name in given else self._value(name, field)
         for name, sources in (prepopulated or {}).items():
             if name in self._values and not self._values[name]:
                 slug = slugify(
-                    " ".join(str(self._values.get(source) or "") for source in sources),
+                    " ".join(str(self._values.get(source) or "") for source in sources).casefold(),
                     allow_unicode=getattr(unbound.fields[name], "allow_unicode", False),
                 )
                 self._values[name] = slug[: getattr(unbound.fields[name], "max_length", None)].rstrip("-")
@@ -85,24 +92,36 @@ class RowForm:
 
     def _value(self, name: str, field: forms.Field) -> Any:
         change, column = self.changes.get(name), self.layout.columns.get(name)
+        if isinstance(widget := widget_of(field), forms.PasswordInput) and not widget.render_value:
+            return ""  # The page has it blank, and a form takes anything else for a new password.
         initial = self.layout.form.initial.get(name, _UNSET)
         if initial is _UNSET or callable(initial):
-            initial = self.layout.form[name].initial
-        if column is not None and column.many_to_many and isinstance(field, forms.ModelMultipleChoiceField):
-            return self._members(name, field, initial or [])
+            # Asked anew for each row, since added rows share a layout but not a random default.
+            initial = self.layout.form.get_initial_for_field(field, name)
+        if column is None:
+            return initial if change is None else change["new"]
+        if column.many_to_many:
+            return self._members(name, field, column, initial or [])
         if change is None:
             return initial
-        return change["new"] if column is None else decode(column, change["new"])
+        value = decode(column, change["new"])
+        if column.is_relation and isinstance(field, forms.ModelChoiceField) and field.queryset is not None:
+            target, posted_by = column.target_field.name, field.to_field_name or field.queryset.model._meta.pk.name
+            if posted_by != target and value is not None:
+                return next(iter(field.queryset.filter(**{target: value})), _NO_CHOICE)
+        return value
 
-    def _members(self, name: str, field: "forms.ModelMultipleChoiceField[Any]", initial: Any) -> list[Any]:
-        rows: Any = field.queryset
-        ids = [id_of(rows.model, member.pk if isinstance(member, Model) else member) for member in initial]
-        keys = [key_of(rows.model, member) for member in with_delta(ids, self.changes.get(name))]
-        if not keys or not (rows.query.has_filters() or field.to_field_name):
+    def _members(self, name: str, field: Any, column: Field, initial: Any) -> Any:
+        rows, model = getattr(field, "queryset", None), column.related_model
+        if rows is None and name not in self.changes:
+            return initial
+        ids = [id_of(model, member.pk if isinstance(member, Model) else member) for member in initial]
+        keys = [key_of(model, member) for member in with_delta(ids, self.changes.get(name))]
+        if not keys or rows is None or not (rows.query.has_filters() or field.to_field_name):
             return keys
         # The admin would drop the members that its widget does not offer. Nobody has asked for that.
         offered = dict(rows.filter(pk__in=keys).values_list("pk", field.to_field_name or "pk"))
-        self._kept[name] = [key for key in keys if key not in offered and id_of(rows.model, key) in ids]
+        self._kept[name] = [key for key in keys if key not in offered and id_of(model, key) in ids]
         return [offered.get(key, key) for key in keys if key not in self._kept[name]]
 
     def attach(self, form: Form) -> None:
@@ -112,9 +131,11 @@ class RowForm:
             if name not in self._values or isinstance(field, InlineForeignKeyField):
                 continue
             field.show_hidden_initial = False
-            field.has_changed = lambda *values, touched=name in self._touched: touched  # type: ignore[method-assign]
+            # A form compares cleaned text with the stored text, so it sees changes that are none and misses some.
+            if name not in self._touched or (self.stored is not None and name in self.layout.readable):
+                field.has_changed = lambda *values, touched=name in self._touched: touched  # type: ignore[method-assign]
             keep_moment(field, self._values[name])
-            if self._kept.get(name) or (self.stored is not None and name in self.layout.secret - self._touched):
+            if self._kept.get(name):
                 field.required = False
             if isinstance(field, forms.FileField) and name in self.changes and "upload" not in self.changes[name]:
                 # A tool has put a file in storage itself, or the field is to be cleared.
@@ -124,7 +145,12 @@ class RowForm:
 
     def _cleaner(self, name: str, clean: Any) -> Any:
         def watched(*args: Any) -> Any:
-            cleaned = clean(*args)
+            try:
+                cleaned = clean(*args)
+            except ValidationError as error:
+                if getattr(error, "code", None) != "invalid_choice" or not self._keeps_relation(name):
+                    raise
+                cleaned = getattr(self.stored, name)
             if kept := self._kept.get(name):
                 keys = [*kept, *(row.pk for row in cleaned)]
                 cleaned = cleaned.model._base_manager.using(cleaned.db).filter(pk__in=keys)
@@ -133,21 +159,45 @@ class RowForm:
 
         return watched
 
+    def _keeps_relation(self, name: str) -> bool:
+        """Whether the admin would clear this relation, only because its widget no longer offers the stored row."""
+        column = self.layout.columns.get(name)
+        if column is None or self.stored is None or name in self._touched:
+            return False
+        return bool(column.is_relation and column.null and not self.form.fields[name].required)
+
     def restore(self) -> None:
         """Forms strip whitespace and turn "" into null. Undo that where nobody, not even the site, meant a change."""
         for name, cleaned in self._cleaned.items():
-            column, change = self.layout.columns.get(name), self.changes.get(name)
+            column, value = self.layout.columns.get(name), self._values[name]
             if column is None or column.is_relation or isinstance(self.form.fields[name], forms.FileField):
                 continue
-            if change is None:
-                # A form that starts from something other than the stored value has changed it on purpose.
-                if self.stored is None or name in self._touched or self._values[name] != getattr(self.stored, name):
-                    continue
-            elif not change.get("exact"):
+            if isinstance(column, BinaryField) and column.null and value is None and cleaned == "":
+                # The model has decoded the blank input as no bytes, which is not the same as null.
+                self._put_back(name, getattr(self.form.instance, name) or None)
+            if getattr(self.form.instance, name) != cleaned:
                 continue
-            if getattr(self.form.instance, name) == cleaned:
-                setattr(self.form.instance, name, detached(self._values[name]))
-                self.form.cleaned_data[name] = getattr(self.form.instance, name)
+            if name in self._touched or self.stored is None:
+                if self.changes.get(name, {}).get("exact") and _is_same_text(column, value, cleaned):
+                    self._put_back(name, value)
+            elif name in self.layout.secret:
+                # The form's own data stays blank, which is how it knows that no password was typed.
+                setattr(self.form.instance, name, getattr(self.stored, name))
+            # A form that starts from something other than the stored value has changed it on purpose.
+            elif value == getattr(self.stored, name):
+                self._put_back(name, value)
+
+    def _put_back(self, name: str, value: Any) -> None:
+        setattr(self.form.instance, name, detached(value))
+        self.form.cleaned_data[name] = getattr(self.form.instance, name)
+
+    def taken_key(self, alias: str) -> Iterator[Problem]:
+        """A form checks no composite key, nor any on a second database, and Django's save would replace that row."""
+        row = self.form.instance
+        parts = [field.name for field in row._meta.pk_fields]
+        keys = {model: getattr(row, model._meta.pk.attname) for model in (type(row), *row._meta.get_parent_list())}
+        if any(key is not None and QuerySet(model, using=alias).filter(pk=key).exists() for model, key in keys.items()):
+            yield Problem(self.path, f"A row with this {' and '.join(parts)} exists already. Choose another.")
 
     def problems(self) -> Iterator[Problem]:
         layout = self.layout
@@ -162,3 +212,12 @@ class RowForm:
                 yield Problem(
                     self.path, "A field that is hidden from you is not valid. A person must mend it in the admin."
                 )
+
+
+def _is_same_text(column: Field, drafted: Any, cleaned: Any) -> bool:
+    """Whether the form did no more than strip a text, and the column takes it unstripped. More may be a sanitiser."""
+    try:
+        column.run_validators(drafted)
+    except ValidationError:
+        return False
+    return isinstance(drafted, str) and drafted.strip() == cleaned

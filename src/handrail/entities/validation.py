@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from django.db.models import Model
 from django.forms.utils import ErrorDict
 
 from handrail.entities.binding import new_submission
@@ -11,11 +12,11 @@ from handrail.entities.changes import Change
 from handrail.entities.conflicts import refuse_conflicts
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.policies import Form, Formset, Submission
-from handrail.entities.rows import copy_of
+from handrail.entities.rows import columns_of
 from handrail.entities.sheets import Sheet
 from handrail.entities.submitting import RowForm
 from handrail.entities.values import decode
-from handrail.tools import AccessError, InputError, Problem
+from handrail.tools import InputError, Problem
 
 _NO_CHANGE: Change = {"add": [], "change": {}, "remove": []}
 
@@ -30,6 +31,7 @@ def validate(sheet: Sheet, secrets: Mapping[str, Any] | None = None) -> Validate
     """Check the permission, each drafted field, conflicts and the form. ``form.instance`` is then ready to save."""
     sheet.require_write()
     draft, layout, user = sheet.draft, sheet.layout, sheet.ctx.user
+    sheet.lock_inline_rows()
     own = {name: change for name, change in draft.changes.items() if name not in sheet.inlines}
     row = RowForm(user, layout, draft.stored, own)
     inlines = [InlineForms(user, inline, draft.changes.get(name)) for name, inline in sheet.all_inlines.items()]
@@ -37,23 +39,41 @@ def validate(sheet: Sheet, secrets: Mapping[str, Any] | None = None) -> Validate
     refuse_conflicts(sheet.ctx, draft, layout, sheet.inlines)
 
     defaults = {
-        n: decode(layout.columns[n], v) for n, v in draft.defaults.items() if n in layout.columns and n not in own
+        name: decode(layout.columns[name], value)
+        for name, value in draft.defaults.items()
+        if name in layout.columns and name not in own and not layout.is_preset(name)
     }
     prepopulated = sheet.access.policy.prepopulated(sheet.ctx) if draft.stored is None else None
     submission = new_submission()
-    row.fill(submission, given={**defaults, **(secrets or {})}, prepopulated=prepopulated)
+    row.fill(submission, defaults=defaults, secrets=secrets, prepopulated=prepopulated)
     for inline in inlines:
         inline.fill(submission)
 
-    form = type(layout.form)(submission.data, submission.files, instance=draft.stored and copy_of(draft.stored))
+    stored = None if draft.stored is None else _reloaded(draft.stored)
+    form = type(layout.form)(submission.data, submission.files, instance=stored)
     for name, value in defaults.items():
         setattr(form.instance, layout.columns[name].attname, value)
     row.attach(form)
-    formsets = [inline.bind(form.instance, submission) for inline in inlines]
     problems = list(row.problems())
     row.restore()
-    _refuse([*problems, *(problem for inline in inlines for problem in inline.problems())])
+    key = form.instance.pk
+    formsets = [inline.bind(form.instance, submission) for inline in inlines]
+    # Building a new parent's inline forms wipes a key that has a default, even one that the user has chosen.
+    form.instance.pk = key
+    problems += [problem for inline in inlines for problem in inline.problems()]
+    if draft.stored is None and not problems:
+        problems += row.taken_key(sheet.access.rows().db)
+    _refuse(problems)
     return Validated(form, formsets)
+
+
+def _reloaded(row: Model) -> Model:
+    """``row`` as a query would build it. A plain copy shares what ``__init__`` made, such as a change tracker."""
+    columns = columns_of(row)
+    twin = type(row).from_db(row._state.db, list(columns), list(columns.values()))
+    annotations = {name: value for name, value in vars(row).items() if name != "_prefetched_objects_cache"}
+    vars(twin).update(annotations | vars(twin))
+    return twin
 
 
 def _refuse(problems: list[Problem]) -> None:
@@ -69,19 +89,20 @@ class InlineForms:
         self.change = change = change if change and inline.visible else _NO_CHANGE
         self.formset: Formset
         self.stored = [
-            RowForm(user, inline.row(key), row, change["change"].get(key, {}), (self.name, "change", key))
-            for key, row in inline.rows.items()
+            RowForm(user, inline.row(key), inline.rows[key], change["change"].get(key, {}), (self.name, "change", key))
+            for key in inline.forms
         ]
         self.added = [
             RowForm(user, inline.new_row, None, changes, (self.name, "add", position))
             for position, changes in enumerate(change["add"])
         ]
+        # The admin shows the least number of rows as blank forms, which must be valid even if left as they are.
+        lacking = inline.formset.min_num - len(self.stored) - len(self.added) if inline.inline.can_add else 0
+        self.blank = [RowForm(user, inline.new_row, None, {}) for _ in range(lacking)]
 
     def unwritable(self) -> Iterator[Problem]:
         inline, change = self.inline, self.change
-        for verb, allowed in (("add", inline.can_add), ("change", inline.can_change), ("remove", inline.can_delete)):
-            if change[verb] and not allowed:
-                raise AccessError(f"You may not {verb} rows of {self.name}.")
+        inline.require(add=change["add"], change=change["change"], remove=change["remove"])
         for key in change["change"].keys() - inline.rows.keys():
             yield Problem(
                 (self.name, "change", key), "Someone else has removed this row. Discard this inline's changes."
@@ -95,14 +116,13 @@ class InlineForms:
 
     def fill(self, submission: Submission) -> None:
         data, count = submission.data, len(self.stored)
-        # The admin shows the least number of rows as blank forms, which must then be filled in.
-        total = max(count + len(self.added), self.inline.formset.min_num if self.inline.can_add else 0)
+        total = count + len(self.added) + len(self.blank)
         data[f"{self.name}-TOTAL_FORMS"], data[f"{self.name}-INITIAL_FORMS"] = str(total), str(count)
-        for index, (key, row) in enumerate(zip(self.inline.rows, self.stored, strict=True)):
+        for index, (key, row) in enumerate(zip(self.inline.forms, self.stored, strict=True)):
             row.fill(submission, f"{self.name}-{index}")
             if key in self.change["remove"]:
                 data[f"{self.name}-{index}-DELETE"] = "on"
-        for index, row in enumerate(self.added, count):
+        for index, row in enumerate((*self.added, *self.blank), count):
             row.fill(submission, f"{self.name}-{index}", prepopulated=self.inline.inline.prepopulated)
 
     def bind(self, parent: Any, submission: Submission) -> Formset:
@@ -110,11 +130,12 @@ class InlineForms:
         # Django ignores the forms past this number, which is meant to stop a forged count.
         formset.absolute_max = max(formset.absolute_max, len(self.stored) + len(self.added))
         formset.max_num = max(formset.max_num, len(self.stored))
-        for row, form in zip((*self.stored, *self.added), formset.forms, strict=False):
+        for row, form in zip((*self.stored, *self.added, *self.blank), formset.forms, strict=False):
             row.attach(form)
         for form in formset.extra_forms[: len(self.added)]:
-            form.empty_permitted, form.changed_data = False, [*form.changed_data] or [*form.fields][:1]
-        for key, form in zip(self.inline.rows, formset.initial_forms, strict=True):
+            # A row that has nothing but its defaults was still asked for.
+            form.empty_permitted, form.has_changed = False, lambda: True
+        for key, form in zip(self.inline.forms, formset.initial_forms, strict=True):
             if not self.inline.inline.can_change and key not in self.change["remove"]:
                 # As in the admin, a row that the user can only view is not validated.
                 form._errors, form.cleaned_data = ErrorDict(), form.initial
@@ -128,12 +149,15 @@ class InlineForms:
         elif not self.inline.visible:
             yield Problem((), "Rows that are hidden from you are not valid. A person must mend them in the admin.")
         else:
-            if whole := formset.non_form_errors():
-                yield Problem((self.name,), " ".join(map(str, whole)))
-            if len(formset.forms) > len(rows):
+            whole = formset.non_form_errors().as_data()
+            # Django's message names the rows that depend on these, which may be hidden from this user.
+            protected = [error for error in whole if error.code == "deleting_protected"]
+            if protected or (self.change["remove"] and not whole and not any(formset.errors)):
+                yield Problem((self.name, "remove"), "Other rows depend on these, so they cannot be removed.")
+            if messages := [message for error in whole if error not in protected for message in error.messages]:
+                yield Problem((self.name,), " ".join(messages))
+            if any(row.form.errors for row in self.blank):
                 yield Problem((self.name,), f'There must be at least {formset.min_num} rows. Send {{"add": [{{…}}]}}.')
             for row in rows:
                 if row.path[-1] not in self.change["remove"]:
                     yield from row.problems()
-            if self.change["remove"] and not whole and not any(formset.errors):
-                yield Problem((self.name, "remove"), "Other rows depend on these, so they cannot be removed.")

@@ -65,7 +65,7 @@ def field_get_value(
     ctx: Context,
     entity: Model,
     field: str,
-    find: Annotated[str, Field(description="Return only the passages with this text, in any letter case.")] = "",
+    find: Annotated[str, Field(max_length=500, description="Return only passages with this text, in any case.")] = "",
     offset: Offset = 0,
     limit: Limit = None,
 ) -> Value:

@@ -1,0 +1,167 @@
+"""django-oscar's admins, as they are. tests/entities/test_other_sites.py runs this file."""
+
+import datetime
+from decimal import Decimal
+from io import BytesIO
+from itertools import count
+
+import PIL.Image
+import pytest
+from django.apps import apps
+from django.contrib import admin
+from django.contrib.auth.models import User
+from django.core.files.base import ContentFile
+from django.db import models
+from django.utils import timezone
+
+from handrail import entities
+from tests.entities.admins import new, save, unsaved, value_of
+from tests.wire import ok, ref
+
+ADMINS = [model for model in admin.site._registry if model.__module__.startswith("oscar.")]
+each_admin = pytest.mark.parametrize("model", ADMINS, ids=lambda model: model._meta.label_lower)
+numbers = count(1)
+MOMENT = timezone.now().replace(microsecond=123456)
+
+NEEDS = {
+    "address.country": lambda: {"iso_3166_1_a2": "AE"},
+    "catalogue.product": lambda: {"title": "Kettle", "product_class": make("catalogue.productclass")},
+    "offer.benefit": lambda: {"type": "Percentage", "value": 10, "range": make("offer.range")},
+    "offer.condition": lambda: {"type": "Count", "value": 1, "range": make("offer.range")},
+    "reviews.productreview": lambda: {"user": make("auth.user")},
+    "sites.site": lambda: {"domain": f"s{next(numbers)}.example", "pk": 100 + next(numbers)},
+    "auth.user": lambda: {"username": f"user{next(numbers)}"},
+    "voucher.voucher": lambda: {"code": f"CODE{next(numbers)}"},
+}
+"""What Oscar's own validation asks for beyond the required columns."""
+
+OSCAR_SETS = {"search_text", "hash"}
+"""Made from an address's other columns on each save."""
+
+
+def value_for(field):
+    if field.is_relation:
+        return make(field.related_model._meta.label_lower)
+    if field.choices:
+        return field.flatchoices[0][0]
+    if isinstance(field, models.ImageField):
+        PIL.Image.new("RGB", (2, 2)).save(file := BytesIO(), "PNG")
+        return ContentFile(file.getvalue(), "a.png")
+    for kind, value in (
+        (models.EmailField, "a@example.org"),
+        (models.SlugField, f"slug{next(numbers)}"),
+        (models.DateTimeField, MOMENT),
+        (models.DateField, datetime.date(2030, 1, 31)),
+        (models.DecimalField, Decimal("1.50")),
+        (models.IntegerField | models.FloatField, 1),
+        (models.JSONField, {"a": 1}),
+    ):
+        if isinstance(field, kind):
+            return value
+    # The spaces are what a form would strip.
+    return f" Text {next(numbers)} "
+
+
+def make(label, **values):
+    model = apps.get_model(label)
+    if label == "address.country" and model.objects.exists():
+        return model.objects.get()
+    if label == "catalogue.category":
+        return model.objects.add_root({"name": f" Shelf {next(numbers)} ", "description": " Text\r\n"})
+    values = NEEDS.get(label, dict)() | values
+    for field in model._meta.concrete_fields:
+        required = field.editable and not (field.blank or field.has_default() or field.primary_key)
+        if field.name not in values and (required or type(field) is models.TextField):
+            values[field.name] = value_for(field)
+    row = model.objects.create(**values)
+    if label == "voucher.voucher":
+        row.offers.add(make("offer.conditionaloffer", offer_type="Voucher"))
+    return row
+
+
+def columns(row):
+    return type(row)._base_manager.values().get(pk=row.pk)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _exposures():
+    for model in ADMINS:
+        entities.unexpose(model)
+        entities.expose(model, write=True)
+
+
+@pytest.fixture
+def root(db):
+    return User.objects.create_superuser("root")
+
+
+def test_all_56_are_here(root):
+    assert len(ADMINS) == 56
+    assert {kind["type"] for kind in ok(root, "entity_types")["types"]} >= {m._meta.label_lower for m in ADMINS}
+
+
+def an_edit(root, row, fields):
+    """A writable column and another value for it: plain text if there is one, else a number or a relation."""
+    writable = [
+        field for field in fields if field["writable"] and field["name"] in columns(row) | dict.fromkeys(relations(row))
+    ]
+    for kind in ("text", "integer", "decimal", "email", "relation"):
+        for field in writable:
+            name = field["name"]
+            if field["type"] == kind and "choices" not in field and name not in ("iso_3166_1_a3", "proxy_class"):
+                plain = {"text": "ED", "integer": 2, "decimal": "2.00", "email": "b@example.org"}
+                return name, plain.get(kind) or make(field["to"]).pk
+    return next((field["name"], field["choices"][-1]["value"]) for field in writable if "choices" in field)
+
+
+def relations(row):
+    return [field.name for field in row._meta.concrete_fields if field.is_relation]
+
+
+@each_admin
+def test_a_type_is_described_listed_saved_unchanged_and_edited_in_one_column(root, model):
+    label = model._meta.label_lower
+    ok(root, "entity_describe", type=label)
+    row = make(label)
+    fields = ok(root, "entity_describe", type=label)["fields"]
+    assert ref(row) in [item["ref"] for item in ok(root, "entity_list", type=label)["items"]]
+
+    before, loaded = columns(row), ok(root, "entity_load", type=label, id=row.pk)
+    echoed = [f["name"] for f in fields if f["writable"] and f["type"] not in ("inline", "image", "file")]
+    save(root, loaded["entity"])
+    save(root, loaded["entity"], **{name: loaded["values"][name] for name in echoed})
+    stamped = {field.name for field in model._meta.concrete_fields if getattr(field, "auto_now", False)}
+    assert columns(row) == before
+
+    if label == "voucher.voucherapplication":
+        assert not echoed, "Its admin has only read-only fields"
+        return
+    name, value = an_edit(root, row, fields)
+    save(root, loaded["entity"], **{name: value})
+    column, after = model._meta.get_field(name).attname, columns(row)
+    assert {key for key in before if before[key] != after[key]} - stamped - OSCAR_SETS == {column}
+    assert str(after[column]) == str(value)
+
+
+def test_a_product_is_made_with_its_categories_and_attributes(root):
+    kind, shelf = make("catalogue.productclass"), make("catalogue.category")
+    colour = make("catalogue.productattribute", product_class=kind, code="colour", type="text")
+    product_model = apps.get_model("catalogue.product")
+    handle = new(root, product_model, title="Blue kettle", productcategory_set=[{"category": ref(shelf)}])
+    assert "product class" in unsaved(root, handle).message
+    save(root, handle, product_class=ref(kind), attribute_values=[{"attribute": ref(colour), "value_text": "blue"}])
+    [value] = value_of(root, handle, "attribute_values")
+    save(root, handle, upc="1", attribute_values={"change": {value["id"]: {"value_text": "red"}}})
+    product = product_model.objects.get()
+    assert (product.slug, product.attr.colour, product.categories.get()) == ("blue-kettle", "red", shelf)
+
+
+def test_a_category_is_added_and_moved_through_its_forms_own_fields(root):
+    first, second = make("catalogue.category"), make("catalogue.category")
+    model = type(first)
+    place = {"treebeard_position": "first-child", "treebeard_ref_node": ref(first)}
+    handle = save(root, new(root, model, name="Cups", slug="cups", **place))["entity"]
+    save(root, handle, name="Mugs")
+    assert model.objects.get_parent(model.objects.get(name="Mugs")) == first
+    save(root, handle, treebeard_ref_node=ref(second))
+    assert model.objects.get_parent(model.objects.get(name="Mugs")) == second
