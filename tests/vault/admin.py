@@ -83,9 +83,14 @@ class CaseAdmin(HidesCovertRows, HidesClassifiedRows, admin.ModelAdmin):
     def get_readonly_fields(self, request, obj=None):
         return [] if request.user.is_superuser else ["sealed"]
 
+    def formfield_for_foreignkey(self, db_field, request, **kwargs):
+        if not request.user.is_superuser:
+            kwargs["queryset"] = db_field.related_model.objects.filter(unlisted=False)
+        return super().formfield_for_foreignkey(db_field, request, **kwargs)
+
     def formfield_for_manytomany(self, db_field, request, **kwargs):
         if not request.user.is_superuser:
-            kwargs["queryset"] = Topic.objects.filter(internal=False)
+            kwargs["queryset"] = Topic.objects.filter(unlisted=False)
         return super().formfield_for_manytomany(db_field, request, **kwargs)
 
     @admin.action

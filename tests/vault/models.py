@@ -8,6 +8,7 @@ class Numbered(models.Model):
     """A new row's id is fixed, since one from a sequence would differ between two runs."""
 
     id = models.IntegerField(primary_key=True, default=900, editable=False)
+    unlisted = models.BooleanField(default=False, editable=False)
 
     class Meta:
         abstract = True
@@ -44,7 +45,6 @@ class Topic(Numbered):
     name = models.CharField(max_length=50)
     remark = models.CharField(max_length=50, blank=True)
     covert = models.BooleanField(default=False)
-    internal = models.BooleanField(default=False)
 
     class Meta:
         ordering = ["remark"]

@@ -1,0 +1,317 @@
+"""Two worlds differ only in what is hidden from a clerk. Every tool must give the clerk the same replies in both."""
+
+import json
+import re
+from contextlib import contextmanager
+from itertools import product
+
+import pytest
+from django.contrib.auth.models import Permission, User
+from django.db import transaction
+from django.db.models import Q
+
+from handrail import HandleStore, entities
+from handrail.entities.catalogue import entity_delete, entity_load
+from tests.vault.exposures import vault_exposed
+from tests.vault.models import Agent, Case, Clue, Office, Payment, Topic
+from tests.wire import WIRE, ok, run
+
+MARKER = "qqmarker"
+GUESS = f"alpha {MARKER}"
+"""What the hidden texts of the first world begin with."""
+CASE, AGENT, TOPIC, USER = "vault.case", "vault.agent", "vault.topic", "auth.user"
+OPEN, SEALED, LED_IN_SECRET, PLAIN = 102, 101, 103, 104
+# The first world's covert, classified and unlisted rows; the second's; no row; a topic that the form does not offer.
+HIDDEN_IDS = [10, 11, 12, 210, 211, 212, 777, 150]
+DRAFT, CONFLICT, SEALED_SINCE, HIDDEN_SINCE, ROOTS = (f"<{n}>" for n in range(5))
+CHANGES = [f"<change{n}>" for n in range(9)]
+VARYING = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{4}-\d\d-\d\dT[\d:.]+|/upload/[^/]+")
+
+
+@contextmanager
+def undone():
+    with transaction.atomic():
+        yield
+        transaction.set_rollback(True)
+
+
+def build(first, root, clerk):
+    """Fill the database, and return the handles that the clerk holds."""
+    covert, classified, unlisted = (10, 11, 12) if first else (210, 211, 212)
+
+    def secret(rank):
+        """The worlds sort their secrets in opposite orders."""
+        return f"{GUESS} {rank}" if first else f"omega {MARKER} {999 - rank}"
+
+    for pk in (101, 102):
+        Office.objects.create(pk=pk, name=f"Office {pk}", code=secret(pk))
+        Agent.objects.create(pk=pk, alias=f"Agent {pk}", real_name=secret(pk))
+        Topic.objects.create(pk=pk, name=f"Topic {pk}", remark=secret(pk))
+    Topic.objects.create(pk=150, name="Internal", remark=secret(150), unlisted=True)
+    Office.objects.create(pk=covert, name=secret(1), code=secret(1), covert=True)
+    Topic.objects.create(pk=covert, name=secret(1), covert=True)
+    for pk, flag in ((covert, "covert"), (classified, "classified"), *([(13, "covert"), (14, "classified")] * first)):
+        Agent.objects.create(pk=pk, alias=secret(pk), **{flag: True})
+        hidden = Case.objects.create(pk=pk, title=secret(pk), lead_id=101 if first else 102, **{flag: True})
+        hidden.topics.add(101 if first else 102)
+    for model, name in ((Office, "code"), (Topic, "name"), (Agent, "alias"), (Case, "title")):
+        model.objects.create(pk=unlisted, covert=True, unlisted=True, **{name: secret(12)})
+
+    for pk in (SEALED, OPEN, LED_IN_SECRET, PLAIN, 105, 106):
+        case = Case.objects.create(
+            pk=pk,
+            title=f"Case {pk}",
+            sealed=pk == SEALED,
+            summary=secret(pk) if pk == SEALED else "An open summary",
+            source=secret(pk),
+            portal_password=secret(pk),
+            budget=pk if first else 1000 - pk,
+            handler_id=101 if first else 102,
+            lead_id={LED_IN_SECRET: covert, 105: classified, 106: unlisted, PLAIN: None}.get(pk, 101 + pk % 2),
+            office_id=secret(1 if pk == LED_IN_SECRET else 101 + pk % 2),
+            theme_id=covert if pk == LED_IN_SECRET else 101 + pk % 2,
+            parent_id={OPEN: SEALED, LED_IN_SECRET: covert, 105: classified}.get(pk),
+        )
+        case.topics.add(*([101, 102] if pk != PLAIN else []), *([covert, unlisted, 150] if first else []))
+        for number in (1, 2):
+            Clue.objects.create(pk=pk * 10 + number, case=case, text=f"Clue {number}", informant=secret(number))
+    Clue.objects.create(pk=covert, case_id=OPEN, text=secret(1), covert=True)
+    Payment.objects.create(pk=covert, case_id=OPEN if first else SEALED, payee=secret(1))
+    User.objects.update(password=secret(1))
+
+    def drafted(pk, **values):
+        handle = ok(clerk, "entity_load", type=CASE, id=pk)["entity"]
+        for field, value in values.items():
+            ok(clerk, "field_set_value", entity=handle, field=field, value=value)
+        return handle
+
+    handles = {
+        DRAFT: drafted(LED_IN_SECRET, title="New", lead=101, office=101, topics=[102], clues={"remove": [1031]}),
+        CONFLICT: drafted(PLAIN, lead=101, office=101, topics=[101]),
+        SEALED_SINCE: drafted(106, summary="Ours"),
+        HIDDEN_SINCE: drafted(105, title="Ours"),
+        ROOTS: ok(root, "entity_load", type=CASE, id=covert)["entity"],
+    }
+    colleague = {
+        PLAIN: {"lead": covert, "office": covert, "topics": {"add": [102, covert]}, "source": secret(2)},
+        106: {"sealed": True, "summary": secret(2)},
+        105: {"covert": True, "title": secret(2)},
+        OPEN: {"title": "Case two", "budget": 5 if first else 6, "clues": {"change": {1021: {"informant": secret(0)}}}},
+    }
+    edits = [
+        (clerk, 106, {"summary": "Later sealed"}),
+        (clerk, OPEN, {"theme": 102, "topics": [101]}),
+        (clerk, SEALED, {"lead": 101, "topics": []}),
+        *((root, pk, values) for pk, values in colleague.items()),
+        (root, covert, {"title": secret(5)}),
+        (root, SEALED, {"summary": secret(5), "lead": classified}),
+    ]
+    for name, (user, pk, values) in zip(CHANGES, edits, strict=True):
+        handles[name] = ok(user, "entity_save", entity=f"{CASE}:{pk}", values=values)["change"]
+    if first:
+        ok(root, "entity_save", entity=f"{CASE}:{OPEN}", values={"source": secret(3)})
+    return handles
+
+
+PATHS = {
+    CASE: [
+        *("title", "summary", "source", "budget", "portal_password", "covert", "lead", "handler", "handler_id"),
+        *("office", "office__code", "office__name", "theme", "theme__name", "theme__remark", "topics", "topics__name"),
+        *("topics__remark", "lead__alias", "lead__real_name", "handler__alias", "parent", "parent__title"),
+        *("parent__summary", "children", "clues", "clues__informant", "payments", "lead__cases__title", "id"),
+        *("sourc", "lead__real_nam"),
+    ],
+    AGENT: ["alias", "real_name", "cases", "cases__title", "cases__summary", "cases__budget", "handled", "id"],
+    TOPIC: ["name", "remark", "unlisted", "cases", "cases__title", "themed", "id"],
+    USER: ["password", "logentry__object_repr"],
+}
+RELATIONS = {"lead", "handler", "handler_id", "office", "theme", "topics", "parent", "children", "clues", "payments"}
+RELATIONS |= {"cases", "handled", "themed", "id"}
+ON_A_RELATION = [("", 101), ("__in", HIDDEN_IDS), ("__pk__lt", 100), ("__isnull", True)]
+ON_A_VALUE = [("__icontains", "alpha"), ("__lt", 200)]
+CASES = [f"{CASE}:{pk}" for pk in (OPEN, SEALED, LED_IN_SECRET, 10, 11, 777)]
+ENTITIES = [*CASES, DRAFT, CONFLICT, SEALED_SINCE, HIDDEN_SINCE, ROOTS]
+ENTITIES += [f"{AGENT}:101", f"{AGENT}:11", f"{TOPIC}:101", "vault.office:101", "vault.clue:1021", f"{USER}:101"]
+FIELDS = ["title", "summary", "source", "portal_password", "lead", "office", "topics", "parent", "clues", "payments"]
+ELSEWHERE = [(f"{AGENT}:101", "real_name"), (f"{TOPIC}:101", "remark"), (f"{USER}:101", "password")]
+ENTITY_FIELDS = [*product([*CASES[:4], DRAFT, CONFLICT, SEALED_SINCE], FIELDS), *ELSEWHERE]
+VALUES = [
+    {"title": "Changed"},
+    {"summary": f"{GUESS} 101"},
+    {"source": f"{GUESS} 102"},
+    {"budget": {"add": 1}},
+    {"topics": []},
+    {"topics": [101, 102]},
+    {"lead": 102},
+    {"lead": None},
+    {"office": 102},
+    {"clues": {"add": [{"text": "New", "informant": "x"}]}},
+    {"clues": {"add": [{"text": "New"}]}},
+    {"payments": {"remove": [10]}},
+    *({field: 12} for field in ("lead", "office", "theme", "parent")),
+    *({"topics": {verb: [pk]}} for verb in ("add", "remove") for pk in (12, 150)),
+    {"topics": {"remove": [10]}},
+    {"clues": {"remove": [10]}},
+    {"clues": {"change": {"10": {"text": "x"}}}},
+]
+FILTERS = [
+    (kind, {path + lookup: value})
+    for kind, paths in PATHS.items()
+    for path in paths
+    for lookup, value in (ON_A_RELATION if path in RELATIONS else ON_A_VALUE)
+]
+SEARCHES = ["alpha", "omega", "101", "102", "1", "open", "Internal", '"Agent 101"']
+TYPES = [*PATHS, "vault.office", "vault.clue", "vault.ofice"]
+
+PROBES = {
+    "entity_types": [{}],
+    "entity_describe": [*({"type": kind} for kind in TYPES), *({"entity": entity} for entity in ENTITIES)],
+    "entity_list": [
+        *({"type": kind} for kind in TYPES),
+        *({"type": kind, "filters": filters, "fields": []} for kind, filters in FILTERS),
+        *({"type": kind, "search": search, "fields": []} for kind in PATHS for search in SEARCHES),
+        *({"type": kind, "fields": [path]} for kind, paths in PATHS.items() for path in paths[:7]),
+        *(
+            {"type": kind, "order": [path], "limit": 2, "fields": [], "cursor": None}
+            for kind, paths in PATHS.items()
+            for path in paths
+        ),
+    ],
+    "entity_load": [{"type": kind, "id": str(pk)} for kind in TYPES for pk in (101, 102, 103, 104, *HIDDEN_IDS)],
+    "entity_new": [{"type": CASE, "values": values} for values in VALUES],
+    "field_choices": [
+        {"type": CASE, "field": field, "search": search}
+        for field in ("lead", "handler", "office", "theme", "topics", "parent", "clues.informant", "payments.payee")
+        for search in ("", "alpha", "101")
+    ],
+    "field_get_value": [
+        {"entity": entity, "field": field, **more}
+        for entity, field in ENTITY_FIELDS
+        for more in ({"offset": 0, "limit": 50}, {"find": "alpha"})
+    ],
+    "field_set_value": [
+        {"entity": entity, "field": field, "value": value}
+        for entity in (*CASES[:2], CONFLICT)
+        for values in VALUES
+        for field, value in values.items()
+    ],
+    "field_edit_text": [
+        *({"entity": entity, "field": field, "find": "alpha", "replace": "x"} for entity, field in ENTITY_FIELDS),
+        {"entity": CASES[0], "field": "summary", "find": "open", "replace": "x", "all": True},
+    ],
+    "entity_diff": [{"entity": entity} for entity in ENTITIES],
+    "entity_discard": [
+        *({"entity": entity} for entity in ENTITIES),
+        *({"entity": entity, "fields": [field]} for entity in (DRAFT, SEALED_SINCE) for field in FIELDS),
+    ],
+    "entity_save": [
+        *({"entity": entity} for entity in ENTITIES),
+        *({"entity": entity, "values": values} for entity in CASES[1:3] for values in VALUES),
+        *({"entity": entity, "expect": expect} for entity in CASES[1:3] for expect in VALUES),
+        *(
+            {"entity": entity, side: {field: f"{GUESS} 1"}}
+            for entity, field in ELSEWHERE
+            for side in ("values", "expect")
+        ),
+    ],
+    "entity_update_many": [
+        *({"type": CASE, "filters": {"id__lt": 103}, "values": values, "dry_run": True} for values in VALUES),
+        *({"type": CASE, "entities": [entity], "values": {"title": "x"}} for entity in ENTITIES),
+        *({"type": CASE, "filters": {f"{path}__icontains": "alpha"}, "values": {"title": "x"}} for path in PATHS[CASE]),
+    ],
+    "entity_delete": [{"entity": entity, "dry_run": dry_run} for entity in ENTITIES for dry_run in (True, False)],
+    "entity_action": [{"action": action, "entities": [entity]} for entity in ENTITIES for action in ("count", "cont")],
+    "entity_history": [{"entity": entity, "limit": limit} for entity in ENTITIES for limit in (1, 10)],
+    "entity_undo": [{"change": change} for change in CHANGES],
+    "file_upload_link": [{}],
+    "handle_read": [{"handle": handle, "offset": 0, "limit": 500} for handle in (DRAFT, CONFLICT, ROOTS, "<stored>")],
+    "run_steps": [
+        {
+            "steps": [
+                {"tool": "entity_load", "arguments": {"type": CASE, "id": str(pk)}},
+                {"tool": "entity_diff", "arguments": {"entity": {"$from": f"0.{path}"}}},
+            ],
+            "dry_run": dry_run,
+        }
+        for pk in (OPEN, SEALED, 10)
+        for path in ("entity", "entity.source", "values.source", "values.summary", "values.lead.real_name")
+        for dry_run in (True, False)
+    ],
+}
+
+
+def reply(user, tool, arguments):
+    """All that a caller gets, and its cursor."""
+    with undone():
+        outcome = run(user, tool, **arguments)
+    assert outcome.ok or outcome.category != "runtime", (arguments, outcome.message)
+    if outcome.ok and tool is entity_delete:
+        # Like the admin's confirmation page, it counts all that would go. The labels are of visible rows alone.
+        outcome.outputs["rows"] = [label for kind in outcome.outputs["rows"] for label in kind["labels"]]
+    parts = [outcome.outputs, outcome.hints] if outcome.ok else [outcome.category, outcome.details().get("errors")]
+    text = json.dumps([outcome.ok, outcome.message, outcome.meta, *parts])
+    return VARYING.sub("…", text), outcome.ok and outcome.outputs.get("cursor")
+
+
+def replies(tool, first, root, clerk, caller):
+    found = []
+    with undone():
+        handles = build(first, root, clerk) | {"<stored>": HandleStore(clerk).store("A text")}
+        for probe in PROBES[tool.name]:
+            arguments = json.loads(re.sub(r"<\w+>", lambda name: handles[name[0]], json.dumps(probe)))
+            text, cursor = reply(caller, tool, arguments)
+            while cursor and "cursor" in probe:
+                more, cursor = reply(caller, tool, arguments | {"cursor": cursor})
+                text += more
+            found.append(text)
+    return found
+
+
+@pytest.fixture
+def users(db, settings):
+    settings.HANDRAIL = {"SITE_URL": "https://example.org"}
+    root = User.objects.create_superuser("root", pk=101)
+    clerk = User.objects.create_user("clerk", pk=102, is_staff=True)
+    own = Q(content_type__app_label="vault", content_type__model__in=["agent", "case", "clue", "topic"])
+    clerk.user_permissions.set(Permission.objects.filter(own | Q(codename__in=["view_user", "change_user"])))
+    with vault_exposed():
+        yield root, clerk
+
+
+@pytest.mark.parametrize("tool", entities.TOOLS, ids=lambda tool: tool.name)
+def test_no_reply_shows_hidden_data_or_depends_on_it(tool, users):
+    root, clerk = users
+    probes = PROBES.get(tool.name, [])
+    assert probes, f"Add probes for {tool.name}."
+    assert {name for probe in probes for name in probe} == {*tool.definition(WIRE).input_schema.get("properties", ())}
+    one, other = (replies(tool, first, root, clerk, clerk) for first in (True, False))
+    assert any(text.startswith("[true") for text in one), "No probe gets as far as a result."
+    leaks = [
+        f"{probe}\n    {here}\n    {there}"
+        for probe, here, there in zip(probes, one, other, strict=True)
+        if here != there or (MARKER in here and MARKER not in str(probe))
+    ]
+    assert not leaks, f"{len(leaks)} leaks:\n" + "\n".join(leaks)
+
+
+def test_a_hidden_row_that_the_form_offers_can_be_chosen_and_is_still_not_shown(users):
+    root, clerk = users
+    build(True, root, clerk)
+    values = {"lead": 11, "office": 10, "theme": 10, "parent": 10, "topics": {"add": [10]}}
+    steps = [
+        {"tool": "field_set_value", "arguments": {"entity": CASES[0], "field": field, "value": value}}
+        for field, value in values.items()
+    ]
+    handle = {"entity": {"$from": "0.entity"}}
+    steps += [{"tool": tool, "arguments": handle} for tool in ("entity_diff", "entity_save", "entity_history")]
+    text, _ = reply(clerk, "run_steps", {"steps": steps})
+    assert text.startswith("[true")
+    assert "(hidden from you)" in text
+    assert MARKER not in text
+
+
+def test_the_probes_do_find_the_secrets_for_a_user_who_may_see_them(users):
+    root, clerk = users
+    one, other = (replies(entity_load, first, root, clerk, root) for first in (True, False))
+    assert one != other
+    assert any(MARKER in text for text in one)
