@@ -17,7 +17,9 @@ from django.utils import timezone
 from blog.models import Article, Author, Image, Source, Tag
 from handrail import ANY_USER, AccessError, Context, DefinitionError, InputError, entities, tool
 from handrail.entities.approval.decisions import approve, reject
+from handrail.entities.approval.reviewing import may_see
 from handrail.models import Edit, Proposal
+from handrail.tools import Caller
 from tests.wire import exposed, ok, ref, refused, run
 
 
@@ -225,6 +227,11 @@ def test_an_approver_needs_the_permission_for_that_very_change(editor, contribut
     values = {"author": ref(editor.author)} if "author" in values else values
     with pytest.raises(AccessError):
         approve(visit(contributor), propose(editor, article, **values).pk)
+
+
+def test_a_proposed_row_is_shown_only_to_those_who_could_add_it(contributor, root, routes):
+    proposal = propose(User.objects.get(username="editor"), routes["new"][1]["entity"])
+    assert [may_see(Context(Caller(user=user)), proposal) for user in (contributor, root)] == [False, True]
 
 
 def test_the_proposer_is_checked_again(editor, contributor, article):

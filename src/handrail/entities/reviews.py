@@ -11,9 +11,10 @@ from django.utils.text import capfirst
 
 from handrail.entities.access import Access
 from handrail.entities.changes import Change, Changes
-from handrail.entities.display import HIDDEN, label_of, shown
+from handrail.entities.display import HIDDEN, cut, label_of, shown
+from handrail.entities.drafted import LONG_TEXT
 from handrail.entities.history.recording import removed_rows
-from handrail.entities.hunks import changed_spans
+from handrail.entities.hunks import changed_spans, hunks
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout
 from handrail.entities.parsing import is_text
@@ -34,6 +35,15 @@ class Line:
     new: Any
     is_text: bool = False
     is_members: bool = False
+
+    @property
+    def entry(self) -> dict[str, Any]:
+        """The line as a model is shown it, with long texts as hunks."""
+        old, new = self.old, self.new
+        if isinstance(old, str) and isinstance(new, str) and old and max(len(old), len(new)) > LONG_TEXT:
+            return {"field": self.field, "hunks": hunks(old, new)}
+        sides = {"removed": old, "added": new} if self.is_members else {"old": old, "new": new}
+        return {"field": self.field} | {k: cut(v, LONG_TEXT) if isinstance(v, str) else v for k, v in sides.items()}
 
     @property
     def segments(self) -> list[Segment]:

@@ -17,7 +17,7 @@ from handrail.entities.related import accepted_rows
 from handrail.entities.reviews import Section, section
 from handrail.entities.sheets import Sheet
 from handrail.entities.values import decode
-from handrail.tools import AccessError, Context, InputError
+from handrail.tools import AccessError, CallError, Context, InputError
 
 
 def access_for(ctx: Context, label: str) -> Access | None:
@@ -41,10 +41,18 @@ def sheets_for(ctx: Context, writes: Sequence[Frozen], *, locked: bool = False) 
 
 
 def may_see(ctx: Context, proposal: Any) -> bool:
-    """Its proposer may, a superuser may, and so may whoever can see all of its rows."""
+    """Its proposer may, a superuser may, and so may whoever sees all of its rows and could add its new ones."""
     if proposal.user_id == ctx.user.pk or getattr(ctx.user, "is_superuser", False):
         return True
-    return sheets_for(ctx, writes_in(proposal)) is not None
+    writes = writes_in(proposal)
+    sheets = sheets_for(ctx, writes)
+    try:
+        return sheets is not None and all(
+            write["ids"] or (own[0].access.can("view") and _may_write(write, own))
+            for write, own in zip(writes, sheets, strict=True)
+        )
+    except CallError:
+        return False
 
 
 def sections_of_proposal(ctx: Context, proposal: Any) -> list[Section]:

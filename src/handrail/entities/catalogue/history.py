@@ -12,14 +12,10 @@ from handrail.entities.access import to_any_type
 from handrail.entities.approval.gate import together
 from handrail.entities.approval.proposals import approval_url
 from handrail.entities.catalogue.summaries import READERS, Written, written
-from handrail.entities.display import cut
-from handrail.entities.drafted import LONG_TEXT
 from handrail.entities.history.reading import edits_of_row, section_of_edit
 from handrail.entities.history.table import records
 from handrail.entities.history.undoing import undo
-from handrail.entities.hunks import hunks
 from handrail.entities.references import reference_to
-from handrail.entities.reviews import Line
 from handrail.entities.sheets import Sheet
 from handrail.tools import Context, Result, tool
 
@@ -62,17 +58,9 @@ def _changes(sheet: Sheet) -> Iterator[dict[str, Any]]:
             "invoker": edit.invoker,
             "tool": edit.tool,
             "verb": edit.verb,
-            "fields": [_entry(line) for line in shown.lines],
+            "fields": [line.entry for line in shown.lines],
             "can_undo": not barred,
         } | {name: value for name, value in facts.items() if value}
-
-
-def _entry(line: Line) -> dict[str, Any]:
-    old, new = line.old, line.new
-    if isinstance(old, str) and isinstance(new, str) and old and max(len(old), len(new)) > LONG_TEXT:
-        return {"field": line.field, "hunks": hunks(old, new)}
-    sides = {"removed": old, "added": new} if line.is_members else {"old": old, "new": new}
-    return {"field": line.field} | {k: cut(v, LONG_TEXT) if isinstance(v, str) else v for k, v in sides.items()}
 
 
 def _proposals(sheet: Sheet) -> Iterator[dict[str, Any]]:

@@ -4,15 +4,17 @@ import json
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from django.db.models import Model
 
 from handrail.entities.access import access_to
+from handrail.entities.display import HIDDEN
 from handrail.entities.exposures import exposures
 from handrail.entities.history.table import digest, records
 from handrail.entities.references import key_of
-from handrail.entities.reviews import Section, section
+from handrail.entities.reviews import Line, Section, section
 from handrail.entities.sheets import Sheet
 from handrail.tools import Context
 
@@ -64,4 +66,12 @@ def section_of_edit(ctx: Context, edit: Any, sheet: Sheet | None) -> Section | N
         may_know = edit.user_id == ctx.user.pk or getattr(ctx.user, "is_superuser", False)
         return Section(edit.verb, edit.type, None, edit.label, [], data.get("action", "")) if may_know else None
     shown = section(sheet, edit.verb, data.get("changes", {}), data.get("action", ""))
-    return shown if shown.lines or edit.verb != "change" else None
+    lines = [line for line in map(_without_hidden_members, shown.lines) if line.old or line.new or not line.is_members]
+    return replace(shown, lines=lines) if lines or edit.verb != "change" else None
+
+
+def _without_hidden_members(line: Line) -> Line:
+    if not line.is_members:
+        return line
+    old, new = ([member for member in side if member != HIDDEN] for side in (line.old, line.new))
+    return replace(line, old=old, new=new)
