@@ -141,6 +141,13 @@ def write_log(ctx: Context) -> None:
         ctx.client.log({"at": level}, level)
 
 
+@reads
+def count_to(ctx: Context, end: int) -> None:
+    """Report every number."""
+    for number in range(1, end + 1):
+        ctx.client.progress(number, end)
+
+
 class Reporter:
     def say(self, ctx):
         ctx.client.progress(1, 1)
@@ -207,7 +214,7 @@ class Scoped(Authenticator):
 
 
 TOOLS = [
-    *(add_numbers, create_tag, go_wrong, show_media, describe_call, call_another, echo_text),
+    *(add_numbers, create_tag, go_wrong, show_media, describe_call, call_another, echo_text, count_to),
     *(name_a_tag, delete_tags, send_to_page, ask_while_async, ask_forever, work_until, write_log, report_indirectly),
 ]
 server = Server(

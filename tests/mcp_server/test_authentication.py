@@ -191,7 +191,9 @@ def test_a_tokens_user_is_the_one_that_the_orm_would_give(token, editor, setting
     editor.user_permissions.add(Permission.objects.get(codename="view_group"))
     User.objects.update(is_superuser=superuser)
     ours, usual = tokens.verify(token).user, User.objects.get()
-    every = [f"{one.content_type.app_label}.{one.codename}" for one in Permission.objects.select_related()]
+    every = [
+        f"{one.content_type.app_label}.{one.codename}" for one in Permission.objects.select_related("content_type")
+    ]
     assert [ours.has_perm(name) for name in every] == [usual.has_perm(name) for name in every]
     assert ours.get_user_permissions() == usual.get_user_permissions()
     assert ours.get_group_permissions() == usual.get_group_permissions()

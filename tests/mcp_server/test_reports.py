@@ -75,6 +75,15 @@ def test_a_report_that_the_tools_code_does_not_show_is_sent_late_only_once(wire)
         assert [message.get("method") for message in messages(response)] == ["notifications/progress", None]
 
 
+def test_a_tight_loops_progress_is_thinned_but_its_start_and_end_arrive(wire):
+    *reports, _ = messages(
+        wire.send("tools/call", name="count_to", arguments={"end": 5000}, _meta={"progressToken": 1})
+    )
+    numbers = [report["params"]["progress"] for report in reports]
+    assert (numbers[:100], numbers[-1]) == (list(range(1, 101)), 5000)
+    assert len(numbers) < 1000
+
+
 def test_a_request_chooses_its_log_level(wire):
     assert logged(wire.send("tools/call", name="write_log", _meta={LEVEL: "info"})) == ["info", "error"]
     assert wire.error("tools/call", name="write_log", _meta={LEVEL: "loud"})["code"] == -32602

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import time
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,8 @@ from handrail.tools.client import LEVELS, Ability, Answer, Level, Question, Unan
 from handrail.tools.outputs import encoded
 
 MAX_ROUNDS = 20
+FREE_REPORTS = 100
+REPORT_SECONDS = 0.05
 CAPABILITIES: dict[Ability, Json] = {
     "sample": {"sampling": {}},
     "form": {"elicitation": {"form": {}}},
@@ -34,6 +37,8 @@ class Gateway(Client):
 
     _rounds = 0
     _progress = -math.inf
+    _reports = 0
+    _quiet_until = 0.0
 
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
@@ -66,11 +71,19 @@ class Gateway(Client):
     def progress(self, done: float, total: float | None = None, message: str | Promise = "") -> None:
         token = progress_token(self._exchange.params)
         # Progress must rise, and a tool that runs again after a question starts from the beginning.
-        if token is not None and done > self._progress:
+        if token is not None and done > self._progress and (self._may_report() or done == total):
             self._progress = done
             total = None if total is None else float(total)
             report = present(progressToken=token, progress=float(done), total=total, message=str(message) or None)
             self._exchange.line.notify("notifications/progress", from_json(encoded(report)))
+
+    def _may_report(self) -> bool:
+        """Thin out the reports of a tight loop, which would take longer to send than the work takes."""
+        if self._reports >= FREE_REPORTS and time.monotonic() < self._quiet_until:
+            return False
+        self._reports += 1
+        self._quiet_until = time.monotonic() + REPORT_SECONDS
+        return True
 
     def log(self, message: Any, level: Level = "info") -> None:
         if level not in LEVELS:
