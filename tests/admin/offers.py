@@ -57,7 +57,7 @@ def hail_prompt() -> str:
 
 
 desk = Server(
-    "desk", path="desk", tools=[*entities.TOOLS, hail, hail_coldly, hail_through, mirror], prompts=[hail_prompt]
+    "bureau", path="desk", tools=[*entities.TOOLS, hail, hail_coldly, hail_through, mirror], prompts=[hail_prompt]
 )
 lobby = Server("lobby", path="lobby", tools=[hail.using(locked={"times": 2}), find_images], auth=Anonymous())
 

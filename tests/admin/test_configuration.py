@@ -28,7 +28,7 @@ def said(result):
 
 
 def test_a_row_adds_a_tool_under_a_name_with_a_description_and_locks(desk):
-    configure(tool="coin_tag", server="desk", name="tag_news", description="Tag it.", locked={"name": "news"})
+    configure(tool="coin_tag", server="bureau", name="tag_news", description="Tag it.", locked={"name": "news"})
     listed = desk.tools()["tag_news"]
     assert (listed["description"], listed["inputSchema"]["properties"]) == ("Tag it.", {})
     assert details(desk.call("tag_news", name="other"))["category"] == "input"
@@ -39,7 +39,7 @@ def test_a_row_adds_a_tool_under_a_name_with_a_description_and_locks(desk):
 
 def test_a_row_under_the_tools_own_name_replaces_it_until_it_is_deleted(desk):
     order = list(desk.tools())
-    row = configure(tool="hail", server="desk", locked={"times": 3})
+    row = configure(tool="hail", server="bureau", locked={"times": 3})
     assert said(desk.call("hail", name="Ada")) == "warm hello to Ada!!!"
     assert said(desk.call("hail_through")) == "warm hello to you!!!"
     assert list(desk.tools()) == order
@@ -53,7 +53,7 @@ def test_a_row_keeps_the_locks_of_the_servers_code(db):
 
 
 def test_a_row_never_widens_a_permission(contributor):
-    configure(tool="coin_tag", server="desk", name="tag_news")
+    configure(tool="coin_tag", server="bureau", name="tag_news")
     wire = Wire(tokens.issue(contributor)[1], path="/desk")
     assert "tag_news" not in wire.tools()
     assert details(wire.call("tag_news", name="x"))["category"] == "access"
@@ -67,13 +67,13 @@ def test_a_row_opens_no_tool_to_anonymous_callers(db):
 
 
 def test_a_row_cannot_take_the_name_that_a_limited_token_reaches(editor):
-    configure(tool="coin_tag", server="desk", name="hail")
+    configure(tool="coin_tag", server="bureau", name="hail")
     wire = Wire(tokens.issue(editor, tools=["hail"])[1], path="/desk")
     assert said(wire.call("hail", name="Ada")) == "warm hello to Ada!"
 
 
 def test_off_on_one_server_leaves_variants_and_other_callers(desk, editor):
-    configure(tool="hail", server="desk", enabled=False)
+    configure(tool="hail", server="bureau", enabled=False)
     assert "hail" not in desk.tools()
     assert "hail_coldly" in desk.tools()
     assert "hail" in Wire(path="/lobby").tools()
@@ -82,7 +82,7 @@ def test_off_on_one_server_leaves_variants_and_other_callers(desk, editor):
 
 def test_off_everywhere_stops_every_caller_and_every_variant(desk, editor):
     before = set(desk.tools())
-    configure(tool="hail_coldly", server="desk", name="snub")
+    configure(tool="hail_coldly", server="bureau", name="snub")
     configure(tool="hail", enabled=False)
     assert set(desk.tools()) == before - {"hail", "hail_coldly"}
     assert "no tool" in desk.error("tools/call", name="snub", arguments={})["message"]
@@ -103,14 +103,14 @@ def test_a_variant_that_is_off_leaves_its_source_on(editor):
 @pytest.mark.parametrize(
     ("row", "flag"),
     [
-        ({"tool": "removed", "server": "desk"}, "The site has no tool"),
+        ({"tool": "removed", "server": "bureau"}, "The site has no tool"),
         ({"tool": "removed", "enabled": False}, "The site has no tool"),
         ({"tool": "hail", "server": "closed"}, "The site has no server"),
-        ({"tool": "hail", "server": "desk", "name": "mirror"}, "Another tool is named mirror"),
-        ({"tool": "hail", "server": "desk", "name": "mirror", "enabled": False}, "Another tool is named mirror"),
-        ({"tool": "hail", "server": "desk", "name": "a b"}, "Clients refuse that name"),
-        ({"tool": "hail", "server": "desk", "name": "greet", "locked": [1]}, "Write an object"),
-        ({"tool": "hail", "server": "desk", "name": "greet", "locked": {"old": 1}}, "has no input"),
+        ({"tool": "hail", "server": "bureau", "name": "mirror"}, "Another tool is named mirror"),
+        ({"tool": "hail", "server": "bureau", "name": "mirror", "enabled": False}, "Another tool is named mirror"),
+        ({"tool": "hail", "server": "bureau", "name": "a b"}, "Clients refuse that name"),
+        ({"tool": "hail", "server": "bureau", "name": "greet", "locked": [1]}, "Write an object"),
+        ({"tool": "hail", "server": "bureau", "name": "greet", "locked": {"old": 1}}, "has no input"),
     ],
 )
 def test_a_row_that_no_longer_fits_is_flagged_and_harms_nothing(desk, signed_in, chief, row, flag):
@@ -122,12 +122,12 @@ def test_a_row_that_no_longer_fits_is_flagged_and_harms_nothing(desk, signed_in,
 
 
 def test_a_tool_whose_locks_no_longer_fit_is_withheld_and_not_unlocked(desk):
-    configure(tool="hail", server="desk", locked={"renamed_since": "cold"})
+    configure(tool="hail", server="bureau", locked={"renamed_since": "cold"})
     assert "hail" not in desk.tools()
 
 
 def submit(client, url=LIST + "add/", **values):
-    fields = {"tool": "hail", "server": "desk", "enabled": "on", "locked": ""} | values
+    fields = {"tool": "hail", "server": "bureau", "enabled": "on", "locked": ""} | values
     return client.post(url, {name: value for name, value in fields.items() if value is not None})
 
 
@@ -149,7 +149,7 @@ def submit(client, url=LIST + "add/", **values):
     ],
 )
 def test_the_form_refuses_a_row_that_could_not_work(signed_in, chief, values, field, words):
-    configure(tool="mirror", server="desk")
+    configure(tool="mirror", server="bureau")
     assert words in submit(signed_in(chief), **values).context["adminform"].form.errors[field][0]
     assert ToolConfiguration.objects.count() == 1
 
@@ -165,7 +165,7 @@ def test_the_form_saves_what_people_type(signed_in, chief, desk):
 def test_the_state_is_right_at_once_after_another_worker_saves(signed_in, chief):
     client = signed_in(chief)
     server.catalogue()
-    ToolConfiguration.objects.bulk_create([ToolConfiguration(tool="coin_tag", server="desk", name="coin_tag")])
+    ToolConfiguration.objects.bulk_create([ToolConfiguration(tool="coin_tag", server="bureau", name="coin_tag")])
     try:
         assert '"field-state">Offered<' in client.get(LIST).text
     finally:
@@ -173,21 +173,21 @@ def test_the_state_is_right_at_once_after_another_worker_saves(signed_in, chief)
 
 
 def test_a_row_whose_tool_is_gone_can_be_switched_off(signed_in, chief):
-    row = configure(tool="removed", server="desk")
+    row = configure(tool="removed", server="bureau")
     assert submit(signed_in(chief), f"{LIST}{row.pk}/change/", tool="removed", enabled=None).status_code == 302
     assert not ToolConfiguration.objects.get().enabled
 
 
 def test_configuring_needs_its_permission(signed_in, editor):
     assert submit(signed_in(editor)).status_code == 403
-    row = configure(tool="hail", server="desk")
+    row = configure(tool="hail", server="bureau")
     assert signed_in(editor, "view_toolconfiguration").get(f"{LIST}{row.pk}/change/").status_code == 200
     assert submit(signed_in(editor), f"{LIST}{row.pk}/change/").status_code == 403
 
 
 @pytest.mark.parametrize("natural", [False, True])
 def test_rows_travel_with_dumpdata_and_loaddata(desk, tmp_path, natural):
-    configure(tool="hail", server="desk", name="greet", description="Grüß.", locked={"times": 2})
+    configure(tool="hail", server="bureau", name="greet", description="Grüß.", locked={"times": 2})
     configure(tool="mirror", enabled=False)
     configured, dump = desk.tools(), StringIO()
     call_command("dumpdata", "handrail.ToolConfiguration", use_natural_primary_keys=natural, stdout=dump)
@@ -256,7 +256,7 @@ def test_every_worker_follows_within_two_seconds(editor):
     with serve(workers=2, urlconf=URLCONF) as site:
         assert all("hail" in names for names in lists_from_both_workers())
         configure(tool="hail", enabled=False)
-        configure(tool="coin_tag", server="desk")
+        configure(tool="coin_tag", server="bureau")
         time.sleep(2)
         assert {("hail" in names, "coin_tag" in names) for names in lists_from_both_workers()} == {(False, True)}
 

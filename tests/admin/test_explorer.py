@@ -11,7 +11,7 @@ from tests.wire import ref
 EXPLORER = "/admin/handrail/explorer/"
 
 
-def run(client, tool, /, server="desk", **typed):
+def run(client, tool, /, server="bureau", **typed):
     data = {name if name == "json" else f"input-{name}": value for name, value in typed.items()}
     return client.post(f"{EXPLORER}{tool}/?server={server}", data)
 
@@ -39,8 +39,8 @@ def test_the_explorer_needs_a_login_and_its_permission(client, signed_in, editor
 
 def test_it_lists_what_the_users_client_would_list(explorer, desk):
     ToolConfiguration.objects.create(tool="mirror", enabled=False)
-    ToolConfiguration.objects.create(tool="hail", server="desk", name="greet")
-    assert sections(explorer)["desk"] == list(desk.tools())
+    ToolConfiguration.objects.create(tool="hail", server="bureau", name="greet")
+    assert sections(explorer)["bureau"] == list(desk.tools())
     assert run(explorer, "mirror").status_code == 404
 
 
@@ -129,7 +129,7 @@ def test_a_call_has_its_own_transaction_under_atomic_requests(signed_in, chief, 
 
 def test_the_pages_work_on_another_admin_site(signed_in, chief):
     client = signed_in(chief)
-    for page in ("", "explorer/", "explorer/hail/?server=desk", "token/", "token/add/", "toolconfiguration/add/"):
+    for page in ("", "explorer/", "explorer/hail/?server=bureau", "token/", "token/add/", "toolconfiguration/add/"):
         response = client.get(f"/office/handrail/{page}")
         assert response.status_code == 200
         assert 'href="/admin/' not in response.text
