@@ -7,12 +7,12 @@ from django.views.generic import RedirectView
 from blog.agent_tools import choose_hero, find_images, set_hero
 from handrail import entities
 from handrail.mcp import Server
-from handrail.ui import picker
+from handrail.ui import picker, review
 
 server = Server(
     "newsroom",
-    tools=[*entities.TOOLS, *picker.TOOLS, choose_hero, set_hero, find_images],
-    resources=[picker.APP],
+    tools=[*entities.TOOLS, *picker.TOOLS, *review.TOOLS, choose_hero, set_hero, find_images],
+    resources=[picker.APP, review.APP],
 )
 
 urlpatterns = [

@@ -10,7 +10,6 @@ from typing_extensions import TypedDict
 
 from handrail import entities
 from handrail.entities.access import to_any_type
-from handrail.entities.catalogue.drafting import entity_save
 from handrail.entities.catalogue.finding import Search
 from handrail.entities.catalogue.summaries import WRITERS, Summary, Type, summary
 from handrail.entities.display import links_to
@@ -22,8 +21,8 @@ from handrail.entities.selections import Selection
 from handrail.entities.sheets import Sheet
 from handrail.mcp import APP_ONLY, App
 from handrail.tools import Context, ImageBlock, InputError, Result, tool
+from handrail.ui.buttons import is_offered, version_of
 from handrail.ui.libraries import library_named, previews_of, relation_named
-from handrail.ui.offers import is_offered
 
 PAGE = 12
 NAMED_CHOICES = 20
@@ -35,7 +34,7 @@ APP = App(
     title="Media picker",
     description="A searchable grid of images, from which a person chooses.",
     permission=VIEWERS,
-    calls=["media_browse", "media_previews", "media_choose"],
+    calls=["media_browse", "media_previews", "media_choose", "media_save"],
 )
 
 
@@ -56,6 +55,7 @@ class Target(Summary):
     chosen: list[Link]
     chosen_count: int
     can_save: bool
+    version: str
 
 
 class Media(TypedDict):
@@ -66,6 +66,12 @@ class Media(TypedDict):
     count: int | None
     cursor: str | None
     target: NotRequired[Target]
+
+
+class Saved(TypedDict):
+    target: Target
+    changed: bool
+    approval_url: str | None
 
 
 class Previews(TypedDict):
@@ -164,7 +170,19 @@ def media_choose(ctx: Context, entity: Model, field: str, image: str | None = No
     return _target(sheet, name, _chosen(sheet, name))
 
 
-TOOLS = (media_pick, media_browse, media_previews, media_choose)
+@tool(permission=WRITERS, operation="write", meta=APP_ONLY)
+def media_save(ctx: Context, entity: Model, field: str, version: str) -> Saved:
+    """Only for the media picker's page: save a draft, unless it has changed since it was shown."""
+    sheet = Sheet.of(ctx, entity)
+    name, _ = relation_named(sheet, field)
+    changed = version != version_of(sheet)
+    outputs = {} if changed else ctx.call("entity_save", {"entity": entity}).outputs
+    # The same sheet, since the saved row may be one that this user can no longer change.
+    target = _target(sheet, name, _chosen(sheet, name))
+    return Saved(target=target, changed=changed, approval_url=outputs.get("approval_url"))
+
+
+TOOLS = (media_pick, media_browse, media_previews, media_choose, media_save)
 
 
 def _chosen(sheet: Sheet, name: str) -> list[Link]:
@@ -180,7 +198,8 @@ def _target(sheet: Sheet, name: str, chosen: list[Link]) -> Target:
         required=field.required,
         chosen=chosen[:NAMED_CHOICES],
         chosen_count=len(chosen),
-        can_save=is_offered(sheet.ctx, entity_save),
+        can_save=is_offered(sheet.ctx, "entity_save"),
+        version=version_of(sheet),
         **summary(sheet),
     )
 

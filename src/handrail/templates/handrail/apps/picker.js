@@ -15,15 +15,17 @@
 
   function fail(error, again) {
     $("failure").hidden = !error;
-    $("reason").textContent = error ? error.message || words("failed") : "";
+    $("reason").textContent = error ? handrail.explain(error) : "";
     $("retry").hidden = !again;
     $("retry").onclick = again;
   }
 
   function show({ outputs, meta }) {
     const hadFocus = grid.contains(document.activeElement);
+    if (outputs.target?.version !== target?.version) ending = undefined;
     ({ target } = media = outputs);
     const { items, count, cursor } = media;
+    if (target && !multiple) picked.clear();
     if (target) for (const item of items) mark(item, item.chosen);
     for (const [ref, source] of Object.entries(meta.previews ?? {})) previews.set(ref, source);
     grid.replaceChildren(...items.map(tile));
@@ -47,7 +49,10 @@
     const label = element("p", { className: "clip", dir: "auto" }, item.label);
     const properties = { className: "tile", role: "option", title: item.label, ariaLabel: item.label, tabIndex: -1 };
     const node = element("div", properties, frame(item), label);
-    node.onclick = () => (rove(index, true), choose(item));
+    node.onclick = ({ detail: clicks }) => {
+      rove(index, true);
+      if (multiple || clicks < 2) choose(item);
+    };
     return node;
   }
 
@@ -159,7 +164,6 @@
   function choose(item) {
     inTurn(async () => {
       const on = Boolean(item) && !(multiple && picked.has(item.ref));
-      if (on && picked.has(item.ref)) return;
       fail(null);
       if (target) {
         const { entity, field } = target;
@@ -184,9 +188,13 @@
     if (ending === "proposed") {
       if (!(await handrail.openLink(approvalUrl))) throw new Error(words("unopened", { url: approvalUrl }));
     } else if (target?.can_save) {
-      const { outputs } = await call("entity_save", { entity: target.entity });
-      const { ref, label, pending } = outputs;
-      Object.assign(target, { ref, label, pending });
+      const { entity, field } = target;
+      const { outputs } = await call("media_save", { entity, field, version: target.version });
+      target = outputs.target;
+      if (outputs.changed) {
+        browse(media.search, trail);
+        throw new Error(words("changed"));
+      }
       approvalUrl = outputs.approval_url;
       ending = approvalUrl ? "proposed" : "saved";
       tellModel().then((told) => told || handrail.sendMessage(report(false)));

@@ -99,6 +99,12 @@ window.handrail = (() => {
   const granted = (method, params) => request(method, params).then((answer) => !answer?.isError, () => false);
   const blocks = (text) => [{ type: "text", text }];
 
+  // The page's <template id="words"> holds its translated texts, each with {placeholders}.
+  function words(key, values = {}) {
+    const text = document.getElementById("words")?.content.getElementById(key)?.textContent ?? key;
+    return text.replace(/\{(\w+)\}/g, (_, name) => values[name]);
+  }
+
   return {
     ready,
     host,
@@ -123,10 +129,16 @@ window.handrail = (() => {
       node.append(...children.flat().filter((child) => child != null && child !== false));
       return node;
     },
-    // The template's <template id="words"> holds the translated texts, each with {placeholders}.
-    words(key, values = {}) {
-      const text = document.getElementById("words").content.getElementById(key).textContent;
-      return text.replace(/\{(\w+)\}/g, (_, name) => values[name]);
+    words,
+    // A failure's own message is written for a model. This is the part that a person needs.
+    explain({ message, errors = [] }) {
+      const plain = (value) => {
+        if (Array.isArray(value)) return value.map(plain).join(", ");
+        return value?.label ?? (value instanceof Object ? JSON.stringify(value) : (value ?? ""));
+      };
+      const line = ({ path, message, theirs }) =>
+        theirs === undefined ? [path, message].filter(Boolean).join(": ") : words("conflict", { field: path, theirs: plain(theirs) });
+      return errors.map(line).join("\n") || message || words("failed");
     },
   };
 })();

@@ -1,0 +1,19 @@
+"""A page's Save and Discard buttons: whether it has them, and whether the draft is still the one that it shows."""
+
+import json
+
+from django.utils.crypto import salted_hmac
+
+from handrail.entities.sheets import Sheet
+from handrail.tools import Context
+
+
+def is_offered(ctx: Context, name: str) -> bool:
+    """Whether the caller's catalogue has this tool, and they may call it."""
+    return name in ctx.caller.tools and ctx.caller.tools[name].permits(ctx)
+
+
+def version_of(sheet: Sheet) -> str:
+    """Differs whenever the draft does. It is keyed, or a hidden field's value could be guessed from it."""
+    changes = json.dumps(sheet.draft.changes, sort_keys=True)
+    return salted_hmac("handrail.ui.version", changes, algorithm="sha256").hexdigest()[:16]
