@@ -8,6 +8,7 @@ from django.db import connections
 from django.db.models import Model, Q, QuerySet
 from django.db.models.fields.files import FieldFile
 
+from handrail.prepared import by_keys
 from handrail.tools import Context
 
 ModelT = TypeVar("ModelT", bound=Model)
@@ -41,6 +42,12 @@ def keyed(model: type[Model], keys: Collection[Any]) -> Q:
         return Q(pk__in=keys)
     every = list(keys)
     return Q(*(Q(pk__in=every[start : start + 200]) for start in range(0, len(every), 200)), _connector=Q.OR)
+
+
+def with_keys(rows: QuerySet[Any], keys: Collection[Any]) -> list[Any]:
+    """Those of ``rows`` that have these keys, in key order."""
+    found = by_keys(rows, keys)
+    return list(rows.filter(keyed(rows.model, keys)).order_by("pk")) if found is None else found
 
 
 def lock(ctx: Context, model: type[Model], alias: str, keys: Collection[Any]) -> None:

@@ -15,6 +15,7 @@ from handrail.entities.history.recording import Recorder
 from handrail.entities.ledger import Receipt
 from handrail.entities.references import id_of, key_of
 from handrail.entities.reviews import with_removed_rows
+from handrail.entities.rows import with_keys
 from handrail.entities.sheets import Sheet
 from handrail.entities.validation import Validated, validate
 from handrail.entities.workspace import Workspace
@@ -80,7 +81,7 @@ def _perform(sheet: Sheet, validated: Validated, secrets: Mapping[str, Any]) -> 
         logger.warning("The database refused to save a %s", sheet.access.type, exc_info=error)
         raise InputError("The database refused these values: they clash with another row or a constraint.") from None
     # Read again, since the site's code and the database may each have had their say.
-    stored = next(iter(draft.model._base_manager.using(row._state.db).filter(pk=row.pk).order_by()), None)
+    stored = next(iter(with_keys(draft.model._base_manager.using(row._state.db), [row.pk])), None)
     if stored is None:
         raise ToolError("The site's own code did not save this row.")
     stored.__dict__.update(row.__dict__ | stored.__dict__)

@@ -12,7 +12,7 @@ from handrail.entities.changes import uploads_in
 from handrail.entities.drafts import Draft
 from handrail.entities.exposures import exposures
 from handrail.entities.references import is_new, key_of, split_reference, type_of
-from handrail.entities.rows import columns_of, keyed, lock
+from handrail.entities.rows import columns_of, lock, with_keys
 from handrail.entities.values import read
 from handrail.handles.shelf import Entry, Shelf, is_handle, new_handle, unknown_handle
 from handrail.tools import Context, InputError
@@ -94,7 +94,7 @@ class Workspace:
             else:
                 if locked:
                     lock(ctx, model, alias, keys)
-                rows = {row.pk: row for row in model._base_manager.using(alias).filter(keyed(model, keys)).order_by()}
+                rows = {row.pk: row for row in with_keys(model._base_manager.using(alias), keys)}
             for draft in group:
                 row = rows.get(draft.key)
                 # The same key on another database is another row.

@@ -6,11 +6,13 @@ from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple, TypeGuard
 
+from django.apps import apps
 from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
 from handrail.conf import setting
-from handrail.handles.expiry import sweep, table
+from handrail.handles.expiry import database, sweep, table
+from handrail.prepared import insert
 from handrail.tools.errors import AccessError, InputError
 
 PREFIX = "handle:"
@@ -67,11 +69,8 @@ class Shelf:
         if self.user.pk is None:
             raise AccessError("Handles belong to a user, so this needs a signed-in one.")
         self._check_room(entries)
-        rows = table()
-        rows.bulk_create(
-            rows.model(pk=handle.removeprefix(PREFIX), user_id=self.user.pk, **_columns(entry))
-            for handle, entry in entries.items()
-        )
+        rows = [{"id": h.removeprefix(PREFIX), "user_id": self.user.pk, **_columns(e)} for h, e in entries.items()]
+        insert(apps.get_model("handrail", "Handle"), database(), rows)
         sweep()
 
     def replace(self, entries: Mapping[str, Entry], *, kinds: Collection[str]) -> int:

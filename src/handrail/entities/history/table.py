@@ -14,6 +14,7 @@ from handrail.entities.display import label_of
 from handrail.entities.ledger import Ledger
 from handrail.entities.references import id_of, type_of
 from handrail.handles.expiry import database, sweep
+from handrail.prepared import insert
 from handrail.tools import Context
 
 FORMAT = 1
@@ -36,7 +37,7 @@ def digest(row: Model) -> str:
 def note(ctx: Context, row: Model, verb: str, *, irreversible: str = "", **data: Any) -> None:
     """Add an edit of ``row`` to this call's change."""
     ledger = Ledger.of(ctx)
-    edit = apps.get_model("handrail", "Edit")(
+    edit = dict(
         **ledger.attribution,
         change=ledger.id,
         approver=ledger.approver,
@@ -48,7 +49,7 @@ def note(ctx: Context, row: Model, verb: str, *, irreversible: str = "", **data:
         irreversible=irreversible[:255],
         data=json.dumps({"format": FORMAT, "db": row._state.db, **data}),
     )
-    edit.save(force_insert=True, using=database())
+    insert(apps.get_model("handrail", "Edit"), database(), [edit])
     ledger.written += 1
     ctx.work.on_rollback(lambda: setattr(ledger, "written", ledger.written - 1))
     sweep()
