@@ -2,9 +2,12 @@ import json
 import subprocess
 import sys
 import threading
+from dataclasses import replace
+from typing import Any
 
+import jsonschema
 import pytest
-from django.db import connection
+from django.db import connection, connections
 from hypothesis import HealthCheck, given
 from hypothesis import settings as examples
 from hypothesis import strategies as st
@@ -12,7 +15,7 @@ from mcp_types.methods import CLIENT_REQUESTS, validate_server_result
 
 from blog.models import Tag
 from handrail import ANY_USER, DefinitionError, Transform, register_transform, tokens, tool, unregister_transform
-from handrail.mcp import Catalogue, Server, servers
+from handrail.mcp import INVOKER, Catalogue, Server, servers
 from tests.mcp_server import offers
 from tests.mcp_server.clients import LATEST, OLDER, Wire, details, messages
 from tests.servers import environment
@@ -72,8 +75,6 @@ def test_a_listed_tool_has_annotations_and_exactly_its_own_meta(wire):
 
 
 def test_the_list_follows_a_new_transform(wire):
-    from dataclasses import replace
-
     class Shout(Transform):
         def definition(self, definition, invoker):
             return replace(definition, description=definition.description.upper())
@@ -217,6 +218,22 @@ def test_no_near_valid_request_breaks_the_server(token, method, params, older):
     assert last.get("error", {}).get("code") != -32603
 
 
+@tool(permission=ANY_USER, operation="read")
+def keep_anything(value: Any, many: list[Any], maybe: Any = None) -> Any:
+    """Return the value."""
+    return value
+
+
+@given(VALUES | st.floats(allow_nan=False, allow_infinity=False))
+def test_any_value_is_published_as_every_type(value):
+    definition = keep_anything.definition(INVOKER)
+    jsonschema.validate({"value": value, "many": [value]}, definition.input_schema)
+    jsonschema.validate({"result": value}, definition.output_schema)
+    inputs = definition.input_schema["properties"]
+    assert len(inputs["value"]["anyOf"]) == len(inputs["many"]["items"]["anyOf"]) == 6
+    assert {"type": "null"} not in inputs["maybe"]["anyOf"]
+
+
 def test_other_methods_and_media_types_are_told_what_to_do(wire):
     assert wire.browser.get("/mcp/", headers=wire.headers)["Allow"] == "POST"
     assert wire.browser.post("/mcp", "{}", "text/plain", headers=wire.headers).status_code == 415
@@ -242,8 +259,6 @@ def test_only_the_sites_own_and_listed_origins_may_call(wire, settings, host, or
 
 @pytest.mark.django_db(transaction=True, databases=["default", "other"])
 def test_login_required_middleware_and_atomic_requests_leave_the_endpoint_alone(token, settings, monkeypatch):
-    from django.db import connections
-
     settings.MIDDLEWARE = [*settings.MIDDLEWARE, "django.contrib.auth.middleware.LoginRequiredMiddleware"]
     for alias in connections:
         monkeypatch.setitem(connections.settings[alias], "ATOMIC_REQUESTS", True)

@@ -8,10 +8,12 @@ from weakref import WeakKeyDictionary
 from pydantic_core import to_json
 
 from handrail.mcp.jsonrpc import present
-from handrail.tools import ENTITIES_AS_HANDLES, Context, DefinitionError, Invoker, Tool
+from handrail.mcp.portability import SpelledOut
+from handrail.tools import ENTITIES_AS_HANDLES, Context, DefinitionError, Invoker, Tool, register_transform
 from handrail.tools.transforms import Plan
 
 INVOKER = Invoker("mcp_server", {ENTITIES_AS_HANDLES})
+register_transform(SpelledOut(INVOKER))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,87 @@
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from handrail import tokens
+from tests.servers import ROOT, serve
+
+pytestmark = [pytest.mark.node, pytest.mark.django_db(transaction=True)]
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    folder = subprocess.check_output([ROOT / ".ci/mcp-tools"], text=True).strip()
+    path = os.pathsep.join([f"{folder}/node/bin", f"{folder}/node_modules/.bin", os.environ["PATH"]])
+    home = str(tmp_path_factory.mktemp("home"))
+
+    def run(*command, input=None, **variables):
+        env = os.environ | {"PATH": path, "HOME": home} | variables
+        return subprocess.run(
+            command, cwd=folder, env=env, input=input, capture_output=True, text=True, timeout=300, check=False
+        )
+
+    return run
+
+
+def warm(url):
+    """Some scenarios allow half a second, and a worker's first request imports the SDK."""
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: httpx2.get(url, timeout=60, trust_env=False), range(24)))
+
+
+@pytest.mark.parametrize("server", ["gunicorn", "uvicorn"])
+@pytest.mark.parametrize(("revision", "scenarios"), [("2026-07-28", 40), ("2025-11-25", 33), ("2025-06-18", 27)])
+def test_every_conformance_scenario_passes_on_two_workers(node, tmp_path, server, revision, scenarios):
+    with serve(server=server, workers=2, urlconf="tests.conformance.fixtures") as site:
+        warm(url := f"{site.url}/mcp")
+        done = node("conformance", "server", "--url", url, "--suite", "all", "--spec-version", revision, "-o", tmp_path)
+
+    reports = {file.parent.name: json.loads(file.read_text()) for file in tmp_path.glob("*/checks.json")}
+    faults = [
+        f"{name}: {check['status']} {check['id']}: {check.get('errorMessage')}"
+        for name, checks in reports.items()
+        for check in checks
+        if check["status"] in ("FAILURE", "WARNING")
+    ]
+    assert not faults, "\n".join(faults)
+    assert (len(reports), done.returncode) == (scenarios, 0), done.stdout[-3000:]
+
+
+@pytest.mark.parametrize("era", ["legacy", "modern"])
+def test_the_inspectors_strict_lint_is_clean_for_the_example_site(node, editor, era):
+    editor.is_superuser = True
+    editor.save()
+    with serve() as site:
+        done = node(
+            *("mcp-inspector", "--cli", f"{site.url}/mcp", "--method", "tools/list", "--strict", "--protocol-era", era),
+            *("--header", f"Authorization: Bearer {tokens.issue(editor)[1]}"),
+        )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "entity_save" in [tool["name"] for tool in json.loads(done.stdout)["tools"]]
+
+
+def test_the_typescript_client_lists_and_calls_the_example_sites_tools(node, contributor, article, editors_article):
+    entity = f"blog.article:{article.pk}"
+    calls = [
+        {"name": "entity_load", "arguments": {"type": "blog.article", "id": str(article.pk)}},
+        {"name": "entity_save", "arguments": {"entity": entity, "values": {"title": "Back in May"}}},
+        {"name": "entity_save", "arguments": {"entity": entity, "values": {"price": "-1"}}},
+        {"name": "entity_load", "arguments": {"type": "blog.article", "id": str(editors_article.pk)}},
+        {"name": "entity_load", "arguments": {}},
+    ]
+    with serve(workers=2) as site:
+        plan = {"url": f"{site.url}/mcp", "token": tokens.issue(contributor)[1], "calls": calls}
+        script = Path(__file__).with_name("client.mjs").read_text()
+        done = node("node", "--input-type=module", input=script, PLAN=json.dumps(plan))
+
+    assert done.returncode == 0, done.stderr
+    seen = json.loads(done.stdout)
+    assert {"entity_load", "set_hero"} < set(seen["tools"])
+    assert [result["isError"] for result in seen["results"]] == [False, False, True, True, True]
+    article.refresh_from_db()
+    assert article.title == "Back in May"
