@@ -23,6 +23,8 @@ def look(page, name):
         page.set_viewport_size({"width": width, "height": 900})
         screenshot(page, f"admin-{name}-{label}")
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), label
+    assert page.evaluate("getComputedStyle(document.querySelector('.breadcrumbs')).paddingTop") != "0px"
+    assert all(box.bounding_box()["width"] > 200 for box in page.locator("textarea").all())
 
 
 def agent(site, token, tool, **arguments):

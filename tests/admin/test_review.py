@@ -259,3 +259,12 @@ def test_the_pages_work_on_another_admin_site(approval, signed_in, editor, artic
         shown = client.get(page).text
         assert "/change/" in shown
         assert 'href="/admin/' not in shown
+
+
+def test_a_proposed_new_row_is_hidden_from_those_who_could_not_add_it(approval, signed_in, chief, editor, contributor):
+    values = {"title": "Scoop", "body": "B", "author": editor.author.pk}
+    new = ok(chief, "entity_new", type="blog.article", values=values)["entity"]
+    url = ok(chief, "entity_save", entity=new)["approval_url"]
+    assert signed_in(contributor).get(url).status_code == 404
+    assert "Scoop" not in signed_in(contributor).get(PROPOSALS).text
+    assert "Scoop" in signed_in(editor).get(PROPOSALS).text

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import django
 from django.contrib import admin
 from django.contrib.admin.helpers import AdminForm
 from django.core.exceptions import ValidationError
@@ -10,6 +11,7 @@ from django.forms import BaseForm
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse, reverse_lazy
+from django.utils.translation import gettext
 
 from handrail.endpoints import without_request_transaction
 from handrail.tools import ENTITIES_AS_HANDLES, Caller, InputError, Invoker
@@ -60,4 +62,15 @@ class Pages(ModelAdmin):
     def page(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
         request.current_app = self.admin_site.name
         shared = {**self.admin_site.each_context(request), "opts": self.opts, "media": self.media, "subtitle": None}
+        # The admin's styles know only the markup of their own version.
+        shared |= {"breadcrumbs": self._breadcrumbs(request), "breadcrumbs_as_list": django.VERSION >= (6, 1)}
         return TemplateResponse(request, f"handrail/admin/{template}.html", shared | context)
+
+    def _breadcrumbs(self, request: HttpRequest) -> list[tuple[object, str]]:
+        site = self.admin_site.name
+        above = [
+            (gettext("Home"), reverse("admin:index", current_app=site)),
+            (self.opts.app_config.verbose_name, reverse("admin:app_list", args=["handrail"], current_app=site)),
+            (self.opts.verbose_name_plural, self.url("changelist")),
+        ]
+        return [(label, url) for label, url in above if url != request.path]
