@@ -176,3 +176,12 @@ def test_a_policy_saves_where_its_rows_are(root):
         save(root, save(root, new(root, Species, id="a", name="Ant"))["entity"], name="Asp")
         unsaved(root, new(root, Species, id="a", name="Thief"))
     assert (Species.objects.using("other").get().name, Species.objects.count()) == ("Asp", 0)
+
+
+@both_databases
+def test_an_added_row_on_a_second_database_never_replaces_another_parents(root, administer):
+    rows = inline(Species, type("Rows", (UsingOther, admin.TabularInline), {}))
+    administer(Crate, type("Crates", (UsingOther, admin.ModelAdmin), {}), inlines=[rows])
+    save(root, new(root, Crate, name="Box", species=[{"id": "a", "name": "Ant"}]))
+    assert "exists" in unsaved(root, new(root, Crate, name="Bag", species=[{"id": "a", "name": "Thief"}])).message
+    assert Species.objects.using("other").get().name == "Ant"

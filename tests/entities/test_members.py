@@ -155,3 +155,25 @@ def test_an_id_may_be_written_as_a_whole_float(root, administer, pen, keepers):
     save(root, pen, keepers=[float(keepers[2].pk), f"{keepers[3].pk}.0"])
     unsaved(root, pen, keepers=[keepers[0].pk + 0.5])
     assert codes(pen) == "cd"
+
+
+def test_a_relation_that_the_model_no_longer_allows_is_kept_when_untouched(root, administer, pen, keepers, monkeypatch):
+    monkeypatch.setattr(Enclosure._meta.get_field("warden").remote_field, "limit_choices_to", {"code": "b"})
+    administer(Enclosure)
+    Enclosure.objects.update(warden=keepers[0])
+    save(root, pen, name="Yard")
+    unsaved(root, pen, warden=keepers[2].pk)
+    assert fresh(pen).warden == keepers[0]
+
+
+def test_choices_may_follow_another_field(root, administer, keepers):
+    class WardenByName(forms.ModelForm):
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+            self.fields["warden"].queryset = Keeper.objects.filter(code=self.data.get("name", self.instance.name))
+
+    administer(Enclosure, form=WardenByName)
+    handle = save(root, new(root, Enclosure, name="a", warden=keepers[0].pk))["entity"]
+    assert "not a choice" in unsaved(root, handle, warden=keepers[1].pk).message
+    save(root, handle, name="b", warden=keepers[1].pk)
+    assert Enclosure.objects.get().warden == keepers[1]

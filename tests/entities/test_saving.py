@@ -309,3 +309,13 @@ def test_an_editable_binary_field_is_base64(root, administer, monkeypatch, sent,
     save(root, specimen, binary=sent)
     save(root, specimen, char="x")
     assert fresh(specimen).binary == stored
+
+
+def test_a_change_that_the_filled_in_form_would_ignore_is_refused(root, administer, pen):
+    class Form(forms.ModelForm):
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+            self.fields["area"].disabled = "locked" in self.data
+
+    administer(Enclosure, form=Form)
+    assert places(unsaved(root, pen, locked=True, area=2)) == ["area"]

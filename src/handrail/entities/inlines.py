@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any
 
+from django.db import router
 from django.db.models import Model
 
 from handrail.entities.exposures import exposure_of
@@ -43,6 +44,11 @@ class InlineLayout:
     def model(self) -> type[Model]:
         assert self.formset.model is not None
         return self.formset.model
+
+    @property
+    def alias(self) -> str:
+        """The database that the rows are written to."""
+        return getattr(self.formset.get_queryset(), "_db", None) or router.db_for_write(self.model)
 
     @cached_property
     def rows(self) -> dict[str, Any]:

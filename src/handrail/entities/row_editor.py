@@ -9,8 +9,8 @@ from django.db import models
 from django.db.models import Model
 from django.forms.models import ModelChoiceField
 
-from handrail.entities.access import Access
-from handrail.entities.binding import clean_alone
+from handrail.entities.access import Access, where_written
+from handrail.entities.binding import clean_alone, new_submission
 from handrail.entities.changes import Change, Changes, first_members, set_column, set_members, with_delta
 from handrail.entities.display import is_cut, related_links
 from handrail.entities.layouts import Layout
@@ -18,6 +18,8 @@ from handrail.entities.parsing import calculate, choose, from_base64, is_number,
 from handrail.entities.references import id_of
 from handrail.entities.related import accepted_rows
 from handrail.entities.relations import as_list, find_related, related_ids
+from handrail.entities.rows import copy_of
+from handrail.entities.submitting import RowForm
 from handrail.entities.uploads import check_size, open_upload, store_upload
 from handrail.entities.values import Field, decode, encode, read, storable
 from handrail.handles import is_handle
@@ -104,31 +106,43 @@ class RowEditor:
             new = encode(column, parse(column, cleaned))
         set_column(self.changes, column, self.stored, new, **notes)
 
+    def _find(self, name: str, values: list[Any]) -> list[Model]:
+        """The rows that the form takes as it stands, or else once it has the draft: choices may follow other values."""
+        try:
+            return find_related(self.ctx, accepted_rows(self.access, self.layout, name), values)
+        except InputError:
+            if self.layout.form.prefix is not None:
+                raise
+            submission = new_submission()
+            RowForm(self.ctx.user, self.layout, self.stored, self.changes).fill(submission)
+            instance = None if self.stored is None else copy_of(self.stored)
+            field = type(self.layout.form)(submission.data, submission.files, instance=instance).fields.get(name)
+            if not isinstance(field, ModelChoiceField) or field.queryset is None:
+                raise
+        return find_related(self.ctx, where_written(field.queryset), values)
+
     def _set_relation(self, field: forms.Field, column: Field, value: Any) -> None:
         if value is None or value in ("", "null"):
             new = field.clean(None) and None
         else:
-            [row] = find_related(self.ctx, accepted_rows(self.access, self.layout, column.name), [value])
+            [row] = self._find(column.name, [value])
             new = read(column.target_field, row)
             if not isinstance(field, ModelChoiceField):
                 clean_alone(field, new)
         set_column(self.changes, column, self.stored, new)
 
     def _set_members(self, column: Field, value: Any) -> None:
-        rows = accepted_rows(self.access, self.layout, column.name)
         stored = first_members(self.layout, column, self.stored)
         members = with_delta(stored, self.changes.get(column.name))
         whole = not isinstance(value, dict) or "ref" in value
         if not whole and (unknown := value.keys() - {"add", "remove"}):
             raise InputError(f'Send a list, or {{"add": [], "remove": []}}. There is no {quoted(min(unknown))}.')
-        added = [
-            id_of(row, row.pk) for row in find_related(self.ctx, rows, as_list(value if whole else value.get("add")))
-        ]
+        added = [id_of(row, row.pk) for row in self._find(column.name, as_list(value if whole else value.get("add")))]
         # A member that the user is not shown, or that the form does not offer, stays.
         removable = (
             related_links(self.access, self.layout, column.name, members) if whole or value.get("remove") else {}
         )
-        named = list(removable) if whole else related_ids(self.ctx, rows.model, as_list(value.get("remove")))
+        named = list(removable) if whole else related_ids(self.ctx, column.related_model, as_list(value.get("remove")))
         if not whole and (both := {*added} & {*named}):
             raise InputError(f"{quoted(min(both))} is in both add and remove. Send it in one.")
         removed = [member for member in {*named} - {*added} if member in removable or member not in stored]
@@ -175,7 +189,7 @@ class RowEditor:
         several = isinstance(field, forms.MultipleChoiceField | forms.ModelMultipleChoiceField)
         values = as_list(value) if several else [] if value in (None, "") else [value]
         if isinstance(field, ModelChoiceField):
-            rows = find_related(self.ctx, accepted_rows(self.access, self.layout, name), values)
+            rows = self._find(name, values)
             values = [str(field.prepare_value(row)) for row in rows]
         elif (choices := choices_of(field)) is not None:
             values = [str(choose(choices, item)) for item in values]

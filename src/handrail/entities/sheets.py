@@ -69,8 +69,7 @@ class Sheet:
         """Lock the rows that the draft changes and read them again: their parent's lock does not hold them."""
         for name, inline in self.inlines.items():
             if ids := self.draft.changes.get(name, {}).get("change"):
-                alias = inline.formset.get_queryset().db
-                lock(self.ctx, inline.model, alias, [key_of(inline.model, row_id) for row_id in ids])
+                lock(self.ctx, inline.model, inline.alias, [key_of(inline.model, row_id) for row_id in ids])
                 inline.forget()
 
     def spelled(self, name: str) -> str:

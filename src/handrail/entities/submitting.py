@@ -151,6 +151,7 @@ class RowForm:
                 if getattr(error, "code", None) != "invalid_choice" or not self._keeps_relation(name):
                     raise
                 cleaned = getattr(self.stored, name)
+                self._spare(name)
             if kept := self._kept.get(name):
                 keys = [*kept, *(row.pk for row in cleaned)]
                 cleaned = cleaned.model._base_manager.using(cleaned.db).filter(pk__in=keys)
@@ -165,6 +166,12 @@ class RowForm:
         if column is None or self.stored is None or name in self._touched:
             return False
         return bool(column.is_relation and column.null and not self.form.fields[name].required)
+
+    def _spare(self, name: str) -> None:
+        """Leave a field out of the model's validation, which would apply ``limit_choices_to`` again."""
+        form: Any = self.form
+        exclusions = form._get_validation_exclusions
+        form._get_validation_exclusions = lambda: {*exclusions(), name}
 
     def restore(self) -> None:
         """Forms strip whitespace and turn "" into null. Undo that where nobody, not even the site, meant a change."""
@@ -201,6 +208,9 @@ class RowForm:
 
     def problems(self) -> Iterator[Problem]:
         layout = self.layout
+        for name in self.changes:
+            if name not in self.form.fields or self.form.fields[name].disabled:
+                yield Problem((*self.path, name), "With these values the form does not take this field. Discard it.")
         for name, messages in self.form.errors.items():
             if name == NON_FIELD_ERRORS:
                 yield Problem(self.path, " ".join(map(str, messages)))

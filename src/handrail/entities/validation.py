@@ -56,6 +56,9 @@ def validate(sheet: Sheet, secrets: Mapping[str, Any] | None = None) -> Validate
     row.attach(form)
     problems = list(row.problems())
     row.restore()
+    if form.instance._state.db is None and any(inline.added for inline in inlines):
+        # Added rows take their database from their parent, before that is saved.
+        form.instance._state.db = sheet.access.rows().db
     key = form.instance.pk
     formsets = [inline.bind(form.instance, submission) for inline in inlines]
     # Building a new parent's inline forms wipes a key that has a default, even one that the user has chosen.
@@ -146,6 +149,10 @@ class InlineForms:
         if formset.is_valid():
             for row in rows:
                 row.restore()
+                if row.changes:
+                    yield from row.problems()
+            for row in self.added:
+                yield from row.taken_key(self.inline.alias)
         elif not self.inline.visible:
             yield Problem((), "Rows that are hidden from you are not valid. A person must mend them in the admin.")
         else:
