@@ -144,6 +144,7 @@ def test_ordinary_spellings_mean_what_they_say(root, settings, field, typed, mea
         ("date", 2027),
         ("datetime", "2026-10-25 02:30"),
         ("duration", "90"),
+        ("duration", "P999999999D"),
         ("boolean", "maybe"),
         ("email", "nobody"),
         ("next_positive", 1),

@@ -80,6 +80,8 @@ def _scalar(field: Field, value: Any) -> Any:
     if isinstance(field, models.DurationField) and isinstance(value, str) and NUMBER.fullmatch(value.strip()):
         raise ValueError(value)
     parsed = decode(field, value.strip()) if isinstance(value, str) else field.to_python(value)
+    if isinstance(parsed, datetime.timedelta) and not storable(parsed // datetime.timedelta.resolution):
+        raise InputError("A database cannot hold so long a duration: the most is about 292,000 years.")
     return _in_site_time(parsed) if isinstance(parsed, datetime.datetime) else parsed
 
 
