@@ -9,7 +9,9 @@ import pytest
 from django.contrib import admin
 from django.contrib.auth.models import User
 from django.db import connection
+from django.db.models import ForeignKey
 from django.test.utils import CaptureQueriesContext
+from django.utils import translation
 
 from blog.models import Article
 from tests.vault.exposures import vault_exposed
@@ -109,6 +111,30 @@ def test_a_day_stands_for_all_of_it_in_the_sites_time(root, settings):
     finds(root, {"datetime__gte": "2027-02-01"}, after_midnight)
     finds(root, {"datetime__range": ["2027-01-01", "2027-02-01"]}, evening, after_midnight)
     finds(root, {"datetime__month": 2, "datetime__year__gte": "2027", "datetime__time__lt": "02:00"}, after_midnight)
+
+
+def test_a_list_reads_the_same_in_any_language_and_without_time_zones(root, settings):
+    settings.USE_TZ, settings.USE_THOUSAND_SEPARATOR = False, True
+    noon = NOON.replace(tzinfo=None)
+    rows = [Reading.objects.create(pk=1000 + n, datetime=noon - dt.timedelta(n), decimal="1234.5") for n in (0, 1)]
+    with translation.override("de"):
+        assert paged(root, READING, order=["datetime"], limit=1) == [*map(ref, rows[::-1])]
+        filters = {"datetime": "2027-01-31T12:00", "decimal": "1234.5"}
+        [item] = ok(root, "entity_list", type=READING, filters=filters, fields=[*filters])["items"]
+    assert item["values"] == {"datetime": "2027-01-31T12:00:00", "decimal": "1234.50"}
+
+
+@pytest.mark.django_db(databases=["default", "other"])
+def test_a_list_reads_the_database_that_the_admin_names(root, monkeypatch):
+    for model in (Station, Region):
+        rows = model.objects.using("other")
+        monkeypatch.setattr(admin.site.get_model_admin(model), "get_queryset", lambda request, rows=rows: rows.all())
+    monkeypatch.setattr(admin.site.get_model_admin(Station), "formfield_overrides", {ForeignKey: {"using": "other"}})
+    region = Region.objects.using("other").create(name="north")
+    Station.objects.using("other").create(code="a", region=region)
+    query = {"filters": {"region__stations__code": "a"}, "order": ["region__name"]}
+    [item] = ok(root, "entity_list", type="vault.station", **query)["items"]
+    assert item["values"]["region"] == {"ref": ref(region), "label": "north"}
 
 
 def test_json_binary_generated_and_choice_fields_can_be_filtered(root):

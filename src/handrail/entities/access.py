@@ -13,7 +13,8 @@ from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout
 from handrail.entities.policies import Verb
 from handrail.entities.references import type_of
-from handrail.entities.rows import copy_of, keyed, lock
+from handrail.entities.rows import copy_of, lock, with_keys
+from handrail.prepared import first_rows
 from handrail.tools import AccessError, Context, InputError, Permission
 from handrail.tools.wording import nearest, quoted
 
@@ -65,14 +66,15 @@ class Access:
 
     def rows(self) -> QuerySet[Any]:
         """The policy's rows, whole: a column that it defers would cost a query for each row."""
-        return where_written(self.policy.rows(self.ctx)).defer(None)
+        rows = where_written(self.policy.rows(self.ctx))
+        return rows.defer(None) if rows.query.deferred_loading != (frozenset(), True) else rows
 
     def fetch(self, keys: Collection[Any], *, locked: bool = False) -> dict[Any, Model]:
         """The rows with these keys that the user may see, in one query."""
         rows = self.rows()
         if locked:
             lock(self.ctx, self.model, rows.db, keys)
-        return {row.pk: row for row in rows.filter(keyed(self.model, keys)).order_by() if self.can("view", row)}
+        return {row.pk: row for row in with_keys(rows, keys) if self.can("view", row)}
 
     def layout(self, row: Model | None) -> Layout:
         """The change form of a stored row, or the add form. It also serves as the layout of rows like this one."""
@@ -97,7 +99,9 @@ class Access:
         if not self.can("view"):
             return None
         rows = self.rows().order_by("pk")
-        return rows.first() if self.is_uniform else next(iter(first_of(rows, 1, partial(self.can, "view"))), None)
+        return next(
+            iter(first_rows(rows, 1) if self.is_uniform else first_of(rows, 1, partial(self.can, "view"))), None
+        )
 
     @cached_property
     def layouts(self) -> list[Layout]:

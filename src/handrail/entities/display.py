@@ -2,9 +2,11 @@
 
 import datetime
 import json
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import Any
 
 from django import forms
@@ -18,7 +20,8 @@ from handrail.entities.drafts import Draft
 from handrail.entities.layouts import Layout, holds_password, model_fields
 from handrail.entities.references import is_new, reference_to, type_of
 from handrail.entities.related import shown_rows, viewable
-from handrail.entities.values import Field, column_of, decode, read
+from handrail.entities.rows import with_keys
+from handrail.entities.values import Field, column_of, decode, encode, read
 from handrail.tools import Context
 
 LABEL_LENGTH = 200
@@ -35,11 +38,8 @@ class _Withheld(Exception):
 
 
 @contextmanager
-def _showing(row: Model, fields: Collection[str] | None) -> Iterator[None]:
+def _showing(row: Model, fields: Collection[str]) -> Iterator[None]:
     """Take the other columns off the row for a while. Django then tries to load one that is read."""
-    if fields is None:
-        yield
-        return
 
     def refuse(*args: Any, **kwargs: Any) -> None:
         raise _Withheld
@@ -62,8 +62,11 @@ def label_of(ctx: Context, row: Model, naming: Naming = str) -> str:
     """``naming`` serves for a model that is not exposed."""
     access = access_to(ctx, row)
     try:
-        with _showing(row, access.exposure.fields if access else None):
+        if access is None or access.exposure.fields is None:
             label = str(access.policy.label(ctx, row) if access else naming(row))
+        else:
+            with _showing(row, access.exposure.fields):
+                label = str(access.policy.label(ctx, row))
     except _Withheld:
         label = ""
     except Exception:
@@ -157,8 +160,11 @@ def related_links(access: Access, layout: Layout, name: str, data: Collection[An
     keys = {decode(target, item): item for item in data if item is not None}
     if not keys:
         return {}
-    named = shown_rows(access, layout, name).filter(**{f"{target.name}__in": list(keys)})
-    rows = list(viewable(access, named.order_by("pk")))
+    every = shown_rows(access, layout, name)
+    named = (
+        with_keys(every, keys) if target.primary_key else every.filter(**{f"{target.name}__in": keys}).order_by("pk")
+    )
+    rows = list(viewable(access, named))
     links = links_to(access.ctx, rows, layout.form.fields.get(name))
     return {keys[getattr(row, target.attname)]: link for row, link in zip(rows, links, strict=True)}
 
@@ -186,10 +192,41 @@ def values_of(
             links = related_links(access, layout, name, keys)
             column = [None if key is None else links.get(key, HIDDEN) for key in keys]
         else:
-            column = [plain(field, read(field, row), limit) for row in rows]
+            column = _plain_column(field, rows, limit)
         for row_values, value in zip(values, column, strict=True):
             row_values[name] = value
     return values
+
+
+def _plain_column(field: Field, rows: Sequence[Model], limit: int | None) -> list[Any]:
+    """``plain`` for each row. The commonest columns take a short way, since a page has thousands of values."""
+    usual, show = _SHORT_WAYS.get(type(field), (None, None))
+    option = timezone.get_current_timezone() if usual is datetime.datetime else limit or sys.maxsize
+    values = [getattr(row, field.attname) for row in rows]
+    return [
+        show(value, option)
+        if show and type(value) is usual and not field.primary_key
+        else plain(field, encode(field, value), limit)
+        for value in values
+    ]
+
+
+def _moment(value: datetime.datetime, zone: datetime.tzinfo) -> Any:
+    is_usual = value.tzinfo is not None and datetime.MINYEAR < value.year < datetime.MAXYEAR
+    return value.astimezone(zone).isoformat() if is_usual else plain(_MOMENT, encode(_MOMENT, value))
+
+
+_MOMENT: Field = models.DateTimeField()
+_SHORT_WAYS: dict[type, tuple[type, Callable[[Any, Any], Any]]] = {
+    **dict.fromkeys((models.CharField, models.TextField, models.SlugField, models.EmailField), (str, cut)),
+    **dict.fromkeys(
+        (models.IntegerField, models.PositiveIntegerField),
+        (int, lambda value, _: value if abs(value) <= _SAFE_INTEGER else str(value)),
+    ),
+    models.BooleanField: (bool, lambda value, _: value),
+    models.DecimalField: (Decimal, lambda value, _: format(value, "f")),
+    models.DateTimeField: (datetime.datetime, _moment),
+}
 
 
 def _members(access: Access, layout: Layout, field: Field, rows: Sequence[Model]) -> list[list[Any]]:

@@ -16,6 +16,7 @@ from django.db.models.functions import Left
 from handrail.entities.related import shows_every_row
 from handrail.entities.selections import Selection
 from handrail.entities.values import Field, column_of, decode, encode
+from handrail.prepared import count_rows
 from handrail.tools import InputError
 
 COUNTED_ONE_BY_ONE = 1000
@@ -58,7 +59,7 @@ def page(selection: Selection, order: Sequence[str], limit: int, cursor: str | N
         stretches = _after(terms, [decode(term.field, value) for term, value in zip(terms, last, strict=True)])
     found: list[Model] = []
     for stretch in stretches:
-        found += selection.first(rows.filter(stretch), limit + 1 - len(found))
+        found += selection.first(rows.filter(stretch) if stretch else rows, limit + 1 - len(found))
         if len(found) > limit:
             last = [_place(term, found[limit - 1]) for term in terms]
             return Page(found[:limit], total, signer.sign_object([total, last], compress=True))
@@ -72,7 +73,7 @@ def _place(term: Term, row: Model) -> Any:
 
 def _count(selection: Selection) -> int | None:
     if selection.access.is_uniform:
-        return selection.queryset.order_by().count()
+        return count_rows(selection.queryset)
     count = len(selection.first(selection.queryset.order_by(), COUNTED_ONE_BY_ONE + 1))
     return count if count <= COUNTED_ONE_BY_ONE else None
 

@@ -44,7 +44,7 @@ def shown_rows(access: Access, layout: Layout, name: str, *, browsing: bool = Fa
 
 def unhidden(access: Access, rows: QuerySet[Any], widget: Any = None) -> QuerySet[Any]:
     related = access_to(access.ctx, rows.model)
-    for limit in (access.policy.related_rows(access.ctx, rows.model, widget), related and related.rows()):
+    for limit in (access.policy.related_rows(access.ctx, rows.model, widget), related.rows() if related else None):
         if limit is not None and limit.query.has_filters():
             rows = rows.filter(pk__in=limit.using(rows.db).order_by().values("pk"))
     return rows

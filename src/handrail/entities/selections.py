@@ -9,14 +9,16 @@ from django.db.models import BooleanField, ExpressionWrapper, ForeignObjectRel, 
 from django.utils.text import smart_split, unescape_string_literal
 
 from handrail.conf import setting
-from handrail.entities.access import Access, access_to, first_of, keyed
+from handrail.entities.access import Access, access_to, first_of
 from handrail.entities.layouts import Layout
 from handrail.entities.lookups import COMPARISONS, column_condition, several_values, truth
 from handrail.entities.parsing import is_text
 from handrail.entities.references import key_of
 from handrail.entities.related import TooMany, accepted_rows, bounded, unhidden, varies_by_row, viewable_rows
 from handrail.entities.relations import related_ids
+from handrail.entities.rows import keyed
 from handrail.entities.values import Field
+from handrail.prepared import first_rows
 from handrail.tools import InputError, Problem
 from handrail.tools.wording import quoted
 
@@ -244,7 +246,7 @@ class Selection:
 
     def first(self, rows: QuerySet[Any], count: int) -> list[Model]:
         """The first of ``rows`` that the user may see."""
-        return list(rows[:count]) if self.access.is_uniform else first_of(rows, count, self._admits)
+        return first_rows(rows, count) if self.access.is_uniform else first_of(rows, count, self._admits)
 
     def _admits(self, row: Model) -> bool:
         if not self.access.can("view", row):
