@@ -25,7 +25,7 @@ serve: $(VENV)/.example
 	@$(MANAGE) runserver 127.0.0.1:$(PORT)
 
 test: $(VENV)/.dev
-	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 -m "not (browser or install or node)" $(ARGS)
+	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 -m "not (browser or install or load or node)" $(ARGS)
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .
