@@ -4,7 +4,7 @@ Only the SQL is kept. Every row is read afresh.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from django.core.signals import setting_changed
@@ -63,15 +63,34 @@ def by_keys(rows: QuerySet[Any], keys: Collection[Any]) -> list[Any] | None:
     if not 0 < len(keys) <= _MOST_KEYS or not is_whole_table(rows):
         return None
     connection, key = connections[rows.db], rows.model._meta.pk
-    select, column = _whole_table(rows.model, rows.db)
+    select, column = _whole_table(rows.model, rows.db, ())
     ending = f" WHERE {column} IN ({', '.join(['%s'] * len(keys))}) ORDER BY {column}"
     params = [*select.params, *(key.get_db_prep_value(value, connection) for value in keys)]
     return [row for row, _ in select.run(params, ending)]
 
 
-@cache
-def _whole_table(model: type[Model], alias: str) -> tuple[Select, str]:
-    rows: QuerySet[Any] = QuerySet(model, using=alias).order_by()
+def first_rows(rows: QuerySet[Any], count: int) -> list[Any]:
+    """``list(rows[:count])``."""
+    order = rows.query.order_by
+    if not order or not rows.query.standard_ordering or not is_whole_table(rows):
+        return list(rows[:count])
+    select, _ = _whole_table(rows.model, rows.db, tuple(order))
+    return [row for row, _ in select.run(select.params, f" {connections[rows.db].ops.limit_offset_sql(0, count)}")]
+
+
+def count_rows(rows: QuerySet[Any]) -> int:
+    """``rows.count()``."""
+    if not is_whole_table(rows):
+        return rows.order_by().count()
+    connection = connections[rows.db]
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT COUNT(*) FROM {connection.ops.quote_name(rows.model._meta.db_table)}")  # noqa: S608
+        return int(cursor.fetchone()[0])
+
+
+@lru_cache(maxsize=500)
+def _whole_table(model: type[Model], alias: str, order: tuple[Any, ...]) -> tuple[Select, str]:
+    rows: QuerySet[Any] = QuerySet(model, using=alias).order_by(*order)
     key: Any = model._meta.pk
     return Select(rows), rows.query.get_compiler(alias).compile(key.cached_col)[0]
 

@@ -17,12 +17,16 @@ from django.db.models import Model, QuerySet
 from django.forms import ModelForm
 from django.http import HttpResponseBase, QueryDict
 
+from handrail.entities.admin_forms import form_options, overrides
 from handrail.entities.admin_requests import AdminRequest
 from handrail.entities.layouts import lock_fields
 from handrail.entities.links import absolute
 from handrail.entities.policies import Action, Form, Formset, Inline, Policy, Submission, Verb
 from handrail.entities.references import id_of
 from handrail.tools import Context, ToolError
+
+KEPT_FORMS = 500
+_forms: "dict[Hashable, tuple[tuple[str, ...], type[ModelForm[Any]]]]" = {}
 
 
 class AdminPolicy(Policy):
@@ -48,13 +52,10 @@ class AdminPolicy(Policy):
     def _form_request(self, ctx: Context, row: Model | None) -> AdminRequest:
         return self.request(ctx, "add" if row is None else "change", row)
 
-    def _own(self, *names: str) -> bool:
-        """Whether the site has replaced any of these ``ModelAdmin`` methods."""
-        model_admin = self.admin
-        return any(getattr(getattr(model_admin, n), "__func__", None) is not getattr(ModelAdmin, n) for n in names)
-
     def _declares_fields(self) -> bool:
-        return bool(self.admin.fields or self.admin.fieldsets) and not self._own("get_fieldsets", "get_fields")
+        return bool(self.admin.fields or self.admin.fieldsets) and not overrides(
+            self.admin, "get_fieldsets", "get_fields"
+        )
 
     def rows(self, ctx: Context) -> QuerySet[Any]:
         return self.admin.get_queryset(self.request(ctx, "changelist"))
@@ -70,30 +71,55 @@ class AdminPolicy(Policy):
             )
         if verb != "view":
             return bool(getattr(model_admin, f"has_{verb}_permission")(request, row))
-        if row is not None and self._own("get_object") and model_admin.get_object(request, str(row.pk)) is None:
+        if (
+            row is not None
+            and overrides(self.admin, "get_object")
+            and model_admin.get_object(request, str(row.pk)) is None
+        ):
             return False
         return model_admin.has_view_or_change_permission(request, row)
 
     def fields(self, ctx: Context, row: Any) -> Sequence[str]:
-        return flatten_fieldsets(self.admin.get_fieldsets(self._form_request(ctx, row), row))
+        kept = self._kept_form(ctx, row)
+        return self._fields(ctx, row) if kept is None else kept[0]
 
     def form(self, ctx: Context, row: Any, fields: Sequence[str]) -> "type[ModelForm[Any]]":
+        kept = self._kept_form(ctx, row)
+        return kept[1] if kept is not None and kept[0] == tuple(fields) else self._form(ctx, row, fields)
+
+    def _fields(self, ctx: Context, row: Any) -> tuple[str, ...]:
+        return tuple(flatten_fieldsets(self.admin.get_fieldsets(self._form_request(ctx, row), row)))
+
+    def _form(self, ctx: Context, row: Any, fields: Sequence[str]) -> "type[ModelForm[Any]]":
         request = self._form_request(ctx, row)
         form_class = self.admin.get_form(request, row, change=row is not None, fields=list(fields))
         return lock_fields(form_class, self.admin.get_readonly_fields(request, row))  # type: ignore[no-any-return]
 
+    def _kept_form(self, ctx: Context, row: Any) -> "tuple[tuple[str, ...], type[ModelForm[Any]]] | None":
+        """The class is kept under this user's present rights, which are asked anew each time."""
+        options = ctx.work.once((self, form_options), lambda: form_options(self.admin))
+        if options is None:
+            return None
+        key = (options, row is None, AdminPolicy.likeness(self, ctx, row))
+        if (kept := _forms.get(key)) is None:
+            if len(_forms) >= KEPT_FORMS:
+                _forms.clear()
+            fields = self._fields(ctx, row)
+            kept = _forms[key] = fields, self._form(ctx, row, fields)
+        return kept
+
     def is_uniform(self, ctx: Context) -> bool:
         return (
-            not self._own("has_view_permission", "has_view_or_change_permission", "get_object")
-            and not self._own("get_fieldsets", "get_fields", "get_form")
-            and (self._declares_fields() or not self._own("get_exclude", "get_readonly_fields"))
+            not overrides(self.admin, "has_view_permission", "has_view_or_change_permission", "get_object")
+            and not overrides(self.admin, "get_fieldsets", "get_fields", "get_form")
+            and (self._declares_fields() or not overrides(self.admin, "get_exclude", "get_readonly_fields"))
             and self.admin.has_view_permission(self.request(ctx, "changelist"))
         )
 
     def likeness(self, ctx: Context, row: Any) -> Hashable:
         request, model_admin = self._form_request(ctx, row), self.admin
         # Where the admin derives its fields from a form, they follow from the rest of this key, at far less cost.
-        derived = not self._own("get_fieldsets", "get_fields", "get_form")
+        derived = not overrides(self.admin, "get_fieldsets", "get_fields", "get_form")
         return (
             None if derived else tuple(self.fields(ctx, row)),
             tuple(model_admin.get_readonly_fields(request, row)),

@@ -1,0 +1,50 @@
+"""Telling when a ``ModelAdmin``'s form class can be built once and kept. Building one costs as much as the save."""
+
+from collections.abc import Hashable
+from functools import cache
+from typing import Any
+
+from django.contrib.admin import ModelAdmin
+from django.contrib.admin.utils import flatten_fieldsets
+from django.db import models
+from django.forms import ModelForm
+
+_FORM_MAKERS = (
+    *("get_form", "get_fields", "get_fieldsets", "get_autocomplete_fields", "get_field_queryset"),
+    *("formfield_for_dbfield", "formfield_for_choice_field", "formfield_for_foreignkey", "formfield_for_manytomany"),
+)
+_FORM_OPTIONS = (
+    *("fields", "raw_id_fields", "autocomplete_fields", "filter_horizontal", "filter_vertical", "radio_fields"),
+)
+
+
+def overrides(model_admin: "ModelAdmin[Any]", *names: str) -> bool:
+    """Whether the site has replaced any of these ``ModelAdmin`` methods."""
+    return any(getattr(getattr(model_admin, n), "__func__", None) is not getattr(ModelAdmin, n) for n in names)
+
+
+def form_options(model_admin: "ModelAdmin[Any]") -> Hashable | None:
+    """The admin's options, if its form follows from them, the read-only and excluded fields and the permission alone.
+
+    That holds where Django's own code builds all of it. Any of the site's may look at the user, a tenant or the clock.
+    """
+    if overrides(model_admin, *_FORM_MAKERS) or not _has_stock_fields(model_admin.model):
+        return None
+    # In the admin each request has a class of its own, so a form's __init__ is free to alter its base_fields.
+    if model_admin.form.__init__ is not ModelForm.__init__:
+        return None
+    # Some sites assign to these as they serve a request.
+    options = repr([getattr(model_admin, name) for name in _FORM_OPTIONS])
+    return (model_admin, model_admin.form, options, tuple(flatten_fieldsets(model_admin.fieldsets or ())))
+
+
+@cache
+def _has_stock_fields(model: type[models.Model]) -> bool:
+    field: Any
+    for field in (*model._meta.concrete_fields, *model._meta.private_fields, *model._meta.many_to_many):
+        if not type(field).__module__.startswith("django.") or isinstance(field, models.FilePathField):
+            return False
+        manager = field.related_model and field.related_model._default_manager
+        if manager and (type(manager).get_queryset is not models.Manager.get_queryset):
+            return False
+    return True
