@@ -21,3 +21,6 @@ INSTALLED_APPS = [
 ]
 MIGRATION_MODULES = {"shop": None}
 ROOT_URLCONF = "benchmarks.shop.urls"
+
+# Out of reach, but still counted.
+HANDRAIL = {"MAX_CALLS_PER_MINUTE": 10**9}

@@ -35,7 +35,8 @@ def form_options(model_admin: "ModelAdmin[Any]") -> Hashable | None:
         return None
     # Some sites assign to these as they serve a request.
     options = repr([getattr(model_admin, name) for name in _FORM_OPTIONS])
-    return (model_admin, model_admin.form, options, tuple(flatten_fieldsets(model_admin.fieldsets or ())))
+    fieldsets = tuple(flatten_fieldsets(model_admin.fieldsets or ()))
+    return (model_admin, model_admin.form, options, fieldsets, id(model_admin.formfield_overrides))
 
 
 @cache
