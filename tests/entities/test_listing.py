@@ -381,6 +381,7 @@ def test_a_replica_that_lags_has_no_say(root, article, settings):
         ({"filters": {"char__regex": "a"}}, "filters.char__regex", "The lookups are"),
         ({"filters": {"sky": "overcst"}}, "filters.sky", 'Did you mean "overcast"'),
         ({"filters": {"date": "31/01/2027"}}, "filters.date", '"2027-01-31"'),
+        ({"filters": {"duration__lt": "P999999999D"}}, "filters.duration__lt", "so long a duration"),
         ({"filters": {"ip": "10.0.0"}}, "filters.ip", "not an IP address"),
         ({"filters": {"station": "north"}}, "filters.station", '"vault.station:ID"'),
         ({"filters": {"id__in": [*range(1001)]}}, "filters.id__in", "at most 1000"),

@@ -1,6 +1,5 @@
 """The end of a filter: a column, Django's lookups on it, and a value."""
 
-import datetime
 import math
 import re
 from collections.abc import Sequence
@@ -90,8 +89,7 @@ def _value(field: Field, lookup: str, value: Any, parts: Sequence[str]) -> Any:
     parsed = (
         None if value is None else parse(models.TextField() if isinstance(field, models.FileField) else field, value)
     )
-    size = parsed // datetime.timedelta.resolution if isinstance(parsed, datetime.timedelta) else parsed
-    if parsed is None or not storable(size):
+    if parsed is None or not storable(parsed):
         raise InputError(f"{quoted(value)} cannot be compared with this field. To find empty values, use __isnull.")
     if {"year", "iso_year"} & {*parts} and not 1 < parsed <= _LAST_YEAR:
         raise InputError(f"A year is a number from 2 to {_LAST_YEAR}.")
