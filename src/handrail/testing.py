@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from django.db.models import Model
 from django.http import HttpRequest
@@ -10,19 +10,14 @@ from django.test import RequestFactory
 from pydantic_core import from_json
 
 from handrail.entities.references import reference_to
-from handrail.mcp import Anonymous, Grant, Server, Unauthenticated
-from handrail.mcp.auth import act_as
-from handrail.mcp.exchange import Exchange, Line
-from handrail.mcp.handlers import begin
-from handrail.mcp.jsonrpc import Json, ProtocolError
-from handrail.mcp.peers import Peer
-from handrail.mcp.revisions import LATEST_HANDSHAKE
+from handrail.mcp import Grant, ProtocolError, Server, respond
 from handrail.tools.client import Ability
 from handrail.tools.errors import Category
 from handrail.tools.outputs import encoded, lazy_text
-from handrail.users import read_afresh
 
 __all__ = ["Client", "ProtocolError", "Question", "Reply"]
+
+Json: TypeAlias = dict[str, Any]
 
 _ABILITIES: frozenset[Ability] = frozenset({"sample", "form", "url", "roots"})
 
@@ -119,27 +114,24 @@ class Client:
         return self._send(method, params or {}, _Script(answers))
 
     def _send(self, method: str, params: Mapping[str, Any], line: "_Script") -> Json:
-        request = self._request or RequestFactory().post(f"/{self.server.path}")
-
-        def identify() -> Grant:
-            grant = Grant(read_afresh(self.user), name="test", read_only=self._read_only, tools=self._tools)
-            if self.user.is_authenticated and not grant.user.is_active:
-                raise Unauthenticated("This user is not active.")
-            if self.user.is_anonymous and not any(isinstance(one, Anonymous) for one in self.server.auth):
-                raise Unauthenticated("This server needs a user.")
-            act_as(request, grant.user)
-            return grant
-
-        peer = Peer(LATEST_HANDSHAKE, line.abilities, "handrail.testing")
-        work = begin(Exchange(self.server, peer, 1, method, _wired(params), identify(), identify, line, request))
-        result: Json = from_json(work if isinstance(work, bytes) else work.finish())
+        result = respond(
+            self.server,
+            Grant(self.user, name="test", read_only=self._read_only, tools=self._tools),
+            method,
+            _wired(params),
+            request=self._request or RequestFactory().post(f"/{self.server.path}"),
+            client_name="handrail.testing",
+            abilities=line.abilities,
+            ask=line.ask,
+            notify=line.notify,
+        )
         # A failure says more than the answers that it left unused.
         if line.waiting and not result.get("isError"):
             raise AssertionError(f"The tool never asked for these answers: {line.waiting!r}")
         return result
 
 
-class _Script(Line):
+class _Script:
     def __init__(self, answers: Answers) -> None:
         if isinstance(answers, str | bool | Mapping):
             raise TypeError(f"answers is a list with one item for each question. Write answers=[{answers!r}].")

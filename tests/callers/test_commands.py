@@ -6,6 +6,7 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
+from asgiref.sync import async_to_sync
 from django.contrib.auth.models import User
 from django.core.management import CommandError, call_command
 from django.utils import timezone
@@ -15,6 +16,7 @@ from blog.models import Article
 from handrail import HandleStore, tokens
 from handrail.models import Handle, Token, ToolConfiguration
 from tests.callers import offers
+from tests.mcp_server.clients import over_stdio
 from tests.servers import environment
 from tests.wire import exposed, ref
 
@@ -249,3 +251,41 @@ def test_revoke_does_nothing_unless_each_name_means_one_token(editor, contributo
         assert done.status == 1
         assert secret[:12] not in done.err
     assert len(data("tokens")) == 2
+
+
+def test_a_name_that_two_servers_give_to_different_tools_needs_the_server(editor, tags):
+    for server, type in (("callers", "blog.tag"), ("newsroom", "blog.author")):
+        ToolConfiguration.objects.create(tool="entity_list", server=server, name="rows", locked={"type": type})
+    refused = handrail("call", "rows", "--user", editor)
+    assert (refused.status, "Choose with --server" in refused.err) == (3, True)
+    steps = json.dumps({"steps": [{"tool": "rows"}]})
+    assert handrail("call", "run_steps", "--user", editor, "--json", steps).status == 3
+    assert data("call", "rows", "--user", editor, "--server=callers")["outputs"]["count"] == 3
+    for listed in (data("list"), data("access", editor)["tools"]):
+        assert sorted(one["servers"] for one in listed if one["name"] == "rows") == [["callers"], ["newsroom"]]
+
+
+def test_what_a_sites_admin_prints_does_not_spoil_a_report(editor, article, monkeypatch, capsys):
+    monkeypatch.setattr(ArticleAdmin, "get_exclude", lambda self, request, obj=None: print("noise"))
+    call_command("handrail", "access", "editor", "--json", "-v", "0")
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["user"] == "editor"
+    assert "noise" in printed.err
+
+
+def test_a_username_is_read_as_the_login_form_reads_it_unless_someone_has_that_very_name(editor):
+    jose, wide = User.objects.create_user("Jos\u00e9"), User.objects.create(username="\uff45ditor")
+    for typed, user in ((" Jose\u0301\n", jose), (wide.username, wide)):
+        assert tokens.verify(handrail("token", typed).out.strip()).user == user
+        assert data("revoke", "--user", typed) == {"revoked": 1}
+
+
+@pytest.mark.django_db(transaction=True)
+def test_stdio_stays_with_its_user_when_someone_else_takes_the_name(editor, contributor):
+    async def converse():
+        async with over_stdio(contributor) as client:
+            await User.objects.filter(pk=contributor.pk).aupdate(username="renamed")
+            await User.objects.filter(pk=editor.pk).aupdate(username="contributor")
+            return await client.call_tool("create_tag", {"name": "gained"})
+
+    assert "do not have the permission" in async_to_sync(converse)().content[0].text

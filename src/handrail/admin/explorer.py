@@ -14,7 +14,7 @@ from pydantic_core import to_json
 
 from handrail.admin.arguments import ArgumentsForm
 from handrail.admin.pages import INVOKER, Pages, caller, fieldsets
-from handrail.mcp import servers
+from handrail.mcp import result_of, servers
 from handrail.tools import Context, Failure, Outcome, Tool, execute, registry
 
 
@@ -91,10 +91,7 @@ _FACTS = ("operation", "destructive", "idempotent", "open_world", "permission", 
 
 
 def _reply(outcome: Outcome) -> dict[str, Any]:
-    from handrail.mcp.content import tool_result
-    from handrail.mcp.revisions import LATEST
-
-    sent = tool_result(outcome, LATEST)
+    sent = result_of(outcome)
     return {
         "category": outcome.category if isinstance(outcome, Failure) else None,
         # The last block is the outputs again, or a failure's details.

@@ -6,7 +6,7 @@ from django import forms
 from django.contrib import admin
 from django.contrib.admin.widgets import AdminTextInputWidget
 from django.contrib.auth import get_permission_codename, get_user_model
-from django.core.exceptions import ObjectDoesNotExist, PermissionDenied, ValidationError
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import router, transaction
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
@@ -22,6 +22,7 @@ from handrail.admin.pages import Pages, fieldsets
 from handrail.mcp import servers
 from handrail.models import Token
 from handrail.tokens.issuing import MAX_DAYS
+from handrail.users import user_named
 
 
 class TokenForm(forms.Form):
@@ -60,10 +61,9 @@ class TokenForm(forms.Form):
     def clean_user(self) -> Any:
         if self.fields["user"].disabled:
             return self.maker
-        try:
-            return get_user_model()._default_manager.get_by_natural_key(self.cleaned_data["user"])
-        except (ObjectDoesNotExist, ValueError):
-            raise ValidationError(gettext("Nobody signs in with this name.")) from None
+        if (user := user_named(self.cleaned_data["user"])) is None:
+            raise ValidationError(gettext("Nobody signs in with this name."))
+        return user
 
 
 class TokenAdmin(Pages):

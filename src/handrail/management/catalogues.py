@@ -1,5 +1,6 @@
 """The tools that the command line reaches, and the caller that it is."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ from django.core.management.base import CommandError, CommandParser
 
 from handrail.management.lookups import server_named
 from handrail.mcp import servers
-from handrail.tools import ENTITIES_AS_HANDLES, Caller, Invoker, Tool, registry
+from handrail.tools import ENTITIES_AS_HANDLES, Caller, Context, Invoker, Tool, registry
 from handrail.tools.errors import Category
 from handrail.tools.wording import listed, nearest, quoted
 
@@ -20,37 +21,55 @@ def add_server(parser: CommandParser) -> None:
     parser.add_argument("--server", help="Only this server's tools, as it serves them. By default, all of the site's.")
 
 
-def catalogue(server: str | None) -> Mapping[str, Tool]:
+def tools_of(server: str | None) -> list[Tool]:
+    """One server's tools or, for ``None``, all of the site's. Several of those can share a name."""
     if server is not None:
-        return server_named(server).catalogue()
+        return list(server_named(server).catalogue().values())
     # A server may have tools that are not registered, such as those that an administrator added.
-    served = {name: tool for one in reversed([*servers().values()]) for name, tool in one.catalogue().items()}
-    return {name: tool for name, tool in served.items() if name not in registry} | dict(registry)
+    served = [tool for one in servers().values() for tool in one.catalogue().values()]
+    undisputed = set(registry)
+    return list(dict.fromkeys([*registry.every(), *(tool for tool in served if tool.name not in undisputed)]))
 
 
-def tool_named(name: str, tools: Mapping[str, Tool]) -> Tool:
-    if name in tools:
-        return tools[name]
-    if claims := registry.disputes().get(name):
-        message = f"Several tools are named {name}: {listed(claims)}. Choose with --server, or rename one."
-    else:
-        message = f"There is no tool {quoted(name)}. {nearest(name, sorted(tools), 'tools')}"
+def tool_named(name: str, server: str | None) -> Tool:
+    tools = tools_of(server)
+    match [tool for tool in tools if tool.name == name]:
+        case [tool]:
+            return tool
+        case []:
+            message = f"There is no tool {quoted(name)}. {nearest(name, sorted({t.name for t in tools}), 'tools')}"
+        case several:
+            places = [" and ".join(_servers_of(tool, {})) or tool.origin for tool in several]
+            message = f"Several tools are named {name}, in {listed(places)}. Choose with --server, or rename one."
     raise CommandError(message, returncode=EXIT_STATUS["input"])
 
 
-def caller_for(user: Any, tools: Mapping[str, Tool], *, read_only: bool = False) -> Caller:
-    return Caller(user=user, invoker=INVOKER, tools=tools, read_only=read_only)
+def caller_for(user: Any, server: str | None, *, read_only: bool = False) -> Caller:
+    return Caller(user=user, invoker=INVOKER, tools=_unambiguous(tools_of(server)), read_only=read_only)
 
 
-def summaries(tools: Mapping[str, Tool]) -> list[dict[str, Any]]:
-    """Each tool's name, operation, servers and the first line of its description, in order of name."""
-    served = {name: server.catalogue() for name, server in servers().items()}
+def summaries(server: str | None, ctx: Context | None = None) -> list[dict[str, Any]]:
+    """Each tool's name, operation, servers and first line, in order of name. With ``ctx``, those that it may call."""
+    tools = tools_of(server)
+    by_name = _unambiguous(tools)
     return [
         {
-            "name": name,
-            "operation": tools[name].operation,
-            "servers": [server for server, theirs in served.items() if name in theirs],
-            "summary": tools[name].definition(INVOKER).description.strip().partition("\n")[0],
+            "name": tool.name,
+            "operation": tool.operation,
+            "servers": _servers_of(tool, by_name),
+            "summary": tool.definition(INVOKER).description.strip().partition("\n")[0],
         }
-        for name in sorted(tools)
+        for tool in sorted(tools, key=lambda one: one.name)
+        if ctx is None or tool.permits(ctx)
     ]
+
+
+def _unambiguous(tools: list[Tool]) -> dict[str, Tool]:
+    claims = Counter(tool.name for tool in tools)
+    return {tool.name: tool for tool in tools if claims[tool.name] == 1}
+
+
+def _servers_of(tool: Tool, unambiguous: Mapping[str, Tool]) -> list[str]:
+    """Under a name that nothing else claims, a server's variant counts as the tool."""
+    theirs = {name: server.catalogue().get(tool.name) for name, server in servers().items()}
+    return [name for name, one in theirs.items() if one is tool or (one and tool.name in unambiguous)]

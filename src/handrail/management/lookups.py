@@ -3,23 +3,33 @@
 from typing import Any
 
 from django.contrib.auth import get_user_model
-from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.core.management.base import CommandError
+from django.db import router
+from django.db.models import QuerySet
 
 from handrail.mcp import Server, servers
+from handrail.models import Token
 from handrail.tools.wording import listed, nearest, quoted
+from handrail.users import user_named
+
+
+def any_user(username: str) -> Any:
+    if (user := user_named(username)) is None:
+        raise CommandError(f"There is no user whose {get_user_model().USERNAME_FIELD} is {quoted(username)}.")
+    return user
 
 
 def active_user(username: str) -> Any:
-    """The user who signs in with this name, read afresh."""
-    model = get_user_model()
-    try:
-        user = model._default_manager.get_by_natural_key(username)
-    except (ObjectDoesNotExist, ValidationError, ValueError):
-        raise CommandError(f"There is no user whose {model.USERNAME_FIELD} is {quoted(username)}.") from None
+    user = any_user(username)
     if not user.is_active:
         raise CommandError(f"The user {quoted(username)} is not active.")
     return user
+
+
+def tokens_of(username: str | None) -> QuerySet[Token]:
+    """A user's tokens, whether or not the user is still active. For ``None``, everyone's."""
+    tokens = Token.objects.using(router.db_for_write(Token))
+    return tokens if username is None else tokens.filter(user=any_user(username).pk)
 
 
 def server_named(name: str | None) -> Server:

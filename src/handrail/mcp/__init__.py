@@ -3,6 +3,8 @@
 from handrail.mcp.app import APP_ONLY, App
 from handrail.mcp.auth import Anonymous, Authenticator, Grant, Tokens, Unauthenticated, bearer
 from handrail.mcp.catalogue import INVOKER, Catalogue
+from handrail.mcp.jsonrpc import ProtocolError
+from handrail.mcp.local import respond, result_of, serve_stdio
 from handrail.mcp.prompts import Prompt, prompt
 from handrail.mcp.resources import Resource, resource
 from handrail.mcp.server import Server, servers
@@ -16,6 +18,7 @@ __all__ = [
     "Catalogue",
     "Grant",
     "Prompt",
+    "ProtocolError",
     "Resource",
     "Server",
     "Tokens",
@@ -23,5 +26,8 @@ __all__ = [
     "bearer",
     "prompt",
     "resource",
+    "respond",
+    "result_of",
+    "serve_stdio",
     "servers",
 ]

@@ -25,13 +25,14 @@ class Command(BaseCommand):
             hidden: dict[str, Any] = {"help": argparse.SUPPRESS, "default": argparse.SUPPRESS}
             for option in ("--settings", "--pythonpath"):
                 subparser.add_argument(option, **hidden)
+            subparser.add_argument("-v", "--verbosity", type=int, choices=range(4), **hidden)
             for option in ("--traceback", "--no-color", "--force-color", "--skip-checks"):
                 subparser.add_argument(option, action="store_true", **hidden)
 
-    def check(self, *args: Any, **kwargs: Any) -> None:
-        # The checks import the site's URLs and views, and programs read this command's output.
+    def execute(self, *args: Any, **options: Any) -> Any:
+        # Programs read this command's output, and the site's URLs, admin classes and tools may print.
         with redirect_stdout(sys.stderr):
-            super().check(*args, **kwargs)
+            return super().execute(*args, **options)
 
     def handle(self, *args: Any, subcommand: str, **options: Any) -> None:
         _module(subcommand).run(self, **options)

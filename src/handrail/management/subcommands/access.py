@@ -11,7 +11,7 @@ from handrail.entities.access import Access, accesses, first_of
 from handrail.entities.descriptions import described_fields
 from handrail.entities.policies import Verb
 from handrail.entities.sheets import Sheet
-from handrail.management.catalogues import add_server, caller_for, catalogue, summaries
+from handrail.management.catalogues import add_server, caller_for, summaries
 from handrail.management.lookups import active_user
 from handrail.management.output import add_format, write_json, write_table, write_text
 from handrail.tools import Context
@@ -27,9 +27,8 @@ def add_arguments(parser: CommandParser) -> None:
 
 
 def run(command: BaseCommand, *, username: str, server: str | None, format: str, **_: Any) -> None:
-    tools = catalogue(server)
-    ctx = Context(caller_for(active_user(username), tools))
-    allowed = summaries({name: tool for name, tool in tools.items() if tool.permits(ctx)})
+    ctx = Context(caller_for(active_user(username), server))
+    allowed = summaries(server, ctx)
     models = [_model(access) for access in sorted(accesses(ctx), key=lambda one: one.type) if access.is_known]
     if format == "json":
         write_json(command, {"user": username, "tools": allowed, "models": models})

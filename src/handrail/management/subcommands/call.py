@@ -6,7 +6,7 @@ The outputs go to standard output as JSON, and the message and hints to standard
 
 import sys
 from base64 import b64encode
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from handrail.conf import setting
-from handrail.management.catalogues import EXIT_STATUS, add_server, caller_for, catalogue, tool_named
+from handrail.management.catalogues import EXIT_STATUS, add_server, caller_for, tool_named
 from handrail.management.lookups import active_user
 from handrail.management.output import add_format, printable, write_json
 from handrail.tools import Block, Failure, Outcome
@@ -45,12 +45,9 @@ def run(
     format: str,
     **_: Any,
 ) -> None:
-    # Scripts read standard output, and the site's code may print.
-    with redirect_stdout(sys.stderr):
-        tools = catalogue(server)
-        found, caller = tool_named(tool, tools), caller_for(active_user(user), tools, read_only=read_only)
-        text = _read(file) if file is not None else "{}" if json is None else json
-        outcome = execute_json(found, caller, text)
+    found, caller = tool_named(tool, server), caller_for(active_user(user), server, read_only=read_only)
+    text = _read(file) if file is not None else "{}" if json is None else json
+    outcome = execute_json(found, caller, text)
     if format == "json":
         write_json(command, _envelope(outcome))
     elif not isinstance(outcome, Failure):

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
 
-from handrail.management.catalogues import INVOKER, add_server, catalogue, tool_named
+from handrail.management.catalogues import INVOKER, add_server, tool_named
 from handrail.management.output import add_format, write_json, write_table, write_text
 from handrail.tools.schemas import Schema
 
@@ -17,7 +17,7 @@ def add_arguments(parser: CommandParser) -> None:
 
 
 def run(command: BaseCommand, *, tool: str, server: str | None, format: str, **_: Any) -> None:
-    found = tool_named(tool, catalogue(server))
+    found = tool_named(tool, server)
     definition = found.definition(INVOKER)
     traits = {"destructive": found.destructive, "idempotent": found.idempotent, "open_world": found.open_world}
     tested = found.permission.test is not None or found.object_permission is not None

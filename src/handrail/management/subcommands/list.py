@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
 
-from handrail.management.catalogues import add_server, caller_for, catalogue, summaries
+from handrail.management.catalogues import add_server, caller_for, summaries
 from handrail.management.lookups import active_user
 from handrail.management.output import add_format, write_json, write_table
 from handrail.tools import Context
@@ -17,11 +17,8 @@ def add_arguments(parser: CommandParser) -> None:
 
 
 def run(command: BaseCommand, *, user: str | None, server: str | None, format: str, **_: Any) -> None:
-    tools = catalogue(server)
-    if user is not None:
-        ctx = Context(caller_for(active_user(user), tools))
-        tools = {name: tool for name, tool in tools.items() if tool.permits(ctx)}
+    tools = summaries(server, None if user is None else Context(caller_for(active_user(user), server)))
     if format == "json":
-        write_json(command, summaries(tools))
+        write_json(command, tools)
     else:
-        write_table(command, summaries(tools), ["name", "operation", "servers", "summary"], "There are no tools.")
+        write_table(command, tools, ["name", "operation", "servers", "summary"], "There are no tools.")

@@ -6,7 +6,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db.models import Q, QuerySet
 
 from handrail import tokens
-from handrail.management.holders import tokens_of
+from handrail.management.lookups import tokens_of
 from handrail.management.output import add_format, write_json, write_text
 from handrail.models import Token
 from handrail.tokens.issuing import digest

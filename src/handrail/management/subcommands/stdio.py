@@ -1,11 +1,13 @@
 """Serve MCP on standard input and output, as one user."""
 
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import BaseCommand, CommandParser
 
 from handrail.management.lookups import active_user, server_named
-from handrail.mcp import Grant, Unauthenticated
+from handrail.mcp import Grant, serve_stdio
 
 
 def add_arguments(parser: CommandParser) -> None:
@@ -15,13 +17,7 @@ def add_arguments(parser: CommandParser) -> None:
 
 
 def run(command: BaseCommand, *, user: str, server: str | None, read_only: bool, **_: Any) -> None:
-    from handrail.mcp.stdio import serve
-
-    def identify() -> Grant:
-        try:
-            return Grant(active_user(user), name="stdio", read_only=read_only)
-        except CommandError as error:
-            raise Unauthenticated(str(error)) from None
-
-    active_user(user)
-    serve(server_named(server), identify)
+    grant, served = Grant(active_user(user), name="stdio", read_only=read_only), server_named(server)
+    # The transport takes the real standard output, and keeps prints off it by itself.
+    with redirect_stdout(sys.__stdout__):
+        serve_stdio(served, grant)

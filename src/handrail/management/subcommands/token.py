@@ -9,9 +9,8 @@ from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from handrail import tokens
+from handrail.management.catalogues import tools_of
 from handrail.management.lookups import active_user
-from handrail.mcp import servers
-from handrail.tools import registry
 from handrail.tools.wording import nearest, quoted
 
 
@@ -29,7 +28,7 @@ def run(
     command: BaseCommand, *, username: str, name: str, days: int, read_only: bool, tools: list[str] | None, **_: Any
 ) -> None:
     if tools:
-        known = sorted({tool for server in servers().values() for tool in server.catalogue()}.union(registry))
+        known = sorted({tool.name for tool in tools_of(None)})
         for tool in tools:
             if tool not in known:
                 raise CommandError(f"There is no tool {quoted(tool)}. {nearest(tool, known, 'tools')}")

@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandParser
 from django.utils import timezone
 
-from handrail.management.holders import tokens_of
+from handrail.management.lookups import tokens_of
 from handrail.management.output import add_format, write_json, write_table
 from handrail.models import Token
 
