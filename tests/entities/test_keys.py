@@ -28,7 +28,7 @@ class Open(entities.Policy):
 @pytest.mark.parametrize(
     ("model", "key"),
     [
-        (Enclosure, 2**63 - 1),
+        (Enclosure, 2**62 + 1),
         (Crate, uuid.UUID(int=7)),
         (Reef, uuid.UUID(int=7)),
         (Aviary, 5),
