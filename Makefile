@@ -6,7 +6,7 @@ PORT ?= 8000
 PIP = -m pip install --quiet --disable-pip-version-check
 MANAGE = $(VENV)/bin/python example/manage.py
 
-.PHONY: help demo serve test lint bench
+.PHONY: help demo serve test lint bench scale
 
 help:
 	@echo "make demo    drive the example site with the official MCP client"
@@ -14,6 +14,7 @@ help:
 	@echo "make test    run the tests that need no browser, Node.js or database server"
 	@echo "make lint    check style, types, import rules and migrations"
 	@echo "make bench   time Handrail beside its peers (ARGS=--help for the options)"
+	@echo "make scale   time each feature through each caller, and at ten times the size"
 
 demo: $(VENV)/.example
 	@$(VENV)/bin/python example/demo.py
@@ -36,6 +37,9 @@ lint: $(VENV)/.dev
 
 bench: $(BENCH_VENV)/.bench
 	@$(BENCH_VENV)/bin/python -m benchmarks $(ARGS)
+
+scale: $(VENV)/.example
+	@$(VENV)/bin/python -m benchmarks.scale $(ARGS)
 
 $(VENV)/bin/python:
 	@python=$(or $(PYTHON),$$(.ci/python 11)) && "$$python" -m venv $(VENV)

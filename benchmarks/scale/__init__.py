@@ -1,0 +1,1 @@
+"""Handrail alone, on the newsroom: every feature through every caller, and growth with size."""

@@ -1,0 +1,8 @@
+from newsroom.settings import *  # noqa: F403
+from newsroom.settings import DATABASES
+
+DEBUG = False
+ALLOWED_HOSTS = ["testserver"]
+DATABASES["default"] |= {"CONN_MAX_AGE": None, "OPTIONS": {"init_command": "PRAGMA journal_mode=WAL"}}
+HANDRAIL = {"MAX_CALLS_PER_MINUTE": 10**9, "MAX_STORED_BYTES": 10**10, "SITE_URL": "http://testserver"}
+ROOT_URLCONF = "benchmarks.scale.urls"

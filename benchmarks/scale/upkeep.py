@@ -1,0 +1,90 @@
+"""What Handrail costs at start-up, with a million handles stored, and over a long run."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import uuid
+from datetime import timedelta
+from pathlib import Path
+
+from django.db import transaction
+from django.utils import timezone
+
+from benchmarks.scale.site import ARTICLE, milliseconds
+from handrail.handles import expiry
+from handrail.models import Handle
+from handrail.prepared import insert
+
+SITE = """
+from django.contrib.auth.models import Group
+from handrail import entities
+from handrail.mcp import Server
+
+entities.expose(Group, write=True)
+urlpatterns += Server("mysite", tools=entities.TOOLS).urls
+"""
+
+
+def start_up():
+    """``manage.py check`` in a new project, before and after the README's steps."""
+    environment = {
+        k: v for k, v in os.environ.items() if k not in ("DJANGO_SETTINGS_MODULE", "PYTHONDONTWRITEBYTECODE")
+    }
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(*words):
+            subprocess.run([sys.executable, *words], cwd=folder, env=environment, check=True, capture_output=True)
+
+        run("-m", "django", "startproject", "mysite", ".")
+        before = milliseconds(lambda _: run("manage.py", "check"), rounds=11)
+        for name, text in (("settings.py", 'INSTALLED_APPS += ["handrail"]\n'), ("urls.py", SITE)):
+            with Path(folder, "mysite", name).open("a") as file:
+                file.write(text)
+        return before, milliseconds(lambda _: run("manage.py", "check"), rounds=11)
+
+
+def add_handles(site, count, days):
+    row = {"user_id": site.user.pk, "kind": "json", "data": b"1", "weight": 0}
+    row["expires_at"] = timezone.now() + timedelta(days=days)
+    with transaction.atomic():
+        for start in range(0, count, 10_000):
+            insert(Handle, "default", [{"id": uuid.uuid4(), **row} for _ in range(min(10_000, count - start))])
+
+
+def with_handles(site):
+    def edit(_):
+        handle = site.call("entity_load", type=ARTICLE, id=site.articles[2].pk)["entity"]
+        site.call("field_set_value", entity=handle, field="body", value="word " * 1000)
+
+    batch = milliseconds(lambda _: expiry.purge_batch(), lambda: add_handles(site, expiry.BATCH, -1))
+    return milliseconds(edit, rounds=25), batch
+
+
+def resident():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def long_run(site, calls):
+    """Mostly small reads, with a load, a list, a save and a refusal in every fifty."""
+    for number in range(calls // 50):
+        article = site.articles[2 + number % 200]
+        handle = site.call("entity_load", type=ARTICLE, id=article.pk)["entity"]
+        site.call("entity_save", entity=handle, values={"title": f"Run {number}"})
+        site.call("entity_list", type="blog.tag", filters={"id__gt": number % 5})
+        site.client.post("/mcp", "{}", "application/json")
+        for _ in range(46):
+            site.call("entity_types")
+    return resident()
+
+
+def table(site):
+    yield ["Measure", "Before", "After"]
+    yield ["`manage.py check` without and with Handrail, ms", *(f"{time:.0f}" for time in start_up())]
+    few = with_handles(site)
+    add_handles(site, site.size(1_000_000), 7)
+    names = ("Load and set, before and after storing a million handles, ms", "Purge a batch of 500, likewise, ms")
+    for name, *times in zip(names, few, with_handles(site), strict=True):
+        yield [name, *(f"{time:.1f}" for time in times)]
+    sizes = long_run(site, site.size(10_000)), long_run(site, site.size(100_000))
+    yield ["Resident MB after 10,000 calls, and after 100,000 more", *(f"{size:.0f}" for size in sizes)]
