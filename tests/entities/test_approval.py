@@ -7,20 +7,24 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from django import forms
 from django.apps import apps
 from django.contrib import admin
 from django.contrib.auth.models import Permission, User
-from django.db import connections
+from django.db import connections, transaction
 from django.test import Client, RequestFactory
 from django.utils import timezone
 
 from blog.models import Article, Author, Image, Source, Tag
 from handrail import ANY_USER, AccessError, Context, DefinitionError, InputError, entities, tool
 from handrail.entities.approval.decisions import approve, reject
-from handrail.entities.approval.reviewing import may_see
+from handrail.entities.approval.reviewing import may_see, sections_of_proposal
 from handrail.models import Edit, Proposal
 from handrail.tools import Caller
+from tests.entities.admins import draft, inline, save, staff, unsaved
+from tests.vault.models import Reading, Region, Station
 from tests.wire import exposed, ok, ref, refused, run
+from tests.zoo.models import Crate, Enclosure, Keeper, Sign, Species
 
 
 @pytest.fixture(autouse=True)
@@ -298,3 +302,174 @@ def test_the_site_is_told_after_the_commit_and_two_approvals_at_once_apply_once(
         thread.join()
     assert sorted(outcomes) == ["This proposal is approved already.", "approved"]
     assert Source.objects.filter(title="Once").count() == 1
+
+
+def hook(monkeypatch, model, name, function):
+    monkeypatch.setattr(admin.site.get_model_admin(model), name, function)
+
+
+def cleaning(monkeypatch, model, step):
+    """Give a model's admin a form whose clean() takes this step."""
+    hook(monkeypatch, model, "form", type("Form", (forms.ModelForm,), {"clean": lambda form: step(form) and None}))
+
+
+def lines(user, proposal):
+    sections = sections_of_proposal(Context(Caller(user=user)), Proposal.objects.get(pk=proposal.pk))
+    return {line.field: line.new for section in sections for line in section.lines}
+
+
+def step(name, **arguments):
+    return {"tool": name, "arguments": arguments}
+
+
+@pytest.mark.parametrize("model", [Article, Author])
+def test_a_form_cannot_write_to_an_approval_model_as_it_cleans(editor, article, monkeypatch, model):
+    cleaning(monkeypatch, model, lambda form: Article.objects.update(title="Slipped in"))
+    entity, values = (article, {"body": "B"}) if model is Article else (editor.author, {"name": "N"})
+    before = content()
+    assert "form writes to blog.article" in unsaved(editor, entity, "access", **values).message
+    assert content() == before
+
+
+def test_a_form_field_cannot_write_to_an_approval_model_as_a_value_is_drafted(editor, administer):
+    class Tagging(forms.ModelForm):
+        name = forms.CharField(validators=[lambda name: Tag.objects.get_or_create(name=name)])
+
+    administer(Author, form=Tagging)
+    with exposed(Tag, approval=True):
+        refused("access", editor, "field_set_value", entity=ref(editor.author), field="name", value="new")
+    assert not Tag.objects.exists()
+
+
+def test_what_a_form_writes_as_it_cleans_waits_with_the_save(editor, article, monkeypatch):
+    cleaning(monkeypatch, Article, lambda form: Tag.objects.get_or_create(name="made"))
+    before = content()
+    proposal = propose(editor, article, title="New")
+    assert content() == before
+    approve(visit(editor), proposal.pk)
+    assert Tag.objects.filter(name="made").exists()
+
+
+def test_what_a_form_sets_is_put_to_the_callable_and_shown(editor, article, monkeypatch):
+    cleaning(monkeypatch, Article, lambda form: form.cleaned_data.update(price=Decimal(7), title="TIDY"))
+    with exposed(Article, write=True, approval=lambda ctx, write: "price" in write.values):
+        assert lines(editor, propose(editor, article, title="tidy")) == {"title": "TIDY", "price": "7"}
+
+
+def test_a_callable_is_asked_about_the_right_inline_row(root, article, administer):
+    first, _ = article.sources.get(), article.sources.create(title="Second", url="https://z.example.org/")
+    administer(Article, inlines=[inline(Source, fields=["title"], ordering=["-url"])])
+    with exposed(Source, approval=lambda ctx, write: "title" in write.values):
+        propose(root, article, sources={"change": {str(first.pk): {"title": "Held"}}})
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "/* note */ UPDATE blog_article SET title = 'Raw'",
+        "-- note\nUPDATE blog_article SET title = 'Raw'",
+        "WITH one AS (SELECT 1) UPDATE blog_article SET title = 'Raw'",
+        "UPDATE blog_article SET title = 'Raw' RETURNING id",
+    ],
+)
+def test_a_hooks_write_waits_however_its_sql_is_written(editor, article, monkeypatch, sql):
+    def save_model(*arguments):
+        with connections["default"].cursor() as cursor:
+            cursor.execute(sql)
+
+    hook(monkeypatch, Author, "save_model", save_model)
+    propose(editor, editor.author, name="New")
+    assert Article.objects.get().title == article.title
+
+
+@pytest.mark.django_db(databases=["default", "other"])
+def test_a_hooks_write_to_a_second_database_waits(editor, monkeypatch):
+    Keeper.objects.using("other").create(code="old")
+    hook(monkeypatch, Author, "save_model", lambda *arguments: Keeper.objects.using("other").update(code="new"))
+    with exposed(Keeper, approval=True):
+        propose(editor, editor.author, name="New")
+    assert Keeper.objects.using("other").get().code == "old"
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_on_commit_hook_cannot_write_to_an_approval_model(editor, article, monkeypatch, caplog):
+    def save_model(request, obj, form, change):
+        transaction.on_commit(lambda: Article.objects.update(title="Late"))
+        transaction.on_commit(lambda: Tag.objects.create(name="free"))
+
+    hook(monkeypatch, Author, "save_model", save_model)
+    save(editor, editor.author, name="New")
+    assert Article.objects.get().title == article.title
+    assert Tag.objects.filter(name="free").exists()
+    assert "from writing to blog.article" in caplog.text
+
+
+def test_two_proposals_from_one_draft_add_an_inline_row_once(editor, article):
+    handle = draft(editor, article, sources={"add": [{"title": "Once", "url": "https://example.org/"}]})
+    first, second = propose(editor, handle), propose(editor, handle, title="And this")
+    other = propose(editor, article, sources={"add": [{"title": "Other", "url": "https://example.org/"}]})
+    approve(visit(editor), first.pk)
+    with pytest.raises(InputError, match="added already"):
+        approve(visit(editor), second.pk)
+    approve(visit(editor), other.pk)
+    assert sorted(Source.objects.values_list("title", flat=True)) == ["Once", "Other", "Timetable"]
+
+
+@pytest.mark.parametrize("then", ["action", "delete"])
+def test_steps_that_edit_a_row_and_then_act_on_it_can_be_approved(editor, routes, then):
+    ok(editor, "run_steps", steps=[step(routes[name][0], **routes[name][1]) for name in ("save", then)])
+    approve(visit(editor), Proposal.objects.get().pk)
+    assert list(Article.objects.values_list("title", "status")) == [("New", "published")] * (then == "action")
+
+
+def test_steps_that_wait_cannot_set_a_field_twice_from_its_stored_value(editor, routes):
+    twice = [step(routes["bulk"][0], **routes["bulk"][1])] * 2
+    assert "a second time" in refused("input", editor, "run_steps", steps=twice).message
+
+
+def test_steps_cannot_delete_more_than_their_proposal_shows(root, administer):
+    crate, species = Crate.objects.create(name="c"), Species.objects.create(id="s", name="s")
+    site = administer(Species)
+    site.register(Crate)
+    with exposed(Crate, delete=True, approval=True, site=site):
+        moving = step("entity_save", entity=ref(species), values={"crate": ref(crate)})
+        ok(root, "run_steps", steps=[moving, step("entity_delete", entity=ref(crate))])
+        with pytest.raises(InputError, match="more than it shows"):
+            approve(visit(root), Proposal.objects.get().pk)
+
+
+@pytest.mark.parametrize("later", [lambda: Source.objects.update(title="L"), lambda: Article.objects.update(notes="L")])
+def test_a_proposed_delete_never_takes_a_later_edit_with_it(root, article, later):
+    with exposed(Article, delete=True, approval=True, fields=["title"]):
+        ok(root, "entity_delete", entity=ref(article))
+        later()
+        with pytest.raises(InputError, match="Conflict"):
+            approve(visit(root), Proposal.objects.get().pk)
+
+
+def test_a_proposal_shows_and_holds_to_what_goes_with_an_inline_row(root, administer):
+    region = Region.objects.create(name="North")
+    station = Station.objects.create(code="a", region=region)
+    Reading.objects.create(station=station)
+    with exposed(Region, write=True, approval=True, site=administer(Region, inlines=[inline(Station)])):
+        proposal = propose(root, region, stations={"remove": [station.pk]})
+        assert "Clears a relation in 1" in sections_of_proposal(Context(Caller(user=root)), proposal)[0].note
+        Reading.objects.create(station=station)
+        with pytest.raises(InputError, match="Conflict"):
+            approve(visit(root), proposal.pk)
+
+
+def test_a_proposal_shows_an_inline_row_that_has_only_defaults(root, administer):
+    pen = Enclosure.objects.create(name="Pen")
+    with exposed(Enclosure, write=True, approval=True, site=administer(Enclosure, inlines=[inline(Sign)])):
+        assert lines(root, propose(root, pen, sign={"add": [{}]})) == {"sign.new-1": "(a row)"}
+
+
+def test_a_proposal_hides_an_inline_row_from_one_whose_inline_would(root, article, administer):
+    def get_queryset(self, request):
+        return Source.objects.all() if request.user.is_superuser else Source.objects.exclude(title="Covert")
+
+    site = administer(Article, inlines=[inline(Source, get_queryset=get_queryset)])
+    with exposed(Article, write=True, approval=True, site=site):
+        proposal = propose(root, article, title="New", sources={"add": [{"title": "Covert", "url": "https://a.org/"}]})
+        assert lines(staff("view_article", "view_source"), proposal) == {"title": "New"}

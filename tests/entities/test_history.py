@@ -2,22 +2,29 @@
 
 import base64
 import json
-from datetime import timedelta
+from datetime import time, timedelta
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from django import forms
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.db.models import F
 from django.utils import timezone
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from blog.models import Article, Author, Image, Source
+from handrail import Context
 from handrail.entities.catalogue import entity_save
+from handrail.entities.history.reading import edits_of_change, visible_edits
 from handrail.handles.expiry import purge
 from handrail.models import Edit
-from tests.wire import WIRE, exposed, ok, ref, refused
+from handrail.tools import Caller
+from tests.entities.admins import fresh, inline, new, staff
+from tests.wire import WIRE, exposed, ok, ref, refused, run
+from tests.zoo.models import Keeper, Species, Specimen
 
 
 def save(user, row, **values):
@@ -224,3 +231,130 @@ def test_random_edits_undone_in_reverse_leave_every_field_as_it_began(editor, ar
             ok(editor, "entity_undo", change=change)
         assert state(article) == began
         transaction.set_rollback(True)
+
+
+def seen_in_the_admin(user, change):
+    return [section for _, section in visible_edits(Context(Caller(user=user)), edits_of_change(change))]
+
+
+@pytest.mark.parametrize(
+    ("field", "old", "new"),
+    [
+        ("nullable_char", "", "x"),
+        ("nullable_char", None, "x"),
+        ("nullable_char", "  ", "x"),
+        ("url", "example.org", "https://example.com/"),
+        ("json", {}, [1]),
+        ("json", "", 1),
+        ("json", None, {"a": None}),
+        ("json", {"a": 1}, {"a": True}),
+        ("maybe", None, False),
+        ("time", time(1, 2, 3, 4), "05:00"),
+        ("duration", timedelta(microseconds=-1), "P1D"),
+    ],
+)
+def test_an_undo_restores_the_very_value(root, field, old, new):
+    row = Specimen.objects.create(**{field: old})
+    ok(root, "entity_undo", change=save(root, row, **{field: new}))
+    assert repr(getattr(fresh(row), field)) == repr(old)
+
+
+def test_an_undo_that_the_form_would_alter_is_refused(editor, administer):
+    administer(Author, form=type("Form", (forms.ModelForm,), {"clean_name": lambda f: f.cleaned_data["name"].upper()}))
+    assert (
+        "would alter" in refused("input", editor, "entity_undo", change=save(editor, editor.author, name="N")).message
+    )
+
+
+def test_a_field_that_only_the_form_has_is_noted_and_bars_an_undo(editor, administer):
+    administer(Author, form=type("Form", (forms.ModelForm,), {"credit": forms.CharField(required=False)}))
+    change = save(editor, editor.author, name="New", credit="s3cret")
+    [entry] = history(editor, editor.author)
+    assert (entry["can_undo"], entry["fields"][-1]) == (False, {"field": "credit", "old": None, "new": "(set)"})
+    assert "s3cret" not in Edit.objects.get().data
+    refused("input", editor, "entity_undo", change=change)
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_undoing_an_addition_minds_fields_that_the_add_form_lacks(root, edited):
+    with exposed(User, write=True, delete=True):
+        values = {"password1": "Tr1cky-horse", "password2": "Tr1cky-horse"}
+        change = ok(root, "entity_save", entity=new(root, User, username="new"), values=values)["change"]
+        User.objects.filter(username="new").update(email="later@example.org" * edited)
+        assert run(root, "entity_undo", change=change).ok is not edited
+
+
+def test_undoing_an_added_inline_row_minds_its_hidden_fields(root, article, administer):
+    administer(Article, inlines=[inline(Source, fields=["title"])])
+    change = save(root, article, sources={"add": [{"title": "Added"}]})
+    Source.objects.filter(title="Added").update(url="https://example.org/later")
+    assert "url" not in refused("input", root, "entity_undo", change=change).message
+
+
+def test_only_the_undo_among_steps_is_recorded_as_one(editor, article, editors_article):
+    change = save(editor, article, title="New")
+    other = {"tool": "entity_save", "arguments": {"entity": ref(editors_article), "values": {"title": "X"}}}
+    ok(editor, "run_steps", steps=[{"tool": "entity_undo", "arguments": {"change": change}}, other])
+    assert [history(editor, row)[0].get("undoes") for row in (article, editors_article)] == [change, None]
+
+
+def test_a_row_does_not_inherit_the_history_of_an_earlier_one_with_its_key(root, administer):
+    with exposed(Species, write=True, delete=True, site=administer(Species)):
+        row = Species.objects.create(id="owl", name="Private")
+        change = save(root, row, name="Owl")
+        ok(root, "entity_delete", entity=ref(row))
+        Species.objects.create(id="owl", name="Owl")
+        assert history(root, row) == seen_in_the_admin(staff("view_species"), change) == []
+        refused("input", root, "entity_undo", change=change)
+
+
+@pytest.mark.django_db(databases=["default", "other"])
+def test_history_is_of_one_database(root, administer):
+    def get_queryset(self, request):
+        return Keeper.objects.using("default" if request.user.is_superuser else "other")
+
+    administer(Keeper, get_queryset=get_queryset)
+    row, tenant = Keeper.objects.create(code="private"), staff("change_keeper")
+    Keeper.objects.using("other").create(pk=row.pk, code="same")
+    change = save(root, row, code="same")
+    assert seen_in_the_admin(tenant, change) == []
+    refused("input", tenant, "entity_undo", change=change)
+
+
+def test_a_superuser_sees_nothing_of_a_row_that_their_policy_hides(editor, root, administer):
+    administer(Author, get_queryset=lambda self, request: Author.objects.filter(user=request.user))
+    assert seen_in_the_admin(root, save(editor, editor.author, name="Private")) == []
+
+
+class TestAnInlineThatHidesRows:
+    @pytest.fixture(autouse=True)
+    def _admin(self, administer):
+        def get_queryset(self, request):
+            return Source.objects.all() if request.user.is_superuser else Source.objects.exclude(title="Covert")
+
+        administer(Article, inlines=[inline(Source, get_queryset=get_queryset)])
+
+    def test_does_not_show_one_after_it_is_removed(self, root, editor, article):
+        covert = article.sources.create(title="Covert", url="https://example.org/")
+        save(root, article, sources={"remove": [covert.pk]})
+        assert (len(history(root, article)), history(editor, article)) == (1, [])
+
+    def test_does_not_record_a_row_that_leaves_it_as_removed(self, root, editor, article):
+        key = article.sources.get().pk
+        save(editor, article, sources={"change": {str(key): {"title": "Covert"}}})
+        [change] = history(root, article)
+        assert change["fields"] == [{"field": f"sources.{key}.title", "old": "Timetable", "new": "Covert"}]
+        assert not change["can_undo"]
+
+
+def test_a_bulk_edit_and_its_undo_keep_what_hooks_write_to_their_other_rows(root, administer):
+    def save_model(self, request, obj, form, change):
+        obj.save()
+        Specimen.objects.exclude(pk=obj.pk).update(integer=F("integer") + 1)
+
+    administer(Specimen, save_model=save_model)
+    Specimen.objects.bulk_create([Specimen(integer=0), Specimen(integer=0)])
+    change = ok(root, "entity_update_many", type="zoo.specimen", filters={}, values={"char": "x"})["change"]
+    assert list(Specimen.objects.values_list("integer", flat=True)) == [1, 1]
+    ok(root, "entity_undo", change=change)
+    assert list(Specimen.objects.values_list("integer", flat=True)) == [2, 2]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from django.db.models import Model
 
 from handrail.entities.access import Access
-from handrail.entities.approval.gate import Write, gated
-from handrail.entities.approval.proposals import Frozen, fingerprint
-from handrail.entities.history.recording import snapshot
+from handrail.entities.approval.gate import Checked, Write, gated
+from handrail.entities.approval.proposals import Frozen
+from handrail.entities.history.seals import contents, fingerprint
 from handrail.entities.history.table import note
 from handrail.entities.ledger import Receipt
 from handrail.entities.policies import Action
@@ -42,7 +42,7 @@ def act(access: Access, name: str, rows: Sequence[Model]) -> tuple[Receipt, list
     def writes() -> list[Write]:
         return [Write("action", access.model, row, action=name) for row in rows]
 
-    return gated(ctx, writes, lambda: frozen_action(access, name, rows), perform), messages
+    return gated(ctx, lambda: Checked(writes, lambda: frozen_action(access, name, rows), perform)), messages
 
 
 def frozen_action(access: Access, name: str, rows: Sequence[Model]) -> Frozen:
@@ -50,8 +50,9 @@ def frozen_action(access: Access, name: str, rows: Sequence[Model]) -> Frozen:
         verb="action",
         type=access.type,
         ids=[id_of(row, row.pk) for row in rows],
+        db=rows[0]._state.db,
         changes={},
         action=name,
-        seen=fingerprint([snapshot(access.layout_like(row), row, ()) for row in rows]),
+        seen=fingerprint([contents(row) for row in rows]),
         note=f"Runs the action “{access.policy.actions(access.ctx)[name].description}”. It cannot be undone.",
     )

@@ -7,11 +7,12 @@ from typing import Any
 from django.db.models import Model
 
 from handrail.entities.access import access_to
-from handrail.entities.approval.gate import gated, writes_of_deletion
-from handrail.entities.approval.proposals import Frozen, fingerprint
+from handrail.entities.approval.gate import Checked, gated, writes_of_deletion
+from handrail.entities.approval.proposals import Frozen
 from handrail.entities.cascades import Cascade
-from handrail.entities.display import labels_of
+from handrail.entities.display import label_of, labels_of
 from handrail.entities.history.recording import differences, snapshot
+from handrail.entities.history.seals import contents, fingerprint
 from handrail.entities.history.table import note
 from handrail.entities.ledger import Receipt
 from handrail.entities.references import id_of, type_of
@@ -69,29 +70,42 @@ def delete(sheet: Sheet, found: Cascade) -> Receipt:
     """Delete a row whose ``cascade`` has been checked."""
     ctx, row = sheet.ctx, sheet.draft.stored
     assert row is not None
-    if ctx.work.dry_run:
-        return Receipt(saved=False)
 
     def perform() -> None:
-        note(ctx, row, "delete", irreversible="A delete cannot be undone.")
+        label = label_of(ctx, row)
         sheet.access.policy.delete(ctx, copy_of(row))
+        # Some sites only mark a row as deleted.
+        kept = type(row)._base_manager.using(row._state.db).filter(pk=row.pk).exists()
+        note(ctx, row, "delete", label=label, irreversible="A delete cannot be undone.", kept=kept)
         sheet.draft.changes = {}
 
-    return gated(ctx, lambda: writes_of_deletion(found), lambda: frozen_deletion(sheet, found), perform)
+    return gated(ctx, lambda: Checked(lambda: writes_of_deletion(found), lambda: _frozen(sheet, found), perform))
 
 
-def frozen_deletion(sheet: Sheet, found: Cascade) -> Frozen:
+def _frozen(sheet: Sheet, found: Cascade) -> Frozen:
     row = sheet.draft.stored
     assert row is not None
-    going = {type_of(model): sorted(id_of(model, other.pk) for other in rows) for model, rows in found.deleted.items()}
-    altered = sorted(f"{type_of(other)}:{other.pk}" for other, _, _ in found.altered())
-    counts = [{"type": label, "count": len(ids), "labels": []} for label, ids in going.items()]
-    clears = f" Clears a relation in {len(altered)} more." if altered else ""
     return Frozen(
         verb="delete",
         type=sheet.access.type,
         ids=[id_of(row, row.pk)],
+        db=row._state.db,
         changes=differences(sheet.layout, None, snapshot(sheet.layout, row)),
-        seen=fingerprint([going, altered]),
-        note=f"Deletes {in_words(counts)}.{clears} It cannot be undone.",
+        seen=state_of([found]),
+        note=f"{extent_of(found)} It cannot be undone.",
     )
+
+
+def state_of(cascades: Iterable[Cascade]) -> str:
+    """Changes with any edit to a row that would go, and when another row comes to depend on them."""
+    facts = []
+    for found in cascades:
+        facts += [fingerprint([type_of(r), r.pk, contents(r)]) for rows in found.deleted.values() for r in rows]
+        facts += [f"{type_of(row)}:{row.pk}" for row, _, _ in found.altered()]
+    return fingerprint(sorted(facts))
+
+
+def extent_of(found: Cascade) -> str:
+    counts = [{"type": type_of(model), "count": len(rows), "labels": []} for model, rows in found.deleted.items()]
+    altered = sum(1 for _ in found.altered())
+    return f"Deletes {in_words(counts)}." + f" Clears a relation in {altered} more." * bool(altered)

@@ -25,5 +25,7 @@ def without_raw_writes(occasion: str) -> AbstractContextManager[None]:
     """A rollback would take back a tool's own write, but not what its signal receivers did."""
     return watching_writes(
         lambda table: not table.startswith("handrail_") and table != "django_content_type",
-        lambda table: InputError(f"This tool writes to the database itself, so it cannot be part of {occasion}."),
+        lambda table: InputError(
+            f"This tool, or the site's form, writes to the database itself, so it cannot be part of {occasion}."
+        ),
     )

@@ -1,6 +1,8 @@
 """What one call has written or proposed, and in whose name."""
 
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +31,8 @@ class Ledger:
         self.approver = ""
         """Set while an approved proposal is applied."""
         self.proposed: dict[object, dict[str, Any]] = {}
+        self.setters: dict[tuple[str, ...], object] = {}
+        """For each field that the proposal sets, the key of the write that sets it."""
         self.approval_url: str | None = None
         self.proposes_all = False
         self.can_restart = False
@@ -48,6 +52,15 @@ class Ledger:
     @staticmethod
     def of(ctx: Context) -> "Ledger":
         return ctx.work.once(Ledger, lambda: Ledger(ctx))
+
+    @contextmanager
+    def undoing(self, change: object) -> Iterator[None]:
+        """The block's writes undo this change. The call's other writes do not."""
+        self.attribution["undoes"] = change
+        try:
+            yield
+        finally:
+            self.attribution["undoes"] = None
 
     def receipt(self) -> Receipt:
         """The call's outcome so far."""

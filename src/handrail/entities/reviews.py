@@ -139,7 +139,12 @@ def _inline_lines(access: Access, inline: InlineLayout, change: Change) -> Itera
     for key, what, changes in rows:
         if key not in hidden:
             prefix = (f"{inline.name}.{key}.", f"{noun} {key.removeprefix('new-')}, {what}: ")
-            yield from _lines(access, layout, changes, prefix, gone=what == "removed")
+            lines = list(_lines(access, layout, changes, prefix, gone=what == "removed"))
+            if not lines and what != "changed":
+                # A row with nothing but blanks and defaults still comes or goes.
+                sides = ("(a row)", None) if what == "removed" else (None, "(a row)")
+                lines = [Line(prefix[0].removesuffix("."), prefix[1].removesuffix(": "), *sides)]
+            yield from lines
 
 
 def _existing(inline: InlineLayout, ids: list[str]) -> set[str]:

@@ -8,17 +8,15 @@ from typing import Any
 from django.db import IntegrityError, models
 from django.db.models import Model
 
-from handrail.entities.approval.gate import Write, gated, writes_of_deletion
-from handrail.entities.approval.proposals import Frozen
-from handrail.entities.cascades import Cascade
+from handrail.entities.approval.freezing import drafted_forms, frozen_save, writes_of_save
+from handrail.entities.approval.gate import Checked, gated
 from handrail.entities.history.recording import Recorder
+from handrail.entities.history.restoring import restore_exactly
 from handrail.entities.ledger import Receipt
-from handrail.entities.references import id_of, key_of
-from handrail.entities.reviews import with_removed_rows
-from handrail.entities.rows import with_keys
+from handrail.entities.references import key_of
+from handrail.entities.rows import columns_of, with_keys
 from handrail.entities.sheets import Sheet
 from handrail.entities.validation import Validated, validate
-from handrail.entities.workspace import Workspace
 from handrail.tools import AccessError, Context, InputError, Problem, ToolError
 from handrail.tools.failures import logger
 
@@ -39,18 +37,35 @@ def save_sheet(sheet: Sheet, secrets: Mapping[str, Any] | None = None, *, advice
         return Receipt(saved=False)
     if draft.stored is None:
         ctx.work.join(sheet.access.rows().db)
+    return gated(ctx, partial(_checked, sheet, secrets, advice))
+
+
+def _checked(sheet: Sheet, secrets: Mapping[str, Any], advice: str) -> Checked:
     try:
         validated = validate(sheet, secrets)
     except InputError as error:
         raise (_advised(error, advice) if advice else error) from None
-    if ctx.work.dry_run:
-        return Receipt(saved=False)
-    return gated(
-        ctx,
-        partial(_writes, sheet, validated),
-        partial(_frozen, sheet, secrets),
+    for _, form, changes, path in drafted_forms(sheet, validated):
+        restore_exactly(form, changes, path)
+    _return_under_their_ids(sheet, validated)
+    return Checked(
+        partial(writes_of_save, sheet, validated),
+        # The columns as they are now, before the site's hooks have a go at them.
+        partial(frozen_save, sheet, secrets, columns_of(validated.form.instance)),
         partial(_perform, sheet, validated, secrets),
     )
+
+
+def _return_under_their_ids(sheet: Sheet, validated: Validated) -> None:
+    """An undo brings a removed inline row back under its own id. Django would replace a row that has it."""
+    for formset in validated.formsets:
+        if ids := sheet.draft.changes.get(name := str(formset.prefix), {}).get("keys"):
+            inline = sheet.inlines[name]
+            keys = [key_of(inline.model, row_id) for row_id in ids]
+            if with_keys(inline.model._base_manager.using(inline.alias), keys):
+                raise InputError("Conflict: a row has the id of one that this would bring back.", path=name)
+            for form, key in zip(formset.extra_forms, keys, strict=False):
+                form.instance.pk = key
 
 
 def _advised(error: InputError, advice: str) -> InputError:
@@ -67,12 +82,6 @@ def _advised(error: InputError, advice: str) -> InputError:
 def _perform(sheet: Sheet, validated: Validated, secrets: Mapping[str, Any]) -> None:
     ctx, draft = sheet.ctx, sheet.draft
     recorder = Recorder(sheet, secrets)
-    for formset in validated.formsets:
-        # An undo brings a removed row back under its own id.
-        for form, row_id in zip(
-            formset.extra_forms, draft.changes.get(formset.prefix, {}).get("keys", ()), strict=False
-        ):
-            form.instance.pk = key_of(type(form.instance), row_id)
     try:
         with _files_removed_on_rollback(ctx, validated):
             row = sheet.access.policy.save(ctx, validated.form, validated.formsets, adding=draft.stored is None)
@@ -89,37 +98,6 @@ def _perform(sheet: Sheet, validated: Validated, secrets: Mapping[str, Any]) -> 
     draft.changes = {}
     draft.saved(stored)
     draft.apply()
-
-
-def _writes(sheet: Sheet, validated: Validated) -> Iterator[Write]:
-    draft, form = sheet.draft, validated.form
-    values = {name: form.cleaned_data.get(name) for name in form.changed_data if name not in sheet.layout.secret}
-    values |= {name: change for name, change in draft.changes.items() if "change" in change}
-    yield Write("add" if draft.stored is None else "change", draft.model, draft.stored, values)
-    for formset in validated.formsets:
-        if (change := draft.changes.get(formset.prefix)) is None:
-            continue
-        inline = sheet.inlines[formset.prefix]
-        for row, row_form in zip([*inline.rows.values(), *[None] * len(change["add"])], formset.forms, strict=False):
-            if row is None or id_of(row, row.pk) in change["change"]:
-                row_values = {name: row_form.cleaned_data.get(name) for name in row_form.changed_data}
-                yield Write("add" if row is None else "change", inline.model, row, row_values)
-        if removed := [inline.rows[key] for key in change["remove"] if key in inline.rows]:
-            yield from writes_of_deletion(Cascade(removed))
-
-
-def _frozen(sheet: Sheet, secrets: Mapping[str, Any]) -> Frozen:
-    if secrets:
-        raise AccessError("This needs approval, and a password cannot wait for it. A person must set it in the admin.")
-    draft, workspace = sheet.draft, Workspace.of(sheet.ctx)
-    return Frozen(
-        verb="add" if draft.stored is None else "change",
-        type=sheet.access.type,
-        ids=[] if draft.stored is None else [id_of(draft.model, draft.key)],
-        changes=with_removed_rows(sheet),
-        defaults=draft.defaults,
-        handle=workspace.handle_of(draft) if draft in workspace.drafts else None,
-    )
 
 
 @contextmanager

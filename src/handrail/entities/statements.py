@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from django.db import connections
+from django.db import connections, transaction
 
+# At the start of a statement, after a comment, or inside or after a WITH clause.
 _WRITE = re.compile(
-    r"\s*(?P<verb>INSERT|UPDATE|DELETE)(?:\s+(?:OR\s+\w+|IGNORE|INTO|FROM|ONLY)\b)*\s+(?P<table>[\w.\"`]+)",
+    r"(?:^|[;()]|\*/|--[^\n]*\n)\s*(?P<verb>INSERT|UPDATE|DELETE|REPLACE|MERGE|TRUNCATE)"
+    r"(?:\s+(?:OR\s+\w+|IGNORE|INTO|FROM|ONLY|TABLE)\b)*\s+(?P<table>(?:\"[^\"]+\"|`[^`]+`|[\w.])+)",
     re.IGNORECASE,
 )
 
@@ -19,18 +21,22 @@ def table_name(quoted: str) -> str:
 
 @contextmanager
 def watching_writes(is_watched: Callable[[str], bool], stop: Callable[[str], BaseException]) -> Iterator[None]:
-    """Raise ``stop(table)`` as soon as a row of a watched table changes. The caller must roll back."""
+    """Raise ``stop(table)`` in place of any statement that would change a row of a watched table."""
 
     def watch(execute: Any, sql: Any, params: Any, many: bool, context: Any) -> Any:
-        match = _WRITE.match(str(sql))
-        if match is None or not is_watched(table := table_name(match["table"])):
+        text = str(sql)
+        match = next((match for match in _WRITE.finditer(text) if is_watched(table_name(match["table"]))), None)
+        if match is None:
             return execute(sql, params, many, context)
         # Django sends an UPDATE or DELETE for each relation of a deleted row, and most of them find nothing.
-        if match["verb"].upper() != "INSERT" and context["connection"].in_atomic_block:
-            result = execute(sql, params, many, context)
-            if context["cursor"].rowcount == 0:
-                return result
-        raise stop(table)
+        # SQLite counts the rows of a RETURNING statement only once they are fetched.
+        is_counted = match.start() == 0 and match["verb"].upper() in ("UPDATE", "DELETE")
+        with transaction.atomic(context["connection"].alias):
+            if is_counted and "RETURNING" not in text.upper():
+                result = execute(sql, params, many, context)
+                if context["cursor"].rowcount == 0:
+                    return result
+            raise stop(table_name(match["table"]))
 
     with ExitStack() as stack:
         for connection in connections.all():

@@ -2,28 +2,33 @@
 
 import copy
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from django.contrib.auth import SESSION_KEY
 from django.db import transaction
+from django.db.models import Model
 from django.http import HttpRequest
 from django.utils import timezone
 
 from handrail.entities.acting import act, allowed_action, frozen_action
+from handrail.entities.approval.freezing import removals
 from handrail.entities.approval.proposals import Frozen, writes_in
 from handrail.entities.approval.reviewing import refusal, sheets_for
 from handrail.entities.approval.settling import settle
 from handrail.entities.approval.signals import proposal_decided
-from handrail.entities.deleting import cascade, delete, frozen_deletion
+from handrail.entities.cascades import Cascade
+from handrail.entities.changes import Changes
+from handrail.entities.deleting import cascade, delete, state_of
 from handrail.entities.drafts import Draft
 from handrail.entities.history.table import records
+from handrail.entities.inlines import InlineLayout
 from handrail.entities.ledger import Ledger
-from handrail.entities.reviews import with_removed_rows
 from handrail.entities.saving import save_sheet
 from handrail.entities.sheets import Sheet
+from handrail.entities.values import read, same
 from handrail.entities.workspace import ENTITY_KIND
 from handrail.handles.expiry import database
 from handrail.handles.shelf import Entry, Shelf
@@ -45,7 +50,7 @@ def approve(request: HttpRequest, proposal_id: uuid.UUID) -> Any:
         ctx = Context(caller, work=work)
         ledger = Ledger.of(ctx)
         ledger.approver = proposal.decided_by
-        ledger.attribution |= {name: getattr(proposal, name) for name in ("credential", "client", "tool", "undoes")}
+        ledger.attribution |= {name: getattr(proposal, name) for name in ("credential", "client", "tool")}
         _apply(ctx, writes_in(proposal))
         proposal.change = ledger.id if ledger.written else None
     return proposal
@@ -83,57 +88,77 @@ def _apply(ctx: Context, writes: list[Frozen]) -> None:
     shelf = Shelf(ctx.user)
     entries = shelf.read([handle for write in writes if (handle := write.get("handle"))], lock=True)
     drafts = {handle: Draft.load(ctx.user, handle, entry.data) for handle, entry in entries.items()}
-    locked = sheets_for(ctx, writes, locked=True)
-    used: set[tuple[str, str]] = set()
+    # Each write was frozen against the stored rows, so all are compared before the first alters any.
+    locked = _sheets(ctx, writes, locked=True)
+    doomed = {row for sheets, write in zip(locked, writes, strict=True) for row in _as_proposed(sheets, write)}
     for position, write in enumerate(writes):
-        places = {(write["type"], row_id) for row_id in write["ids"]}
-        found = locked and [locked[position]] if used.isdisjoint(places) else sheets_for(ctx, [write])
-        if not found:
-            raise AccessError("A row of this proposal has been deleted, or its proposer may no longer see it.")
-        used |= places
+        sheets = _sheets(ctx, [write])[0] if position else locked[0]
         draft = drafts.get(write.get("handle") or "")
         if write["verb"] == "add" and draft is not None and draft.key is not None:
             raise InputError("This row has been added already, by another proposal from the same draft.")
-        _APPLIERS[write["verb"]](found[0], write)
+        with Ledger.of(ctx).undoing((undoes := write.get("undoes")) and uuid.UUID(undoes)):
+            _perform(sheets, write, doomed)
         if draft is not None and draft.handle:
-            settle(draft, write["changes"], found[0][0].draft)
+            settle(draft, write["changes"], sheets[0].draft)
             shelf.replace({draft.handle: Entry(ENTITY_KIND, draft.dump())}, kinds=[ENTITY_KIND])
 
 
-def _save(sheets: list[Sheet], write: Frozen) -> None:
-    draft = sheets[0].draft
-    draft.changes, draft.defaults = copy.deepcopy(write["changes"]), write["defaults"]
-    for name, change in draft.changes.items():
-        if change.get("removed") and with_removed_rows(sheets[0])[name]["removed"] != change["removed"]:
-            raise InputError(
-                f"Conflict: a row that this removes has changed since it was proposed. {_ADVICE}", path=name
-            )
-    save_sheet(sheets[0], advice=_ADVICE)
+def _sheets(ctx: Context, writes: list[Frozen], *, locked: bool = False) -> list[list[Sheet]]:
+    if (found := sheets_for(ctx, writes, locked=locked)) is None:
+        raise AccessError("A row of this proposal has been deleted, or its proposer may no longer see it.")
+    return found
 
 
-def _delete(sheets: list[Sheet], write: Frozen) -> None:
-    found = cascade(sheets[0])
-    _require_as_proposed(frozen_deletion(sheets[0], found), write)
-    delete(sheets[0], found)
+def _perform(sheets: list[Sheet], write: Frozen, doomed: set[Model]) -> None:
+    sheet = sheets[0]
+    if write["verb"] == "action":
+        act(sheet.access, write["action"], [each.draft.instance for each in sheets])
+        return
+    cascades = _cascades(sheet, write)
+    if not doomed.issuperset(_rows_of(cascades)):
+        raise InputError(f"After this proposal's earlier changes, it would delete more than it shows. {_ADVICE}")
+    if write["verb"] == "delete":
+        delete(sheet, cascades[0])
+    else:
+        sheet.draft.changes, sheet.draft.defaults = copy.deepcopy(write["changes"]), write["defaults"]
+        save_sheet(sheet, advice=_ADVICE)
 
 
-def _act(sheets: list[Sheet], write: Frozen) -> None:
-    access, rows = sheets[0].access, [sheet.draft.instance for sheet in sheets]
-    allowed_action(access, write["action"], rows)
-    _require_as_proposed(frozen_action(access, write["action"], rows), write)
-    act(access, write["action"], rows)
+def _as_proposed(sheets: list[Sheet], write: Frozen) -> list[Model]:
+    """Fail if what a save's own conflict check cannot see has changed. Return the rows that the write deletes."""
+    sheet, cascades = sheets[0], []
+    if write["verb"] == "action":
+        rows = [each.draft.instance for each in sheets]
+        allowed_action(sheet.access, write["action"], rows)
+        what, seen = "runs on", frozen_action(sheet.access, write["action"], rows)["seen"]
+    else:
+        cascades = _cascades(sheet, write)
+        what, seen = "deletes", state_of(cascades)
+    if seen != write["seen"]:
+        raise InputError(f"Conflict: a row that this {what} has changed since it was proposed. {_ADVICE}")
+    for name, ids in write.get("siblings", {}).items():
+        if (inline := sheet.inlines.get(name)) and _has_gained(inline, ids, write["changes"][name]["add"]):
+            raise InputError(f"Conflict: a row that this adds has been added already. {_ADVICE}", path=name)
+    return _rows_of(cascades)
 
 
-_APPLIERS: dict[str, Callable[[list[Sheet], Frozen], None]] = {
-    "add": _save,
-    "change": _save,
-    "delete": _delete,
-    "action": _act,
-}
+def _cascades(sheet: Sheet, write: Frozen) -> list[Cascade]:
+    return [cascade(sheet)] if write["verb"] == "delete" else [found for _, found in removals(sheet, write["changes"])]
 
 
-def _require_as_proposed(now: Frozen, then: Frozen) -> None:
-    names = [name for name in then["changes"] | now["changes"] if now["changes"].get(name) != then["changes"].get(name)]
-    if names or now["seen"] != then["seen"]:
-        what = ", ".join(names) or "its rows"
-        raise InputError(f"Conflict: someone has changed {what} since this was proposed. {_ADVICE}")
+def _rows_of(cascades: list[Cascade]) -> list[Model]:
+    return [row for found in cascades for rows in found.deleted.values() for row in rows]
+
+
+def _has_gained(inline: InlineLayout, earlier: list[str], additions: list[Changes]) -> bool:
+    """A draft keeps what it has proposed, so its next proposal has the same rows to add."""
+    columns = {name: field for name, field in inline.any_row.columns.items() if not field.many_to_many}
+    return any(
+        all(
+            same(columns[name], read(columns[name], inline.rows[key]), change["new"])
+            for name, change in addition.items()
+            if name in columns and "upload" not in change
+        )
+        for key in inline.rows.keys() - {*earlier}
+        for addition in additions
+    )

@@ -1,9 +1,11 @@
 """Every write passes here, and either happens or joins the call's proposal."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
+from django.db import connections
 from django.db.models import ManyToManyField, Model
 
 from handrail.entities.approval.proposals import Frozen, propose
@@ -13,7 +15,8 @@ from handrail.entities.exposures import Exposure, exposures
 from handrail.entities.ledger import Ledger, Receipt
 from handrail.entities.references import type_of
 from handrail.entities.statements import table_name, watching_writes
-from handrail.tools import Context, ToolError
+from handrail.tools import AccessError, Context, ToolError
+from handrail.tools.failures import logger
 from handrail.tools.permissions import synchronous
 
 T = TypeVar("T")
@@ -32,6 +35,19 @@ class Write:
     action: str = ""
 
 
+@dataclass(frozen=True, slots=True)
+class Checked:
+    """A write that has passed its checks: what it is, as a proposal, and how to make it."""
+
+    writes: Callable[[], Iterable[Write]]
+    freeze: Callable[[], Frozen]
+    perform: Callable[[], None]
+
+
+class _Held(Exception):
+    """The write must wait, so whatever its form did while it was checked is rolled back."""
+
+
 class _Touched(BaseException):
     """The site's own code has reached a guarded table. Not an ``Exception``, so that it cannot swallow this."""
 
@@ -40,34 +56,95 @@ class _Restart(BaseException):
     """A write needs approval, so all of this call's writes must wait with it."""
 
 
-def gated(
-    ctx: Context, writes: Callable[[], Iterable[Write]], freeze: Callable[[], Frozen], perform: Callable[[], None]
-) -> Receipt:
-    """``perform`` a checked write, unless one of its ``writes`` needs approval or it turns out to touch more."""
-    ledger = Ledger.of(ctx)
-    guarded = [] if ledger.approver else [exposure for exposure in exposures.values() if exposure.approval]
+def gated(ctx: Context, check: Callable[[], Checked]) -> Receipt:
+    """``check`` a write and perform it, unless it needs approval or turns out to touch something that does."""
+    ledger, guarded = Ledger.of(ctx), _guarded(ctx)
+    if ctx.work.dry_run:
+        check()
+        return Receipt(saved=False)
     if not guarded:
-        perform()
+        check().perform()
         return ledger.receipt()
-    asked = [(exposure, write) for write in writes() for exposure in guarded if _concerns(exposure, write)]
-    touched = []
-    if not (ledger.proposes_all or ledger.proposed or any(_needs_approval(ctx, *pair) for pair in asked)):
-        cleared = {exposure for exposure, _ in asked}
-        owners = {table: e for e in guarded if e not in cleared for table in _tables(e.model, links=True)}
-        try:
-            with ctx.work.atomic(), watching_writes(owners.__contains__, _Touched):
-                perform()
-            return ledger.receipt()
-        except _Touched as stop:
-            touched.append(type_of(owners[stop.args[0]].model))
+    try:
+        with ctx.work.atomic():
+            with checking(ctx):
+                checked = check()
+            if ledger.proposes_all or ledger.proposed:
+                raise _Held
+            asked = [(each, write) for write in checked.writes() for each in guarded if _concerns(each, write)]
+            if any(_needs_approval(ctx, *pair) for pair in asked):
+                raise _Held
+            owners = _owners({*guarded} - {exposure for exposure, _ in asked})
+            with _guarding(owners) if owners else nullcontext():
+                checked.perform()
+        return ledger.receipt()
+    except _Held:
+        touched = []
+    except _Touched as stop:
+        touched = [owners[stop.args[0]]]
     if ledger.can_restart:
         raise _Restart
     if ledger.written:
         raise ToolError(
             "This tool mixes a save that needs approval with an earlier one that does not. Nothing was saved."
         )
-    propose(ctx, freeze(), touched)
+    propose(ctx, checked.freeze(), touched)
     return ledger.receipt()
+
+
+def checking(ctx: Context) -> AbstractContextManager[None]:
+    """For a block that runs the site's form, which may save rows as it cleans, before anyone could be asked."""
+    return _refusing(owners) if (owners := _owners(_guarded(ctx))) else nullcontext()
+
+
+@contextmanager
+def _refusing(owners: Mapping[str, str]) -> Iterator[None]:
+    try:
+        with watching_writes(owners.__contains__, _Touched):
+            yield
+    except _Touched as stop:
+        raise AccessError(
+            f"The site's form writes to {owners[stop.args[0]]} as it checks these values, and that needs approval. "
+            "Nothing was saved. A person must make this change in the admin."
+        ) from None
+
+
+@contextmanager
+def _guarding(owners: Mapping[str, str]) -> Iterator[None]:
+    """Keep the block from these tables, and also the ``on_commit`` hooks that it leaves."""
+    earlier = {connection.alias: len(connection.run_on_commit) for connection in connections.all()}
+    with watching_writes(owners.__contains__, _Touched):
+        yield
+    for alias, count in earlier.items():
+        hooks: list[Any] = connections[alias].run_on_commit
+        hooks[count:] = [(savepoints, _kept_from(owners, hook), robust) for savepoints, hook, robust in hooks[count:]]
+
+
+def _kept_from(owners: Mapping[str, str], hook: Callable[[], object]) -> Callable[[], None]:
+    def run() -> None:
+        try:
+            with watching_writes(owners.__contains__, _Touched):
+                hook()
+        except _Touched as stop:
+            # The save is committed, so it is too late to make a proposal of it.
+            logger.error(
+                "Stopped the on_commit hook %r from writing to %s, which needs approval. Make that write in the "
+                "save itself, and the whole save will wait for approval.",
+                hook,
+                owners[stop.args[0]],
+            )
+
+    return run
+
+
+def _guarded(ctx: Context) -> list[Exposure]:
+    guarded = [exposure for exposure in exposures.values() if exposure.approval]
+    return [] if guarded and Ledger.of(ctx).approver else guarded
+
+
+def _owners(guarded: Iterable[Exposure]) -> dict[str, str]:
+    """The type that each guarded table belongs to."""
+    return {table: type_of(each.model) for each in guarded for table in _tables(each.model, links=True)}
 
 
 def together(ctx: Context, run: Callable[[], T]) -> T:

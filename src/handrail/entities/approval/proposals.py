@@ -1,9 +1,9 @@
 """Freezing a call's writes as a proposal."""
 
 import copy
-import hashlib
 import json
 import uuid
+from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
@@ -18,12 +18,13 @@ from handrail.conf import setting
 from handrail.entities.approval.signals import proposal_created
 from handrail.entities.changes import Changes
 from handrail.entities.exposures import exposures
+from handrail.entities.history.seals import fingerprint
 from handrail.entities.history.table import FORMAT, records
 from handrail.entities.ledger import Ledger
 from handrail.entities.links import absolute
 from handrail.entities.uploads import open_upload, store_upload
 from handrail.handles.expiry import database
-from handrail.tools import Context, Invoker, ToolError, Transform
+from handrail.tools import Context, InputError, Invoker, ToolError, Transform
 
 if TYPE_CHECKING:
     from handrail.tools import Tool
@@ -36,6 +37,12 @@ class Frozen(TypedDict):
     type: str
     ids: list[str]
     changes: Changes
+    db: NotRequired[str | None]
+    cleaned: NotRequired[Changes]
+    """What the form made of the changes, where that differs from them."""
+    siblings: NotRequired[dict[str, list[str]]]
+    """The rows that each inline had, of those inlines that it adds to."""
+    undoes: NotRequired[str | None]
     handle: NotRequired[str | None]
     defaults: NotRequired[dict[str, Any]]
     action: NotRequired[str]
@@ -43,10 +50,6 @@ class Frozen(TypedDict):
     note: NotRequired[str]
     touches: NotRequired[list[str]]
     """Guarded types that the site's own code was found to write to."""
-
-
-def fingerprint(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def waiting() -> QuerySet[Any]:
@@ -81,13 +84,31 @@ def propose(ctx: Context, write: Frozen, touches: list[str]) -> None:
     """Add a write to the call's proposal. A second save of one draft replaces the first, which it includes."""
     ledger = Ledger.of(ctx)
     write = copy.deepcopy(write)
-    write["touches"] = touches
+    write["touches"], undoes = touches, ledger.attribution["undoes"]
+    write["undoes"] = undoes and str(undoes)
     key = write.get("handle") or object()
+    for path in _overwritten(write["changes"]) if write["verb"] == "change" else ():
+        place = (write["type"], *write["ids"], *path)
+        # The later of two writes was worked out from the stored value, since the earlier one only waits.
+        if (other := ledger.setters.get(place, key)) != key and other in ledger.proposed:
+            raise InputError(
+                f"This needs approval, and sets {'.'.join(path)} of {write['type']}:{write['ids'][0]} a second time. "
+                "Set it once, or through one handle."
+            )
+        ledger.setters[place] = key
     earlier = ledger.proposed.get(key)
     ledger.proposed[key] = dict(write)
     ctx.work.on_rollback(lambda: ledger.proposed.update({key: earlier}) if earlier else ledger.proposed.pop(key))
     if ledger.approval_url is None:
         ledger.approval_url = approval_url(ctx, ledger.id, write["type"])
+
+
+def _overwritten(changes: Changes) -> Iterator[tuple[str, ...]]:
+    for name, change in changes.items():
+        if "old" in change:
+            yield (name,)
+        for key, row in change.get("change", {}).items():
+            yield from ((name, key, *path) for path in _overwritten(row))
 
 
 class Proposals(Transform):
@@ -102,7 +123,7 @@ class Proposals(Transform):
         if ctx.parent is not None or not (ledger := Ledger.of(ctx)).proposed:
             return outputs
         writes = list(ledger.proposed.values())
-        digest = fingerprint([{**write, "handle": None if write["ids"] else write.get("handle")} for write in writes])
+        digest = fingerprint([{**w, "cleaned": None, "handle": None if w["ids"] else w.get("handle")} for w in writes])
         # The same call again, as after a timeout, must not leave two proposals that could each take effect.
         proposal = waiting().filter(user_id=ctx.user.pk, digest=digest).first()
         if proposal is None:
@@ -125,7 +146,7 @@ def _store(ctx: Context, ledger: Ledger, writes: list[dict[str, Any]], digest: s
     for write in writes:
         _copy_files(ctx.user, write["changes"])
     proposal = records("Proposal").create(
-        **ledger.attribution,
+        **ledger.attribution | {"undoes": next(filter(None, (write["undoes"] for write in writes)), None)},
         id=ledger.id,
         data=json.dumps({"format": FORMAT, "writes": writes}),
         digest=digest,

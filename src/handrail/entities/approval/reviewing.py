@@ -10,7 +10,7 @@ from handrail.entities.approval.proposals import Frozen, writes_in
 from handrail.entities.changes import Changes
 from handrail.entities.deleting import cascade
 from handrail.entities.exposures import exposures
-from handrail.entities.history.reading import sheets_of
+from handrail.entities.history.reading import sheets_of, without_unseen_rows
 from handrail.entities.layouts import Layout
 from handrail.entities.references import key_of
 from handrail.entities.related import accepted_rows
@@ -32,12 +32,17 @@ def sheets_for(ctx: Context, writes: Sequence[Frozen], *, locked: bool = False) 
         access = access_for(ctx, write["type"])
         if access is None or any((write["type"], row_id) not in found for row_id in write["ids"]):
             return None
-        if not write["ids"] and not access.can("add"):
+        if not _is_same_database(access, write) or (not write["ids"] and not access.can("add")):
             return None
         sheets.append(
             [found[write["type"], row_id] for row_id in write["ids"]] or [Sheet.apart(access, None, write["changes"])]
         )
     return sheets
+
+
+def _is_same_database(access: Access, write: Frozen) -> bool:
+    """A policy may give each user a database of their own, where the same id is another row."""
+    return write.get("db") in (None, access.rows().db)
 
 
 def may_see(ctx: Context, proposal: Any) -> bool:
@@ -59,15 +64,25 @@ def sections_of_proposal(ctx: Context, proposal: Any) -> list[Section]:
     """The frozen diff, for a user who ``may_see`` it."""
     writes = writes_in(proposal)
     found = sheets_of(ctx, [(write["type"], row_id) for write in writes for row_id in write["ids"]])
+    # Whoever can approve must see all of it. To others it shows no more than its rows do.
+    in_full = proposal.user_id == ctx.user.pk or refusal(ctx, proposal) is None
     sections = []
     for write in writes:
         verb, label, note = write["verb"], write["type"], write.get("note", "")
         note += "".join(f" The site's own code will also write to {other}." for other in write.get("touches", ()))
         access = access_for(ctx, label)
+        if access and not _is_same_database(access, write):
+            access = None
         new = Sheet.apart(access, None, write["changes"]) if access and not write["ids"] and access.can("add") else None
+        changes = write["changes"] | write.get("cleaned", {})
         for sheet in [found.get((label, row_id)) for row_id in write["ids"]] or [new]:
-            gone = Section(verb, label, None, "A row that is gone, or hidden from you", [], note.strip())
-            sections.append(section(sheet, verb, write["changes"], note.strip()) if sheet else gone)
+            if access is None or sheet is None:
+                sections.append(Section(verb, label, None, "A row that is gone, or hidden from you", [], note.strip()))
+            elif in_full:
+                sections.append(section(sheet, verb, changes, note.strip()))
+            else:
+                # What a delete takes with it may be hidden from this user.
+                sections.append(section(sheet, verb, without_unseen_rows(sheet, changes), note * (verb == "action")))
     return sections
 
 

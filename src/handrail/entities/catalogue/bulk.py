@@ -15,6 +15,7 @@ from handrail.entities.deleting import cascade, counted, delete
 from handrail.entities.drafted import drafted_changes
 from handrail.entities.dry_runs import rehearsal
 from handrail.entities.references import reference_to, type_of
+from handrail.entities.rows import columns_of, copy_of, with_keys
 from handrail.entities.saving import save_sheet
 from handrail.entities.selections import Selection
 from handrail.entities.sheets import Sheet
@@ -64,7 +65,9 @@ def entity_update_many(
 
 def _update(access: Access, rows: list[Model], values: dict[str, Any]) -> tuple[int, list[dict[str, Any]]]:
     sample, count, problems, taken = [], 0, list[Problem](), set[Any]()
-    for row in rows:
+    for chosen in rows:
+        if (row := _as_it_is_now(chosen) if count and not access.ctx.work.dry_run else chosen) is None:
+            continue
         # A draft of its own: what a listed handle has pending is not part of this edit.
         sheet = Sheet.apart(access, row)
         try:
@@ -87,6 +90,16 @@ def _update(access: Access, rows: list[Model], values: dict[str, Any]) -> tuple[
     if problems:
         raise InputError("Nothing was saved.", problems=problems)
     return count, sample
+
+
+def _as_it_is_now(row: Model) -> Model | None:
+    """The hooks of an earlier row may have changed or deleted this one, and a save writes every column."""
+    for stored in with_keys(type(row)._base_manager.using(row._state.db), [row.pk]):
+        twin = copy_of(row)
+        vars(twin).update(columns_of(stored))
+        twin._state.fields_cache = {}
+        return twin
+    return None
 
 
 def _chosen(access: Access, filters: dict[str, Any] | None, entities: list[Model] | None) -> list[Model]:

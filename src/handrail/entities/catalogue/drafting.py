@@ -7,6 +7,7 @@ from django.db.models import Model
 from pydantic import Field
 
 from handrail.entities.access import access_by_type, to_any_type
+from handrail.entities.approval.gate import checking
 from handrail.entities.catalogue.reading import visible_name
 from handrail.entities.catalogue.summaries import WRITERS, Summary, Type, Written, summary, written
 from handrail.entities.editing import set_values
@@ -47,7 +48,8 @@ def field_set_value(ctx: Context, entity: Model, field: str, value: Any) -> Summ
     sheet.require_write()
     name = visible_name(sheet, field)
     try:
-        set_values(sheet, {name: value})
+        with checking(ctx):
+            set_values(sheet, {name: value})
     except InputError as error:
         writable = name in sheet.layout.editable or name not in sheet.layout.readable
         problems = [
@@ -83,7 +85,8 @@ def field_edit_text(
         raise error.under("field") from None
     text, count = replaced(editor.current(column) or "", find, replace, every=all)
     try:
-        editor.set(name, text, exact=True)
+        with checking(ctx):
+            editor.set(name, text, exact=True)
     except InputError as error:
         raise error.under("replace") from None
     draft.changes = editor.changes
@@ -139,6 +142,7 @@ def entity_save(
 
 def set_values_of(sheet: Sheet, values: dict[str, Any], secrets: dict[str, Any] | None = None) -> None:
     try:
-        set_values(sheet, values, secrets)
+        with checking(sheet.ctx):
+            set_values(sheet, values, secrets)
     except InputError as error:
         raise error.under("values") from None

@@ -43,13 +43,14 @@ def _changes(sheet: Sheet) -> Iterator[dict[str, Any]]:
         if (shown := section_of_edit(sheet.ctx, edit, sheet)) is None:
             continue
         barred = records("Edit").filter(change=edit.change).exclude(irreversible="").exists()
+        elsewhere = "Another part of this change cannot be undone." * barred
         facts = {
             "token": edit.credential,
             "client": edit.client,
             "approved_by": edit.approver,
             "undoes": edit.undoes and str(edit.undoes),
             "action": shown.note,
-            "why_not": edit.irreversible,
+            "why_not": edit.irreversible or elsewhere,
         }
         yield {
             "change": str(edit.change),
@@ -64,7 +65,7 @@ def _changes(sheet: Sheet) -> Iterator[dict[str, Any]]:
 
 
 def _proposals(sheet: Sheet) -> Iterator[dict[str, Any]]:
-    own, found = records("Proposal").filter(user_id=sheet.ctx.user.pk).defer("data", "targets"), {}
+    own, found = records("Proposal").filter(user_id=sheet.ctx.user.pk).defer("data", "targets"), dict[Any, Any]()
     for target in filter(None, (reference_to(sheet.draft.instance), sheet.draft.handle)):
         found |= {p.pk: p for p in own.filter(targets__contains=f"\n{target}\n").order_by("-at")[:SHOWN_PROPOSALS]}
     for proposal in sorted(found.values(), key=lambda proposal: proposal.at, reverse=True):

@@ -1,7 +1,8 @@
 """What a save really changed, read from the database before and after it.
 
 The form is that of a draft's changes. Beside it, ``"derived"`` marks a value that the site's own code set,
-``"secret"`` stands in for a password, and an inline has the ``"keys"`` of its added rows and its ``"removed"`` rows.
+``"secret"`` stands in for a password or a field of the form's own, and an inline has the ``"keys"`` of its added rows
+and its ``"removed"`` rows. An added row has the ``"seals"`` of its other fields.
 Only what the user's form shows is recorded, so a hidden secret never is.
 """
 
@@ -12,9 +13,12 @@ from django.db.models import Model
 
 from handrail.entities.cascades import Cascade
 from handrail.entities.changes import Change, Changes, member_ids
+from handrail.entities.history.seals import seals
 from handrail.entities.history.table import note
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout
+from handrail.entities.references import id_of
+from handrail.entities.rows import with_keys
 from handrail.entities.sheets import Sheet
 from handrail.entities.values import read, same
 
@@ -54,16 +58,22 @@ class Recorder:
     """Made just before a save, and told of the row just after it."""
 
     def __init__(self, sheet: Sheet, secrets: Collection[str]) -> None:
-        self.sheet, self.secrets = sheet, secrets
+        self.sheet = sheet
         draft = sheet.draft
         self.drafted = drafted = draft.changes
         self.before = None if draft.stored is None else snapshot(sheet.layout, draft.stored, drafted)
         self.inlines = {name: sheet.inlines[name] for name in drafted if "change" in drafted[name]}
         self.rows = {name: _snapshots(inline) for name, inline in self.inlines.items()}
-        self.irreversible = "It set a password, which is not recorded." if secrets and self.before is not None else ""
-        for name, inline in self.inlines.items():
-            if not _can_return(inline, drafted[name]["remove"]):
-                self.irreversible = f"It deleted rows of {name}, and with them more than their form shows."
+        self.irreversible = ""
+        # What the site's code does with a field that only the form has, nobody can tell.
+        own = drafted.keys() - sheet.layout.columns.keys() - self.inlines.keys()
+        self.unrecorded = {*secrets, *own}
+        if self.before is not None and secrets:
+            self.irreversible = "It set a password, which is not recorded."
+        elif self.before is not None and (own or any(_sets_own_field(i, drafted[n]) for n, i in self.inlines.items())):
+            self.irreversible = "It set a field that only the form has, and what came of that is not recorded."
+        elif not all(_can_return(inline, drafted[name]["remove"]) for name, inline in self.inlines.items()):
+            self.irreversible = "It deleted inline rows, and with them more than their form shows."
 
     def record(self, row: Model) -> None:
         sheet = self.sheet
@@ -72,10 +82,10 @@ class Recorder:
         )
         for name in changes.keys() - self.drafted.keys():
             changes[name]["derived"] = True
-        changes |= {name: {"secret": True} for name in self.secrets}
+        changes |= {name: {"secret": True} for name in self.unrecorded}
         for name, inline in self.inlines.items():
             after = InlineLayout(inline.inline, row, visible=True, writable=False)
-            if any((change := self._inline_change(inline, _snapshots(after))).values()):
+            if any((change := self._inline_change(inline, after.rows)).values()):
                 changes[name] = change
         note(
             sheet.ctx,
@@ -83,17 +93,27 @@ class Recorder:
             "change" if self.before is not None else "add",
             irreversible=self.irreversible,
             changes=changes,
+            seals=seals(row, but=changes.keys() - self.unrecorded) if self.before is None else {},
         )
 
-    def _inline_change(self, inline: InlineLayout, after: dict[str, dict[str, Any]]) -> Change:
+    def _inline_change(self, inline: InlineLayout, rows: dict[str, Model]) -> Change:
         layout, before, drafted = inline.any_row, self.rows[inline.name], self.drafted[inline.name]["change"]
+        if missing := before.keys() - rows.keys() - {*self.drafted[inline.name]["remove"]}:
+            # An edit may take a row out of the inline's queryset without deleting it.
+            keys = [inline.rows[key].pk for key in missing]
+            if left := with_keys(inline.model._base_manager.using(inline.alias), keys):
+                rows = rows | {id_of(row, row.pk): row for row in left}
+                self.irreversible = "It changed an inline row so that the form no longer has it."
+        after = {key: snapshot(layout, row) for key, row in rows.items()}
         changed = {key: differences(layout, before[key], after[key]) for key in before if key in after}
         for key, changes in changed.items():
             for name in changes.keys() - drafted.get(key, {}).keys():
                 changes[name]["derived"] = True
         added, removed = [key for key in after if key not in before], [key for key in before if key not in after]
+        values = {key: differences(layout, None, after[key]) for key in added}
         return {
-            "add": [differences(layout, None, after[key]) for key in added],
+            "add": list(values.values()),
+            "seals": {key: seals(rows[key], but=values[key]) for key in added},
             "keys": added,
             "change": {key: changes for key, changes in changed.items() if changes},
             "remove": removed,
@@ -103,6 +123,10 @@ class Recorder:
 
 def _snapshots(inline: InlineLayout) -> dict[str, dict[str, Any]]:
     return {key: snapshot(inline.any_row, row) for key, row in inline.rows.items()}
+
+
+def _sets_own_field(inline: InlineLayout, change: Change) -> bool:
+    return any(row.keys() - inline.any_row.columns.keys() for row in change["change"].values())
 
 
 def _can_return(inline: InlineLayout, ids: Collection[str]) -> bool:

@@ -34,7 +34,7 @@ def digest(row: Model) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:32]
 
 
-def note(ctx: Context, row: Model, verb: str, *, irreversible: str = "", **data: Any) -> None:
+def note(ctx: Context, row: Model, verb: str, *, label: str = "", irreversible: str = "", **data: Any) -> None:
     """Add an edit of ``row`` to this call's change."""
     ledger = Ledger.of(ctx)
     edit = dict(
@@ -45,7 +45,7 @@ def note(ctx: Context, row: Model, verb: str, *, irreversible: str = "", **data:
         row_id=id_of(row, row.pk),
         row_digest=digest(row),
         verb=verb,
-        label=label_of(ctx, row),
+        label=label or label_of(ctx, row),
         irreversible=irreversible[:255],
         data=json.dumps({"format": FORMAT, "db": row._state.db, **data}),
     )

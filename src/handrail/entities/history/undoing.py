@@ -8,14 +8,15 @@ from django.db import models
 from django.db.models import Model
 
 from handrail.entities.cascades import Cascade
-from handrail.entities.changes import Change, Changes
+from handrail.entities.changes import Change, Changes, member_ids
 from handrail.entities.deleting import cascade, delete
-from handrail.entities.history.reading import edits_of_change, sheets_of
-from handrail.entities.history.recording import differences, snapshot
+from handrail.entities.history.reading import edits_of_change, sheets_of, sheets_of_edits
+from handrail.entities.history.recording import snapshot
+from handrail.entities.history.seals import seals
 from handrail.entities.inlines import InlineLayout
-from handrail.entities.layouts import Layout
+from handrail.entities.layouts import Layout, model_fields
 from handrail.entities.ledger import Ledger
-from handrail.entities.references import key_of, reference_to
+from handrail.entities.references import reference_to
 from handrail.entities.saving import save_sheet
 from handrail.entities.sheets import Sheet
 from handrail.entities.values import read, same
@@ -31,38 +32,38 @@ def undo(ctx: Context, change: str) -> int:
     """Reverse every edit of a change, newest first, and count the rows that this alters."""
     edits = edits_of_change(change)
     places = [(edit.type, edit.row_id) for edit in edits]
-    sheets = sheets_of(ctx, places, locked=True)
-    if not sheets and not any(edit.user_id == ctx.user.pk for edit in edits):
+    sheets = sheets_of_edits(ctx, edits, locked=True)
+    if not any(sheets) and not any(edit.user_id == ctx.user.pk for edit in edits):
         raise InputError("There is no such change, or you may not see it. entity_history lists them.", path="change")
     if reason := obstacle(edits):
         raise InputError(f"This change cannot be undone. {reason}", path="change")
-    if len(sheets) < len({*places}):
+    if not all(sheets):
         raise InputError("A row of this change is gone, or you may not see it, so it cannot be undone.", path="change")
-    Ledger.of(ctx).attribution["undoes"] = edits[0].change
-    altered, used = set(), set()
+    altered = set()
     for edit, place in zip(reversed(edits), reversed(places), strict=True):
-        sheet = sheets_of(ctx, [place]).get(place) if place in used else sheets[place]
-        used.add(place)
+        # Read again after the first, whose hooks may have written to this row too.
+        sheet = sheets[-1] if edit is edits[-1] else sheets_of(ctx, [place]).get(place)
         try:
             if sheet is None:
                 raise InputError("You may no longer see this row.")
-            if _reverse(sheet, edit.verb, json.loads(edit.data)["changes"]):
-                altered.add(place)
+            with Ledger.of(ctx).undoing(edit.change):
+                if _reverse(sheet, edit.verb, json.loads(edit.data)):
+                    altered.add(place)
         except InputError as error:
             problems = [Problem(p.path, f"In {':'.join(place)}: {p.message}", p.data) for p in error.problems]
             raise InputError("Nothing was undone.", problems=problems) from None
     return len(altered)
 
 
-def _reverse(sheet: Sheet, verb: str, recorded: Changes) -> bool:
-    row = sheet.draft.stored
+def _reverse(sheet: Sheet, verb: str, data: dict[str, Any]) -> bool:
+    row, recorded = sheet.draft.stored, data["changes"]
     assert row is not None
     inlines = {name: sheet.inlines.get(name) for name, change in recorded.items() if "change" in change}
     if None in inlines.values():
         raise AccessError(f"You may not change all that this change did to {reference_to(row)}.")
     if verb == "add":
         own = [row, *(r for n, i in inlines.items() if i for r in _as_added(i, recorded[n]).values())]
-        _require_unedited(sheet.layout, row, {n: c for n, c in recorded.items() if n not in inlines})
+        _require_unedited(sheet.layout, row, recorded, data["seals"])
         found = cascade(sheet)
         if found.others(own):
             raise InputError("Other rows have come to depend on it since it was added.")
@@ -95,14 +96,14 @@ def _inverse(layout: Layout, row: Model, recorded: Changes) -> Changes:
             }
             changes |= {name: delta} if any(delta.values()) else {}
         elif not same(field, now[name], change["old"]):
-            changes[name] = _returning(field, change["old"]) | {"old": change["new"]}
+            changes[name] = _returning(field, change["old"]) | {"old": change["new"], "derived": "derived" in change}
     return changes
 
 
 def _returning(field: Any, value: Any) -> Change:
     if isinstance(field, models.FileField) and value and not field.storage.exists(value):
         raise InputError("The earlier file is no longer in storage.", path=field.name)
-    return {"new": value, "exact": True}
+    return {"new": value, "exact": True, "restores": True}
 
 
 def _inverse_inline(inline: InlineLayout, recorded: Change) -> Change:
@@ -113,13 +114,11 @@ def _inverse_inline(inline: InlineLayout, recorded: Change) -> Change:
         raise InputError(f"Row {min(gone)} has been removed since.", path=inline.name)
     changed = {key: _inverse(inline.row(key), inline.rows[key], row) for key, row in recorded["change"].items()}
     keys = [key for key in recorded["remove"] if key not in inline.rows]
-    if inline.model._base_manager.filter(pk__in=[key_of(inline.model, key) for key in keys]).exists():
-        raise InputError("Another row has taken the id of one that it removed.", path=inline.name)
     layout = inline.new_row
     return {
         "add": [
             {
-                name: change if "add" in change else _returning(layout.columns[name], change["new"])
+                name: change if "add" in change else _returning(layout.columns[name], change["new"]) | {"derived": True}
                 for name, change in recorded["removed"][key].items()
                 if name in layout.editable
             }
@@ -137,19 +136,24 @@ def _as_added(inline: InlineLayout, recorded: Change) -> dict[str, Model]:
     for key, changes in zip(recorded["keys"], recorded["add"], strict=True):
         if key in inline.rows:
             rows[key] = inline.rows[key]
-            _require_unedited(inline.any_row, rows[key], changes, inline.name, key)
+            _require_unedited(inline.any_row, rows[key], changes, recorded["seals"][key], inline.name, key)
     return rows
 
 
-def _require_unedited(layout: Layout, row: Model, recorded: Changes, *path: str) -> None:
-    now = differences(layout, None, snapshot(layout, row))
-    for name, field in layout.readable.items():
+def _require_unedited(layout: Layout, row: Model, recorded: Changes, sealed: dict[str, str], *path: str) -> None:
+    """In any field, even one that the add form lacked or that is hidden from this user."""
+    fields = model_fields(type(row))
+    now = seals(row, but=fields.keys() - sealed.keys())
+    for name, field in fields.items():
         then = recorded.get(name, {})
-        if field.many_to_many:
-            edited = now.get(name, {}).get("add", []) != then.get("add", [])
+        if name in now:
+            edited = now[name] != sealed[name]
+        elif "add" in then:
+            edited = member_ids(field, row) != then["add"]
         else:
             edited = "new" in then and not same(field, then["new"], read(field, row))
         if edited:
             raise InputError(
-                "This was edited after the row was added, and deleting it would lose that.", path=(*path, name)
+                "This was edited after the row was added, and deleting it would lose that.",
+                path=(*path, name) if name in layout.readable else path,
             )
