@@ -1,8 +1,9 @@
-"""Seeds a throwaway newsroom, serves it, and edits an article through the official MCP client."""
+"""Seeds a throwaway newsroom, serves it, edits an article through the official MCP client, approves and undoes."""
 
 import asyncio
 import json
 import os
+import re
 import socket
 import sqlite3
 import subprocess
@@ -24,8 +25,8 @@ TITLE = "The ferry is back in May"
 async def show(url, database):
     def print_row():
         with closing(sqlite3.connect(database)) as connection:
-            row = connection.execute("SELECT title, hero_id, status FROM blog_article WHERE id = 1").fetchone()
-        say("row", "title={!r}, hero_id={}, status={!r}".format(*row))
+            row = connection.execute("SELECT title, hero_id, status, price FROM blog_article WHERE id = 1").fetchone()
+        say("row", "title={!r}, hero_id={}, status={!r}, price={:.2f}".format(*row))
 
     async with connect(url, "editor") as client:
         heading("The editor's agent connects")
@@ -51,7 +52,44 @@ async def show(url, database):
         await call(client, "entity_save", entity="blog.article:1", values={"status": "published"}, refused=True)
         print_row()
 
+        heading("The newsroom holds a contributor's new price for approval")
+        proposed = await call(client, "entity_save", entity="blog.article:1", values={"price": "4.00"})
+        print_row()
+
+    heading("The editor logs in to the admin, reads the diff and approves")
+    approve(proposed["approval_url"], "editor")
+    print_row()
+
+    async with connect(url, "editor") as client:
+        heading("The history says who did what")
+        [latest] = (await call(client, "entity_history", entity="blog.article:1", limit=1))["changes"]
+        say("change", "by {user} through {tool}, approved by {approved_by}: {fields}".format(**latest))
+
+        heading("An undo takes it back, as a new change")
+        await call(client, "entity_undo", change=latest["change"])
+        print_row()
+
     print("\n`make serve` keeps the newsroom running, for a client of your own.")
+
+
+def approve(url, username):
+    """Do as a person does in a browser. No token would get past this login."""
+    with httpx2.Client(follow_redirects=True, timeout=60, trust_env=False) as browser:
+
+        def submit(page, **fields):
+            token = find(page, 'name="csrfmiddlewaretoken" value="(.*?)"')
+            return browser.post(page.url, data={"csrfmiddlewaretoken": token, **fields}).raise_for_status()
+
+        proposal = submit(browser.get(url), username=username, password=username)
+        field, old, new = find(proposal, r"<dt>([^<]*)</dt>\s*<dd[^>]*><del>(.*?)</del><ins>(.*?)</ins>")
+        say("page", f"{field}: {old} -> {new}")
+        say("page", find(submit(proposal, decision="approve"), '<li class="success">(.*?)</li>'))
+
+
+def find(page, pattern):
+    if not (found := re.findall(pattern, page.text)):
+        raise RuntimeError(f"{page.url} should have shown {pattern}.")
+    return found[0]
 
 
 @asynccontextmanager

@@ -36,6 +36,7 @@ def database(alias, folder):
 
 
 DEBUG = False
+HANDRAIL: dict[str, object] = {}
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "testserver"]
 OAUTH2_PROVIDER = provider_settings()
 INSTALLED_APPS = [*INSTALLED_APPS, "oauth2_provider", "tests.vault", "tests.zoo", "tests.apps.gallery"]

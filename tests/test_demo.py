@@ -13,17 +13,22 @@ from tests.servers import ROOT, serve
 from tests.test_round_trip import connect, outputs
 
 
-def test_the_demo_shows_a_handle_a_refusal_and_the_saved_row():
+def test_the_demo_shows_a_handle_a_refusal_a_save_an_approval_and_an_undo():
     done = subprocess.run([sys.executable, ROOT / "example/demo.py"], capture_output=True, text=True, check=False)
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search(r"^  reply .*handle:", done.stdout, re.MULTILINE)
     assert len(re.findall(r"^  refused ", done.stdout, re.MULTILINE)) == 2
-    assert re.findall(r"^  row +(.*)", done.stdout, re.MULTILINE) == [
-        "title='Harbour ferry returns', hero_id=None, status='draft'",
-        "title='The ferry is back in May', hero_id=1, status='draft'",
-        "title='The ferry is back in May', hero_id=1, status='draft'",
+    saved = "title='The ferry is back in May', hero_id=1, status='draft', price="
+    assert re.findall(r"^  (?:row|page) +(.*)", done.stdout, re.MULTILINE) == [
+        "title='Harbour ferry returns', hero_id=None, status='draft', price=0.00",
+        *[saved + "0.00"] * 3,
+        "Price: 0.00 -> 4.00",
+        "Approved and saved.",
+        saved + "4.00",
+        saved + "0.00",
     ]
+    assert "by contributor through entity_save, approved by editor" in done.stdout
 
 
 @pytest.mark.django_db(transaction=True)
@@ -43,4 +48,5 @@ def test_the_readmes_tool_is_the_newsrooms():
         return {line.partition("#")[0].rstrip() for line in code.splitlines() if not line.startswith("from ")}
 
     shown = docs.blocks("README.md", "python")[0].code
-    assert statements(shown) <= statements((ROOT / "example/blog/agent_tools.py").read_text())
+    newsroom = (ROOT / "example/blog/agent_tools.py").read_text().replace(", approval=sets_a_price", "")
+    assert statements(shown) <= statements(newsroom)

@@ -4,10 +4,16 @@ from blog.models import Article, Author, Image, Tag
 from handrail import Result, entities, tool
 from handrail.ui.picker import media_pick
 
+
+def sets_a_price(ctx, write):
+    """A contributor's agent may ask for a new price, but an editor decides."""
+    return "price" in write.values and not ctx.user.has_perm("blog.publish_article")
+
+
 entities.expose(Author)
 entities.expose(Tag)
 entities.expose(Image)
-entities.expose(Article, write=True)
+entities.expose(Article, write=True, approval=sets_a_price)
 
 
 @tool(permission="blog.change_article", operation="write")

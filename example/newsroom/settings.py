@@ -51,3 +51,6 @@ TIME_ZONE = "UTC"
 STATIC_URL = "static/"
 MEDIA_URL = "media/"
 MEDIA_ROOT = DATA / "media"
+
+# Otherwise a contributor could approve their own price.
+HANDRAIL = {"SEPARATE_APPROVER": True}
