@@ -80,8 +80,13 @@ class AdminPolicy(Policy):
         return model_admin.has_view_or_change_permission(request, row)
 
     def fields(self, ctx: Context, row: Any) -> Sequence[str]:
-        kept = self._kept_form(ctx, row)
-        return self._fields(ctx, row) if kept is None else kept[0]
+        if (kept := self._kept_form(ctx, row)) is not None:
+            return kept[0]
+        if overrides(self.admin, "get_fieldsets", "get_fields", "get_form"):
+            return self._fields(ctx, row)
+        # The admin builds a whole form to list them, which a bulk edit need not repeat for each row.
+        key = (self, "fields", row is None, AdminPolicy.likeness(self, ctx, row))
+        return ctx.work.once(key, lambda: self._fields(ctx, row))
 
     def form(self, ctx: Context, row: Any, fields: Sequence[str]) -> "type[ModelForm[Any]]":
         kept = self._kept_form(ctx, row)
