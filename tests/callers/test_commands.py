@@ -254,8 +254,8 @@ def test_revoke_does_nothing_unless_each_name_means_one_token(editor, contributo
 
 
 def test_a_name_that_two_servers_give_to_different_tools_needs_the_server(editor, tags):
-    for server, type in (("callers", "blog.tag"), ("newsroom", "blog.author")):
-        ToolConfiguration.objects.create(tool="entity_list", server=server, name="rows", locked={"type": type})
+    for server, model in (("callers", "blog.tag"), ("newsroom", "blog.author")):
+        ToolConfiguration.objects.create(tool="entity_list", server=server, name="rows", locked={"type": model})
     refused = handrail("call", "rows", "--user", editor)
     assert (refused.status, "Choose with --server" in refused.err) == (3, True)
     steps = json.dumps({"steps": [{"tool": "rows"}]})

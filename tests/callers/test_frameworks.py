@@ -15,9 +15,10 @@ from handrail import ANY_USER, tool
 from handrail.agents import Toolbox
 from handrail.agents.langchain import aget_tools, get_tools
 from handrail.agents.pydantic_ai import HandrailToolset
+from handrail.models import ToolConfiguration
 from tests.callers.constrained import check_strict
 from tests.callers.drivers import is_success, scripted_agent, scripted_chat, tool_messages, tool_parts
-from tests.callers.offers import TOOLS
+from tests.callers.offers import TOOLS, server
 from tests.wire import ref
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -61,6 +62,15 @@ def test_an_agent_run_through_async_to_sync_works_inside_the_callers_transaction
         assert Article.objects.get().price == 6
         transaction.set_rollback(True)
     assert Article.objects.get().price == Decimal("1.50")
+
+
+def test_frameworks_follow_a_servers_configuration_from_an_event_loop(editor, tags):
+    agent = scripted_agent(HandrailToolset(editor, server), [("entity_list", {})])
+    [listing] = [one for one in asyncio.run(aget_tools(editor, server)) if one.name == "entity_list"]
+    ToolConfiguration.objects.create(tool="entity_list", server="callers", locked={"type": "blog.tag"})
+    [part] = tool_parts(asyncio.run(agent.run("Go.")))
+    assert '"count":3' in part.content
+    assert "locked this input" in asyncio.run(listing.ainvoke({"type": "blog.article"}))
 
 
 def test_pydantic_ai_retries_only_an_input_failure_within_the_agents_own_limit(contributor):

@@ -12,7 +12,7 @@ from django.utils.functional import SimpleLazyObject
 
 from blog.models import Article, Tag
 from handrail import DefinitionError
-from handrail.agents import AnthropicTools, OpenAIChatTools, OpenAIResponsesTools, Toolbox
+from handrail.agents import AnthropicTools, GeminiTools, OpenAIChatTools, OpenAIResponsesTools, Toolbox
 from handrail.models import ToolConfiguration
 from tests.callers.offers import TOOLS, server, who_calls
 from tests.servers import environment
@@ -62,6 +62,31 @@ def test_a_running_agent_loses_a_tool_at_its_next_call(editor, withdraw):
     withdraw(editor)
     assert toolbox.call("find_images").category == "access"
     assert "find_images" not in names(toolbox)
+
+
+def test_an_agent_that_is_given_a_server_follows_its_configuration(editor, tags):
+    toolbox = Toolbox(editor, server)
+    assert {"who_calls", "page_only"} & names(toolbox) == {"who_calls"}
+    ToolConfiguration.objects.create(tool="who_calls", server="callers", enabled=False)
+    ToolConfiguration.objects.create(tool="entity_list", server="callers", locked={"type": "blog.tag"})
+    assert "who_calls" not in names(toolbox)
+    assert not toolbox.call("who_calls").ok
+    assert toolbox.call("entity_list").outputs["count"] == 3
+    step = {"tool": "entity_list", "arguments": {"type": "blog.article"}}
+    assert "locked this input" in toolbox.call("run_steps", {"steps": [step]}).message
+
+
+def test_a_row_with_a_name_that_gemini_refuses_harms_no_other_tool(editor, caplog):
+    tools = GeminiTools(editor, server)
+    before = tools.definitions()
+    ToolConfiguration.objects.create(tool="who_calls", server="callers", name="1st")
+    assert tools.definitions() == before
+    assert "'1st'" in caplog.text
+
+
+def test_a_username_in_place_of_a_user_names_the_fix(db):
+    with pytest.raises(DefinitionError, match="not as a str"):
+        Toolbox("editor", TOOLS).available()
 
 
 def test_an_anonymous_user_gets_nothing(db):
@@ -116,6 +141,7 @@ def test_editing_a_definition_changes_no_later_one(editor):
     ("tools", "options", "message"),
     [
         ([TOOLS], {}, "is not a tool"),
+        (who_calls, {}, "in brackets"),
         ([who_calls, who_calls.variant(description="Other.")], {}, "two tools named"),
         (TOOLS, {"dialect": "openai"}, "plain, strict, gemini"),
         (TOOLS, {"readonly": True}, "Use read_only"),

@@ -58,10 +58,10 @@ def get_tools(user: Any, tools: Tools, *, dialect: Dialect = "plain", **options:
             name=definition.name,
             description=definition.description,
             args_schema=definition.input_schema,
-            metadata=dict(toolbox.tools[definition.name].meta or {}) or None,
+            metadata=dict(tool.meta or {}) or None,
             toolbox=toolbox,
         )
-        for definition in toolbox.available()
+        for tool, definition in toolbox.offers()
     ]
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from handrail.agents.content import base64_of, content_of, text_of
 from handrail.agents.toolbox import Arguments, Options, Toolbox, Tools
-from handrail.tools import Definition, DefinitionError, Outcome
+from handrail.tools import Definition, Outcome
 
 Json: TypeAlias = dict[str, Any]
 
@@ -127,9 +127,6 @@ class GeminiTools(FunctionCalling):
 
     def __init__(self, user: Any, tools: Tools, **options: Unpack[Options]) -> None:
         super().__init__(user, tools, dialect="gemini", **options)
-        for name in self.tools:
-            if not (name[0].isalpha() or name[0] == "_"):
-                raise DefinitionError(f"Gemini needs {name!r} to start with a letter. Rename it with .using(name=...).")
 
     def definitions(self) -> list[Json]:
         declarations = super().definitions()
@@ -140,6 +137,7 @@ class GeminiTools(FunctionCalling):
         return _named(definition) | ({"parameters": schema} if schema["properties"] else {})
 
     def _read(self, call: Mapping[str, Any]) -> tuple[str, Arguments]:
+        self._require(call, "name")
         return call["name"], call.get("args")
 
     def _answer(self, call: Mapping[str, Any], outcome: Outcome) -> Json:

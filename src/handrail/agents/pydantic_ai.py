@@ -40,8 +40,7 @@ class HandrailToolset(AbstractToolset[Any]):
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         toolbox = await self._toolbox_for(ctx)
         offered = {}
-        for definition in await toolbox.aavailable():
-            tool = toolbox.tools[definition.name]
+        for tool, definition in await sync_to_async(toolbox.offers)():
             declared = ToolDefinition(
                 name=definition.name,
                 description=definition.description,
