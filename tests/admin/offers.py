@@ -50,6 +50,12 @@ def mirror(
     return Result([text, flag, level, numbers, anything], text, {"seen": text}, [ImageBlock(b"png", "image/png")])
 
 
+@tool(permission=ANY_USER, operation="read")
+def mirror_either(words: list[str] | str) -> list[str] | str:
+    """Return one text or several."""
+    return words
+
+
 @prompt(name="hail", permission=ANY_USER)
 def hail_prompt() -> str:
     """A prompt that shares a tool's name."""

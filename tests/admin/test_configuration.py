@@ -1,3 +1,4 @@
+import asyncio
 import json
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import urllib.request
 from io import StringIO
 
 import pytest
+from django.core.exceptions import SynchronousOnlyOperation
 from django.core.management import call_command
 from django.db import OperationalError, connection, transaction
 
@@ -111,6 +113,7 @@ def test_a_variant_that_is_off_leaves_its_source_on(editor):
         ({"tool": "hail", "server": "bureau", "name": "a b"}, "Clients refuse that name"),
         ({"tool": "hail", "server": "bureau", "name": "greet", "locked": [1]}, "Write an object"),
         ({"tool": "hail", "server": "bureau", "name": "greet", "locked": {"old": 1}}, "has no input"),
+        ({"tool": "mirror", "server": "bureau", "name": "long", "locked": {"numbers": [1] * 10_001}}, "at most 10000"),
     ],
 )
 def test_a_row_that_no_longer_fits_is_flagged_and_harms_nothing(desk, signed_in, chief, row, flag):
@@ -141,6 +144,9 @@ def submit(client, url=LIST + "add/", **values):
         ({"locked": '{"times": 1e999}'}, "locked", "cannot hold"),
         ({"locked": '{"name": "\\u0000"}'}, "locked", "NUL"),
         ({"locked": "[]"}, "locked", "Write an object"),
+        ({"locked": "[" * 5000}, "locked", "nested too deeply"),
+        ({"locked": "9" * 5000}, "locked", "too many digits"),
+        ({"tool": "mirror", "name": "deep", "locked": f'{{"anything": {"[" * 70}{"]" * 70}}}'}, "locked", "64 deep"),
         ({"locked": '{"tones": "cold"}'}, "locked", 'Did you mean "tone"'),
         ({"locked": '{"times": 0}'}, "locked", "greater than or equal to 1"),
         ({"tool": "hail_coldly", "locked": '{"tone": "warm"}'}, "locked", "locked tone already"),
@@ -160,6 +166,11 @@ def test_the_form_saves_what_people_type(signed_in, chief, desk):
     assert desk.tools()["greet"]["description"] == "One.\nTwo."
     assert said(desk.call("greet", name="Ada")) == "cold hello to Ada!!"
     assert "So is hail, without these locks" in signed_in(chief).get(LIST).text
+
+
+def test_a_refused_form_shows_the_locks_as_they_were_typed(signed_in, chief):
+    page = submit(signed_in(chief), locked='{"times": 2,\n  "times": 3}').text
+    assert "{&quot;times&quot;: 2,\n  &quot;times&quot;: 3}</textarea>" in page
 
 
 def test_the_state_is_right_at_once_after_another_worker_saves(signed_in, chief):
@@ -239,6 +250,17 @@ def test_a_call_fails_while_the_rows_cannot_be_read(editor):
     with connection.execute_wrapper(broken):
         refused("runtime", editor, hail, name="Ada")
     assert hail.run(editor, {"name": "Ada"}).ok
+
+
+def test_an_event_loop_gets_no_tools_from_rows_that_it_cannot_read(editor):
+    configure(tool="hail", enabled=False)
+
+    async def from_a_loop():
+        assert not hail.run(editor, {"name": "Ada"}).ok
+        with pytest.raises(SynchronousOnlyOperation):
+            server.catalogue()
+
+    asyncio.run(from_a_loop())
 
 
 @pytest.mark.django_db(transaction=True)

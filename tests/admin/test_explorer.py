@@ -87,6 +87,10 @@ def test_the_form_passes_on_what_was_typed(explorer, typed, got):
     assert whole(run(explorer, "mirror", **typed))["structuredContent"] == {"result": got}
 
 
+def test_what_may_be_text_keeps_its_spaces(signed_in, chief):
+    assert whole(run(signed_in(chief), "mirror_either", server="", words=" a "))["structuredContent"]["result"] == " a "
+
+
 @pytest.mark.parametrize(
     ("typed", "field", "words"),
     [

@@ -63,6 +63,7 @@ def _choices(schema: Schema) -> dict[str, Any]:
 def _field(name: str, schema: Schema, required: bool) -> forms.Field:
     kind = schema.get("type") or " | ".join(one.get("type", "object") for one in schema.get("anyOf", ())) or "any"
     facts = [gettext("%s, as JSON") % kind if kind in ("array", "object") else kind]
+    may_be_text = not {"string", "any"}.isdisjoint(kind.split(" | "))
     facts += [gettext("required")] * required
     if "default" in schema:
         facts.append(gettext("default %s") % to_json(schema["default"]).decode())
@@ -73,4 +74,4 @@ def _field(name: str, schema: Schema, required: bool) -> forms.Field:
         labels = [(key, value if isinstance(value, str) else key) for key, value in choices.items()]
         return forms.ChoiceField(choices=[("", ""), *labels], **common)
     widget = forms.PasswordInput() if schema.get("format") == "password" else forms.Textarea({"rows": 1})
-    return forms.CharField(strip=kind not in ("string", "any"), widget=widget, **common)
+    return forms.CharField(strip=not may_be_text, widget=widget, **common)

@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.core.exceptions import ValidationError
+from django.forms.fields import InvalidJSONInput
 from django.utils.html import format_html
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
@@ -45,6 +46,10 @@ class LockedField(forms.JSONField):
         if b"\\u0000" in to_json(locked).replace(b"\\\\", b""):
             raise ValidationError(gettext("A locked value cannot hold a NUL character."))
         return {} if locked is None else locked
+
+    def bound_data(self, data: Any, initial: Any) -> Any:
+        # Shown again as typed. Django would parse it anew, and drop a repeated name or crash on deep nesting.
+        return initial if self.disabled else InvalidJSONInput(data or "")
 
 
 class ToolConfigurationForm(forms.ModelForm):  # type: ignore[type-arg]

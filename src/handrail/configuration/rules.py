@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from django.utils.translation import gettext as _
 
-from handrail.tools import Context, Permission, Tool, registry
+from handrail.tools import Context, InputError, Permission, Tool, registry
 from handrail.tools.locks import lock_problems
 from handrail.tools.tool import NAME
 from handrail.tools.wording import nearest, quoted
@@ -61,7 +61,11 @@ def derive(rule: Rule, listed: Mapping[str, Tool]) -> Tool:
         raise Unusable("name", _("Another tool is named %s. Choose another name.") % name)
     _check_locked(rule.locked, base)
     tool = base.variant(name=name, description=rule.description.strip() or None, locked=rule.locked)
-    if problems := lock_problems(tool):
+    try:
+        problems = lock_problems(tool)
+    except InputError as too_large:
+        problems = list(too_large.problems)
+    if problems:
         raise Unusable("locked", _("The tool refuses a locked value. %s") % "; ".join(map(str, problems)))
     return tool if rule.tool in listed else replace(tool, permission=_signed_in(tool.permission))
 

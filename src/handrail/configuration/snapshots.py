@@ -6,6 +6,7 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from django.apps import apps
+from django.core.exceptions import SynchronousOnlyOperation
 from django.db import Error, connections, router, transaction
 from django.db.models import QuerySet
 from django.db.models.signals import post_delete, post_migrate, post_save, pre_migrate
@@ -85,11 +86,11 @@ def _renew() -> Snapshot:
         has_table = _snapshot.has_table or model._meta.db_table in connection.introspection.table_names()
         rows: QuerySet[Any] = QuerySet(model, using=connection.alias).order_by("server", "name")
         rules = list(map(Rule._make, rows.values_list(*Rule._fields))) if has_table else []
-    except Error:
-        # To go on without the rows could run a tool that is switched off.
+    except (Error, SynchronousOnlyOperation):
+        # To go on without the rows could run a tool that is switched off, or offer one without its locks.
         raise
     except Exception:
-        # No query is allowed from here: an event loop, or a test without a database.
+        # A test without a database allows no query, and has no rows.
         logger.debug("The tool configuration was not read", exc_info=True)
         return _snapshot
     finally:
