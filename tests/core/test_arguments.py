@@ -26,6 +26,18 @@ class Dog(BaseModel):
     lives: str = ""
 
 
+class Named(BaseModel):
+    key: str
+
+
+class Numbered(BaseModel):
+    key: int
+
+
+class Everything(BaseModel):
+    limit: int = 10
+
+
 def taking(hint, default=...):
     seen = []
 
@@ -55,6 +67,11 @@ def taking(hint, default=...):
         (dict[str, list[Colour]], '{"a": "Red"}', {"a": [Colour.RED]}),
         (Cat | Dog, {"kind": "dog", "lives": "[1]"}, Dog(kind="dog", lives="[1]")),
         (Cat | Dog, {"kind": "cat", "lives": "[1]"}, Cat(kind="cat", lives=[1])),
+        (Cat | Dog, {"kind": "CAT", "lives": "[1]"}, Cat(kind="cat", lives=[1])),
+        (Named | Numbered, {"key": 5}, Numbered(key=5)),
+        (Numbered | Named, {"key": "5"}, Named(key="5")),
+        (list[Dog] | list[Cat], [{"kind": "cat", "lives": 9}], [Cat(kind="cat", lives=[9])]),
+        (int | None, "", None),
         (str, "[1]", "[1]"),
         (str, "null", "null"),
         (str | list[int], "[1]", "[1]"),
@@ -77,6 +94,8 @@ def test_one_reading(editor, hint, sent, received):
         (int | None, 3, None, None),
         (list[str] | None, None, "null", None),
         (datetime.date | None, None, "", None),
+        (Decimal | None, None, "", None),
+        (Decimal, Decimal(1), "null", Decimal(1)),
         (str, "x", None, "x"),
         (str | None, None, "", ""),
         (str | None, None, "null", "null"),
@@ -102,6 +121,9 @@ def test_unset_optionals(editor, hint, default, sent, received):
         (list[int | bool], [1, "x"], "value.1"),
         (Cat, {"kind": "cat", "lifes": []}, "value.lifes"),
         (Cat, {}, "value.kind"),
+        (Cat | Dog, {"kind": "cat", "lifes": []}, "value.lifes"),
+        (Numbered | Everything, {"key": "abc"}, "value.key"),
+        (list[list[int]], [[1], 2], "value.1"),
     ],
 )
 def test_refusals_have_the_path(editor, hint, sent, path):

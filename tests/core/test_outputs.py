@@ -3,20 +3,25 @@
 import dataclasses
 import datetime
 import enum
+import json
 import uuid
+from collections.abc import Sequence
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import jsonschema
 import pytest
 from django.contrib.auth.models import User
+from django.utils.functional import SimpleLazyObject
 from django.utils.translation import gettext_lazy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel, Field, create_model
-from typing_extensions import TypedDict
+from pydantic import BaseModel, ConfigDict, Field, create_model
+from typing_extensions import TypeAliasType, TypedDict
 
-from handrail import ANY_USER, tool
+from blog.models import Tag
+from handrail import ANY_USER, Result, is_handle, tool
+from handrail.tools import DefinitionError
 from tests.wire import WIRE, ok, refused, run
 
 USER = User(pk=1, username="nobody")
@@ -147,3 +152,78 @@ class TestOutputs:
     )
     def test_a_broken_output_is_a_runtime_failure(self, hint, value):
         refused("runtime", USER, returning(hint, value))
+
+
+class Card(BaseModel):
+    name: str = "a"
+    nickname: str = None
+
+
+class StaffCard(Card):
+    salary: int = 1
+
+
+class Wallet(BaseModel):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+    result: Tag | Card
+
+
+@pytest.mark.parametrize(
+    ("hint", "value"), [(Tag | Card, StaffCard()), (Card | Tag, StaffCard()), (Wallet, Wallet(result=StaffCard()))]
+)
+def test_a_subclass_shows_only_the_declared_fields_in_a_union_with_an_entity(editor, hint, value):
+    assert ok(editor, returning(hint, value)) == {"result": {"name": "a"}}
+
+
+def test_none_leaves_a_model_only_where_its_schema_has_null(editor):
+    card = Card()
+    assert ok(editor, returning(Card, card)) == {"name": "a"}
+    card.name = None
+    refused("runtime", editor, returning(Card, card))
+
+
+T = TypeVar("T")
+
+
+@pytest.mark.parametrize(
+    "hint",
+    [
+        Annotated[Result[str], Field(description="A word.")],
+        TypeAliasType("Reply", Result[str]),
+        TypeAliasType("Reply", Result[T], type_params=(T,))[str],
+    ],
+)
+def test_a_result_may_be_annotated_or_aliased(editor, hint):
+    assert ok(editor, returning(hint, Result("a", message="Said."))) == {"result": "a"}
+
+
+@pytest.mark.parametrize("hint", [list[Tag], Sequence[Tag], Any])
+def test_a_queryset_passes_for_a_list(editor, tags, hint):
+    assert [*map(is_handle, ok(editor, returning(hint, Tag.objects.all()))["result"])] == [True] * 3
+
+
+class Label(NamedTuple):
+    text: str
+
+
+@pytest.mark.parametrize(
+    ("hint", "value"), [(Label, Label(gettext_lazy("Yes"))), (list[str], {1: gettext_lazy("Yes")}.values())]
+)
+def test_lazy_text_passes_in_any_container(editor, hint, value):
+    assert ok(editor, returning(hint, value)) == {"result": ["Yes"]}
+
+
+def test_a_lazy_description_is_published_as_text():
+    give = returning(Annotated[int, Field(description=gettext_lazy("Yes"))], 1)
+    assert '"description": "Yes"' in json.dumps(give.definition(WIRE).output_schema)
+
+
+def test_the_lazy_user_of_a_request_is_an_entity(editor):
+    [hint] = run(editor, returning(User, SimpleLazyObject(lambda: editor))).hints
+    assert f"auth.user id {editor.pk}" in hint
+
+
+def test_an_entity_is_refused_as_a_key(editor, tags):
+    with pytest.raises(DefinitionError, match="list of records"):
+        returning(dict[Tag, int], {})
+    refused("runtime", editor, returning(dict, {tags[0]: 1}))

@@ -39,6 +39,8 @@ def decoded(value: Any) -> Any:
 
 
 def _coerce(ctx: Context, shape: Shape, value: Any, path: Path) -> Any:
+    if type(value) in shape.plain_types:
+        return value
     kind, kinds = kind_of(value), shape.kinds
     if kind == "string" and not shape.is_text and not kinds.isdisjoint(("array", "object")):
         text, value = value, decoded(value)
@@ -53,7 +55,8 @@ def _coerce(ctx: Context, shape: Shape, value: Any, path: Path) -> Any:
         items = [_coerce(ctx, inner.item(index), item, (*path, index)) for index, item in enumerate(value)]
         return tuple(items) if isinstance(value, tuple) else items
     is_one_value = kind != "null" and (kind is not None or not isinstance(value, Iterable))
-    if is_one_value and kinds - {"null"} == {"array"}:
+    # Where a list of lists is wanted, [1, 2] could be [[1, 2]] or [[1], [2]].
+    if is_one_value and kinds - {"null"} == {"array"} and not (path and type(path[-1]) is int):
         return _coerce(ctx, shape, [value], path)
     return value if shape.is_open else _scalar(ctx, shape, value, kind, path)
 
@@ -91,7 +94,7 @@ def _mapping(ctx: Context, shape: Shape, value: Mapping[Any, Any], path: Path) -
                 continue
         elif key not in shape.required and _is_unset(child, item):
             continue
-        elif item == "null" and "null" in child.kinds and not child.is_text:
+        elif isinstance(item, str) and "null" in child.kinds and _is_unset(child, item):
             item = None  # noqa: PLW2901
         result[key] = _coerce(ctx, child, item, (*path, key))
     return result

@@ -3,7 +3,7 @@
 import inspect
 import types
 from collections.abc import Callable, Collection, Mapping
-from typing import Annotated, Any, NotRequired, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NotRequired, Union, get_args, get_origin
 
 from pydantic import Field, ValidationError
 from pydantic.fields import FieldInfo
@@ -33,6 +33,9 @@ class Inputs(Record):
             else:
                 fields[name] = _with_default(hints[name], parameter.default)
         super().__init__(record_of(fields), "validation")
+        # Pydantic would take a union's member that fits only because it ignores some of the arguments.
+        takes_extras = any(shape.properties and shape.others for shape in self.shape.reach)
+        self._extra: Literal["forbid"] | None = "forbid" if self.shape.has_rivals and not takes_extras else None
 
     def schema_without(self, names: Collection[str]) -> Schema:
         properties = {name: child for name, child in self.schema["properties"].items() if name not in names}
@@ -48,7 +51,7 @@ class Inputs(Record):
         assert ctx.tool is not None
         problems = ctx.problems
         try:
-            inputs: dict[str, Any] = self.adapter.validator.validate_python(arguments, context=ctx)
+            inputs: dict[str, Any] = self.adapter.validator.validate_python(arguments, context=ctx, extra=self._extra)
         except ValidationError as error:
             problems = problems + problems_of(error, arguments, known={problem.path for problem in problems})
         except Exception:
@@ -68,7 +71,9 @@ class Inputs(Record):
 def problems_of(error: ValidationError, arguments: Any, known: Collection[Path] = ()) -> list[Problem]:
     """Pydantic's errors, one for each place in ``arguments``, less those at or under a ``known`` path."""
     messages: dict[Path, dict[str, None]] = {}
-    for details in error.errors(include_url=False, include_context=False):
+    found = error.errors(include_url=False, include_context=False)
+    # A name that one member of a union lacks is no fault where another member says what is wrong.
+    for details in [details for details in found if details["type"] != "extra_forbidden"] or found:
         path = _path(details, arguments)
         if not any(path[:length] in known for length in range(1, len(path) + 1)):
             messages.setdefault(path, {})[details["msg"].removeprefix("Value error, ")] = None

@@ -8,6 +8,7 @@ from handrail.tools.coercion import Coercion
 from handrail.tools.context import Caller, Context
 from handrail.tools.errors import Problem
 from handrail.tools.inputs import problems_of
+from handrail.tools.records import NUMERAL
 from handrail.tools.tool import Tool
 
 
@@ -16,7 +17,8 @@ def lock_problems(tool: Tool) -> list[Problem]:
     if not tool.locked:
         return []
     ctx = Context(Caller(user=None), tool)
-    values = {name: value for name, value in tool.locked.items() if not tool.inputs.shape.properties[name].all_marks}
+    shapes = tool.inputs.shape.properties
+    values = {name: value for name, value in tool.locked.items() if shapes[name].all_marks <= {NUMERAL}}
     arguments = Coercion().arguments(ctx, values)
     with suppress(Exception):  # A validator may need the user or the other inputs.
         try:

@@ -5,18 +5,19 @@ import dataclasses
 import re
 import types
 import uuid
-from collections.abc import Callable, Mapping
-from typing import Any, Union, get_args, get_origin
+from collections.abc import Callable, ItemsView, KeysView, Mapping, ValuesView
+from typing import Annotated, Any, Union, get_args, get_origin
 
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 from django.utils.functional import Promise
 from pydantic import ValidationError
 from pydantic_core import CoreConfig, SchemaSerializer, from_json, to_json
 
 from handrail.tools.errors import DefinitionError
-from handrail.tools.records import Record, record_of
+from handrail.tools.records import NUMERAL, Record, record_of
 from handrail.tools.results import Result
-from handrail.tools.shapes import Shape
+from handrail.tools.schemas import ENTITY
+from handrail.tools.shapes import Shape, kind_of
 
 _LIMITS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "pattern", "enum", "const"}
 _LIMITS |= {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"}
@@ -49,6 +50,14 @@ class Outputs(Record):
         self._serializer = SchemaSerializer(self.adapter.core_schema, settings)
         has_models = "'type': 'model'" in repr(self.adapter.core_schema)
         self._has_limited_models = has_models and any(_LIMITS & shape.schema.keys() for shape in self.shape.reach)
+        self._stray_null = _stray_null(self.shape) if has_models else None
+        # In a union, an entity's serializer takes any value, and would write all of a subclass's fields.
+        self._has_loose_unions = any(
+            sum(option.type != "null" for option in shape.options) > 1
+            and ENTITY in shape.all_marks
+            and any(inner.properties for inner in shape.reach)
+            for shape in self.shape.reach
+        )
 
     def dump(self, value: Any, *, as_json: bool) -> dict[str, Any]:
         """Validate what the function returned, and give it as a dictionary. Model instances stay as they are."""
@@ -57,15 +66,17 @@ class Outputs(Record):
             try:
                 valid = validate({"result": value}, by_name=True)
             except ValidationError:
-                # Lazy text is rare, so it is looked for only when something does not fit.
+                # Lazy text and its like are rare, so they are looked for only when something does not fit.
                 valid = validate({"result": _with_text(value)}, by_name=True)
             if self._has_limited_models:
                 self._check_limits(valid)
             outputs = self._json(valid) if as_json else self._dump(valid)
-            encoded(outputs, fallback=lambda instance: None)
+            result: dict[str, Any] = outputs["result"] if self.is_record else outputs
+            text = encoded(outputs, fallback=lambda instance: 0)
+            if self._has_loose_unions or (self._stray_null and self._stray_null.search(text)):
+                result = _as_declared(self.shape, result, prune=self._has_loose_unions)
         except ValueError as error:
             raise BrokenOutput(str(error)) from error
-        result: dict[str, Any] = outputs["result"] if self.is_record else outputs
         return result
 
     def _check_limits(self, valid: Any) -> None:
@@ -83,7 +94,9 @@ class Outputs(Record):
     def _json(self, valid: Any) -> Any:
         instances: dict[str, Model] = {}
 
-        def stand_in(value: object) -> str:
+        def stand_in(value: object) -> object:
+            if isinstance(value, QuerySet):
+                return list(value)
             if not isinstance(value, Model):
                 return lazy_text(value)
             instances[token := uuid.uuid4().hex] = value
@@ -112,13 +125,53 @@ def encoded(value: Any, fallback: Callable[[Any], Any] = lazy_text) -> bytes:
 
 
 def _without_result(hint: Any) -> Any:
-    if get_origin(hint) in (Union, types.UnionType):
-        return Union[tuple(map(_without_result, get_args(hint)))]  # noqa: UP007 - the members are known only now
-    return get_args(hint)[0] if get_origin(hint) is Result else hint
+    origin, members = get_origin(hint), get_args(hint)
+    if origin in (Union, types.UnionType):
+        return Union[tuple(map(_without_result, members))]  # noqa: UP007 - the members are known only now
+    if origin is Annotated:
+        return Annotated[_without_result(members[0]), *members[1:]]
+    # A `type` statement keeps what it stands for here.
+    value: Any = getattr(origin or hint, "__value__", None)
+    if get_origin(value) is Result:
+        return _without_result(value[members] if members else value)
+    return members[0] if origin is Result else hint
+
+
+def _stray_null(shape: Shape) -> re.Pattern[bytes]:
+    """Finds a null in JSON text, unless its name may always have one. That spares most outputs a walk."""
+    named = [pair for inner in shape.reach for pair in inner.properties.items()]
+    nullable = {name for name, _ in named} - {name for name, child in named if "null" not in child.kinds}
+    return re.compile(rb"null" + b"".join(b"(?<!%b:null)" % re.escape(to_json(name)) for name in nullable) + rb"[,}\]]")
+
+
+def _as_declared(shape: Shape, value: Any, *, prune: bool) -> Any:
+    """Pydantic lets ``None`` out of a model, whatever the field's type. ``prune`` also drops undeclared fields."""
+    kind = kind_of(value)
+    if value is None and "null" not in shape.kinds and shape.all_marks <= {ENTITY, NUMERAL}:
+        raise ValueError(f"None does not fit {shape.schema}")
+    inner = shape.container(value, kind) if kind in ("array", "object") else None
+    if inner is None or any(option.is_open for option in shape.options):
+        return value
+    if kind == "array":
+        items = [_as_declared(inner.item(index), item, prune=prune) for index, item in enumerate(value)]
+        return tuple(items) if isinstance(value, tuple) else items
+    children = ((key, item, inner.properties.get(key, inner.others)) for key, item in value.items())
+    return {
+        key: _as_declared(child, item, prune=prune) if child else item
+        for key, item, child in children
+        if (not _is_omitted(child, item) if child else not prune)
+    }
+
+
+def _is_omitted(shape: Shape, value: Any) -> bool:
+    """``name: str = None`` says that the field may be left out."""
+    return value is None and "null" not in shape.kinds and shape.schema.get("default", ...) is None
 
 
 def _put_back(value: Any, instances: Mapping[str, Model]) -> Any:
     if isinstance(value, dict):
+        if not instances.keys().isdisjoint(value):
+            raise ValueError("an entity cannot be a mapping's key")
         return {key: _put_back(item, instances) for key, item in value.items()}
     if isinstance(value, list):
         return [_put_back(item, instances) for item in value]
@@ -132,6 +185,10 @@ def _with_text(value: Any) -> Any:
         return {_with_text(key): _with_text(item) for key, item in value.items()}
     if type(value) in (list, tuple, set, frozenset):
         return type(value)(map(_with_text, value))
+    if isinstance(value, QuerySet | KeysView | ValuesView | ItemsView | tuple):
+        return list(map(_with_text, value))
+    if isinstance(value, memoryview):
+        return bytes(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = copy.copy(value)
         for field in dataclasses.fields(value):

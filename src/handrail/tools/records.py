@@ -3,14 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
+from django.utils.functional import Promise
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, with_config
 from pydantic.errors import PydanticInvalidForJsonSchema
 from pydantic.json_schema import JsonSchemaMode
+from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
 from handrail.tools.errors import DefinitionError
-from handrail.tools.schemas import Generator, inline
+from handrail.tools.schemas import ENTITY, MARK, Generator, Schema, inline, rewrite
 from handrail.tools.shapes import Shape
+
+NUMERAL = MARK + "numeral"
 
 _CONFIG = ConfigDict(
     arbitrary_types_allowed=True,
@@ -28,18 +32,37 @@ def record_of(fields: Mapping[str, Any]) -> type:
     return record
 
 
+class _Generator(Generator):
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> Schema:
+        # A decimal may be written as a string, but it is not free text.
+        return rewrite(
+            super().decimal_schema(schema),
+            lambda node: node | {NUMERAL: True} if node.get("type") == "string" else node,
+        )
+
+    def dict_schema(self, schema: core_schema.DictSchema) -> Schema:
+        if "keys_schema" in schema and ENTITY in self.generate_inner(schema["keys_schema"]):
+            raise DefinitionError("An entity cannot be a mapping's key. Use a list of records that each hold one.")
+        return super().dict_schema(schema)
+
+
+def _with_plain_text(node: Schema) -> Schema:
+    return {key: str(value) if isinstance(value, Promise) else value for key, value in node.items()}
+
+
 class Record:
     """A record type's validator, schema and shape."""
 
     def __init__(self, record: type, mode: JsonSchemaMode) -> None:
         try:
             self.adapter: TypeAdapter[Any] = TypeAdapter(record)
-            self.schema = inline(self.adapter.json_schema(mode=mode, schema_generator=Generator))
+            schema = self.adapter.json_schema(mode=mode, schema_generator=_Generator)
         except PydanticInvalidForJsonSchema as error:
             raise DefinitionError(
                 f"A type cannot travel as JSON ({error.message}). Use JSON types, dates, decimals, enums, "
-                "Django models, or lists, mappings and records of them."
+                "Django models, or lists, mappings and records of them. Declare a QuerySet as a list of its model."
             ) from error
         except PydanticUserError as error:
             raise DefinitionError(error.message) from error
+        self.schema = rewrite(inline(schema), _with_plain_text)
         self.shape = Shape(self.schema)

@@ -1,6 +1,6 @@
 """A schema compiled for walking a value beside it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +24,7 @@ class Shape:
         self.schema = schema
         self.root = root or self
         self._named: dict[str, Shape] = {}
+        self._blends: dict[tuple[Shape, ...], Shape] = {}
         self.type: str | None = schema.get("type")
         self.marks = {key: value for key, value in schema.items() if key.startswith(MARK)}
         self.required = frozenset(schema.get("required", ()))
@@ -92,6 +93,13 @@ class Shape:
         return frozenset(kinds | {"integer"} if "number" in kinds else kinds)
 
     @cached_property
+    def plain_types(self) -> frozenset[type]:
+        """The types of single values that can mean nothing else here."""
+        has_choices = any(option.choices for option in self.options)
+        fits = {"string": self.is_text, "integer": not has_choices, "number": not has_choices}
+        return frozenset(known for known, kind in _KINDS.items() if kind in self.kinds and fits.get(kind, True))
+
+    @cached_property
     def reach(self) -> list["Shape"]:
         """Every shape at or under this one."""
         found, seen = [self], {self}
@@ -107,22 +115,37 @@ class Shape:
     def all_marks(self) -> frozenset[str]:
         return frozenset(mark for shape in self.reach for mark in shape.marks)
 
-    def container(self, value: Any, kind: str) -> "Shape | None":
-        """The option that describes a list or mapping: the only one of its kind, or the one that it fits."""
-        options = [option for option in self.options if option.type == kind and not option.marks]
-        if len(options) > 1:
-            options = [option for option in options if option._fits(value)][:1]
-        return options[0] if options else None
-
-    def _fits(self, value: Any) -> bool:
-        if self.type == "array":
-            return all(kind_of(item) in self.item(index).kinds for index, item in enumerate(value))
-        tags = [(name, child) for name, child in self.properties.items() if child.choices and name in value]
-        return (
-            self.required <= value.keys()
-            and (self.others is not None or value.keys() <= self.properties.keys())
-            and all(value[name] in child.choices for name, child in tags)
+    @cached_property
+    def has_rivals(self) -> bool:
+        """Whether anywhere under this shape an object could be read as more than one member of a union."""
+        return any(
+            sum(any(inner.properties for inner in option.reach) for option in shape.options) > 1 for shape in self.reach
         )
+
+    def container(self, value: Any, kind: str) -> "Shape | None":
+        """What describes a list or mapping: the option that it fits best, or a blend of those that it fits as well."""
+        options = [option for option in self.options if option.type == kind and not option.marks]
+        if len(options) < 2:
+            return options[0] if options else None
+        misfits = [option._misfits(value) for option in options]
+        best = tuple(option for option, misfit in zip(options, misfits, strict=True) if misfit == min(misfits))
+        if best not in self._blends:
+            self._blends[best] = best[0] if len(best) == 1 else Shape(_blend(best), self.root)
+        return self._blends[best]
+
+    def _misfits(self, value: Any) -> tuple[int, ...]:
+        """How many things in ``value`` do not fit, the most telling kind first."""
+        if self.type == "array":
+            return (sum(not self.item(index)._takes(item) for index, item in enumerate(value)),)
+        known = [(child, item) for key, item in value.items() if (child := self.properties.get(key, self.others))]
+        wrong = [child for child, item in known if not child._takes(item)]
+        tags = sum(len(child.choices) == 1 for child in wrong)
+        return tags, len(value) - len(known), len(self.required - value.keys()), len(wrong)
+
+    def _takes(self, value: Any) -> bool:
+        if self.choices:
+            return str(value).casefold() in (str(choice).casefold() for choice in self.choices) or value in self.choices
+        return kind_of(value) in self.kinds
 
     def replace(self, value: Any, mark: str, change: Callable[[Any, Path, "Shape"], Any], path: Path = ()) -> Any:
         """A copy of ``value`` with ``change(item, path, shape)`` applied wherever the schema has ``mark``."""
@@ -141,3 +164,22 @@ class Shape:
             else item
             for key, item in value.items()
         }
+
+
+def _blend(options: tuple[Shape, ...]) -> Schema:
+    """One list or object that takes, in each place, what any of ``options`` takes there."""
+
+    def either(children: Iterable[Shape | None]) -> Schema | bool:
+        members = [child.schema for child in children if child is not None]
+        return {"anyOf": members} if members else False
+
+    if options[0].type == "array":
+        *first, rest = [either(o.item(index) for o in options) for index in range(max(len(o._items) for o in options))]
+        return {"type": "array", "prefixItems": first, "items": rest}
+    names = dict.fromkeys(name for option in options for name in option.properties)
+    return {
+        "type": "object",
+        "properties": {name: either(o.properties.get(name, o.others) for o in options) for name in names},
+        "required": [name for name in names if all(name in option.required for option in options)],
+        "additionalProperties": either(option.others for option in options),
+    }
