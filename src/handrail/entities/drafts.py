@@ -13,10 +13,11 @@ from django.db import models
 from django.db.models import Model, Q
 from django.db.models.expressions import DatabaseDefault
 
-from handrail.entities.changes import Changes, set_column
+from handrail.entities.changes import Changes, member_ids, set_column, set_members, with_delta
 from handrail.entities.layouts import model_fields
+from handrail.entities.prefetches import CACHE, Prefetches, prefetches_of
 from handrail.entities.references import id_of, is_new, key_of, type_of
-from handrail.entities.rows import columns_of, copy_of
+from handrail.entities.rows import MUTABLE, columns_of, copy_of, detached
 from handrail.entities.uploads import PendingFile, store_upload
 from handrail.entities.values import Field, decode, encode, read, same
 from handrail.handles.store import dumps
@@ -49,7 +50,7 @@ class Draft:
         """Whether it holds changes from an earlier call."""
         self.saved_raw = False
         self._baseline: dict[str, Any] = {}
-        self._prefetched: dict[str, Any] = {}
+        self._prefetched: Prefetches
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickled or deep-copied instance must not carry its draft, and with it the user, into a cache.
@@ -86,7 +87,8 @@ class Draft:
     def attach(self, instance: Model, baseline: Mapping[str, Any]) -> None:
         """Follow ``instance``. Where it differs from ``baseline``, a tool has changed it."""
         self.instance, self._baseline = instance, dict(baseline)
-        self._prefetched = instance.__dict__.setdefault("_prefetched_objects_cache", {})
+        self._prefetched = prefetches_of(instance)
+        self._prefetched.refreshed.clear()
         instance._state.handrail = self  # type: ignore[attr-defined]
 
     def rebase(self, stored: Model | None) -> None:
@@ -97,21 +99,24 @@ class Draft:
     def apply(self) -> None:
         """Make the instance show the stored row with the changes."""
         fresh = self.model() if self.stored is None else copy_of(self.stored)
-        fields = model_fields(self.model)
         values = {name: {"new": value} for name, value in self.defaults.items()} | self.changes
         for name, change in values.items():
-            # A field may have changed its type since. The save then refuses it, and it can still be discarded.
-            with suppress(ValidationError, KeyError):
-                self._show(fresh, fields[name], change)
+            self._show(fresh, name, change)
         instance = getattr(self, "instance", fresh)
         if instance is not fresh:
-            instance.__dict__.update({"_prefetched_objects_cache": {}} | fresh.__dict__)
+            _keep_held(instance, vars(fresh), fresh._state.fields_cache)
+            instance.__dict__.update({CACHE: {}} | fresh.__dict__)
             for field in instance._meta.concrete_fields:
                 if field.attname not in fresh.__dict__:
                     instance.__dict__.pop(field.attname, None)
         self.attach(instance, columns_of(instance))
 
-    def _show(self, row: Model, field: Field, change: Mapping[str, Any]) -> None:
+    def _show(self, row: Model, name: str, change: Mapping[str, Any]) -> None:
+        # A field may have changed its type since. The save then refuses it, and it can still be discarded.
+        with suppress(ValidationError, KeyError):
+            self._show_field(row, model_fields(self.model)[name], change)
+
+    def _show_field(self, row: Model, field: Field, change: Mapping[str, Any]) -> None:
         if "upload" in change:
             row.__dict__[field.attname] = PendingFile(self.user, change["upload"], change["new"])
         elif not field.many_to_many:
@@ -121,15 +126,24 @@ class Draft:
             added, removed = ([key_of(related, member) for member in change[side]] for side in ("add", "remove"))
             members = Q(pk__in=getattr(self.stored, field.name).values("pk")) | Q(pk__in=added)
             drafted = related._default_manager.using(self.stored._state.db).filter(members).exclude(pk__in=removed)
-            row.__dict__.setdefault("_prefetched_objects_cache", {})[field.name] = drafted
+            cache = prefetches_of(row)
+            cache[field.name] = drafted
+            cache.drafted.add(field.name)
 
-    def collect(self) -> None:
-        """Take into the changes whatever a tool has done to the instance."""
+    def set_members(self, field: Field, add: Iterable[str], remove: Iterable[str]) -> None:
+        """Draft a change to a many-to-many field, and leave the rest of the instance as the tool has it."""
+        stored = member_ids(field, self.stored)
+        drafted = with_delta(stored, self.changes.get(field.name))
+        set_members(self.changes, field.name, stored, with_delta(drafted, {"add": add, "remove": remove}))
+        self._show_field(self.instance, field, self.changes.get(field.name, {"add": [], "remove": []}))
+
+    def collect(self, *, saving: bool = False) -> None:
+        """Take into the changes whatever a tool has done to the instance. ``saving`` leaves expressions to its save."""
         if not self.is_current:
             return
         loaded = self.instance.__dict__
-        # refresh_from_db() replaces this cache. It also puts the stored values back, which is no request to discard.
-        refreshed = loaded.get("_prefetched_objects_cache") is not self._prefetched
+        if loaded.get(CACHE) is not self._prefetched or self._prefetched.refreshed:
+            self._undo_refresh()
         field: Field
         for field in self.model._meta.concrete_fields:
             value, before = loaded.get(field.attname, _UNLOADED), self._baseline.get(field.attname, _UNLOADED)
@@ -138,16 +152,43 @@ class Draft:
             if value is before or value is _UNLOADED or field.generated or isinstance(value, DatabaseDefault):
                 continue
             # A save stamps these itself, whatever they hold.
-            if not getattr(field, "auto_now", False) and not (
-                self.key is None and getattr(field, "auto_now_add", False)
-            ):
-                self._collect(field, value, before, refreshed=refreshed)
+            stamped = getattr(field, "auto_now", False) or (self.key is None and getattr(field, "auto_now_add", False))
+            if not stamped and not (saving and is_expression(value)):
+                self._collect(field, value, _UNLOADED if is_expression(before) else before)
         self.attach(self.instance, columns_of(self.instance))
-        if refreshed:
-            self.apply()
 
-    def _collect(self, field: Field, value: Any, before: Any, *, refreshed: bool) -> None:
-        if hasattr(value, "resolve_expression"):
+    def _undo_refresh(self) -> None:
+        """``refresh_from_db()`` puts the row's values back, which is neither a change nor a request to discard one."""
+        loaded, earlier = self.instance.__dict__, self.stored
+        # Without ``fields`` it replaces this cache.
+        named = self._prefetched.refreshed if loaded.get(CACHE) is self._prefetched else None
+        if earlier is None:
+            return
+        # The tool may have updated the row itself, which is the usual reason to refresh.
+        latest = self.model._base_manager.using(earlier._state.db).filter(pk=self.key).first() or earlier
+        self.stored = copy_of(earlier)
+        for field in self.model._meta.concrete_fields:
+            setattr(self.stored, field.attname, getattr(latest, field.attname))
+        for name, field in model_fields(self.model).items():
+            if named is not None and named.isdisjoint((name, getattr(field, "attname", name))):
+                continue
+            if field.many_to_many:
+                reloaded = True
+            elif field.concrete and field.attname in loaded and not is_expression(loaded[field.attname]):
+                value = encode(field, loaded[field.attname])
+                reloaded = any(same(field, value, read(field, row)) for row in (earlier, latest))
+                if name not in self.changes:
+                    self._baseline[field.attname] = detached(
+                        getattr(self.instance if reloaded else latest, field.attname)
+                    )
+            else:
+                continue
+            if reloaded and name in self.changes:
+                self._show(self.instance, name, self.changes[name])
+                self.note_seen([field])
+
+    def _collect(self, field: Field, value: Any, before: Any) -> None:
+        if is_expression(value):
             raise ToolError(f"A draft cannot hold a database expression. The tool must give {field.name} a value.")
         new, notes = encode(field, value), {}
         if (content := _unsaved_file(field, value)) is not None:
@@ -156,8 +197,6 @@ class Draft:
             notes["upload"] = store_upload(self.user, new, data.encode() if isinstance(data, str) else data)
             self.instance.__dict__[field.attname] = PendingFile(self.user, notes["upload"], new)
         elif before is not _UNLOADED and same(field, new, encode(field, before)):
-            return
-        if refreshed and not notes and self.stored is not None and same(field, new, read(field, self.stored)):
             return
         drafted_before = field.name in self.changes
         set_column(self.changes, field, self.stored, new, **notes)
@@ -178,24 +217,62 @@ class Draft:
         self.key, self.alias, self.defaults, self.inherited = row.pk, row._state.db, {}, False
         self.stored = copy_of(row)
 
-    def note_saved(self, fields: Iterable[Field]) -> None:
-        """A tool has written these fields of the instance itself, so their values are no longer changes."""
+    def note_seen(self, fields: Iterable[Field]) -> None:
+        """What the instance holds in these fields is accounted for, and no new change."""
         values = columns_of(self.instance)
         self._baseline |= {field.attname: values[field.attname] for field in fields if field.attname in values}
 
     def restorer(self) -> Callable[[], None]:
         """A function that puts this draft back as it is now."""
         state = {**self.__dict__, "changes": copy.deepcopy(self.changes)}
-        values, adding = dict(self.instance.__dict__) | columns_of(self.instance), self.instance._state.adding
-        files = {name: value for name, value in self.instance.__dict__.items() if isinstance(value, File)}
+        held, related = dict(self.instance.__dict__), dict(self.instance._state.fields_cache)
+        values, adding = held | columns_of(self.instance), self.instance._state.adding
+        files = {name: value for name, value in held.items() if isinstance(value, File)}
 
         def restore() -> None:
             self.__dict__.update(state)
             self.instance.__dict__.clear()
-            self.instance.__dict__.update(values | files)
-            self.instance._state.adding, self.instance._state.fields_cache = adding, {}
+            self.instance.__dict__.update(values | files | _unchanged(held, values))
+            self.instance._state.adding, self.instance._state.fields_cache = adding, dict(related)
+            self._prefetched.refreshed.clear()
 
         return restore
+
+
+def is_expression(value: Any) -> bool:
+    return hasattr(value, "resolve_expression")
+
+
+def _unchanged(held: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """The lists and dictionaries in ``held`` that ``values`` has copies of."""
+    return {
+        name: value
+        for name, value in held.items()
+        if name != CACHE and isinstance(value, MUTABLE) and _alike(value, values.get(name))
+    }
+
+
+def _alike(left: Any, right: Any) -> bool:
+    """Equality under which true is not 1, as in JSON."""
+    if type(left) is not type(right):
+        return False
+    if isinstance(left, dict):
+        return left.keys() == right.keys() and all(_alike(item, right[key]) for key, item in left.items())
+    if isinstance(left, list):
+        return len(left) == len(right) and all(map(_alike, left, right))
+    return bool(left == right)
+
+
+def _keep_held(instance: Model, values: dict[str, Any], cache: dict[str, Any]) -> None:
+    """Carry over the objects that still fit ``values``: a tool that holds one may go on to change it."""
+    values.update(_unchanged(vars(instance), values))
+    fields = model_fields(type(instance))
+    for name, related in instance._state.fields_cache.items():
+        key = fields.get(name)
+        if related is None:
+            continue
+        if key is None or getattr(related, key.target_field.attname) == values.get(key.attname):
+            cache[name] = related
 
 
 def _unsaved_file(field: Field, value: Any) -> Any:

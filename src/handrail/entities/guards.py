@@ -1,17 +1,20 @@
 """Signal receivers that keep a tool's ordinary ORM calls in step with its drafts."""
 
+import inspect
 from typing import Any
 
 from django.db.models import ManyToManyField, Model
 from django.db.models.signals import m2m_changed, post_init, post_save, pre_save
 
-from handrail.entities.changes import member_ids, set_members, with_delta
+from handrail.entities.changes import member_ids, with_delta
 from handrail.entities.conflicts import refuse_conflicts
-from handrail.entities.drafts import Draft
+from handrail.entities.drafts import Draft, is_expression
 from handrail.entities.exposures import exposed, exposure_of, exposures
 from handrail.entities.layouts import model_fields
+from handrail.entities.prefetches import CACHE, prefetches_of
 from handrail.entities.references import id_of, key_of, type_of
-from handrail.entities.rows import columns_of
+from handrail.entities.rows import columns_of, detached
+from handrail.entities.values import Field
 from handrail.entities.workspace import Workspace
 from handrail.tools import Context, ToolError
 from handrail.tools.pipeline import current
@@ -34,7 +37,7 @@ def _watch(sender: type[Model], **kwargs: Any) -> None:
     watch_loading(sender)
     for field in sender._meta.many_to_many:
         if isinstance(field, ManyToManyField):
-            m2m_changed.connect(_before_members_change, sender=field.remote_field.through)
+            m2m_changed.connect(_on_members_change, sender=field.remote_field.through)
 
 
 def _after_init(instance: Model, **kwargs: Any) -> None:
@@ -67,58 +70,89 @@ def _before_save(instance: Model, **kwargs: Any) -> None:
             f"The tool called .save() on a {type_of(draft.model)} with unsaved changes from an earlier call, which "
             "would skip their validation. It must use entities.save(ctx, instance).",
         )
-    if draft.inherited and draft.stored is not None:
+    if draft.inherited:
+        # The tool may have set a conflicting field again, or refreshed the instance and so hidden the draft.
+        draft.collect(saving=True)
         refuse_conflicts(ctx, draft)
     instance._state.handrail_saving = draft  # type: ignore[attr-defined]
 
 
-def _after_save(instance: Model, update_fields: frozenset[str] | None, using: str, **kwargs: Any) -> None:
+def _after_save(
+    instance: Model, created: bool, update_fields: frozenset[str] | None, using: str, **kwargs: Any
+) -> None:
     state = vars(instance._state)
-    if isinstance(state.get("handrail"), dict):
-        del state["handrail"]
-    draft = state.pop("handrail_saving", None)
-    if not isinstance(draft, Draft):
+    known, draft = state.get("handrail"), state.pop("handrail_saving", None)
+    if known is None:
         return
-    fields = model_fields(draft.model)
     written = [
         field
-        for field in draft.model._meta.concrete_fields
+        for field in instance._meta.concrete_fields
         if update_fields is None or update_fields & {field.name, field.attname}
     ]
+    if isinstance(known, dict):
+        values = columns_of(instance)
+        state["handrail"] = known | {
+            field.attname: values[field.attname] for field in written if field.attname in values
+        }
+    elif isinstance(draft, Draft):
+        _note_save(draft, written, using)
+    elif created:
+        # A copy of a row has none of the members that were drafted for the original.
+        vars(instance).pop(CACHE, None)
+
+
+def _note_save(draft: Draft, written: list[Field], using: str) -> None:
+    instance, fields, inherited = draft.instance, model_fields(draft.model), draft.inherited
+    row = draft.model._base_manager.using(using).get(pk=instance.pk)
     draft.saved_raw = True
-    for name in [field.name for field in written]:
-        draft.changes.pop(name, None)
-    draft.saved(draft.model._base_manager.using(using).get(pk=instance.pk))
-    draft.inherited = bool(draft.changes)
-    draft.note_saved(written)
+    for field in written:
+        draft.changes.pop(field.name, None)
+        if is_expression(vars(instance).get(field.attname)):
+            setattr(instance, field.attname, detached(getattr(row, field.attname)))
+    draft.saved(row)
+    draft.note_seen(written)
     for name in [name for name in draft.changes if name in fields and fields[name].many_to_many]:
         change, related = draft.changes.pop(name), fields[name].related_model
+        prefetches_of(instance).drafted.discard(name)
         getattr(instance, name).remove(*(key_of(related, member) for member in change["remove"]))
         getattr(instance, name).add(*(key_of(related, member) for member in change["add"]))
+    draft.inherited = inherited and bool(draft.changes)
 
 
-def _before_members_change(
-    sender: type[Model], instance: Model, action: str, pk_set: set[Any] | None, **kwargs: Any
+def _on_members_change(
+    sender: type[Model], instance: Model, action: str, pk_set: set[Any] | None, using: str, **kwargs: Any
 ) -> None:
-    """Turn ``article.tags.add()``, ``remove()`` and ``set()`` into drafted changes, as an assignment is."""
-    found = _in_hand(instance) if action.startswith("pre_") and not kwargs["reverse"] else None
+    """Turn ``article.tags.add()``, ``remove()``, ``set()`` and ``clear()`` into drafted changes."""
+    found = None if kwargs["reverse"] or action in ("post_add", "post_remove") else _in_hand(instance)
     if found is None or found[1].saved_raw or not found[0].writes or not exposure_of(instance):
         return
     ctx, draft = found
-    field = next(f for f in instance._meta.many_to_many if getattr(f.remote_field, "through", None) is sender)
-    if not sender._meta.auto_created:
+    field: Field = next(f for f in instance._meta.many_to_many if getattr(f.remote_field, "through", None) is sender)
+    # Django writes a symmetrical field's other half without a signal.
+    if not sender._meta.auto_created or field.remote_field.symmetrical:
         return
-    change = draft.changes.get(field.name)
-    # Django does not say what clear() removes, nor what add() was given that the database has already.
-    if pk_set is None or (action == "pre_add" and change and change["remove"] and draft.inherited):
-        raise _violation(
-            ctx,
-            f"A draft cannot follow this change to {field.name}. The tool must use entities.set_value().",
+    if action == "pre_clear":
+        links = sender._base_manager.using(using).filter(**{field.m2m_field_name(): instance.pk})
+        vars(instance._state)["handrail_links"] = list(links)
+    elif action == "post_clear":
+        # Nothing can stop clear(), so its rows are put back as they were.
+        sender._base_manager.using(using).bulk_create(
+            vars(instance._state).pop("handrail_links"), ignore_conflicts=True
         )
-    stored, ids = member_ids(field, draft.stored), [id_of(field.related_model, key) for key in sorted(pk_set)]
-    delta = {"add": ids, "remove": []} if action == "pre_add" else {"add": [], "remove": ids}
-    draft.collect()
-    set_members(draft.changes, field.name, stored, with_delta(with_delta(stored, change), delta))
-    draft.apply()
-    # Django writes what is left in this set.
-    pk_set.clear()
+        draft.set_members(field, [], with_delta(member_ids(field, draft.stored), draft.changes.get(field.name)))
+    elif pk_set is not None:
+        restores = action == "pre_add" and draft.changes.get(field.name, {}).get("remove")
+        ids = [id_of(field.related_model, key) for key in sorted(_given_to_add(ctx, field) if restores else pk_set)]
+        draft.set_members(field, *((ids, []) if action == "pre_add" else ([], ids)))
+        # Django writes what is left in this set.
+        pk_set.clear()
+
+
+def _given_to_add(ctx: Context, field: Field) -> set[Any]:
+    """Every key that ``add()`` was given. The signal leaves out stored members, though the draft may remove them."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_code.co_name == "_add_items" and "target_ids" in frame.f_locals:
+            return set(frame.f_locals["target_ids"])
+        frame = frame.f_back
+    raise _violation(ctx, f"A draft cannot follow this change to {field.name}. The tool must use entities.set_value().")

@@ -19,7 +19,7 @@ def hints_for(ctx: Context, outputs: Sequence[tuple[Path, Draft]]) -> Iterator[s
     """One hint for each entity, or for each list of them."""
     groups: dict[str, list[Draft]] = defaultdict(list)
     for path, draft in outputs:
-        groups[".".join("*" if isinstance(step, int) else step for step in path).removesuffix(".*")].append(draft)
+        groups[".".join(map(_step, path)).removesuffix(".*")].append(draft)
     for name, drafts in groups.items():
         if len(drafts) == 1:
             yield f"{drafts[0].handle} (output {name}) is {_facts(ctx, drafts[0])}. {_usage(drafts)}"
@@ -29,6 +29,11 @@ def hints_for(ctx: Context, outputs: Sequence[tuple[Path, Draft]]) -> Iterator[s
                 rest > 0
             )
             yield f"Output {name} holds {len(drafts)} handles, in this order: {facts}. {_usage(drafts)}"
+
+
+def _step(step: str | int) -> str:
+    # A mapping's key may be anyone's text.
+    return "*" if isinstance(step, int) else step if step.isidentifier() else quoted(step)
 
 
 def hint_for_unreturned(ctx: Context, draft: Draft) -> str:

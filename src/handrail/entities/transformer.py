@@ -1,6 +1,7 @@
 """The transform that turns handles and references into instances, and instances into handles."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from django.db.models import Model
@@ -10,7 +11,7 @@ from handrail.entities.exposures import exposure_of
 from handrail.entities.guards import watch_loading
 from handrail.entities.hints import SHOWN_IN_A_LIST, hint_for_unreturned, hints_for
 from handrail.entities.references import split_reference, type_of
-from handrail.entities.workspace import Workspace
+from handrail.entities.workspace import Workspace, as_stored
 from handrail.handles import is_handle
 from handrail.tools import ENTITIES_AS_HANDLES, Context, Definition, Invoker, Transform
 from handrail.tools.errors import Path
@@ -54,7 +55,10 @@ class Entities(Transform):
         workspace = Workspace.of(ctx)
         found = workspace.resolve(ctx, filter(None, map(entity_name, given)), locked=ctx.writes)
         carried = workspace.adopt(ctx, [value for value in given if isinstance(value, Model) and Draft.on(value)])
-        workspace.take_inputs(ctx, [*carried, *(draft for draft in found.values() if isinstance(draft, Draft))])
+        drafts = [*carried, *(draft for draft in found.values() if isinstance(draft, Draft))]
+        workspace.take_inputs(ctx, drafts)
+        if changed := [draft for draft in drafts if draft.changes and draft.stored is not None]:
+            ctx.as_stored = partial(as_stored, changed)
 
         def resolve(value: Any, path: Path, at: Shape) -> Any:
             models = tuple(option.marks[ENTITY] for option in at.options if ENTITY in option.marks)

@@ -1,11 +1,13 @@
 """The drafts that one call, with the calls inside it, has in hand."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from django.db import router
 from django.db.models import Model
+from django.utils.functional import LazyObject
 
 from handrail.entities.access import access_to
 from handrail.entities.changes import uploads_in
@@ -15,7 +17,7 @@ from handrail.entities.references import is_new, key_of, split_reference, type_o
 from handrail.entities.rows import columns_of, lock, with_keys
 from handrail.entities.values import read
 from handrail.handles.shelf import Entry, Shelf, is_handle, new_handle, unknown_handle
-from handrail.tools import Context, InputError
+from handrail.tools import Context, InputError, ToolError
 from handrail.tools.wording import quoted
 
 ENTITY_KIND = "entity"
@@ -24,6 +26,17 @@ ENTITY_KIND = "entity"
 def no_such_row(reference: str) -> str:
     """The one message for a row that never was, is gone, or is hidden."""
     return f"{quoted(reference, 200)} does not exist, or you may not see it. Find ids with entity_list."
+
+
+@contextmanager
+def as_stored(drafts: Iterable[Draft]) -> Iterator[None]:
+    """Make each instance show its row without the changes, for a while."""
+    with ExitStack() as undo:
+        for draft in drafts:
+            undo.callback(draft.restorer())
+            draft.changes = {}
+            draft.apply()
+        yield
 
 
 class Workspace:
@@ -51,6 +64,8 @@ class Workspace:
             if ctx.writes:
                 in_hand.collect()
             self._take_up(ctx, in_hand)
+            # An earlier step's related rows may have been saved since.
+            in_hand.instance._state.fields_cache = {}
         rows = self._read(ctx, drafts, locked=locked)
         for name, draft in found.items():
             if not isinstance(draft, Draft):
@@ -113,7 +128,7 @@ class Workspace:
 
     def adopt(self, ctx: Context, instances: Iterable[Model]) -> list[Draft]:
         """The draft of each instance. For one that came by no handle, that is how it differs from its row."""
-        instances = list(instances)
+        instances = [_unwrapped(given) for given in instances]
         strangers = {id(instance): instance for instance in instances if Draft.on(instance) not in self.drafts}
         drafts = [(self._blank(instance), instance) for instance in strangers.values()]
         rows = self._read(ctx, [draft for draft, _ in drafts], locked=False)
@@ -176,6 +191,7 @@ class Workspace:
         if ctx.writes:
             for draft in self.drafts:
                 draft.collect()
+                _refuse_new_key(draft)
         else:
             for restore in self._restorers.pop(ctx, {}).values():
                 restore()
@@ -198,3 +214,21 @@ class Workspace:
         if shelf.replace(changed, kinds=[ENTITY_KIND]) != len(changed):
             raise InputError(unknown_handle())
         shelf.renew(files)
+
+
+def _refuse_new_key(draft: Draft) -> None:
+    """An instance with another key stands for no draft, so unless the tool has saved it, its changes would be lost."""
+    instance = draft.instance
+    if draft.key is None or is_new(instance) or instance.pk == draft.key:
+        return
+    if not draft.model._base_manager.using(instance._state.db).filter(pk=instance.pk).exists():
+        raise ToolError(
+            f"A draft cannot change the primary key of a {type_of(draft.model)}. To draft a copy, the tool must also "
+            "set _state.adding = True."
+        )
+
+
+def _unwrapped(instance: Any) -> Model:
+    """``request.user`` is a lazy proxy. Asking for its class has made it load the instance."""
+    found: Model = instance._wrapped if isinstance(instance, Model) and isinstance(instance, LazyObject) else instance
+    return found

@@ -1,6 +1,7 @@
 """Who is calling, and what a running tool can reach."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
@@ -52,7 +53,7 @@ class Caller:
 class Context:
     """One call, as its tool, transforms and policies see it. Without a tool, it only asks what a caller may do."""
 
-    __slots__ = ("_work", "caller", "hints", "parent", "problems", "tool", "writes")
+    __slots__ = ("_work", "as_stored", "caller", "hints", "parent", "problems", "tool", "writes")
 
     open_handles: ClassVar[Callable[["Context"], Handles]]
     """Wired by the app's ``ready()``."""
@@ -66,6 +67,8 @@ class Context:
         self.parent = parent
         self.problems: list[Problem] = []
         self.hints: list[str] = []
+        self.as_stored: Callable[[], AbstractContextManager[None]] | None = None
+        """Where inputs carry unsaved changes, takes those off them for a while."""
         self._work: Work | None = parent.work if parent else work
         self.writes = work is not None or (tool is not None and tool.operation != "read")
 
@@ -98,7 +101,7 @@ class Context:
 
     def start_again(self) -> None:
         """Forget a run that has been rolled back."""
-        self.problems, self.hints, self._work = [], [], None
+        self.problems, self.hints, self.as_stored, self._work = [], [], None, None
 
     def refuse(self, path: Path, message: str) -> None:
         """Report a bad argument from a transform. The call fails after validation, with every problem at once."""

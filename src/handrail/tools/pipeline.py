@@ -1,6 +1,6 @@
 """The one way that a tool runs, whoever calls it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -58,7 +58,7 @@ def _run(tool: "Tool", ctx: Context, given: Mapping[str, Any] | None) -> Result[
         arguments = transform(ctx, arguments)
     inputs = tool.inputs.validate(ctx, arguments)
 
-    if tool.object_permission is not None and not tool.object_permission(ctx, inputs):
+    if tool.object_permission is not None and not _permits(tool.object_permission, ctx, inputs):
         raise AccessError("You do not have permission to do this to that object.")
 
     returned = tool.signature.call(**inputs, **dict.fromkeys(tool.inputs.context_names, ctx))
@@ -70,6 +70,15 @@ def _run(tool: "Tool", ctx: Context, given: Mapping[str, Any] | None) -> Result[
     if not all(isinstance(block, Block) for block in result.content):
         raise BrokenOutput("content takes ImageBlock, AudioBlock, ResourceBlock and LinkBlock")
     return Result(outputs, _json(result.message), _json(result.meta), result.content, hints=ctx.hints)
+
+
+def _permits(rule: Callable[[Context, dict[str, Any]], object], ctx: Context, inputs: dict[str, Any]) -> bool:
+    """A draft must not unlock its own permission, so the rule must hold for the stored rows too."""
+    if ctx.as_stored is not None:
+        with ctx.as_stored():
+            if not rule(ctx, inputs):
+                return False
+    return bool(rule(ctx, inputs))
 
 
 def _write(tool: "Tool", ctx: Context, given: Mapping[str, Any] | None) -> Result[dict[str, Any]]:
