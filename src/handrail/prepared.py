@@ -13,6 +13,8 @@ from django.db.models import Model, QuerySet
 from django.db.models.query import ModelIterable
 from django.dispatch import receiver
 
+from handrail.packets import check_fit
+
 _MOST_KEYS = 500
 
 
@@ -99,6 +101,8 @@ def insert(model: type[Model], alias: str, rows: Sequence[Mapping[str, Any]]) ->
     """Add rows to one of Handrail's own tables. Each gives the same columns, by attribute name."""
     connection = connections[alias]
     sql, fields = _insertion(model, alias, tuple(rows[0]))
+    for row in rows:
+        check_fit(connection, row.values())
     values = [[field.get_db_prep_save(row[field.attname], connection) for field in fields] for row in rows]
     with connection.cursor() as cursor:
         if len(values) == 1:

@@ -7,11 +7,13 @@ from datetime import timedelta
 from typing import Any, NamedTuple, TypeGuard
 
 from django.apps import apps
+from django.db import connections
 from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
 from handrail.conf import setting
 from handrail.handles.expiry import database, sweep, table
+from handrail.packets import check_fit
 from handrail.prepared import insert
 from handrail.tools.errors import AccessError, InputError
 
@@ -76,6 +78,8 @@ class Shelf:
     def replace(self, entries: Mapping[str, Entry], *, kinds: Collection[str]) -> int:
         """Overwrite those of the handles that are live and of one of these kinds, and count them."""
         self._check_room(entries)
+        for entry in entries.values():
+            check_fit(connections[database()], entry)
         return sum(self._rows([h]).filter(kind__in=kinds).update(**_columns(entry)) for h, entry in entries.items())
 
     def renew(self, handles: Collection[str]) -> None:

@@ -100,6 +100,7 @@ def _transaction(alias: str) -> Iterator[None]:
     try:
         with transaction.atomic(alias):
             if outermost:
+                _read_what_is_committed(connections[alias])
                 transaction.on_commit(lambda: committed.append(True), alias)
             yield
     except Exception:
@@ -107,6 +108,13 @@ def _transaction(alias: str) -> Iterator[None]:
             raise
         # The work is saved. To report a failure would invite the caller to do it again.
         logger.exception("An on_commit hook failed")
+
+
+def _read_what_is_committed(connection: Any) -> None:
+    # At this level MySQL lets a transaction lock a row and still read its old snapshot, so a save would lose another's.
+    if connection.vendor == "mysql" and connection.isolation_level in (None, "repeatable read"):
+        with connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
 
 
 def _run(actions: list[Callable[[], object]]) -> None:
