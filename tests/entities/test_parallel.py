@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 
@@ -113,3 +114,28 @@ def test_a_call_that_the_database_ends_in_a_deadlock_runs_again(editor, tags):
         lambda order: ok(editor, "run_steps", steps=[{"tool": "rename", "arguments": {"ids": order}}]), [ids, ids[::-1]]
     )
     assert len(runs) == 3
+
+
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="SQLite has one writer at a time, so nothing can deadlock")
+def test_steps_that_load_rows_in_opposite_orders_wait_their_turn(editor, article, editors_article):
+    runs = []
+
+    @tool(permission=ANY_USER, operation="read")
+    def dawdle() -> None:
+        """Give the other call time to lock a row."""
+        runs.append(time.sleep(0.3))
+
+    def edit(rows):
+        steps = []
+        for row in rows:
+            saving = {"entity": {"$from": f"{len(steps)}.entity"}, "values": {"price": {"add": 1}}}
+            steps += [
+                {"tool": "entity_load", "arguments": {"type": "article", "id": row.pk}},
+                {"tool": "entity_save", "arguments": saving},
+                {"tool": "dawdle"},
+            ]
+        ok(editor, "run_steps", steps=steps)
+
+    at_once(edit, [(article, editors_article), (editors_article, article)])
+    assert len(runs) == 4
+    assert Article.objects.get(pk=editors_article.pk).price == 2

@@ -1,6 +1,7 @@
 """Several calls in one, kept or undone together."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Annotated, Any, NotRequired
 
 from django.db import connections
@@ -8,6 +9,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail.conf import setting
+from handrail.entities.access import access_by_type
 from handrail.entities.approval.gate import together
 from handrail.entities.catalogue.summaries import DryRun, Written, written
 from handrail.entities.dry_runs import rehearsal
@@ -51,7 +53,7 @@ def run_steps(
     with rehearsal(ctx, dry_run=dry_run):
         if any(connection.features.has_select_for_update for connection in connections.all(initialized_only=True)):
             # All at once and in the usual order, or two calls with their steps in opposite orders would deadlock.
-            Workspace.of(ctx).resolve(ctx, filter(None, map(entity_name, _leaves(steps))), locked=True)
+            Workspace.of(ctx).resolve(ctx, filter(None, map(entity_name, _mentions(ctx, steps))), locked=True)
         results = together(ctx, lambda: _run(ctx, steps))
     messages = [f"Step {index}: {result.message}" for index, result in enumerate(results) if result.message]
     messages += ["This was a dry run: nothing was kept, and new handles in the results do not exist."] * dry_run
@@ -104,6 +106,16 @@ def _failed(ctx: Context, index: int, name: str, error: CallError) -> CallError:
     return InputError(
         heading, problems=[Problem(first.path, first.message, {**first.data, **schema}), *others], meta=error.meta
     )
+
+
+def _mentions(ctx: Context, steps: Sequence[Step]) -> Iterator[Any]:
+    """All that may name a row: each value, and a type with an id, as entity_load takes them."""
+    yield from _leaves(steps)
+    for step in steps:
+        match step.get("arguments"):
+            case {"type": str(name), "id": str() | int() as row_id}:
+                with suppress(CallError):  # The step itself will say what is wrong.
+                    yield f"{access_by_type(ctx, name).type}:{row_id}"
 
 
 def _leaves(value: Any) -> Iterator[Any]:
