@@ -1,4 +1,5 @@
 import itertools
+import json
 from types import SimpleNamespace
 
 import pytest
@@ -64,3 +65,18 @@ def test_ordinary_calls_write_nothing(wire, clock):
     with CaptureQueriesContext(connection) as queries:
         assert {status(wire) for _ in range(100)} == {200}
     assert {query["sql"].split()[0] for query in queries} == {"SELECT"}
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("a,b:[c]" * 100, 200),
+        ('\\",' * 200 + "\\", 200),
+        (json.dumps([[]] * 100), 413),
+        ("\n" + json.dumps([0] * 100), 413),
+    ],
+)
+def test_json_values_are_counted_and_the_commas_of_plain_text_are_not(wire, settings, text, status):
+    settings.HANDRAIL = {"MAX_VALUES": 100}
+    assert wire.send("tools/call", name="echo_text", arguments={"text": text}).status_code == status
+    assert "MAX_VALUES" in wire.error("tools/call", name="echo_text", arguments={"text": [0] * 100})["message"]

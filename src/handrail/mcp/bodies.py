@@ -1,5 +1,7 @@
 """From an HTTP request's body to JSON-RPC messages."""
 
+import re
+from itertools import accumulate
 from typing import Any
 
 from django.conf import settings
@@ -9,14 +11,21 @@ from pydantic_core import from_json
 from handrail.conf import setting
 from handrail.mcp.jsonrpc import INVALID_REQUEST, PARSE_ERROR, ProtocolError
 
+# The group is text that may spell a list or an object, which coercion would parse in its turn.
+_TOKEN = re.compile(rb""""(?=(?:\s|\\[nrt])*+(?:[\[{]|\\u00))([^"]*)"|"[^"]*"|[\[{]|[^\s,:\[\]{}"]+""")
+
 
 def read(request: HttpRequest) -> Any:
     """The body as JSON."""
     # Browsers send other types across origins without asking the server first.
     if request.content_type != "application/json":
         raise ProtocolError(INVALID_REQUEST, "Send the header `Content-Type: application/json`.", status=415)
+    body = _body(request)
+    if _has_more_values(body, limit := setting("MAX_VALUES")):
+        message = f"A request may have {limit} JSON values and names (MAX_VALUES). Send them in several calls."
+        raise ProtocolError(INVALID_REQUEST, message, status=413)
     try:
-        return from_json(_body(request), allow_inf_nan=False)
+        return from_json(body, allow_inf_nan=False)
     except ValueError as error:
         deep = "recursion limit" in str(error)
         message = "The body's nesting is too deep (MAX_NESTING)." if deep else f"The body is not JSON: {error}."
@@ -39,6 +48,19 @@ def _body(request: HttpRequest) -> bytes:
             return body
     message = f"A request may have {limit} bytes (MAX_BODY_BYTES). Send large values in parts, or upload them."
     raise ProtocolError(INVALID_REQUEST, message, status=413)
+
+
+def _has_more_values(body: bytes, limit: int) -> bool:
+    """Counted before they are parsed, since the three bytes of ``[],`` become sixty-four."""
+    if len(body) <= limit or _separators(body) < limit:
+        return False
+    tokens = _TOKEN.finditer(body.replace(b"\\\\", b"").replace(b'\\"', b""))
+    counts = accumulate(1 + _separators(token[1]) if token[1] else 1 for token in tokens)
+    return any(count > limit for count in counts)
+
+
+def _separators(text: bytes) -> int:
+    return len(text) - len(text.translate(None, b"[{,:"))
 
 
 def id_of(message: Any) -> str | int | None:

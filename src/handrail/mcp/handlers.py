@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from itertools import islice
 
+from django.db import InterfaceError, OperationalError
 from mcp_types.methods import CLIENT_REQUESTS, validate_client_request
 from pydantic import ValidationError
 from pydantic_core import to_json
@@ -55,6 +56,9 @@ def as_protocol_error(error: Exception) -> ProtocolError:
     if isinstance(error, ProtocolError):
         return error
     logger.error("An MCP request failed", exc_info=error)
+    if isinstance(error, OperationalError | InterfaceError):
+        message = "The site cannot use its database just now. Try again shortly. The details are in the site's log."
+        return ProtocolError(INTERNAL_ERROR, message, status=503, headers={"Retry-After": "1"})
     message = f"The server failed with {type(error).__name__}. The details are in the site's log."
     return ProtocolError(INTERNAL_ERROR, message, status=500)
 
