@@ -39,11 +39,13 @@ def test_every_caller_loads_sets_saves_and_fails_alike(call, article, tags):
     assert sorted(changed.data["pending"]) == ["tags", "title"]
     assert Article.objects.get().title == "Harbour ferry returns"
 
-    saved = call("entity_save", {"entity": handle, "values": {"price": {"multiply": 2}}})
-    assert (saved.ok, saved.data["pending"]) == (True, [])
+    saved = call("entity_save", {"entity": handle, "values": {"tags": {"add": [ref(tags[2])]}}})
+    assert (saved.data["saved"], saved.data["pending"]) == (True, [])
+    held = call("entity_save", {"entity": ref(article), "values": {"price": {"multiply": 2}}})
+    assert (held.data["saved"], "/admin/handrail/proposal/" in held.data["approval_url"]) == (False, True)
     stored = Article.objects.get()
-    assert (stored.title, stored.price, {*stored.tags.all()}) == ('"Ahoy" [2]', Decimal("3.00"), {*tags[:2]})
-    for least, count in ((3, 1), (4, 0)):
+    assert (stored.title, stored.price, {*stored.tags.all()}) == ('"Ahoy" [2]', Decimal("1.50"), {*tags})
+    for least, count in ((1, 1), (2, 0)):
         assert call("entity_list", {"type": "blog.article", "filters": {"price__gte": least}}).data["count"] == count
 
     wrong = call("field_set_value", {"entity": handle, "field": "price", "value": "cheap"})
