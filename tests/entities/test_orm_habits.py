@@ -13,7 +13,7 @@ from django.utils.functional import SimpleLazyObject
 
 from blog.models import Article, Image, Tag
 from handrail import ANY_USER, Context, entities, tool
-from tests.entities.test_drafts import load, notes, retitle, reword, stored, title_of
+from tests.entities.test_drafts import keep, load, notes, retitle, reword, stored, title_of
 from tests.wire import ok, ref, refused, run
 from tests.zoo.models import Note, Specimen
 
@@ -214,6 +214,30 @@ def test_a_pickled_instance_holds_nothing_of_handrail(editor, article):
         assert b"handrail." not in pickle.dumps(article)
 
     ok(editor, doing(Article, act), entity=ref(article))
+
+
+def test_running_another_tool_directly_does_not_open_a_way_around_the_form(editor, article):
+    def act(ctx, article):
+        assert title_of.run(ctx.user, {"article": article}).outputs == {"result": "New"}
+        article.save()
+
+    handle = ok(editor, retitle, article=ref(article), title="New")["result"]
+    assert "entities.save" in refused("runtime", editor, doing(Article, act), entity=handle).message
+
+
+def test_a_new_entity_that_is_saved_through_run_is_saved_once(editor):
+    def act(ctx, note):
+        assert keep.run(ctx.user, {"note": note}).ok
+
+    @tool(permission=ANY_USER, operation="write")
+    def begin() -> Note:
+        """A new note."""
+        return Note(text="new")
+
+    handle = ok(editor, begin)["result"]
+    result = run(editor, doing(Note, act), entity=handle)
+    assert (result.outputs["result"], Note.objects.count()) == (handle, 1)
+    assert "unsaved" not in run(editor, doing(Note, lambda ctx, note: None), entity=handle).hints[0]
 
 
 def test_a_changed_primary_key_is_refused_rather_than_dropped(editor, reworded):

@@ -47,6 +47,7 @@ class Workspace:
         self.drafts: dict[Draft, None] = {}
         self.named: dict[str, Draft] = {}
         self.violation: Exception | None = None
+        self._borrowed: set[Draft] = set()
         self._restorers: dict[Context, dict[Draft, Callable[[], None]]] = defaultdict(dict)
 
     @staticmethod
@@ -129,6 +130,8 @@ class Workspace:
     def adopt(self, ctx: Context, instances: Iterable[Model]) -> list[Draft]:
         """The draft of each instance. For one that came by no handle, that is how it differs from its row."""
         instances = [_unwrapped(given) for given in instances]
+        if ctx.outer is not None:
+            self._borrow(ctx, instances)
         strangers = {id(instance): instance for instance in instances if Draft.on(instance) not in self.drafts}
         drafts = [(self._blank(instance), instance) for instance in strangers.values()]
         rows = self._read(ctx, [draft for draft, _ in drafts], locked=False)
@@ -138,6 +141,19 @@ class Workspace:
             self._follow(ctx, draft, instance)
             self._take_up(ctx, draft)
         return [instance._state.handrail for instance in instances]  # type: ignore[attr-defined]
+
+    def _borrow(self, ctx: Context, instances: Iterable[Model]) -> None:
+        """A tool that passes its instance to another's ``run`` shares the draft, and still writes it itself."""
+        wanted = {draft for draft in map(Draft.on, instances) if draft is not None and draft not in self.drafts}
+        outer = ctx.outer
+        while wanted and outer is not None:
+            held = wanted & Workspace.of(outer).drafts.keys() if outer.user == self.user else set()
+            for draft in held:
+                if outer.writes:
+                    draft.collect()
+                self._take_up(ctx, draft)
+            self._borrowed |= held
+            wanted, outer = wanted - held, outer.outer
 
     def _blank(self, instance: Model) -> Draft:
         key = None if is_new(instance) else instance.pk
@@ -206,7 +222,7 @@ class Workspace:
         """Write each new or changed handle."""
         new, changed, files = dict[str, Entry](), dict[str, Entry](), list[str]()
         for draft in self.drafts:
-            if draft.handle is not None and (data := draft.dump()) != draft.written:
+            if draft.handle is not None and draft not in self._borrowed and (data := draft.dump()) != draft.written:
                 (new if draft.written is None else changed)[draft.handle] = Entry(ENTITY_KIND, data)
                 files += uploads_in(draft.changes)
         shelf = Shelf(self.user)

@@ -53,7 +53,7 @@ class Caller:
 class Context:
     """One call, as its tool, transforms and policies see it. Without a tool, it only asks what a caller may do."""
 
-    __slots__ = ("_work", "as_stored", "caller", "hints", "parent", "problems", "tool", "writes")
+    __slots__ = ("_work", "as_stored", "caller", "hints", "outer", "parent", "problems", "tool", "writes")
 
     open_handles: ClassVar[Callable[["Context"], Handles]]
     """Wired by the app's ``ready()``."""
@@ -65,6 +65,8 @@ class Context:
         self.caller = caller
         self.tool = tool
         self.parent = parent
+        self.outer: Context | None = None
+        """The call that was running when this one began, by ``ctx.call`` or by ``Tool.run``."""
         self.problems: list[Problem] = []
         self.hints: list[str] = []
         self.as_stored: Callable[[], AbstractContextManager[None]] | None = None

@@ -30,9 +30,11 @@ def execute(
     tool: "Tool", caller: Caller, arguments: Mapping[str, Any] | None, parent: Context | None = None
 ) -> Outcome:
     """Run ``tool`` for ``caller``. A failure is returned, not raised, and has changed nothing."""
-    if parent is None and (outer := current.get()) is not None and not outer.writes:
+    outer = current.get()
+    if parent is None and outer is not None and not outer.writes:
         caller = replace(caller, read_only=True)
     ctx = Context(caller, tool, parent)
+    ctx.outer = outer
     outcome: Outcome | None = None
     token = current.set(ctx)
     call_started.send_robust(tool, ctx=ctx)
