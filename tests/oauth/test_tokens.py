@@ -1,19 +1,21 @@
+from base64 import b64encode
 from datetime import timedelta
 
 import pytest
-from django.contrib.auth.models import User
+from django.contrib.auth.models import User, UserManager
 from django.core import serializers
 from django.http import HttpResponse
 from django.urls import include, path
 from django.utils import timezone
 from oauth2_provider.decorators import protected_resource
 from oauth2_provider.models import AccessToken, Application, Grant, RefreshToken
+from oauth2_provider.views.generic import ClientProtectedResourceView
 
 from handrail import entities, tokens
 from handrail.mcp import Server
 from handrail.mcp.oauth import OAuth
 from tests.oauth import urls
-from tests.oauth.logins import RESOURCE, SITE, App, call, works
+from tests.oauth.logins import RESOURCE, SITE, App, call, register, works
 
 pytestmark = pytest.mark.django_db
 
@@ -192,6 +194,13 @@ def test_an_ended_connection_neither_calls_nor_refreshes(way, app, editor, admin
     assert app.refresh(issued).status_code in (400, 401)
 
 
+def test_a_user_whom_the_sites_manager_hides_is_gone(app, monkeypatch):
+    token = app.log_in()["access_token"]
+    every = UserManager.get_queryset
+    monkeypatch.setattr(UserManager, "get_queryset", lambda self: every(self).exclude(username="editor"))
+    assert call(token).status_code == 401
+
+
 def test_the_admin_does_not_delete_half_of_a_pair(app, admin_client):
     app.log_in()
     for token in (AccessToken.objects.get(), RefreshToken.objects.get()):
@@ -221,3 +230,29 @@ def test_the_sites_other_api_and_the_mcp_server_stay_apart(app, editor, client, 
     assert reaches_api(token)
     assert call(token).status_code == 401
     assert client.post("/o/token/", form | {"scope": "mcp:read"}).json()["error"] == "invalid_scope"
+
+
+class PartnerAPI(ClientProtectedResourceView):
+    def get(self, request):
+        return HttpResponse()
+
+
+@pytest.mark.parametrize("method", ["none", "client_secret_basic"])
+def test_a_client_that_registered_itself_opens_nothing_that_trusts_the_sites_own_clients(method, app, client, route):
+    route(*urls.urlpatterns, path("o/", include("oauth2_provider.urls")), path("partners", PartnerAPI.as_view()))
+    token = app.log_in()["access_token"]
+
+    def statuses(client_id, secret):
+        headers = {"Authorization": f"Basic {b64encode(f'{client_id}:{secret}'.encode()).decode()}"}
+        replies = (
+            client.get("/partners", headers=headers),
+            client.post("/o/introspect/", {"token": token}, headers=headers),
+        )
+        return [reply.status_code for reply in replies]
+
+    own = Application.objects.create(
+        client_type="confidential", authorization_grant_type="client-credentials", client_secret="s"
+    )
+    assert statuses(own.client_id, "s") == [200, 200]
+    stranger = register(token_endpoint_auth_method=method).json()
+    assert set(statuses(stranger["client_id"], stranger.get("client_secret", ""))) <= {401, 403}

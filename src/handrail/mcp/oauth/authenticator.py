@@ -15,6 +15,7 @@ from handrail.mcp.oauth.addresses import canonical, issuer, resource
 from handrail.mcp.oauth.routes import metadata_path, routes
 from handrail.mcp.oauth.scopes import SCOPES, WRITE, is_for_mcp
 from handrail.mcp.server import Server
+from handrail.users import read_afresh
 
 
 def checksum(secret: str) -> str:
@@ -48,9 +49,12 @@ class OAuth(Authenticator):
         client = token.application
         if token.user is None or client is None or not (is_for_mcp(token.scope) and client.is_usable(request)):
             raise Unauthenticated("This token carries no user's consent to use this server. Log in again.")
+        # A join skips the user model's manager, which may hide a deleted user or another tenant's.
+        if (user := read_afresh(token.user)).is_anonymous:
+            raise Unauthenticated("The user of this token no longer exists.")
         if WRITE in token.scope.split():
-            return Grant(token.user, name=str(client))
-        return Grant(token.user, name=str(client), read_only=True, step_up=self.challenge(request, server))
+            return Grant(user, name=str(client))
+        return Grant(user, name=str(client), read_only=True, step_up=self.challenge(request, server))
 
     def challenge(self, request: HttpRequest, server: Server) -> Mapping[str, str]:
         # Not every client can step up, so each asks for both scopes and the person picks on the consent page.

@@ -12,7 +12,7 @@ from oauthlib.oauth2 import OAuth2Error
 
 from handrail.mcp.oauth.clients import GRANT_TYPES
 from handrail.mcp.oauth.replies import for_clients, refusal
-from handrail.mcp.oauth.validator import protocol
+from handrail.mcp.oauth.validator import OWN_ENDPOINT, protocol
 
 _FORM = "application/x-www-form-urlencoded"
 # oauthlib makes any parameter an attribute of its request, `user` and `client` too, so it gets only the standard ones.
@@ -41,7 +41,8 @@ def _answer(request: HttpRequest, respond: Callable[..., Any]) -> HttpResponse:
     if request.content_type != _FORM:
         return refusal("invalid_request", f"Send the parameters as {_FORM}.")
     sent = [(name, value) for name in _PARAMETERS for value in request.POST.getlist(name) if value]
-    headers = {"Content-Type": _FORM, "HTTP_AUTHORIZATION": request.META.get("HTTP_AUTHORIZATION", "")}
+    credentials = request.META.get("HTTP_AUTHORIZATION", "")
+    headers = {"Content-Type": _FORM, "HTTP_AUTHORIZATION": credentials, OWN_ENDPOINT: "yes"}
     try:
         headers, body, status = respond("", "POST", urlencode(sent), headers)
     except OAuth2Error as error:

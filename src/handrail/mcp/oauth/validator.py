@@ -22,6 +22,9 @@ from handrail.mcp.oauth.scopes import SCOPES, is_for_mcp
 CONSENT = "handrail.consent"
 """The header by which the consent page marks its requests. A header from outside starts with ``HTTP_`` here."""
 
+OWN_ENDPOINT = "handrail.endpoint"
+"""Likewise for Handrail's token and revocation endpoints."""
+
 RACE = timedelta(seconds=30)
 """A refresh token that comes again this soon is refused, and is not taken for a stolen one."""
 
@@ -46,7 +49,13 @@ def reaches_other_api(request_uri: str, audiences: list[str]) -> bool:
 
 
 class Validator(OAuth2Validator):  # type: ignore[misc]
-    """Also keeps clients that describe themselves away from the toolkit's own consent page."""
+    """Also keeps clients that describe themselves away from the toolkit's own views."""
+
+    def authenticate_client(self, request: Any, *args: Any, **kwargs: Any) -> bool:
+        return super().authenticate_client(request, *args, **kwargs) and _is_welcome(request)
+
+    def authenticate_client_id(self, client_id: str, request: Any, *args: Any, **kwargs: Any) -> bool:
+        return super().authenticate_client_id(client_id, request, *args, **kwargs) and _is_welcome(request)
 
     def validate_client_id(self, client_id: str, request: Any, *args: Any, **kwargs: Any) -> bool:
         if not super().validate_client_id(client_id, request, *args, **kwargs):
@@ -104,6 +113,12 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
     def revoke_token(self, token: str, token_type_hint: str | None, request: Any, *args: Any, **kwargs: Any) -> None:
         with _locked(RefreshToken.objects.filter(token_checksum=checksum(token))):
             super().revoke_token(token, token_type_hint, request, *args, **kwargs)
+
+
+def _is_welcome(request: Any) -> bool:
+    """The toolkit's views let in any client that has credentials, and anyone can get those by registering."""
+    source, sources = request.client.registration_source, request.client.RegistrationSource
+    return OWN_ENDPOINT in request.headers or source not in (sources.DCR, sources.CIMD)
 
 
 @contextmanager
