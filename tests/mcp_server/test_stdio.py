@@ -46,6 +46,14 @@ def test_the_end_of_the_input_ends_a_call_that_waits_for_an_answer(editor, tags)
     assert Tag.objects.count() == 3
 
 
+def test_many_calls_that_report_at_once_leave_room_to_read_and_write(editor):
+    params = {"name": "count_to", "arguments": {"end": 20}, "_meta": {"progressToken": 1}}
+    lines = [json.dumps({"jsonrpc": "2.0", "id": n, "method": "tools/call", "params": params}) for n in range(120)]
+    env = environment(urlconf=URLCONF)
+    output = subprocess.check_output(stdio_command(editor), input="\n".join(lines), env=env, text=True, timeout=60)
+    assert {reply["id"] for reply in map(json.loads, output.splitlines()) if "result" in reply} == set(range(120))
+
+
 def test_the_user_is_read_afresh_for_each_request(editor):
     async def converse():
         async with over_stdio(editor) as client:

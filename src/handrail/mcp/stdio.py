@@ -29,6 +29,8 @@ from handrail.tools.connections import recycled_connections
 
 T = TypeVar("T")
 
+MAX_THREADS = 40
+
 
 def serve(server: Server, identify: Callable[[], Grant]) -> None:
     """Answer on standard input and output until the input ends. ``identify`` is asked on every request."""
@@ -42,6 +44,8 @@ class _Connection:
         self.identify = identify
         self.peer = peers.Peer(OLDEST)
         self.requests: dict[Any, _Pipe] = {}
+        # The SDK reads and writes on anyio's default threads, so calls that took them all would never be heard.
+        self.threads = anyio.CapacityLimiter(MAX_THREADS)
 
     async def run(self) -> None:
         # While this lasts, the SDK sends anything else that is written to standard output to standard error.
@@ -77,7 +81,8 @@ class _Connection:
         line = self.requests[task] = _Pipe(context)
         task.add_done_callback(self.requests.pop)
         try:
-            result: Json = from_json(await line.run(partial(self._handle, line, method, dict(given or {}))))
+            work = partial(self._handle, line, method, dict(given or {}))
+            result: Json = from_json(await line.run(work, self.threads))
         except Exception as error:
             refusal = as_protocol_error(error)
             raise MCPError(code=refusal.code, message=refusal.message, data=refusal.data) from None
@@ -127,7 +132,7 @@ class _Pipe(Line):
         """Set once nothing more can come from the client."""
         self._gone = threading.Event()
 
-    async def run(self, work: Callable[[], bytes]) -> bytes:
+    async def run(self, work: Callable[[], bytes], threads: anyio.CapacityLimiter) -> bytes:
         def guarded() -> bytes:
             try:
                 with recycled_connections():
@@ -136,7 +141,7 @@ class _Pipe(Line):
                 raise ProtocolError(INTERNAL_ERROR, "The client left before the request was done.") from None
 
         try:
-            return await anyio.to_thread.run_sync(guarded, abandon_on_cancel=True)
+            return await anyio.to_thread.run_sync(guarded, abandon_on_cancel=True, limiter=threads)
         finally:
             self._gone.set()
             self.deaf.set()
