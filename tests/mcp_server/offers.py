@@ -6,7 +6,9 @@ import time
 from pathlib import Path
 from typing import Annotated, Literal
 
+from django.contrib.auth import get_user
 from django.contrib.auth.models import User
+from django.db import OperationalError
 from django.urls import path
 from pydantic import BaseModel, Field
 
@@ -99,6 +101,41 @@ def name_a_tag(ctx: Context, topic: str) -> str:
 def delete_tags(ctx: Context) -> int:
     """Delete every tag, if the user agrees."""
     return Tag.objects.all().delete()[0] if ctx.client.elicit(f"Delete {Tag.objects.count()} tags?") else 0
+
+
+@writes
+def confirm_twice(ctx: Context, file: str) -> list[str]:
+    """Ask the same thing twice. If the file exists, remove it and end as the loser of a deadlock does."""
+    actions = [ctx.client.elicit("Sure?").action for _ in range(2)]
+    if Path(file).exists():
+        Path(file).unlink()
+        raise OperationalError(1213, "Deadlock found")
+    return actions
+
+
+visit = threading.local()
+
+
+def by_tenant(get_response):
+    """Middleware as multi-tenant packages have it."""
+
+    def serve(request):
+        visit.tenant = request.headers.get("X-Tenant")
+        try:
+            return get_response(request)
+        finally:
+            vars(visit).clear()
+
+    return serve
+
+
+@reads
+def name_tenant(ctx: Context, ask: bool = False) -> list[str | None]:
+    """Report or ask, then say whose rows a tenant's manager would give, and to whom."""
+    ctx.client.progress(1)
+    if ask:
+        ctx.client.elicit("Go on?")
+    return [getattr(visit, "tenant", None), str(ctx.request.user)]
 
 
 @reads
@@ -197,7 +234,24 @@ def pitch(topic: Annotated[str, Field(description="What about.")], tone: Literal
 
 
 def by_header(request):
+    if "X-Account" in request.headers:
+        visit.tenant = request.headers["X-Account"]
     return User.objects.filter(username=request.headers.get("X-User", "")).first() or request.user
+
+
+def from_proxy(get_response):
+    """Middleware that knows the user without any session."""
+
+    def serve(request):
+        request.user = User.objects.filter(username=request.headers.get("X-Proxy-User", "")).first() or request.user
+        return get_response(request)
+
+    return serve
+
+
+class FromRequest(Authenticator):
+    def authenticate(self, request, server):
+        return Grant(request.user) if request.user.is_authenticated else None
 
 
 class Scoped(Authenticator):
@@ -216,6 +270,7 @@ class Scoped(Authenticator):
 TOOLS = [
     *(add_numbers, create_tag, go_wrong, show_media, describe_call, call_another, echo_text, count_to),
     *(name_a_tag, delete_tags, send_to_page, ask_while_async, ask_forever, work_until, write_log, report_indirectly),
+    *(confirm_twice, name_tenant),
 ]
 server = Server(
     "under-test",
@@ -229,5 +284,8 @@ urlpatterns = [
     *Server("bare", tools=[echo_text], auth=Anonymous, path="bare").urls,
     *Server("open", tools=TOOLS, resources=[page], auth=[Tokens(), Anonymous()], path="open").urls,
     *Server("own", tools=TOOLS, resources=[page], auth=by_header, path="own").urls,
+    *Server("mixed", tools=TOOLS, resources=[page], auth=[by_header, Tokens], path="mixed").urls,
+    *Server("classy", tools=[echo_text], auth=FromRequest, path="classy").urls,
+    *Server("session", tools=[echo_text], auth=get_user, path="session").urls,
     *Server("scoped", tools=TOOLS, resources=[page], auth=[Tokens(), Scoped()], path="scoped").urls,
 ]

@@ -110,11 +110,20 @@ def test_a_token_for_no_tools_reaches_none(editor):
     assert Wire(tokens.issue(editor, tools=[])[1]).tools() == {}
 
 
-@pytest.mark.parametrize("path", ["/mcp", "/own"])
+@pytest.mark.parametrize("path", ["/mcp", "/own", "/classy", "/session"])
 def test_a_session_cookie_alone_never_authenticates(editor, path):
     wire = Wire(path=path)
     wire.browser.force_login(editor)
     assert wire.send("tools/list").status_code == 401
+
+
+@pytest.mark.parametrize("limit", [{"read_only": True}, {"tools": ["add_numbers"]}])
+def test_a_limited_token_stays_limited_when_its_request_is_identified_again(editor, limit):
+    wire = Wire(tokens.issue(editor, **limit)[1], revision="2025-03-26", path="/mixed")
+    call = {"jsonrpc": "2.0", "method": "tools/call", "params": {"name": "create_tag", "arguments": {"name": "x"}}}
+    replies = wire.post([call | {"id": 1}, call | {"id": 2}]).json()
+    assert [details(reply["result"]) for reply in replies] == [{"category": "access"}] * 2
+    assert not Tag.objects.exists()
 
 
 def test_a_sites_own_callable_names_the_user(editor):

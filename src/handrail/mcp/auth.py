@@ -12,11 +12,14 @@ from django.http import HttpRequest
 from handrail.mcp.jsonrpc import UNAUTHENTICATED, ProtocolError
 from handrail.tools import DefinitionError
 from handrail.tools.permissions import synchronous
+from handrail.users import read_afresh
 
 if TYPE_CHECKING:
     from django.urls import URLPattern, URLResolver
 
     from handrail.mcp.server import Server
+
+_ARRIVED_AS = "_handrail_arrived_as"
 
 
 @dataclass(slots=True)
@@ -105,11 +108,6 @@ class _Function(Authenticator):
         self._function = synchronous(function)
 
     def authenticate(self, request: HttpRequest, server: "Server") -> Grant | None:
-        from django.contrib.auth.models import AnonymousUser
-
-        # Browsers send cookies unasked and the endpoint has no CSRF check, so a session's user must not get through.
-        if settings.SESSION_COOKIE_NAME in request.COOKIES:
-            act_as(request, AnonymousUser())
         found = self._function(request)
         if not found:
             return None
@@ -133,6 +131,16 @@ def authenticators(declared: Any, owner: str) -> tuple[Authenticator, ...]:
 
 def authenticate(request: HttpRequest, server: "Server") -> Grant:
     """Identify the request afresh, and make its ``user`` the grant's. Raises ``Unauthenticated``."""
+    state, session = vars(request), None
+    # Browsers send cookies unasked and the endpoint has no CSRF check, so no authenticator may see a session's user.
+    if "HTTP_COOKIE" in request.META and _has_session(request):
+        _restore_user(request, None)
+        if (session := state.get("session")) is not None:
+            request.session = type(session)()
+    elif _ARRIVED_AS in state:
+        # An authenticator that reads request.user would take the last grant's user, without that grant's limits.
+        _restore_user(request, state[_ARRIVED_AS])
+    state.setdefault(_ARRIVED_AS, state.get("user"))
     try:
         for authenticator in server.auth:
             if (grant := authenticator.authenticate(request, server)) is not None:
@@ -149,6 +157,21 @@ def authenticate(request: HttpRequest, server: "Server") -> Grant:
             parameters |= authenticator.challenge(request, server)
         refusal.headers = challenge(parameters)
         raise
+    finally:
+        if session is not None:
+            request.session = session
+
+
+def _has_session(request: HttpRequest) -> bool:
+    # A site's own session middleware may give the cookie another name.
+    key = getattr(getattr(request, "session", None), "session_key", None)
+    return settings.SESSION_COOKIE_NAME in request.COOKIES or key in request.COOKIES.values()
+
+
+def _restore_user(request: HttpRequest, user: Any) -> None:
+    from django.contrib.auth.models import AnonymousUser
+
+    act_as(request, AnonymousUser() if user is None else read_afresh(user))
 
 
 def challenge(parameters: Mapping[str, str]) -> dict[str, str]:
