@@ -7,14 +7,16 @@ import pytest
 from asgiref.sync import async_to_sync
 from django.db import connections
 from django.db.models import IntegerChoices
+from django.utils.functional import lazystr
 from mcp import types
+from pydantic import BaseModel, SecretStr
 
 from blog.models import Tag
 from handrail import Answer, DefinitionError, tokens
-from handrail.models import Note, Token
+from handrail.models import Note, Token, ToolConfiguration
 from handrail.tools import Client
 from tests.mcp_server import offers
-from tests.mcp_server.clients import ABLE, URLCONF, Wire, details, messages, over_http, over_stdio
+from tests.mcp_server.clients import ABLE, LATEST, URLCONF, Wire, details, messages, over_http, over_stdio
 from tests.servers import serve
 
 YES = {"action": "accept"}
@@ -66,9 +68,10 @@ def test_a_tool_samples_then_elicits_at_both_eras_and_writes_once(editor, token,
         return types.ElicitResult(action="accept", content={"name": f"chosen {len(seen)}"})
 
     async def converse(connect):
-        for mode in ("auto", "legacy"):
+        # Left to choose, the client takes a server that needs ten seconds to start for an older one.
+        for mode in (LATEST, "legacy"):
             async with connect(mode=mode, sampling_callback=sample, elicitation_callback=elicit) as client:
-                assert (client.protocol_version == "2026-07-28") == (mode == "auto")
+                assert (client.protocol_version == LATEST) == (mode == LATEST)
                 result = await client.call_tool("name_a_tag", {"topic": mode})
                 assert result.structured_content == {"result": "accept"}
 
@@ -79,8 +82,8 @@ def test_a_tool_samples_then_elicits_at_both_eras_and_writes_once(editor, token,
             async_to_sync(converse)(lambda **options: over_http(f"{site.url}/mcp", token, **options))
 
     asked = "Is ferries a good name?"
-    assert seen == ["Name a tag about auto.", asked, "Name a tag about legacy.", asked]
-    assert names() == ["about auto", "about legacy", "chosen 2", "chosen 4"]
+    assert seen == [f"Name a tag about {LATEST}.", asked, "Name a tag about legacy.", asked]
+    assert names() == [f"about {LATEST}", "about legacy", "chosen 2", "chosen 4"]
     assert not Note.objects.exists()
 
 
@@ -140,6 +143,15 @@ def test_an_answer_does_not_carry_over_to_a_changed_question(wire, tags):
     Tag.objects.create(name="new")
     assert question(reply(wire, asked, YES, "delete_tags"))["message"] == "Delete 4 tags?"
     assert Tag.objects.count() == 4
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_run_that_is_repeated_after_a_deadlock_has_the_same_answers(wire, tmp_path):
+    arguments = {"file": str(file := tmp_path / "deadlock")}
+    asked = reply(wire, wire.call("confirm_twice", **arguments), YES, "confirm_twice", **arguments)
+    file.touch()
+    done = reply(wire, asked, {"action": "decline"}, "confirm_twice", **arguments)
+    assert (done.get("structuredContent"), file.exists()) == ({"result": ["accept", "decline"]}, False)
 
 
 def test_answers_are_bound_to_the_user_the_arguments_and_the_hour(wire, admin_user, monkeypatch):
@@ -228,6 +240,58 @@ class TestAnOlderClient:
         assert "revoked" in last["error"]["message"]
         assert Tag.objects.count() == 3
 
+    def test_loses_a_call_whose_tool_is_withdrawn_while_it_waits(self, wire, tags):
+        stream = messages(wire.send("tools/call", name="delete_tags"))
+        asked = next(stream)
+        row = elsewhere(
+            lambda: ToolConfiguration.objects.create(tool="delete_tags", server="under-test", enabled=False)
+        )
+        self.answer(wire, asked, result=YES)
+        (last,) = stream
+        row.delete()
+        assert Tag.objects.count() == 3
+        assert "no tool" in last["error"]["message"]
+
+    def test_loses_a_permission_while_it_waits_when_middleware_names_the_user(self, editor, tags, settings):
+        settings.MIDDLEWARE = [*settings.MIDDLEWARE, f"{URLCONF}.from_proxy"]
+        wire = Wire(revision="2025-11-25", capabilities=ABLE, path="/own", headers={"X-Proxy-User": "editor"})
+        stream = messages(wire.send("tools/call", name="delete_tags"))
+        asked = next(stream)
+        elsewhere(editor.groups.clear)
+        self.answer(wire, asked, result=YES)
+        (last,) = stream
+        assert details(last["result"]) == {"category": "access"}
+
+    def test_runs_inside_the_sites_middleware_after_its_answer(self, token, settings):
+        settings.MIDDLEWARE = [*settings.MIDDLEWARE, f"{URLCONF}.by_tenant"]
+        wire = Wire(token, revision="2025-11-25", capabilities=ABLE, headers={"X-Tenant": "north"})
+        stream = messages(wire.send("tools/call", name="name_tenant", arguments={"ask": True}))
+        self.answer(wire, next(stream), result=YES)
+        assert [one["result"]["structuredContent"] for one in stream] == [{"result": ["north", "editor"]}]
+
+    def test_that_cancels_a_call_cannot_confirm_it_afterwards(self, wire, token, tags):
+        cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}}
+        for canceller, left in ((wire, 3), (Wire(token, revision="2025-11-25"), 0)):
+            stream = messages(wire.send("tools/call", name="delete_tags"))
+            asked = next(stream)
+            assert elsewhere(lambda: canceller.post(cancel)).status_code == 202  # noqa: B023
+            self.answer(wire, asked, result=YES)
+            (last,) = stream
+            assert last.get("method") == ("notifications/cancelled" if left else None)
+            assert (Tag.objects.count(), Note.objects.count()) == (left, 0)
+
+    def test_has_one_wait_for_all_questions_on_a_synchronous_worker(self, wire, monkeypatch):
+        stream = messages(wire.send("tools/call", name="name_a_tag", arguments={"topic": "x"}))
+        asked, clock, skipped = next(stream), time.monotonic, [20]
+        monkeypatch.setattr(time, "monotonic", lambda: clock() + sum(skipped))
+        self.answer(wire, asked, result=IDEA)
+        assert next(stream)["method"] == "elicitation/create"
+        skipped.append(6)
+        started = clock()
+        *_, last = stream
+        assert "25 seconds" in last["result"]["content"][0]["text"]
+        assert clock() - started < 15, "gunicorn would have killed the worker"
+
     def test_that_hangs_up_leaves_nothing_waiting(self, wire, tags):
         response = wire.send("tools/call", name="delete_tags")
         next(messages(response))
@@ -280,12 +344,43 @@ def test_a_form_takes_decimals_and_numbered_choices_as_text():
     assert (fields["price"], fields["size"]["default"]) == ({"type": "string", "title": "Price"}, "1")
 
 
+class Optional(IntegerChoices):
+    ONE = 1
+    __empty__ = "Unknown"
+
+
+class Usual(BaseModel):
+    price: Decimal = 0
+    sizes: list[Size] = [Size.LARGE]
+    count: Optional = Optional.ONE
+
+
+def test_a_forms_defaults_and_choices_are_values_that_it_takes():
+    (client := Scripted()).elicit("Order?", Usual)
+    fields = client.schema["properties"]
+    assert [field["default"] for field in fields.values()] == ["0", ["2"], "1"]
+    assert fields["count"]["oneOf"] == [{"const": "1", "title": "One"}]
+
+
+def test_a_lazy_url_is_sent_as_text():
+    class Reading(Client):
+        def ask(self, question):
+            return Answer("accept" if type(question.details["url"]) is str else "cancel")
+
+    assert Reading().elicit("Sign.", url=lazystr("https://example.org/sign"))
+
+
 @dataclass
 class Nested:
     order: Order
 
 
-@pytest.mark.parametrize(("form", "said"), [(Nested, "Nested.order"), (str, "is no form")])
+@dataclass
+class Login:
+    password: SecretStr | None = None
+
+
+@pytest.mark.parametrize(("form", "said"), [(Nested, "Nested.order"), (str, "is no form"), (Login, "password.*url=")])
 def test_a_form_that_no_client_can_show_names_its_fix(form, said):
     with pytest.raises(DefinitionError, match=said):
         Scripted().elicit("Order?", form)

@@ -63,6 +63,25 @@ def test_a_stream_shares_the_requests_transaction_and_is_not_compressed(wire, se
     assert Tag.objects.count() == 1
 
 
+@pytest.mark.parametrize("header", ["X-Tenant", "X-Account"])
+def test_a_streamed_call_has_what_the_sites_middleware_and_authenticator_keep_on_the_thread(editor, settings, header):
+    settings.MIDDLEWARE = [*settings.MIDDLEWARE, f"{URLCONF}.by_tenant"]
+    response = Wire(path="/own", headers={"X-User": "editor", header: "north"}).send(
+        "tools/call", name="name_tenant", _meta={"progressToken": 1}
+    )
+    assert response.streaming
+    assert list(messages(response))[-1]["result"]["structuredContent"] == {"result": ["north", "editor"]}
+
+
+def test_a_streamed_call_does_not_run_if_the_middleware_then_refuses_it(wire, settings, tmp_path):
+    params = {"name": "work_until", "arguments": {"file": str(tmp_path)}, "_meta": {"progressToken": 1}}
+    response = wire.send("tools/call", **params)
+    settings.ALLOWED_HOSTS = ["elsewhere"]
+    (last,) = messages(response)
+    assert "middleware answered this streamed call with status 400" in last["error"]["message"]
+    assert not Tag.objects.exists()
+
+
 def test_reports_that_nobody_asked_for_leave_the_response_plain(wire, tmp_path):
     assert "result" in wire.send("tools/call", name="work_until", arguments={"file": str(tmp_path)}).json()
     assert "result" in wire.send("tools/call", name="write_log").json()

@@ -27,14 +27,18 @@ class Call:
         self.exchange = exchange
         self.questions: Mapping[str, Question] = {}
         self.gateway = Gateway(exchange)
+        self._look_up()
+        params = exchange.params
+        if exchange.peer.revision.stateless and ("requestState" in params or "inputResponses" in params):
+            self.gateway.resume()
+
+    def _look_up(self) -> None:
+        exchange = self.exchange
         exchange.tools = exchange.server.catalogue()
         exchange.arguments = exchange.params.get("arguments")
         self.tool = self.find()
         if exchange.grant.tools is not None:
             exchange.tools = exchange.tools.only(exchange.grant.tools)
-        params = exchange.params
-        if exchange.peer.revision.stateless and ("requestState" in params or "inputResponses" in params):
-            self.gateway.resume()
 
     def find(self) -> Tool:
         raise NotImplementedError
@@ -66,9 +70,15 @@ class Call:
         while True:
             if self.questions:
                 self.gateway.wait(self.questions)
-                self.exchange.grant = self.exchange.identify()
-            if (result := self.attempt()) is not None:
+            if (result := self.exchange.line.enclose(self._go_on)) is not None:
                 return result
+
+    def _go_on(self) -> bytes | None:
+        # During a wait the credential may have been revoked, or the tool withdrawn or given locks.
+        if self.questions or self.exchange.line.apart:
+            self.exchange.grant = self.exchange.identify()
+            self._look_up()
+        return self.attempt()
 
 
 class ToolCall(Call):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest
@@ -14,6 +14,8 @@ from handrail.mcp.peers import Peer
 from handrail.mcp.server import Server
 from handrail.tools import Caller, Client
 from handrail.tools.wording import quoted
+
+T = TypeVar("T")
 
 _NO_CLIENT = Client()
 _NO_TOOLS = Catalogue(())
@@ -41,6 +43,8 @@ class Line:
 
     patience: float = 0
     """The seconds for which the line can be held open while waiting."""
+    apart = False
+    """Whether the work runs apart from the thread and the middleware in which its request was identified."""
 
     def notify(self, method: str, params: Json) -> None:
         """Send a notification without waiting, from any thread or event loop. May raise ``Cancelled``."""
@@ -52,6 +56,10 @@ class Line:
     def pause(self, seconds: float) -> None:
         """Wait, or raise ``Cancelled`` as soon as the client has gone."""
         raise Cancelled
+
+    def enclose(self, step: Callable[[], T]) -> T:
+        """Run a step that uses the site's code, in the surroundings that the site gives a request."""
+        return step()
 
 
 @dataclass(slots=True)

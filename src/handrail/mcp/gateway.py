@@ -14,12 +14,14 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from handrail.mcp import sealing
+from handrail.mcp.catalogue import INVOKER
 from handrail.mcp.content import turn
 from handrail.mcp.exchange import Exchange, NoAnswer
 from handrail.mcp.jsonrpc import Json, present
 from handrail.tools import Client, ToolError
 from handrail.tools.client import LEVELS, Ability, Answer, Level, Question, Unanswered, Unsupported
 from handrail.tools.outputs import encoded
+from handrail.tools.pipeline import current
 
 MAX_ROUNDS = 20
 FREE_REPORTS = 100
@@ -43,6 +45,7 @@ class Gateway(Client):
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
         self._answers: dict[str, Json | NoAnswer] = {}
+        self._used: dict[str, Json] = {}
         self._asked: list[str] = []
 
     def supports(self, ability: Ability) -> bool:
@@ -51,15 +54,12 @@ class Gateway(Client):
     def ask(self, question: Question) -> Any:
         if not self.supports(question.ability):
             raise Unsupported(question.ability)
-        # An answer is found only by a run that asks the same user the same thing about the same arguments.
-        key = first = question.key or _digest([self._binding, self._request(question, "")])[:24]
-        while key in self._asked:
-            key = f"{first}-{len(self._asked)}" if key == first else f"{key}+"
-        self._asked.append(key)
+        key = self._key(question)
         answer = self._answers.get(key)
         if isinstance(answer, NoAnswer):
             raise ToolError(str(answer))
         if answer is not None:
+            self._used[key] = answer
             return _read(question.ability, answer)
         if self._rounds >= MAX_ROUNDS:
             raise ToolError(
@@ -67,6 +67,22 @@ class Gateway(Client):
                 "each run needs key=."
             )
         raise Unanswered({key: question})
+
+    def _key(self, question: Question) -> str:
+        """An answer is found only by a run that asks the same user the same thing about the same arguments."""
+        key = first = question.key or _digest([self._binding, self._request(question, "")])[:24]
+        repeats = 0
+        while key in self._asked:
+            repeats += 1
+            key = f"{first}-{repeats}"
+        self._asked.append(key)
+        ctx = current.get()
+        while ctx and ctx.parent:
+            ctx = ctx.parent
+        if ctx and ctx.writes and ctx.invoker is INVOKER:
+            # After a deadlock the pipeline runs a write again, and its questions are then no repeats.
+            ctx.work.afterwards(self._asked.clear)
+        return key
 
     def progress(self, done: float, total: float | None = None, message: str | Promise = "") -> None:
         token = progress_token(self._exchange.params)
@@ -102,11 +118,10 @@ class Gateway(Client):
 
     def suspend(self, questions: Mapping[str, Question]) -> Json:
         """The result that asks a stateless client to repeat its request with the answers."""
-        used = {key: self._answers[key] for key in self._asked if key in self._answers}
         return {
             "resultType": "input_required",
             "inputRequests": {key: self._request(question, key) for key, question in questions.items()},
-            "requestState": sealing.seal([self._rounds + 1, used], self._binding),
+            "requestState": sealing.seal([self._rounds + 1, self._used], self._binding),
         }
 
     def wait(self, questions: Mapping[str, Question]) -> None:

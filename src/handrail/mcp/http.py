@@ -19,7 +19,7 @@ from handrail.mcp.origins import check_origin
 from handrail.mcp.rates import count_call
 from handrail.mcp.revisions import HANDSHAKES, OLDEST, REVISIONS
 from handrail.mcp.server import Server
-from handrail.mcp.streams import Backlog, Stream, answer_slot, event, events
+from handrail.mcp.streams import Backlog, Stream, answer_slot, cancellation_slot, event, events
 from handrail.tools import Context
 
 MAX_BATCH = 100
@@ -49,6 +49,8 @@ def _message(server: Server, request: HttpRequest, grant: Grant, message: Any, *
     bodies.check(message)
     if "method" not in message:
         answer_slot(owner(server, grant), bodies.id_of(message)).fill(message)
+    elif message["method"] == "notifications/cancelled":
+        cancellation_slot(owner(server, grant), request, (message.get("params") or {}).get("requestId")).fill(True)
     if "method" not in message or "id" not in message:
         return HttpResponse(content_type="application/json", status=202)
 

@@ -51,7 +51,9 @@ class Slot:
 
     def fill(self, value: Any) -> None:
         """Put a value in the slot, only if it is open and still empty."""
-        self._row().filter(data=None).update(data=to_json(value))
+        # Reading first spares a message that nobody awaits the wait for SQLite's one write lock.
+        if (empty := self._row().filter(data=None)).exists():
+            empty.update(data=to_json(value))
 
     def add(self, amount: int, seconds: float) -> int:
         """Add to the slot's count, and return the total."""

@@ -6,6 +6,7 @@ import secrets
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
+from typing import TypeVar
 
 from asgiref.sync import sync_to_async
 from django.core.handlers.asgi import ASGIRequest
@@ -18,6 +19,9 @@ from handrail.mcp.exchange import Cancelled, Exchange, Line, NoAnswer, no_answer
 from handrail.mcp.handlers import as_protocol_error, is_wanted, wanted_levels
 from handrail.mcp.jsonrpc import Json
 from handrail.mcp.notes import Slot
+from handrail.mcp.reentry import inside_middleware
+
+T = TypeVar("T")
 
 KEEP_ALIVE_SECONDS = 1
 MAX_BACKLOG = 1000
@@ -45,6 +49,11 @@ def answer_slot(owner: str, id: object) -> Slot:
     return Slot("answer", owner, id)
 
 
+def cancellation_slot(owner: str, request: HttpRequest, id: object) -> Slot:
+    """Where an older client's cancellation of a waiting call goes. Its request ids are unique only in its session."""
+    return Slot("cancellation", owner, request.META.get("HTTP_MCP_SESSION_ID"), id)
+
+
 class Backlog(Line):
     """Keeps what a call on the request's own thread reports, since no response has begun."""
 
@@ -62,14 +71,18 @@ class Stream(Line):
     """Runs ``work`` on a second thread while the request's own thread sends the events.
 
     The thread starts once the middleware has finished, and borrows the request's database connections. So the call
-    meets them as the middleware set them up, and never while anything else uses them.
+    never meets them while anything else uses them.
     """
+
+    apart = True
 
     def __init__(self, exchange: Exchange, request: HttpRequest, work: Callable[[], bytes]) -> None:
         self._exchange = exchange
+        self._request = request
         self._asgi = isinstance(request, ASGIRequest)
         self._alone = not exchange.threaded and not request.META.get("wsgi.multiprocess")
         self.patience = answer_seconds(threaded=exchange.threaded)
+        self._started = time.monotonic()
         self._levels = wanted_levels(exchange)
         self._events: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._gone = threading.Event()
@@ -98,21 +111,41 @@ class Stream(Line):
             )
         asking = secrets.token_urlsafe(16)
         slot = answer_slot(self._exchange.owner, asking)
-        slot.open(self.patience + 60)
+        cancellation = cancellation_slot(self._exchange.owner, self._request, self._exchange.id)
         try:
+            slot.open(self.patience + 60)
+            cancellation.open(self.patience + 60)
             self._events.put(event(jsonrpc.message(method, params, asking)))
-            started = time.monotonic()
-            while (reply := slot.read()) is None:
-                if (waited := time.monotonic() - started) >= self.patience:
-                    self.notify("notifications/cancelled", {"requestId": asking, "reason": "No answer came in time."})
-                    raise too_late(self.patience)
-                # A program answers at once, and a person is in no hurry.
-                self.pause(min(0.01 + waited / 10, 0.5))
+            reply = self._wait(asking, slot, cancellation)
         finally:
             slot.close()
+            cancellation.close()
         if not isinstance(result := reply.get("result"), dict):
             raise no_answer(reply.get("error"))
         return result
+
+    def _wait(self, asking: str, slot: Slot, cancellation: Slot) -> Json:
+        asked = time.monotonic()
+        # A synchronous worker's time is counted by the request, however many questions it has.
+        deadline = (asked if self._exchange.threaded else self._started) + self.patience
+        while True:
+            reply: Json | None = slot.read()
+            # A client that gives up may leave the question on the screen, and call again.
+            if cancellation.read():
+                self.notify("notifications/cancelled", {"requestId": asking, "reason": "The call was cancelled."})
+                raise Cancelled
+            if reply is not None:
+                return reply
+            if (now := time.monotonic()) >= deadline:
+                self.notify("notifications/cancelled", {"requestId": asking, "reason": "No answer came in time."})
+                raise NoAnswer(
+                    f"{too_late(self.patience)} If it was answered, the site had no worker free to take that."
+                )
+            # A program answers at once, and a person is in no hurry.
+            self.pause(min(0.01 + (now - asked) / 10, 0.5))
+
+    def enclose(self, step: Callable[[], T]) -> T:
+        return inside_middleware(self._request, step)
 
     def pause(self, seconds: float) -> None:
         if self._gone.wait(seconds):

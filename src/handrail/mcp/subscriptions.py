@@ -69,18 +69,23 @@ class Listening:
     def finish(self) -> bytes:
         exchange, line = self.exchange, self.exchange.line
         tag = {"_meta": {SUBSCRIPTION_KEY: exchange.id}}
-        seen: dict[str, str | None] = {uri: state for uri in self.uris if (state := _state(exchange, uri)) is not None}
+        first = line.enclose(self._read)
+        seen: dict[str, str | None] = {uri: state for uri, state in first.items() if state is not None}
+        self.uris = list(seen)
         agreed = {"resourceSubscriptions": list(seen)} if seen else {}
         line.notify("notifications/subscriptions/acknowledged", tag | {"notifications": agreed})
         deadline = time.monotonic() + line.patience
         while seen and time.monotonic() + setting("WATCH_SECONDS") < deadline:
             line.pause(setting("WATCH_SECONDS"))
-            exchange.grant = exchange.identify()
-            for uri, before in seen.items():
-                seen[uri] = _state(exchange, uri)
-                if seen[uri] != before:
+            for uri, state in line.enclose(self._read).items():
+                if state != seen[uri]:
+                    seen[uri] = state
                     line.notify(UPDATED, tag | {"uri": uri})
         return opened(exchange.peer.revision.complete, tag)
+
+    def _read(self) -> dict[str, str | None]:
+        self.exchange.grant = self.exchange.identify()
+        return {uri: _state(self.exchange, uri) for uri in self.uris}
 
 
 def _state(exchange: Exchange, uri: str) -> str | None:

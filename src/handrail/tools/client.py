@@ -116,7 +116,7 @@ class Client:
         if form is not None:
             return self._fill(str(message), form, key)
         if url is not None:
-            question = Question("url", {"message": str(message), "url": url}, key)
+            question = Question("url", {"message": str(message), "url": str(url)}, key)
         else:
             question = Question("form", {"message": str(message), "schema": {"type": "object", "properties": {}}}, key)
         return Answer(self.ask(question).action)

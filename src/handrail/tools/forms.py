@@ -19,7 +19,7 @@ _FORMATS = ("email", "uri", "date", "date-time")
 class _Generator(GenerateJsonSchema):
     def enum_schema(self, schema: core_schema.EnumSchema) -> JsonSchemaValue:
         if issubclass(schema["cls"], Choices):
-            options = [{"const": str(value), "title": str(label)} for value, label in schema["cls"].choices]
+            options = [{"const": str(member.value), "title": str(member.label)} for member in schema["cls"]]
             return {"type": "string", "oneOf": options}
         return super().enum_schema(schema)
 
@@ -49,13 +49,20 @@ class Form:
             # A form has one control for a field, and text can hold any of a union's values, such as a decimal.
             texts = [option for option in options if option.get("type") == "string"]
             field = (texts or options)[0] | {key: value for key, value in field.items() if key != "anyOf"}
+        if field.get("format") == "password":
+            raise DefinitionError(
+                f"{self._record.__name__}.{name} is a secret, and a form's answer passes through the client. "
+                "Send the user to a page of the site, with url=."
+            )
         field = {key: value for key, value in field.items() if key != "format" or value in _FORMATS}
         field.pop("pattern", None)
         field.setdefault("title", name.replace("_", " ").capitalize())
-        if "oneOf" in field and "default" in field:
+        if field.get("type") == "string" and "default" in field:
             field["default"] = str(field["default"])
         items = field.get("items", {})
         if "oneOf" in items:
+            if "default" in field:
+                field["default"] = list(map(str, field["default"]))
             return field | {"items": {"anyOf": items["oneOf"]}}
         if field.get("type") in ("string", "number", "integer", "boolean") or "enum" in items:
             return field

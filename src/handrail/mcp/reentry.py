@@ -1,0 +1,59 @@
+"""Running part of a streamed request inside the site's middleware, which has returned by the time a stream is read.
+
+Middleware may keep the tenant or the acting user in a ``threading.local`` or on the database connection, and take it
+away as it returns. A tool that ran without it could reach every tenant's rows.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.core.handlers.base import BaseHandler
+from django.http import HttpRequest, HttpResponse
+from django.urls import set_urlconf
+
+from handrail.endpoints import endpoint
+from handrail.mcp.jsonrpc import INTERNAL_ERROR, ProtocolError
+
+T = TypeVar("T")
+
+
+def inside_middleware(request: HttpRequest, step: Callable[[], T]) -> T:
+    """Pass the request through the middleware again, on this thread, with ``step`` as its view.
+
+    The middleware replaces ``request.user``, so the step must identify the request anew.
+    """
+    results: list[T] = []
+    raised: list[BaseException] = []
+
+    def view(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+        try:
+            results.append(step())
+        except BaseException as error:
+            raised.append(error)
+        return HttpResponse(content_type="application/json")
+
+    vars(request)["_handrail_view"] = endpoint(view)
+    # Middleware that finds the tenant in the path takes that part off it.
+    request.path_info = request.META["PATH_INFO"]
+    status = _handler(*settings.MIDDLEWARE).get_response(request).status_code
+    if raised:
+        raise raised[0]
+    if not results or status != 200:
+        raise ProtocolError(INTERNAL_ERROR, f"The site's middleware answered this streamed call with status {status}.")
+    return results[0]
+
+
+class _Handler(BaseHandler):
+    def resolve_request(self, request: Any) -> Any:
+        if hasattr(request, "urlconf"):
+            set_urlconf(request.urlconf)
+        return request._handrail_view, (), request.resolver_match.kwargs if request.resolver_match else {}
+
+
+@lru_cache(maxsize=1)
+def _handler(*middleware: str) -> _Handler:
+    handler = _Handler()
+    handler.load_middleware()
+    return handler
