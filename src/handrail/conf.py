@@ -19,7 +19,7 @@ DEFAULTS: dict[str, Any] = {
     "MAX_STEPS": 50,
     "MAX_STORED_BYTES": 256 * 1024 * 1024,
     "MAX_UPLOAD_BYTES": 20 * 1024 * 1024,
-    "MAX_VALUES": 1_000_000,
+    "MAX_VALUES": 500_000,
     "SEPARATE_APPROVER": False,
     "SITE_URL": None,
     "WATCH_SECONDS": 5,
