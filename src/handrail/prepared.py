@@ -35,7 +35,7 @@ class Select:
 
     def run(self, params: Sequence[Any], ending: str = "") -> list[tuple[Any, Sequence[Any]]]:
         """Each instance, with the values of its annotations."""
-        connection, count, found = connections[self.alias], len(self._names), []
+        connection, count, found = connections[self.alias], len(self._names), list[tuple[Any, Sequence[Any]]]()
         with connection.cursor() as cursor:
             cursor.execute(self.sql + ending, params)
             rows = cursor.fetchall()
@@ -65,7 +65,7 @@ def by_keys(rows: QuerySet[Any], keys: Collection[Any]) -> list[Any] | None:
     if not 0 < len(keys) <= _MOST_KEYS or not is_whole_table(rows):
         return None
     connection, key = connections[rows.db], rows.model._meta.pk
-    select, column = _whole_table(rows.model, rows.db, ())
+    select, column = _whole_table(rows.model._meta, rows.db, ())
     ending = f" WHERE {column} IN ({', '.join(['%s'] * len(keys))}) ORDER BY {column}"
     params = [*select.params, *(key.get_db_prep_value(value, connection) for value in keys)]
     return [row for row, _ in select.run(params, ending)]
@@ -76,7 +76,7 @@ def first_rows(rows: QuerySet[Any], count: int) -> list[Any]:
     order = rows.query.order_by
     if not order or not rows.query.standard_ordering or not is_whole_table(rows):
         return list(rows[:count])
-    select, _ = _whole_table(rows.model, rows.db, tuple(order))
+    select, _ = _whole_table(rows.model._meta, rows.db, tuple(order))
     return [row for row, _ in select.run(select.params, f" {connections[rows.db].ops.limit_offset_sql(0, count)}")]
 
 
@@ -91,9 +91,9 @@ def count_rows(rows: QuerySet[Any]) -> int:
 
 
 @lru_cache(maxsize=500)
-def _whole_table(model: type[Model], alias: str, order: tuple[Any, ...]) -> tuple[Select, str]:
-    rows: QuerySet[Any] = QuerySet(model, using=alias).order_by(*order)
-    key: Any = model._meta.pk
+def _whole_table(options: Any, alias: str, order: tuple[Any, ...]) -> tuple[Select, str]:
+    rows: QuerySet[Any] = QuerySet(options.model, using=alias).order_by(*order)
+    key = options.pk
     return Select(rows), rows.query.get_compiler(alias).compile(key.cached_col)[0]
 
 

@@ -139,3 +139,7 @@ def test_a_widget_that_opens_another_admin_needs_the_permission_for_it(image, mo
 )
 def test_a_wrong_field_leads_to_the_right_one(editor, field, advice):
     assert advice in refused("input", editor, "field_choices", type="blog.article", field=field).message
+
+
+def test_a_type_and_an_entity_that_disagree_are_refused(editor, article):
+    refused("input", editor, "entity_describe", type="blog.tag", entity=ref(article))

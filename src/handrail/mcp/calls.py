@@ -11,7 +11,7 @@ from handrail.mcp.gateway import CAPABILITIES, Gateway
 from handrail.mcp.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, MISSING_CAPABILITY, Json, ProtocolError, present
 from handrail.mcp.readers import Reader
 from handrail.mcp.resources import NotFound, Resource
-from handrail.tools import AccessError, Context, Failure, Outcome, Tool, execute
+from handrail.tools import Context, Failure, Outcome, Tool, execute
 from handrail.tools.client import Question, Unanswered, Unsupported
 from handrail.tools.wording import nearest, quoted
 
@@ -96,9 +96,9 @@ class ToolCall(Call):
 
     def execute(self) -> Outcome:
         exchange = self.exchange
-        if exchange.grant.tools is not None and self.tool.name not in exchange.tools.only(exchange.grant.tools):
-            return Failure(AccessError(f"This token is limited to certain tools, and {self.tool.name} is not one."))
-        return execute(self.tool, exchange.caller(self.gateway), exchange.arguments)
+        caller = exchange.caller(self.gateway)
+        caller.limited_to = exchange.grant.tools
+        return execute(self.tool, caller, exchange.arguments)
 
     def encode(self, outcome: Outcome) -> bytes:
         revision = self.exchange.peer.revision

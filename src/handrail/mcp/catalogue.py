@@ -9,7 +9,8 @@ from pydantic_core import to_json
 
 from handrail.mcp.jsonrpc import present
 from handrail.mcp.portability import SpelledOut
-from handrail.tools import ENTITIES_AS_HANDLES, Context, DefinitionError, Invoker, Tool, register_transform
+from handrail.tools import ENTITIES_AS_HANDLES, Context, Invoker, Tool, register_transform
+from handrail.tools.catalogues import by_name
 from handrail.tools.transforms import Plan
 
 INVOKER = Invoker("mcp_server", {ENTITIES_AS_HANDLES})
@@ -63,12 +64,7 @@ class Catalogue(Mapping[str, Tool]):
     __hash__ = object.__hash__
 
     def __init__(self, tools: Iterable[Tool]) -> None:
-        self._tools: dict[str, Tool] = {}
-        for tool in tools:
-            if not isinstance(tool, Tool):
-                raise DefinitionError(f"{tool!r} is not a tool. Put @tool on the function, and unpack a list with *.")
-            if self._tools.setdefault(tool.name, tool) is not tool:
-                raise DefinitionError(f"A server has two tools named {tool.name!r}. Rename one with .using(name=...).")
+        self._tools = by_name(tools, "A server")
         # Tools that share a rule share its verdict, so a list asks about each rule once.
         rules: dict[object, int] = {}
         self._rule_of = [rules.setdefault((t.permission, t.operation), len(rules)) for t in self._tools.values()]

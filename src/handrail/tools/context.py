@@ -1,6 +1,6 @@
 """Who is calling, and what a running tool can reach."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
@@ -42,6 +42,8 @@ class Caller:
     request: "HttpRequest | None" = None
     tools: "Mapping[str, Tool]" = registry
     """The catalogue: what ``ctx.call`` and ``run_steps`` can reach."""
+    limited_to: Collection[str] | None = None
+    """The only tools that the credential is good for."""
     read_only: bool = False
     allow_anonymous: bool = False
     client: Client = _NO_CLIENT

@@ -76,7 +76,8 @@ class Outputs(Record):
             if self._has_loose_unions or (self._stray_null and self._stray_null.search(text)):
                 result = _as_declared(self.shape, result, prune=self._has_loose_unions)
         except ValueError as error:
-            raise BrokenOutput(str(error)) from error
+            # This goes to the log, and the value may be a secret.
+            raise BrokenOutput(re.sub("input_value=.*, input_type=", "input_type=", str(error))) from None
         return result
 
     def _check_limits(self, valid: Any) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from django.db import OperationalError
+from django.views.decorators.debug import sensitive_variables
 from pydantic_core import from_json
 
 from handrail.tools.content import Block
@@ -26,6 +27,7 @@ current: ContextVar[Context | None] = ContextVar("handrail_call", default=None)
 """The innermost running call, for code that is not handed it, such as a signal receiver."""
 
 
+@sensitive_variables()  # Django's error reports would otherwise list the arguments among the frames' variables.
 def execute(
     tool: "Tool", caller: Caller, arguments: Mapping[str, Any] | None, parent: Context | None = None
 ) -> Outcome:

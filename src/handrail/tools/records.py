@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+import pydantic
 from django.utils.functional import Promise
-from pydantic import ConfigDict, PydanticUserError, TypeAdapter, with_config
+from pydantic import ConfigDict, PydanticUserError, with_config
 from pydantic.errors import PydanticInvalidForJsonSchema
 from pydantic.json_schema import JsonSchemaMode
 from pydantic_core import core_schema
@@ -55,7 +56,8 @@ class Record:
 
     def __init__(self, record: type, mode: JsonSchemaMode) -> None:
         try:
-            self.adapter: TypeAdapter[Any] = TypeAdapter(record)
+            # Named here, since pydantic imports it on first use and most manage.py commands need not wait for that.
+            self.adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(record)
             schema = self.adapter.json_schema(mode=mode, schema_generator=_Generator)
         except PydanticInvalidForJsonSchema as error:
             raise DefinitionError(

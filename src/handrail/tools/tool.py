@@ -134,6 +134,8 @@ class Tool:
         """Why this caller may not run the tool, whatever the arguments, or ``None``."""
         if self.is_switched_off():
             return f"An administrator has switched {self.name} off."
+        if ctx.caller.limited_to is not None and self.name not in ctx.caller.limited_to:
+            return f"This token is limited to certain tools, and {self.name} is not one."
         if ctx.caller.read_only and self.operation != "read":
             return f"{self.name} changes things, and this caller is read-only."
         return self.permission.refusal(ctx)

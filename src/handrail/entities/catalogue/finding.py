@@ -90,6 +90,8 @@ def entity_describe(ctx: Context, type: Type | None = None, entity: Model | None
     if entity is None and not type:
         raise InputError("Pass a type from entity_types, or an entity.", path="type")
     sheet = _typical(access_by_type(ctx, type or "")) if entity is None else Sheet.of(ctx, entity)
+    if type and access_by_type(ctx, type) is not sheet.access:
+        raise InputError(f"This is a {sheet.access.type}, which is not the type asked for.", path="entity")
     access, row = sheet.access, None if entity is None else sheet.draft.stored
     actions = access.policy.actions(ctx) if access.can("change", row) else {}
     description = Description(
