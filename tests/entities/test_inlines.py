@@ -219,6 +219,24 @@ def test_a_colleagues_change_to_a_row_is_a_conflict_only_in_the_same_field(root,
     assert (names(pen), fresh(goat).legs) == (["Hen", "Kid"], 3)
 
 
+def test_removing_a_row_that_a_colleague_has_changed_since_is_a_conflict(root, with_animals, pen, goat):
+    with_animals()
+    ours = {"remove": [goat.pk]}
+    handle = draft(root, pen, animals=ours)
+    Animal.objects.update(legs=3)
+    [change] = changes_of(root, handle)
+    assert (change["old"]["legs"], change["theirs"]["legs"], change["new"]) == (4, 3, None)
+    # Saying it again settles nothing until the caller has been shown their value.
+    [problem] = unsaved(root, draft(root, handle, animals=ours)).errors
+    assert (problem.location, problem.data) == (f"animals.remove.{goat.pk}.legs", {"old": 4, "theirs": 3, "ours": None})
+    unsaved(root, handle)
+    goat.feeders.add(Keeper.objects.create(code="k"))
+    assert places(unsaved(root, draft(root, handle, animals=ours))) == [f"animals.remove.{goat.pk}.feeders"]
+    assert names(pen) == ["Goat"]
+    save(root, handle, animals=ours)
+    assert names(pen) == []
+
+
 def test_a_change_to_a_row_that_is_gone_is_refused_and_its_removal_is_not(root, with_animals, pen, goat):
     with_animals()
     changing = draft(root, pen, animals={"change": {str(goat.pk): {"legs": 3}}})

@@ -6,11 +6,11 @@ from itertools import islice
 from typing import Any
 
 from django.db import router
-from django.db.models import Model, QuerySet
+from django.db.models import CharField, Model, Q, QuerySet, TextField
 
 from handrail.entities.exposures import Exposure, exposure_of, exposures
 from handrail.entities.inlines import InlineLayout
-from handrail.entities.layouts import Layout
+from handrail.entities.layouts import Layout, has_own_start
 from handrail.entities.policies import Verb
 from handrail.entities.references import type_of
 from handrail.entities.rows import copy_of, lock, with_keys
@@ -46,6 +46,7 @@ class Access:
         self.model = exposure.model
         self.type = type_of(exposure.model)
         self._alike: dict[Hashable, Layout] = {}
+        self._own: dict[Any, tuple[Model, Layout]] = {}
 
     def can(self, verb: Verb, row: Model | None = None) -> bool:
         open_to = verb == "view" or (self.exposure.delete if verb == "delete" else self.exposure.write)
@@ -61,12 +62,39 @@ class Access:
         return self.can("view") or self.can("add")
 
     @cached_property
-    def is_uniform(self) -> bool:
+    def views_all(self) -> bool:
+        """Whether the policy lets this user view each of its rows, with the same fields."""
         return self.policy.is_uniform(self.ctx)
 
+    @cached_property
+    def is_uniform(self) -> bool:
+        """Whether one layout serves for every row."""
+        return self.views_all and not self._restates
+
+    @cached_property
+    def _restates(self) -> bool:
+        """Whether the form masks or converts values, so that only a row's own form tells what it shows."""
+        if self.sample is None or not has_own_start((layout := self._layout_of(self.sample)).form):
+            return False
+        # A form masks only a text that is there, so a row that has one is asked for each.
+        blank = [name for name, field in layout.readable.items() if isinstance(field, CharField | TextField)]
+        row = self.sample
+        while not layout.restated and (blank := [name for name in blank if not getattr(row, name)]):
+            filled = self.rows().filter(Q(*((f"{name}__gt", "") for name in blank), _connector=Q.OR)).order_by("pk")
+            found = first_of(filled, 1, partial(self.can, "view"))
+            if not found or not any(getattr(found[0], name) for name in blank):
+                break
+            layout = self._layout_of(row := found[0])
+        return bool(layout.restated)
+
     def rows(self) -> QuerySet[Any]:
-        """The policy's rows, whole: a column that it defers would cost a query for each row."""
+        """The policy's rows, whole and free to be ordered: a column that it defers would cost a query for each row."""
         rows = where_written(self.policy.rows(self.ctx))
+        if rows.query.distinct_fields:
+            chosen = rows.values("pk")
+            rows = rows.distinct().filter(pk__in=chosen)
+        if not rows.query.standard_ordering:
+            rows = rows.reverse()
         return rows.defer(None) if rows.query.deferred_loading != (frozenset(), True) else rows
 
     def fetch(self, keys: Collection[Any], *, locked: bool = False) -> dict[Any, Model]:
@@ -82,16 +110,27 @@ class Access:
         form_class = self.policy.form(self.ctx, row, shown)
         form = form_class(initial=self.policy.initial(self.ctx)) if row is None else form_class(instance=copy_of(row))
         writable = self.can("add") if row is None else self.can("change", row)
-        layout = Layout(form, shown, only=self.exposure.fields, writable=writable)
+        readonly = self.policy.readonly_fields(self.ctx, row)
+        layout = Layout(form, shown, only=self.exposure.fields, writable=writable, readonly=readonly, maker=form_class)
         self._alike[self._likeness(row)] = layout
+        if row is not None and has_own_start(form):
+            self._own[row.pk] = row, layout
         return layout
+
+    def _layout_of(self, row: Model) -> Layout:
+        known, layout = self._own.get(row.pk, (None, None))
+        return layout if layout and known is row else self.layout(row)
 
     def _likeness(self, row: Model | None) -> Hashable:
         return (row is None, self.policy.likeness(self.ctx, row))
 
     def layout_like(self, row: Model | None) -> Layout:
         """A layout with the same readable fields as this row's, built once for many rows."""
-        return self._alike.get(self._likeness(row)) or self.layout(row)
+        alike = self._alike.get(self._likeness(row)) or self.layout(row)
+        if row is None or not has_own_start(alike.form):
+            return alike
+        is_known = self._own.get(row.pk, (None,))[0] is row
+        return self._layout_of(row) if is_known or alike.restated or self._restates else alike
 
     @cached_property
     def sample(self) -> Model | None:
@@ -99,9 +138,7 @@ class Access:
         if not self.can("view"):
             return None
         rows = self.rows().order_by("pk")
-        return next(
-            iter(first_rows(rows, 1) if self.is_uniform else first_of(rows, 1, partial(self.can, "view"))), None
-        )
+        return next(iter(first_rows(rows, 1) if self.views_all else first_of(rows, 1, partial(self.can, "view"))), None)
 
     @cached_property
     def layouts(self) -> list[Layout]:

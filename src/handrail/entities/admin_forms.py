@@ -16,6 +16,7 @@ _FORM_MAKERS = (
 _FORM_OPTIONS = (
     *("fields", "raw_id_fields", "autocomplete_fields", "filter_horizontal", "filter_vertical", "radio_fields"),
 )
+_FIELD_CLASSES = ("form_class", "choices_form_class")
 
 
 def overrides(model_admin: "ModelAdmin[Any]", *names: str) -> bool:
@@ -28,10 +29,20 @@ def form_options(model_admin: "ModelAdmin[Any]") -> Hashable | None:
 
     That holds where Django's own code builds all of it. Any of the site's may look at the user, a tenant or the clock.
     """
-    if overrides(model_admin, *_FORM_MAKERS) or not _has_stock_fields(model_admin.model):
+    model: Any = model_admin.model
+    if overrides(model_admin, *_FORM_MAKERS) or not _has_stock_fields(model):
         return None
     # In the admin each request has a class of its own, so a form's __init__ is free to alter its base_fields.
-    if model_admin.form.__init__ is not ModelForm.__init__:
+    form: Any = model_admin.form
+    if (
+        type(form) is not type(ModelForm)
+        or form.__new__ is not object.__new__
+        or form.__init__ is not ModelForm.__init__
+    ):
+        return None
+    named = [options.get(key) for options in model_admin.formfield_overrides.values() for key in _FIELD_CLASSES]
+    named += (getattr(getattr(form, "_meta", None), "field_classes", None) or {}).values()
+    if not all(_is_stock(maker) for maker in named if maker):
         return None
     # Some sites assign to these as they serve a request.
     options = repr([getattr(model_admin, name) for name in _FORM_OPTIONS])
@@ -39,13 +50,20 @@ def form_options(model_admin: "ModelAdmin[Any]") -> Hashable | None:
     return (model_admin, model_admin.form, options, fieldsets, id(model_admin.formfield_overrides))
 
 
+def _is_stock(maker: Any) -> bool:
+    return isinstance(maker, type) and maker.__module__.startswith("django.")
+
+
 @cache
 def _has_stock_fields(model: type[models.Model]) -> bool:
     field: Any
     for field in (*model._meta.concrete_fields, *model._meta.private_fields, *model._meta.many_to_many):
-        if not type(field).__module__.startswith("django.") or isinstance(field, models.FilePathField):
+        if not _is_stock(type(field)) or isinstance(field, models.FilePathField):
             return False
         manager = field.related_model and field.related_model._default_manager
-        if manager and (type(manager).get_queryset is not models.Manager.get_queryset):
+        if manager and (
+            type(manager).get_queryset is not models.Manager.get_queryset
+            or type(manager.get_queryset()).__init__ is not models.QuerySet.__init__
+        ):
             return False
     return True

@@ -1,11 +1,14 @@
 """The request that a ``ModelAdmin`` is asked with."""
 
+import copy
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.contrib.admin import ModelAdmin
 from django.contrib.admin.utils import quote
+from django.contrib.messages import ERROR, INFO
 from django.contrib.sessions.backends.signed_cookies import SessionStore
 from django.db.models import Model
 from django.http import HttpRequest, QueryDict
@@ -13,14 +16,19 @@ from django.urls import NoReverseMatch, ResolverMatch, reverse
 from django.utils.datastructures import MultiValueDict
 
 from handrail.conf import setting
+from handrail.entities.policies import Submission
 from handrail.tools import Context, ToolError
 
 
 class Messages(list[str]):
     """Stands in for the messages framework, and keeps what ``message_user`` says."""
 
+    has_error = False
+
     def add(self, level: int, message: object, extra_tags: str = "") -> None:
-        self.append(str(message))
+        if message and level >= getattr(self, "level", getattr(settings, "MESSAGE_LEVEL", INFO)):
+            self.append(str(message))
+            self.has_error |= level >= ERROR
 
 
 class AdminRequest(HttpRequest):
@@ -46,6 +54,24 @@ class AdminRequest(HttpRequest):
             raise AttributeError(name)
         return getattr(self._real, name)
 
+    def posting(self, submission: Submission | None = None) -> "AdminRequest":
+        """This page's form, sent back."""
+        request = copy.copy(self)
+        request.method, request._messages = "POST", Messages()
+        if submission is not None:
+            request.POST, request.FILES = submission.data, submission.files
+        return request
+
+    @cached_property
+    def both_ways(self) -> "tuple[AdminRequest, AdminRequest]":
+        """A write takes a GET and then a POST. Some sites make an admin read-only by refusing the second."""
+        return self, self.posting()
+
+    @property
+    def has_told_its_page(self) -> bool:
+        """Whether any code has asked which page this is."""
+        return "resolver_match" in vars(self)
+
     def _get_scheme(self) -> str:
         return (self._real.scheme if self._real else self._origin.scheme) or "http"
 
@@ -57,7 +83,7 @@ class AdminRequest(HttpRequest):
         return self._origin.netloc
 
     @property
-    def messages(self) -> list[str]:
+    def messages(self) -> Messages:
         return self._messages
 
     @cached_property

@@ -3,8 +3,9 @@
 =================  ==================================================================================
 a column           ``{"old": …, "new": …}``, with ``"upload"`` for a file and ``"exact"`` to keep spaces
 many-to-many       ``{"add": [id], "remove": [id]}``, with ``"old": [id]`` where the whole set was given
-a form's own field ``{"new": …}``
-an inline          ``{"add": [changes], "change": {id: changes}, "remove": [id]}``
+a form's own field ``{"new": …}``, with ``"seal"``, a fingerprint of the old value, where it stands for a column
+an inline          ``{"add": [changes], "change": {id: changes}, "remove": [id]}``, with
+                   ``"going": {id: {field: {"old": …}}}`` for what the rows to remove held then
 =================  ==================================================================================
 
 A new row's changes have no ``"old"``. ``"seen"`` holds a colleague's value that a refused save has shown the caller.
@@ -17,6 +18,7 @@ from django.db.models import Model
 
 from handrail.entities.layouts import Layout
 from handrail.entities.references import id_of
+from handrail.entities.rows import copy_of
 from handrail.entities.values import Field, read, same
 
 Change: TypeAlias = dict[str, Any]
@@ -40,7 +42,8 @@ def member_ids(field: Field, stored: Model | None) -> list[str]:
     """The stored members of a many-to-many field."""
     if stored is None:
         return []
-    manager = getattr(stored, field.name)
+    # Not through what the policy's query has prefetched, which may be some of them.
+    manager = getattr(copy_of(stored) if vars(stored).get("_prefetched_objects_cache") else stored, field.name)
     return sorted(id_of(field.related_model, key) for key in manager.values_list("pk", flat=True))
 
 
@@ -71,6 +74,28 @@ def set_members(
         change["old"] = sorted(current)
     if change["add"] or change["remove"]:
         changes[name] = change
+
+
+def held_by(layout: Layout, row: Model) -> dict[str, Any]:
+    """A stored row's readable values, encoded, less time stamps."""
+    return {
+        name: member_ids(field, row) if field.many_to_many else read(field, row)
+        for name, field in layout.readable.items()
+        if not getattr(field, "auto_now", False)
+    }
+
+
+def set_removal(change: Change, row_id: str, held: dict[str, Any]) -> None:
+    """Draft the removal of an inline's row that holds these values."""
+    going = change.setdefault("going", {})
+    earlier = going.get(row_id, {}) if row_id in change["remove"] else {}
+    # A colleague's value becomes the base only after the caller has been shown it.
+    going[row_id] = {
+        name: earlier[name] if name in earlier and earlier[name].get("seen", ()) != value else {"old": value}
+        for name, value in held.items()
+    }
+    if row_id not in change["remove"]:
+        change["remove"].append(row_id)
 
 
 def uploads_in(changes: Changes) -> Iterator[str]:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from django.db.models import Model
 
 from handrail.entities.access import access_to
-from handrail.entities.changes import Change, Changes, member_ids, with_delta
+from handrail.entities.changes import Change, Changes, held_by, member_ids, with_delta
 from handrail.entities.display import is_cut, plain, shown
 from handrail.entities.drafts import Draft
+from handrail.entities.history.seals import fingerprint
 from handrail.entities.hunks import hunks
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout, holds_password, model_fields
@@ -22,16 +23,25 @@ from handrail.tools.work import Work
 
 SHOWN_TEXT = 300
 SHOWN_HUNKS = 3
+_TO_REMOVE = (
+    'Ours removes the row. To remove it all the same, send it in "remove" again and save. To keep it, drop this '
+    "inline's changes with entity_discard."
+)
 
 
 class Conflict(NamedTuple):
     path: tuple[str, ...]
-    """The field, or for a row of an inline: its name, ``"change"``, the row's id and the field."""
+    """The field, or for a row of an inline: its name, ``"change"`` or ``"remove"``, the row's id and the field."""
     field: Field
     old: Any
     theirs: Any
     ours: Any
     layout: Layout | None
+
+
+def seal_of(name: str, stored: Model) -> str:
+    """Stands in for a stored value that the user is not shown."""
+    return fingerprint(read(stored._meta.get_field(name), stored))
 
 
 def conflicts_in(
@@ -40,6 +50,8 @@ def conflicts_in(
     fields = model_fields(type(stored))
     for name, change in changes.items():
         field = fields.get(name)
+        if field is not None and "seal" in change and (now := seal_of(name, stored)) != change["seal"]:
+            yield Conflict((*path, name), field, change["seal"], now, change["new"], layout)
         if field is None or "old" not in change:
             continue
         if field.many_to_many:
@@ -50,6 +62,21 @@ def conflicts_in(
             clash = not same(field, theirs, change["old"]) and ("upload" in change or not same(field, theirs, ours))
         if clash:
             yield Conflict((*path, name), field, change["old"], theirs, ours, layout)
+
+
+def removal_conflicts(inline: InlineLayout, change: Change) -> Iterator[Conflict]:
+    """What a colleague has written to rows since their removal was drafted. It would go with them unseen."""
+    for row_id, before in change.get("going", {}).items():
+        if row_id not in change["remove"] or row_id not in inline.rows:
+            continue
+        layout = inline.any_row
+        for name, theirs in held_by(layout, inline.rows[row_id]).items():
+            field = layout.readable[name]
+            if name in before and not (
+                theirs == before[name]["old"] if field.many_to_many else same(field, theirs, before[name]["old"])
+            ):
+                ours: Any = [] if field.many_to_many else None
+                yield Conflict((inline.name, "remove", row_id, name), field, before[name]["old"], theirs, ours, layout)
 
 
 def refuse_conflicts(
@@ -63,6 +90,7 @@ def refuse_conflicts(
         for row_id, changes in draft.changes.get(name, {}).get("change", {}).items():
             if row_id in inline.rows:
                 found += conflicts_in(changes, inline.rows[row_id], inline.row(row_id), (name, "change", row_id))
+        found += removal_conflicts(inline, draft.changes.get(name, {}))
     if found:
         ctx.work.afterwards(partial(_note_as_seen, draft, found))
         advice = (
@@ -71,7 +99,13 @@ def refuse_conflicts(
             if layout
             else "Set it again, or start again from a new handle."
         )
-        raise InputError(problems=[conflict_problem(ctx, draft, conflict, advice) for conflict in found])
+        raise InputError(
+            problems=[conflict_problem(ctx, draft, c, _TO_REMOVE if _is_removal(c) else advice) for c in found]
+        )
+
+
+def _is_removal(conflict: Conflict) -> bool:
+    return conflict.path[1:2] == ("remove",)
 
 
 def conflict_problem(ctx: Context, draft: Draft, conflict: Conflict, advice: str) -> Problem:
@@ -98,7 +132,7 @@ def _note_as_seen(draft: Draft, conflicts: list[Conflict]) -> None:
     def note(changes: Changes) -> None:
         for conflict in conflicts:
             change: Change = changes
-            for step in conflict.path:
+            for step in (conflict.path[0], "going", *conflict.path[2:]) if _is_removal(conflict) else conflict.path:
                 change = change.get(step, {})
             change["seen"] = conflict.theirs
 

@@ -107,7 +107,8 @@ def links_to(ctx: Context, rows: Sequence[Model], field: forms.Field | None = No
 
 def visible_columns(ctx: Context, draft: Draft) -> Collection[str]:
     if access := access_to(ctx, draft.model):
-        return access.layout_like(draft.stored).readable
+        layout = access.layout_like(draft.stored)
+        return layout.readable.keys() | (layout.restated & layout.editable.keys())
     return [name for name, field in model_fields(draft.model).items() if not holds_password(field)]
 
 

@@ -8,7 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from handrail.entities.access import Access
 from handrail.entities.changes import Change, Changes, first_members, with_delta
-from handrail.entities.conflicts import conflicts_in
+from handrail.entities.conflicts import conflicts_in, removal_conflicts
 from handrail.entities.display import SHOWN_MEMBERS, cut, cut_list, shown, values_of
 from handrail.entities.hunks import hunks
 from handrail.entities.inlines import InlineLayout
@@ -87,7 +87,15 @@ def drafted_changes(sheet: Sheet) -> list[dict[str, Any]]:
         added = _inline_rows(access, inline, change | {"change": {}, "remove": list(inline.rows)}, LONG_TEXT)
         removed = [row for row in _inline_rows(access, inline, None, LONG_TEXT) if row["id"] in change["remove"]]
         entries += [{"field": f"{name}.{row['id']}", "old": None, "new": row} for row in added]
-        entries += [{"field": f"{name}.{row['id']}", "old": row, "new": None} for row in removed]
+        clashes = list(removal_conflicts(inline, change))
+        for row in removed:
+            entry = {"field": f"{name}.{row['id']}", "old": row, "new": None}
+            then = {
+                c.field.name: shown(access, inline.any_row, c.field.name, c.old, LONG_TEXT)
+                for c in clashes
+                if c.path[2] == row["id"]
+            }
+            entries.append(entry | {"old": row | then, "theirs": row} if then else entry)
     return entries
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Model
 
 from handrail.entities.access import Access
-from handrail.entities.changes import Change, Changes
+from handrail.entities.changes import Change, Changes, held_by, set_removal
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.relations import as_list, related_ids
 from handrail.entities.row_editor import RowEditor
@@ -85,9 +85,11 @@ def set_inline(access: Access, inline: InlineLayout, changes: Changes, value: An
     if problems:
         raise InputError(problems=problems)
     change["add"] = [row for position, row in enumerate(change["add"]) if position not in gone]
-    change["remove"] = list(dict.fromkeys([*change["remove"], *(row_id for row_id in gone if isinstance(row_id, str))]))
+    for row_id in gone:
+        if isinstance(row_id, str):
+            set_removal(change, row_id, held_by(inline.any_row, inline.rows[row_id]))
     change["change"] = {key: row for key, row in change["change"].items() if row and key not in change["remove"]}
-    if any(change.values()):
+    if change["add"] or change["change"] or change["remove"]:
         changes[inline.name] = change
 
 

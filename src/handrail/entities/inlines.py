@@ -7,7 +7,7 @@ from django.db import router
 from django.db.models import Model
 
 from handrail.entities.exposures import exposure_of
-from handrail.entities.layouts import Layout
+from handrail.entities.layouts import Layout, has_own_start, restated_by
 from handrail.entities.policies import Form, Formset, Inline
 from handrail.entities.references import id_of
 from handrail.tools import AccessError
@@ -71,7 +71,11 @@ class InlineLayout:
     @cached_property
     def any_row(self) -> Layout:
         """The fields of the rows in general."""
-        return self._layout(self.formset.empty_form, writable=self.can_add or self.can_change)
+        layout = self._layout(self.formset.empty_form, writable=self.can_add or self.can_change)
+        for form in self.forms.values() if has_own_start(layout.form) else ():
+            for name in restated_by(form, layout.readonly):
+                layout.readable.pop(name, None)
+        return layout
 
     def forget(self) -> None:
         """Read the rows again when they are next needed."""
@@ -83,4 +87,5 @@ class InlineLayout:
 
     def _layout(self, form: Form, *, writable: bool) -> Layout:
         exposure = exposure_of(self.model)
-        return Layout(form, self.inline.fields, only=exposure.fields if exposure else None, writable=writable)
+        only = exposure.fields if exposure else None
+        return Layout(form, self.inline.fields, only=only, writable=writable, readonly=self.inline.readonly)

@@ -1,8 +1,7 @@
 """The fields of one row, as one user may read and write them."""
 
-import copy
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from django import forms
@@ -21,15 +20,32 @@ def widget_of(field: forms.Field) -> Any:
     return widget.widget if isinstance(widget, RelatedFieldWidgetWrapper) else widget
 
 
-def lock_fields(form_class: Any, names: Collection[str]) -> Any:
-    """The form with these fields disabled. A form that declares a field itself keeps it, even if it is read-only."""
-    if not (declared := form_class.base_fields.keys() & {name for name in names if isinstance(name, str)}):
-        return form_class
-    locked = type(form_class)(form_class.__name__, (form_class,), {})
-    locked.base_fields = copy.deepcopy(form_class.base_fields)
-    for name in declared:
-        locked.base_fields[name].disabled, locked.base_fields[name].required = True, False
-    return locked
+def lock_fields(form: "forms.ModelForm[Any]", names: Collection[str]) -> None:
+    """A form keeps a field that it declares or adds itself, even a read-only one."""
+    for name in names:
+        if name in form.fields:
+            form.fields[name].disabled, form.fields[name].required = True, False
+
+
+def has_own_start(form: "forms.ModelForm[Any]") -> bool:
+    """Whether the site's code runs when the form is made."""
+    return type(form).__init__ is not forms.ModelForm.__init__
+
+
+def restated_by(form: "forms.ModelForm[Any]", readonly: Collection[str]) -> set[str]:
+    """The columns whose stored value the page does not show: it has a mask there, or the value in other units."""
+    row, names = form.instance, set[str]()
+    if has_own_start(form) and not row._state.adding:
+        for column in row._meta.concrete_fields:
+            field = None if column.name in readonly else form.fields.get(column.name)
+            if field is None or column.is_relation or isinstance(column, models.FileField):
+                continue
+            if holds_password(column) or _is_masked(widget_of(field)):
+                continue
+            stored, initial = column.value_from_object(row), form.initial.get(column.name, field.initial)
+            if initial is not stored and initial != stored and stored not in column.empty_values:
+                names.add(column.name)
+    return names
 
 
 def model_fields(model: type[models.Model]) -> dict[str, Field]:
@@ -43,6 +59,10 @@ def holds_password(field: Field) -> bool:
     return isinstance(field, models.CharField | models.TextField) and _PASSWORD.search(field.name.lower()) is not None
 
 
+def _is_masked(widget: Any) -> bool:
+    return isinstance(widget, forms.PasswordInput) or widget is forms.PasswordInput
+
+
 class Layout:
     """What an unbound form shows: the fields that can be read, those that can be written, and the secret ones."""
 
@@ -53,11 +73,21 @@ class Layout:
         *,
         only: Collection[str] | None,
         writable: bool,
+        readonly: Collection[str],
+        maker: "Callable[..., forms.ModelForm[Any]] | None" = None,
     ) -> None:
+        lock_fields(form, readonly)
         self.form = form
+        self.readonly = readonly
+        self.maker = maker or type(form)
+        """What the policy gave as the form's class. It may hand the request on to another class."""
         self.model: type[models.Model] = type(form.instance)
         self.shown = [name for name in shown if isinstance(name, str)]
+        self.restated = restated_by(form, readonly).intersection(self.shown)
+        """These count as the form's own fields, so that they are read as the page shows them and as they are typed."""
         self.columns = model_fields(self.model)
+        for name in self.restated:
+            del self.columns[name]
         self.readable: dict[str, Field] = {}
         self.editable: dict[str, forms.Field] = {}
         self.secret: set[str] = set()
@@ -69,8 +99,10 @@ class Layout:
     def _place(self, name: str, *, writable: bool) -> None:
         column, field = self.columns.get(name), self.form.fields.get(name)
         widget = widget_of(field) if field else (self.form._meta.widgets or {}).get(name)
-        masked = isinstance(widget, forms.PasswordInput) or widget is forms.PasswordInput
-        if masked or (column is not None and holds_password(column)):
+        masked = _is_masked(widget)
+        # The admin has such a widget draw the value even where it is read-only, as it does for a password's hash.
+        drawn = getattr(widget, "read_only", False) is True
+        if masked or (column is not None and (drawn or holds_password(column))):
             self.secret.add(name)
         elif getattr(widget, "is_hidden", False) is True:
             return

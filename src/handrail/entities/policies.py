@@ -31,6 +31,7 @@ class Inline:
 
     name: str
     fields: Sequence[str]
+    readonly: Sequence[str] = ()
     formset: Callable[[Model, Submission | None], Formset]
     """Builds the formset of a parent, with ``name`` as its prefix: unbound, or bound to a submission."""
     can_add: bool

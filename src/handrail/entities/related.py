@@ -70,7 +70,7 @@ def _judge(access: Access, model: type[Model]) -> Access | None:
     """The related model's own access, if it must be asked about each row."""
     related = access_to(access.ctx, model)
     # A user who may not open the related type at all still sees its labels in the admin's drop-down.
-    return related if related and related.can("view") and not related.is_uniform else None
+    return related if related and related.can("view") and not related.views_all else None
 
 
 def viewable(access: Access, rows: Iterable[Model]) -> Iterator[Model]:

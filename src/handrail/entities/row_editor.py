@@ -12,6 +12,7 @@ from django.forms.models import ModelChoiceField
 from handrail.entities.access import Access, where_written
 from handrail.entities.binding import clean_alone, new_submission
 from handrail.entities.changes import Change, Changes, first_members, set_column, set_members, with_delta
+from handrail.entities.conflicts import seal_of
 from handrail.entities.display import is_cut, related_links
 from handrail.entities.layouts import Layout
 from handrail.entities.parsing import calculate, choose, from_base64, is_number, is_text, number, parse
@@ -116,7 +117,7 @@ class RowEditor:
             submission = new_submission()
             RowForm(self.ctx.user, self.layout, self.stored, self.changes).fill(submission)
             instance = None if self.stored is None else copy_of(self.stored)
-            field = type(self.layout.form)(submission.data, submission.files, instance=instance).fields.get(name)
+            field = self.layout.maker(submission.data, submission.files, instance=instance).fields.get(name)
             if not isinstance(field, ModelChoiceField) or field.queryset is None:
                 raise
         return find_related(self.ctx, where_written(field.queryset), values)
@@ -203,4 +204,7 @@ class RowEditor:
             raise InputError("Send one plain value here.")
         new = values if several else next(iter(values), None)
         clean_alone(field, new)
-        self.changes[name] = {"new": new}
+        earlier, self.changes[name] = self.changes.get(name, {}), {"new": new}
+        if name in self.layout.restated and self.stored is not None:
+            now = seal_of(name, self.stored)
+            self.changes[name]["seal"] = now if earlier.get("seen") == now else earlier.get("seal", now)

@@ -66,9 +66,10 @@ class Sheet:
         return {name: inline for name, inline in self.all_inlines.items() if inline.visible}
 
     def lock_inline_rows(self) -> None:
-        """Lock the rows that the draft changes and read them again: their parent's lock does not hold them."""
+        """Lock the rows that the draft changes or removes, and read them again: the parent's lock misses them."""
         for name, inline in self.inlines.items():
-            if ids := self.draft.changes.get(name, {}).get("change"):
+            change = self.draft.changes.get(name, {})
+            if ids := [*change["change"], *change["remove"]] if "change" in change else ():
                 lock(self.ctx, inline.model, inline.alias, [key_of(inline.model, row_id) for row_id in ids])
                 inline.forget()
 

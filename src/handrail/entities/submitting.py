@@ -12,7 +12,7 @@ from django.utils.text import slugify
 
 from handrail.entities.binding import keep_moment, post
 from handrail.entities.changes import Changes, with_delta
-from handrail.entities.layouts import Layout, widget_of
+from handrail.entities.layouts import Layout, lock_fields, widget_of
 from handrail.entities.policies import Form, Submission
 from handrail.entities.references import id_of, key_of
 from handrail.entities.rows import detached
@@ -127,6 +127,7 @@ class RowForm:
     def attach(self, form: Form) -> None:
         """The fields changed here are this form's own copies."""
         self.form = form
+        lock_fields(form, self.layout.readonly)
         for name, field in form.fields.items():
             if name not in self._values or isinstance(field, InlineForeignKeyField):
                 continue

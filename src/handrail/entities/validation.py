@@ -1,6 +1,7 @@
 """Putting a draft through its whole form, inlines included, without writing anything."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,24 +51,34 @@ def validate(sheet: Sheet, secrets: Mapping[str, Any] | None = None) -> Validate
         inline.fill(submission)
 
     stored = None if draft.stored is None else _reloaded(draft.stored)
-    form = type(layout.form)(submission.data, submission.files, instance=stored)
+    form = layout.maker(submission.data, submission.files, instance=stored)
     for name, value in defaults.items():
         setattr(form.instance, layout.columns[name].attname, value)
     row.attach(form)
-    problems = list(row.problems())
-    row.restore()
     if form.instance._state.db is None and any(inline.added for inline in inlines):
         # Added rows take their database from their parent, before that is saved.
         form.instance._state.db = sheet.access.rows().db
-    key = form.instance.pk
-    formsets = [inline.bind(form.instance, submission) for inline in inlines]
-    # Building a new parent's inline forms wipes a key that has a default, even one that the user has chosen.
-    form.instance.pk = key
+    # As in the admin, a formset is made before the parent has its new values, and its forms afterwards.
+    with _key_kept(form.instance):
+        formsets = [inline.bind(form.instance, submission) for inline in inlines]
+    problems = list(row.problems())
+    row.restore()
+    with _key_kept(form.instance):
+        for inline in inlines:
+            inline.attach()
     problems += [problem for inline in inlines for problem in inline.problems()]
     if draft.stored is None and not problems:
         problems += row.taken_key(sheet.access.rows().db)
     _refuse(problems)
     return Validated(form, formsets)
+
+
+@contextmanager
+def _key_kept(parent: Model) -> Iterator[None]:
+    """Building a new parent's inline forms wipes a key that has a default, even one that the user has chosen."""
+    key = parent.pk
+    yield
+    parent.pk = key
 
 
 def _reloaded(row: Model) -> Model:
@@ -129,7 +140,11 @@ class InlineForms:
             row.fill(submission, f"{self.name}-{index}", prepopulated=self.inline.inline.prepopulated)
 
     def bind(self, parent: Any, submission: Submission) -> Formset:
-        self.formset = formset = self.inline.inline.formset(parent, submission)
+        self.formset = self.inline.inline.formset(parent, submission)
+        return self.formset
+
+    def attach(self) -> None:
+        formset = self.formset
         # Django ignores the forms past this number, which is meant to stop a forged count.
         formset.absolute_max = max(formset.absolute_max, len(self.stored) + len(self.added))
         formset.max_num = max(formset.max_num, len(self.stored))
@@ -142,7 +157,6 @@ class InlineForms:
             if not self.inline.inline.can_change and key not in self.change["remove"]:
                 # As in the admin, a row that the user can only view is not validated.
                 form._errors, form.cleaned_data = ErrorDict(), form.initial
-        return formset
 
     def problems(self) -> Iterator[Problem]:
         formset, rows = self.formset, (*self.stored, *self.added)

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 from handrail.entities.access import to_any_type
 from handrail.entities.display import label_of, pending_of
 from handrail.entities.ledger import Ledger
+from handrail.entities.notices import take_notices
 from handrail.entities.references import reference_to
 from handrail.entities.sheets import Sheet
 from handrail.tools import Context
@@ -31,6 +32,7 @@ class Written(TypedDict):
     saved: bool
     change: str | None
     approval_url: NotRequired[str]
+    notices: NotRequired[list[str]]
 
 
 def written(ctx: Context) -> Written:
@@ -39,6 +41,8 @@ def written(ctx: Context) -> Written:
     outputs = Written(saved=receipt.saved, change=receipt.change)
     if receipt.approval_url:
         outputs["approval_url"] = receipt.approval_url
+    if notices := take_notices(ctx):
+        outputs["notices"] = notices
     return outputs
 
 

@@ -1,0 +1,48 @@
+"""A ``ModelAdmin``'s actions."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.contrib.admin import ModelAdmin
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
+from django.contrib.admin.utils import model_format_dict
+from django.db.models import QuerySet
+from django.http import HttpResponseBase, QueryDict
+
+from handrail.entities.admin_requests import AdminRequest
+from handrail.entities.links import absolute
+from handrail.entities.policies import Action, Submission
+from handrail.entities.references import id_of
+from handrail.tools import Context, ToolError
+
+
+def actions_of(ctx: Context, model_admin: "ModelAdmin[Any]", request: AdminRequest) -> dict[str, Action]:
+    actions = {}
+    offered, accepted = map(model_admin.get_actions, request.both_ways)
+    for name, action in offered.items():
+        # Django 6.1 gives an object where earlier versions give a tuple.
+        function, _, text = action if isinstance(action, tuple) else (action.func, name, action.description)
+        if name != "delete_selected" and name in accepted:
+            description = str(text) % model_format_dict(model_admin.model)
+            actions[name] = Action(description, partial(_run, ctx, model_admin, request, name, function))
+    return actions
+
+
+def _run(
+    ctx: Context, model_admin: "ModelAdmin[Any]", page: AdminRequest, name: str, function: Any, rows: QuerySet[Any]
+) -> Sequence[str]:
+    data = QueryDict(mutable=True)
+    data["action"], data["select_across"] = name, "0"
+    data.setlist(ACTION_CHECKBOX_NAME, [id_of(model_admin.model, key) for key in rows.values_list("pk", flat=True)])
+    request = page.posting(Submission(data, page.FILES))
+    response = function(model_admin, request, rows)
+    if isinstance(response, HttpResponseBase):
+        target = urlsplit(response.get("Location", "/a page"))
+        if target.netloc or target.path not in (request.path, ".", "./", ""):
+            raise ToolError(
+                f"The action {name} answers with a page or a file, so a person must run it in the admin: "
+                f"{absolute(ctx, request.path) or request.path} Nothing was changed."
+            )
+    return request.messages
