@@ -1,5 +1,6 @@
 """Thumbnails, as the picker's tools give them."""
 
+import os
 import random
 import struct
 import subprocess
@@ -10,10 +11,36 @@ from pathlib import Path
 
 import PIL.Image
 import pytest
+from django.core.files.base import ContentFile
+from django.core.files.storage import Storage
 
+from blog.models import Image
 from handrail.ui import picker, shrinker, thumbnails
 from tests.apps.conftest import encoded, stored
 from tests.wire import ref, run
+
+
+class Remote(Storage):
+    """No more than a storage must have: no path, size or date."""
+
+    def __init__(self):
+        self.files = {}
+
+    def _open(self, name, mode):
+        return ContentFile(self.files[name])
+
+    def _save(self, name, content):
+        self.files[name] = content.read()
+        return name
+
+    def exists(self, name):
+        return name in self.files
+
+
+@pytest.fixture
+def remote(monkeypatch):
+    monkeypatch.setattr(Image._meta.get_field("file"), "storage", storage := Remote())
+    return storage
 
 
 def preview(user, row):
@@ -23,6 +50,15 @@ def preview(user, row):
 
 def opened(user, data):
     return PIL.Image.open(BytesIO(preview(user, stored("Picture", data))))
+
+
+def bitmap(level):
+    """All of these have one size in bytes."""
+    return encoded(PIL.Image.new("L", (8, 8), level), "BMP")
+
+
+def tone(user, row):
+    return PIL.Image.open(BytesIO(preview(user, row))).convert("L").getpixel((4, 4))
 
 
 @pytest.mark.parametrize(
@@ -96,8 +132,46 @@ def test_a_thumbnail_is_made_once_until_its_file_is_replaced(editor, image, monk
     assert PIL.Image.open(BytesIO(preview(editor, image))).size == (90, 30)
 
 
-def test_a_slow_page_returns_what_it_has_and_the_next_call_goes_on(editor, monkeypatch):
+def test_a_slow_storage_does_not_hold_up_the_call_and_each_next_call_goes_on(editor, remote, monkeypatch):
     monkeypatch.setattr(thumbnails, "PATIENCE_SECONDS", 0)
-    for number in range(5):
-        stored(f"Picture {number}")
-    assert [len(run(editor, picker.media_pick).meta["previews"]) for _ in range(2)] == [3, 5]
+    ids = [str(stored(f"Picture {number}").pk) for number in range(3)]
+    asked = []
+    remote.size = lambda name: asked.append(name) or 1
+    remote.get_modified_time = lambda name: 1
+    assert (len(run(editor, picker.media_pick).meta["previews"]), len(asked)) == (1, 1)
+    assert len(run(editor, picker.media_previews, type="blog.image", ids=ids[1:]).outputs["shown"]) == 1
+
+
+@pytest.mark.parametrize("knows_sizes", [False, True])
+def test_a_storage_without_paths_or_dates_shows_what_a_file_holds_now(editor, remote, knows_sizes):
+    if knows_sizes:
+        remote.size = lambda name: len(remote.files[name])
+    row = stored("Remote", bitmap(0))
+    assert tone(editor, row) == 0
+    remote.files[row.file.name] = bitmap(255)
+    assert tone(editor, row) == 255
+
+
+def test_tenants_with_like_files_do_not_share_a_thumbnail(editor, settings, tmp_path):
+    row = Image.objects.create(title="Logo", file="logo.bmp")
+    for level in (0, 255):
+        settings.MEDIA_ROOT = folder = tmp_path / str(level)
+        folder.mkdir()
+        (folder / "logo.bmp").write_bytes(bitmap(level))
+        os.utime(folder / "logo.bmp", (0, 0))
+        assert tone(editor, row) == level
+
+
+def test_a_storage_that_failed_once_is_asked_again(editor, remote):
+    remote.size = remote.get_modified_time = lambda name: 1
+    row = stored("Remote", bitmap(255))
+    files, remote.files = remote.files, {}
+    assert preview(editor, row) is None
+    remote.files = files
+    assert tone(editor, row) == 255
+
+
+@pytest.mark.parametrize("executable", ["uwsgi", "uwsgi_python3", "python", "", None])
+def test_an_embedded_interpreter_finds_its_own_python(editor, image, monkeypatch, tmp_path, executable):
+    monkeypatch.setattr(sys, "executable", executable and str(tmp_path / executable))
+    assert preview(editor, image)

@@ -12,12 +12,13 @@ MAX_BYTES = 8 * 1024
 MAX_PIXELS = 50_000_000
 MAX_MEMORY = 512 * 1024 * 1024
 MAX_SECONDS = 5
-# Not EPS, for which Pillow would run Ghostscript.
-FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "TIFF")
+# Not EPS, for which Pillow would run Ghostscript. AVIF is last, since an older Pillow stops at that name.
+FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
 
 
 def shrink(data: bytes) -> bytes:
-    from PIL import Image, ImageOps
+    # Left to find the WebP plugin, Pillow would import every plugin that it has.
+    from PIL import Image, ImageOps, WebPImagePlugin  # noqa: F401
 
     image: Image.Image = Image.open(BytesIO(data), formats=FORMATS)
     image.draft(None, (SIDE * 2, SIDE * 2))

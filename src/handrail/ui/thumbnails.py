@@ -3,13 +3,13 @@
 import hashlib
 import logging
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
 import time
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 from django.core.cache import cache
 from django.db.models.fields.files import FieldFile
@@ -28,61 +28,69 @@ FAILURE_KEPT_SECONDS = 300
 def thumbnails(files: Mapping[str, FieldFile]) -> dict[str, bytes]:
     """Each file's thumbnail as WebP, or no bytes if it has none.
 
-    Those not begun within ``PATIENCE_SECONDS`` are left out. Ask again: each call makes at least one.
+    Those not begun within ``PATIENCE_SECONDS`` are left out. Ask again: each call answers for at least one.
     """
     deadline = time.monotonic() + PATIENCE_SECONDS
-    keys = {name: _key(file) for name, file in files.items()}
-    known = cache.get_many([key for key in keys.values() if key]) | {"": b""}
-    found = {name: known[key] for name, key in keys.items() if key in known}
-    waiting = [name for name in files if name not in found]
+    found: dict[str, bytes] = {}
+    jobs: dict[Future[bytes], tuple[str, str]] = {}
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        for start in range(0, len(waiting), AT_ONCE):
-            # Files are read in this thread: a storage may depend on its database connection or its tenant.
-            names = waiting[start : start + AT_ONCE]
-            jobs = {name: pool.submit(_shrunk, files[name], _read(files[name])) for name in names}
-            for name, job in jobs.items():
-                found[name] = data = job.result()
-                cache.set(keys[name], data, KEPT_SECONDS if data else FAILURE_KEPT_SECONDS)
+        # Files are read in this thread: a storage may depend on its database connection or its tenant.
+        for name, file in files.items():
+            try:
+                key, original = _identified(file)
+                if (known := cache.get(key)) is None:
+                    jobs[pool.submit(_shrunk, file, original or _read(file))] = name, key
+                else:
+                    found[name] = known
+            except Exception as error:  # Each storage has errors of its own.
+                _report(file, repr(error))
+                found[name] = b""
+            if len(running := [job for job in jobs if not job.done()]) >= AT_ONCE:
+                wait(running, return_when=FIRST_COMPLETED)
             if time.monotonic() > deadline:
                 break
+    for job, (name, key) in jobs.items():
+        found[name] = data = job.result()
+        cache.set(key, data, KEPT_SECONDS if data else FAILURE_KEPT_SECONDS)
     return found
 
 
-def _key(file: FieldFile) -> str:
-    """Changes when the file is replaced under the same name. Empty if there is no file to read."""
-    if not file.name:
-        return ""
+def _identified(file: FieldFile) -> tuple[str, bytes | None]:
+    """A cache key that changes when the file is replaced, and the file's bytes if they had to be read for it."""
+    storage, name, original = file.storage, file.name or "", None
     try:
-        facts: list[object] = [str(file.field), file.name, size := file.storage.size(file.name)]
-        with suppress(NotImplementedError):
-            facts.append(file.storage.get_modified_time(file.name))
-    except Exception as error:  # Each storage has errors of its own.
-        _report(file, repr(error))
-        return ""
-    if size > MAX_FILE_BYTES:
-        _report(file, f"It is larger than {MAX_FILE_BYTES} bytes.")
-        return ""
-    return "handrail.thumbnail." + hashlib.sha256(ascii(facts).encode()).hexdigest()
+        _require_small(size := storage.size(name))
+        # One field's storage may serve several tenants, whose files have the same names.
+        place = [str(file.field), file.instance._state.db, str(getattr(storage, "location", ""))]
+        facts = ascii([place, name, size, storage.get_modified_time(name)]).encode()
+    except NotImplementedError:
+        facts = original = _read(file)
+    return "handrail.thumbnail." + hashlib.sha256(facts).hexdigest(), original
 
 
-def _read(file: FieldFile) -> bytes | None:
-    try:
-        with file.storage.open(file.name or "") as opened:
-            data: bytes = opened.read(MAX_FILE_BYTES)
-    except Exception as error:
-        _report(file, repr(error))
-        return None
+def _read(file: FieldFile) -> bytes:
+    with file.storage.open(file.name or "") as opened:
+        data: bytes = opened.read(MAX_FILE_BYTES + 1)
+    _require_small(len(data))
     return data
 
 
-def _shrunk(file: FieldFile, data: bytes | None) -> bytes:
-    if data is None:
-        return b""
-    # Under uWSGI or mod_wsgi, sys.executable is the server.
-    python = sys.executable if "python" in Path(sys.executable).name.lower() else f"{sys.exec_prefix}/bin/python3"
+def _require_small(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise ValueError(f"It is larger than {MAX_FILE_BYTES} bytes.")
+
+
+def _python() -> str:
+    """Under uWSGI or mod_wsgi, ``sys.executable`` is the server, or some other Python, or nothing."""
+    folders = [f"{sys.exec_prefix}/bin", f"{sys.base_exec_prefix}/bin", sys.base_exec_prefix]
+    name = f"python{sysconfig.get_config_var('LDVERSION') or ''}"
+    return shutil.which(name, path=os.pathsep.join(folders)) or sys.executable or name
+
+
+def _shrunk(file: FieldFile, data: bytes) -> bytes:
     try:
         return subprocess.run(  # noqa: S603 - our own program, and the image goes to its stdin
-            [python, "-S", "-P", shrinker.__file__],
+            [_python(), "-S", "-P", shrinker.__file__],
             input=data,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
             capture_output=True,
