@@ -8,7 +8,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from blog.models import Image
-from handrail import tokens
+from handrail import entities, tokens
 from handrail.ui import picker
 from tests.apps.conftest import photo, stored
 from tests.apps.gallery import rules
@@ -47,6 +47,16 @@ def test_previews_are_in_meta_and_nowhere_else(editor, image):
     assert results[0]["structuredContent"]["items"] == [
         {"id": str(image.pk), "ref": ref(image), "label": "Harbour at dawn", "chosen": False}
     ]
+
+
+def test_a_model_that_is_shown_the_app_only_tools_cannot_have_previews_as_content(editor, image):
+    wire = Wire(tokens.issue(editor)[1])
+    seen = [wire.tools(), wire.call("media_pick")]
+    for guess in ("", "null", "true", True):
+        seen.append(result := wire.call("media_previews", type="blog.image", ids=[str(image.pk)], page_key=guess))
+        assert {block["type"] for block in result["content"]} == {"text"}
+    assert "Leave it out" in seen[-2]["content"][0]["text"]
+    assert picker.PAGE_KEY not in json.dumps(seen)
 
 
 def test_a_client_without_apps_can_finish_from_the_text(editor, article, image):
@@ -91,11 +101,11 @@ def test_hidden_rows_and_hidden_files_have_no_preview(admin_user, gallery):
     assert {name for name, data in listed.meta["previews"].items() if data} == {ref(rows[""])}
 
     ids = [*(str(row.pk) for row in rows.values()), "999999", "x"]
-    for as_content in (False, True):
-        asked = run(admin_user, "media_previews", type="gallery.photo", ids=ids, as_content=as_content)
+    for key in ("", picker.PAGE_KEY):
+        asked = run(admin_user, "media_previews", type="gallery.photo", ids=ids, page_key=key)
         assert asked.outputs["shown"] == [ref(rows[""])]
         assert len(asked.outputs["missing"]) == 5
-        assert len(asked.content) == as_content
+        assert len(asked.content) == bool(key)
 
 
 def test_an_image_field_that_is_not_exposed_is_not_shown(editor, image):
@@ -163,6 +173,12 @@ def test_app_only_tools_are_checked_like_any_other(contributor, article, editors
     read_only = Wire(tokens.issue(contributor, read_only=True)[1])
     assert details(read_only.call("media_choose", entity=ref(article), **choice))["category"] == "access"
     assert not read_only.call("media_pick", entity=ref(article))["structuredContent"]["target"]["can_save"]
+
+
+@pytest.mark.parametrize("lacking", ["media_save", "entity_save"])
+def test_save_is_not_offered_to_a_caller_that_lacks_its_tools(editor, article, lacking):
+    tools = {one.name: one for one in (*entities.TOOLS, *picker.TOOLS) if one.name != lacking}
+    assert not picker.media_pick.run(editor, {"entity": article}, tools=tools).outputs["target"]["can_save"]
 
 
 @pytest.mark.parametrize("name", picker.APP.calls)

@@ -124,7 +124,41 @@ def test_previews_arrive_when_the_host_drops_meta(host, site, editor, drops, ask
     expect(tile(host, "Narrow").locator("img")).to_have_js_property("naturalWidth", 20)
     expect(tile(host, "Wide").locator("img")).to_have_js_property("naturalWidth", 60)
     expect(tile(host, "Broken")).to_contain_text("No preview")
-    assert [call["arguments"]["as_content"] for call in host.all("calls")] == asked
+    assert [bool(call["arguments"]["page_key"]) for call in host.all("calls")] == asked
+
+
+def notice_of(result):
+    return {"jsonrpc": "2.0", "method": "ui/notifications/tool-result", "params": result}
+
+
+def test_only_the_host_is_heard_and_it_may_write_null_for_what_it_drops(host, site, editor, few):
+    result = host.open(site, editor, "media_pick", withhold=True)
+    from_another_frame = """notice => new Promise(sent => {
+        const other = document.createElement("iframe");
+        other.sandbox = "allow-scripts";
+        other.srcdoc = `<script>parent.frames[0].postMessage(${JSON.stringify(notice)}, "*")</script>`;
+        other.onload = sent;
+        document.body.append(other);
+    }).then(() => {})"""
+    host.inside("addEventListener('message', ({ source }) => window.stranger ||= source !== parent)")
+    host.page.evaluate(from_another_frame, notice_of(result))
+    host.page.frames[1].wait_for_function("() => window.stranger")
+    expect(host.app.get_by_role("option")).to_have_count(0)
+
+    nulls = result | {"_meta": None, "content": None, "isError": None}
+    host.page.evaluate("notice => frames[0].postMessage(notice, '*')", notice_of(nulls))
+    expect(host.app.locator("img")).to_have_count(3)
+
+
+def test_a_held_key_chooses_once(host, site, editor, few):
+    host.open(site, editor, "media_pick", {"multiple": True})
+    tile(host, "Dunes at noon").focus()
+    for _ in range(2):
+        host.page.keyboard.down("Space")
+    host.page.keyboard.up("Space")
+    tile(host, "Hills in spring").click()
+    host.last("contexts", "Hills in spring")
+    expect(host.app.get_by_role("option", selected=True)).to_have_text(["Dunes at noon", "Hills in spring"])
 
 
 def test_quick_clicks_end_with_the_last_and_clear_empties_the_field(host, site, editor, article, few):
@@ -172,6 +206,18 @@ def test_save_stops_when_the_model_has_added_to_the_draft(host, site, editor, ar
     button(host, "Save").click()
     expect(host.app.get_by_role("alert")).to_contain_text("The draft has changed")
     expect(host.app.get_by_text("Saving also keeps the changes to: status.")).to_be_visible()
+    assert Article.objects.values_list("hero", "status").get() == (None, "draft")
+
+
+def test_save_behind_a_slow_choice_keeps_nothing_that_was_not_shown(host, site, editor, article, few):
+    handle = ok(editor, "field_set_value", entity=ref(article), field="hero", value=ref(few[0]))["entity"]
+    host.open(site, editor, "media_pick", {"entity": handle})
+    ok(editor, "field_set_value", entity=handle, field="status", value="published")
+    host.page.evaluate("void (host.gate = new Promise(open => host.release = open))")
+    tile(host, "Hills in spring").click()
+    button(host, "Save").click()
+    host.page.evaluate("host.release()")
+    expect(host.app.get_by_role("alert")).to_contain_text("The draft has changed")
     assert Article.objects.values_list("hero", "status").get() == (None, "draft")
 
 
@@ -231,8 +277,9 @@ def test_loading_empty_and_error_states(host, site, editor):
     host.app.get_by_role("searchbox").fill("dawn")
     expect(host.app.get_by_role("alert")).to_contain_text("cannot be reached")
     host.page.evaluate("host.down = false")
-    button(host, "Try again").click()
+    button(host, "Try again").press("Enter")
     expect(tile(host, "Harbour at dawn")).to_be_visible()
+    expect(host.app.get_by_role("searchbox")).to_be_focused()
     expect(host.app.get_by_role("alert")).to_be_hidden()
 
     host.open(site, editor, "media_pick", {"type": "blog.tag"}, width=360, theme="dark")

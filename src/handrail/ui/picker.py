@@ -27,10 +27,13 @@ from handrail.ui.libraries import library_named, previews_of, relation_named
 PAGE = 12
 NAMED_CHOICES = 20
 VIEWERS = to_any_type("view")
+# No secret. A client without Apps shows its model the app-only tools too, but not the page, which alone has this.
+PAGE_KEY = "tiles-7c41e9"
 
 APP = App(
     "ui://handrail/picker",
     template="handrail/apps/picker.html",
+    context={"page_key": PAGE_KEY},
     title="Media picker",
     description="A searchable grid of images, from which a person chooses.",
     permission=VIEWERS,
@@ -143,9 +146,11 @@ def media_previews(
     ctx: Context,
     type: Type,
     ids: Annotated[list[str], Field(max_length=PAGE)],
-    as_content: Annotated[bool, Field(description="Send images, for a host that passes no _meta at all.")] = False,
+    page_key: str = "",
 ) -> Result[Previews]:
     """Only for the media picker's page: the thumbnails that it lacks."""
+    if page_key not in ("", PAGE_KEY):
+        raise InputError("Only the picker's page has this key. Leave it out.", path="page_key")
     access = library_named(ctx, type)
     keys = {row_id: key_of(access.model, row_id) for row_id in ids}
     rows = access.fetch([key for key in keys.values() if key is not None])
@@ -153,7 +158,7 @@ def media_previews(
     previews |= {f"{access.type}:{row_id}": b"" for row_id, key in keys.items() if key not in rows}
     shown = [ref for ref, data in previews.items() if data]
     outputs = Previews(shown=shown, missing=[ref for ref, data in previews.items() if not data])
-    if as_content:
+    if page_key:  # The page sends it once it has seen that its host passes no _meta at all.
         return Result(outputs, content=[ImageBlock(previews[ref], "image/webp") for ref in shown])
     return Result(outputs, meta=_as_meta(previews))
 
@@ -198,7 +203,7 @@ def _target(sheet: Sheet, name: str, chosen: list[Link]) -> Target:
         required=field.required,
         chosen=chosen[:NAMED_CHOICES],
         chosen_count=len(chosen),
-        can_save=is_offered(sheet.ctx, "entity_save"),
+        can_save=is_offered(sheet.ctx, media_save.name) and is_offered(sheet.ctx, "entity_save"),
         version=version_of(sheet),
         **summary(sheet),
     )

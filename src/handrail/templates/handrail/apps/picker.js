@@ -7,13 +7,14 @@
   const previews = new Map(), picked = new Map();
   let media, target, multiple, ending, approvalUrl, typing;
   let trail = [null]; // the cursor of each page so far
-  let numbered = true, asContent = false, finishing = false, turn = 0;
+  let numbered = true, pageKey = "", finishing = false, turn = 0;
   let queue = Promise.resolve();
 
   // One call at a time, so that clicks reach the draft in the order that they were made.
   const inTurn = (work) => (queue = queue.then(work).catch(fail));
 
   function fail(error, again) {
+    if (!again && document.activeElement === $("retry")) search.focus();
     $("failure").hidden = !error;
     $("reason").textContent = error ? handrail.explain(error) : "";
     $("retry").hidden = !again;
@@ -74,7 +75,7 @@
     });
     for (let tries = 0; shown === media && lacking().length; tries++) {
       const ids = lacking().map((item) => item.id);
-      const result = tries <= PAGE && (await call("media_previews", { type: shown.type, ids, as_content: asContent }).catch(() => null));
+      const result = tries <= PAGE && (await call("media_previews", { type: shown.type, ids, page_key: pageKey }).catch(() => null));
       if (!result) {
         // Shown as missing, but not remembered, so that the next visit asks again.
         const failed = lacking();
@@ -88,7 +89,7 @@
       for (const ref of outputs.missing) previews.set(ref, null);
       for (const [ref, source] of Object.entries(meta.previews ?? {})) previews.set(ref, source);
       images.forEach(({ mimeType, data }, index) => previews.set(outputs.shown[index], `data:${mimeType};base64,${data}`));
-      asContent ||= !meta.previews;
+      if (!meta.previews) pageKey = "{{ page_key }}";
       repaint();
     }
   }
@@ -128,11 +129,12 @@
 
   const choices = () => target?.chosen ?? [...picked].map(([ref, label]) => ({ ref, label }));
   const isDrafted = () => target.pending.includes(target.field);
+  const otherFields = () => target?.pending.filter((name) => name !== target.field).join(", ");
 
   function paint() {
     media.items.forEach((item, index) => (grid.children[index].ariaSelected = picked.has(item.ref)));
     const count = target?.chosen_count ?? picked.size;
-    const fields = target?.pending.filter((name) => name !== target.field).join(", ");
+    const fields = otherFields();
     let state = count ? target && "current" : "hint";
     if (target && isDrafted()) state = fields && target.can_save ? "others" : "drafted";
     state = ending ?? state;
@@ -183,13 +185,15 @@
     });
   }
 
-  async function finish() {
+  async function finish(shownFields) {
     fail(null);
     if (ending === "proposed") {
       if (!(await handrail.openLink(approvalUrl))) throw new Error(words("unopened", { url: approvalUrl }));
     } else if (target?.can_save) {
       const { entity, field } = target;
-      const { outputs } = await call("media_save", { entity, field, version: target.version });
+      // A call that was queued before this one may have brought changes that were not on show at the click.
+      const version = otherFields() === shownFields ? target.version : "";
+      const { outputs } = await call("media_save", { entity, field, version });
       target = outputs.target;
       if (outputs.changed) {
         browse(media.search, trail);
@@ -216,6 +220,7 @@
     const columns = getComputedStyle(grid).gridTemplateColumns.split(" ").length;
     const forward = document.dir === "rtl" ? -1 : 1;
     const move = (to) => rove(Math.max(0, Math.min(last, to)), true);
+    const pick = () => event.repeat || choose(media.items[at]);
     const action = {
       ArrowRight: () => move(at + forward),
       ArrowLeft: () => move(at - forward),
@@ -225,8 +230,8 @@
       End: () => move(last),
       PageDown: () => turnPage(1),
       PageUp: () => turnPage(-1),
-      Enter: () => choose(media.items[at]),
-      " ": () => choose(media.items[at]),
+      Enter: pick,
+      " ": pick,
       "/": () => search.focus(),
     }[event.key];
     if (action) event.preventDefault(), action();
@@ -249,7 +254,8 @@
     if ($("finish").ariaDisabled === "true") return;
     finishing = true;
     paint();
-    inTurn(() => finish().finally(() => ((finishing = false), paint())));
+    const fields = otherFields();
+    inTurn(() => finish(fields).finally(() => ((finishing = false), paint())));
   };
 
   function abandon(error) {

@@ -31,7 +31,9 @@ window.handrail = (() => {
   }
 
   // Handrail's last text block is JSON: the outputs again, or a failure's details.
-  function outcome({ content = [], structuredContent, isError, _meta: meta = {} }) {
+  function outcome({ content, structuredContent, isError, _meta: meta }) {
+    content ??= [];
+    meta ??= {};
     const texts = content.filter((block) => block.type === "text").map((block) => block.text);
     const data = parsed(texts.at(-1));
     const message = texts.length > 1 || data === undefined ? (texts[0] ?? "") : "";
