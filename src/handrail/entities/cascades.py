@@ -11,7 +11,7 @@ from django.db.models import Model
 class Cascade:
     def __init__(self, rows: Sequence[Model]) -> None:
         self._collector = NestedObjects(using=rows[0]._state.db or DEFAULT_DB_ALIAS, origin=rows[0])
-        self._collector.collect(list(rows))  # type: ignore[arg-type]
+        self._collector.collect(list(rows))
         found: dict[Any, Any] = self._collector.model_objs
         self.deleted: dict[type[Model], list[Model]] = {model: list(group) for model, group in found.items() if group}
         """By model, the rows' own first."""
@@ -31,7 +31,7 @@ class Cascade:
                 if operation.startswith("SET "):
                     field = relation.field
                     value = None if operation == "SET NULL" else field.db_default
-                    for batch in self._collector.get_del_batches(rows, [field]):  # type: ignore[arg-type]
+                    for batch in self._collector.get_del_batches(rows, [field]):
                         found = self._collector.related_objects(field.model, [field], batch)
                         yield from ((row, field.name, value) for row in found)
 

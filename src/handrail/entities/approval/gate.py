@@ -178,7 +178,7 @@ def _concerns(exposure: Exposure, write: Write) -> bool:
 def _needs_approval(ctx: Context, exposure: Exposure, write: Write) -> bool:
     # The callable knows its own model. Of a link table, a parent or a sibling it could not judge.
     own = issubclass(write.model, exposure.model._meta.concrete_model or exposure.model)
-    return not (own and callable(exposure.approval)) or bool(synchronous(exposure.approval)(ctx, write))  # type: ignore[arg-type]
+    return not (own and callable(exposure.approval)) or bool(synchronous(exposure.approval)(ctx, write))
 
 
 def _tables(model: type[Model], *, links: bool) -> set[str]:
