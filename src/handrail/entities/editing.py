@@ -56,8 +56,10 @@ def set_inline(access: Access, inline: InlineLayout, changes: Changes, value: An
     added, changed, removed = (
         as_list(value.get("add")),
         decoded(value.get("change") or {}),
-        as_list(value.get("remove")),
+        [row.get("id", row) if isinstance(row, dict) else row for row in as_list(value.get("remove"))],
     )
+    if isinstance(changed, list) and all(isinstance(row, dict) and "id" in row for row in changed):
+        changed = _by_id(changed)
     if not isinstance(changed, dict):
         raise InputError("Send an object that maps each row's id to its new values.", path="change")
     change = changes.pop(inline.name, None) or {"add": [], "change": {}, "remove": []}
@@ -81,7 +83,7 @@ def set_inline(access: Access, inline: InlineLayout, changes: Changes, value: An
             editor = RowEditor(access, inline.new_row, None, change["add"][row_id])
         else:
             editor = RowEditor(access, inline.row(row_id), inline.rows[row_id], change["change"].setdefault(row_id, {}))
-        problems += _fill(editor, values, "change", str(given))
+        problems += _fill(editor, _less_id(decoded(values), given), "change", str(given))
     if problems:
         raise InputError(problems=problems)
     change["add"] = [row for position, row in enumerate(change["add"]) if position not in gone]
@@ -91,6 +93,19 @@ def set_inline(access: Access, inline: InlineLayout, changes: Changes, value: An
     change["change"] = {key: row for key, row in change["change"].items() if row and key not in change["remove"]}
     if change["add"] or change["change"] or change["remove"]:
         changes[inline.name] = change
+
+
+def _by_id(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """Rows in the form in which they are read: each with its id among its values."""
+    changed = {str(row["id"]): row for row in rows}
+    if len(changed) < len(rows):
+        raise InputError("Name each row once.", path="change")
+    return changed
+
+
+def _less_id(values: Any, row_id: Any) -> Any:
+    is_echo = isinstance(values, dict) and "id" in values and str(values["id"]) == str(row_id)
+    return {name: value for name, value in values.items() if name != "id"} if is_echo else values
 
 
 def _drafted_ids(change: Change) -> list[str]:

@@ -21,9 +21,10 @@ MAX_PATTERN = 5000
 MAX_JSON_KEYS = 10
 COMPARISONS = ("exact", "in", "gt", "gte", "lt", "lte", "range", "isnull")
 # No regex: a pattern can keep a database busy for as long as it likes.
-_TEXT = ("iexact", "contains", "icontains", "startswith", "istartswith", "endswith", "iendswith")
+TEXT_LOOKUPS = ("iexact", "contains", "icontains", "startswith", "istartswith", "endswith", "iendswith")
 _JSON = ("exact", "isnull", "icontains", "has_key", "gt", "gte", "lt", "lte")
 _PARTS = ("year", "iso_year", "quarter", "month", "week", "day", "week_day", "iso_week_day", "hour", "minute", "second")
+_NEGATIONS = ("ne", "neq", "not", "not_in", "notin", "nin", "not__in", "exclude")
 _LAST_YEAR = 9998
 _DAY = re.compile(r"\s*\d{4}-\d\d?-\d\d?\s*")
 
@@ -41,6 +42,14 @@ def several_values(value: Any) -> list[Any]:
     return values
 
 
+def require_one(name: str, value: Any) -> None:
+    """Other query languages put a list or an operator in the value. Django has it in the key."""
+    if isinstance(value, list):
+        raise InputError(f'To match any of several values, use the key "{name}__in".')
+    if isinstance(value, dict):
+        raise InputError(f'The lookup goes in the key, with a plain value: {{"{name}__gte": …}}.')
+
+
 def column_condition(name: str, field: Field, parts: Sequence[str], value: Any) -> Q:
     """``name__parts=value``, with the value read as that lookup needs it."""
     field, rest, key = column_of(field), list(parts), "__".join([name, *parts])
@@ -52,16 +61,19 @@ def column_condition(name: str, field: Field, parts: Sequence[str], value: Any) 
     while rest and rest[0] in transforms:
         field = transforms[rest.pop(0)]
         transforms = _transforms(field)
-    offered = (*COMPARISONS, *(_TEXT if is_text(field) or isinstance(field, models.FileField) else ()))
+    offered = (*COMPARISONS, *(TEXT_LOOKUPS if is_text(field) or isinstance(field, models.FileField) else ()))
     lookups = [lookup for lookup in offered if field.get_lookup(lookup)]
     lookup = "__".join(rest) if rest else "exact"
     if lookup not in lookups:
+        instead = "No lookup negates: name the wanted values with in, or use lt and gt. " * (lookup in _NEGATIONS)
         raise InputError(
-            f"{name} has no lookup {quoted(lookup)}. {nearest(lookup, [*lookups, *transforms], 'lookups')}"
+            f"{name} has no lookup {quoted(lookup)}. {instead}{nearest(lookup, [*lookups, *transforms], 'lookups')}"
         )
     if lookup == "isnull":
         return Q(**{key: truth(value)})
     several = lookup in ("in", "range")
+    if not several and not hasattr(field, "base_field"):
+        require_one(name, value)
     given = several_values(value) if several else [value]
     if lookup == "range" and len(given) != len(("from", "to")):
         raise InputError("A range is a list of two values: the lowest and the highest.")
@@ -83,6 +95,8 @@ def _transforms(field: Field) -> dict[str, Field]:
 
 
 def _value(field: Field, lookup: str, value: Any, parts: Sequence[str]) -> Any:
+    if not is_text(field) and isinstance(value, str) and value.lstrip().startswith(("<", ">")) and not field.choices:
+        raise InputError("The comparison goes at the end of the key, as __gt, __gte, __lt or __lte, not in the value.")
     if field.choices and lookup in ("exact", "in"):
         # A typing error would otherwise read as "no rows match".
         value = choose(list(field.flatchoices), value)
@@ -98,7 +112,7 @@ def _value(field: Field, lookup: str, value: Any, parts: Sequence[str]) -> Any:
             field.run_validators(parsed)
         except ValidationError:
             raise InputError(f"{quoted(value)} is not an IP address.") from None
-    return _pattern(parsed) if lookup in _TEXT else parsed
+    return _pattern(parsed) if lookup in TEXT_LOOKUPS else parsed
 
 
 def _pattern(text: Any) -> Any:
@@ -110,7 +124,7 @@ def _pattern(text: Any) -> Any:
 def _json_value(field: Field, parts: list[str], value: Any) -> Any:
     lookup = parts[-1] if parts and parts[-1] in _JSON else "exact"
     keys = parts[:-1] if parts and parts[-1] in _JSON else parts
-    reserved = field.get_lookups().keys() | {"in", "range", *_TEXT, "regex", "iregex"}
+    reserved = field.get_lookups().keys() | {"in", "range", *TEXT_LOOKUPS, "regex", "iregex"}
     if len(keys) > MAX_JSON_KEYS or any(
         key in reserved or not re.fullmatch(r"[^\W\d][\w -]*|[0-9]{1,6}", key) for key in keys
     ):

@@ -79,7 +79,7 @@ def _count(selection: Selection) -> int | None:
 
 
 def _terms(selection: Selection, order: Sequence[str]) -> list[Term]:
-    names = [name.strip() for entry in order for name in entry.split(",") if name.strip()]
+    names = [_signed(name) for entry in order for name in entry.split(",") if name.strip()]
     if len(names) > MAX_ORDER:
         raise InputError(f"Order by at most {MAX_ORDER} fields.", path="order")
     try:
@@ -89,6 +89,13 @@ def _terms(selection: Selection, order: Sequence[str]) -> list[Term]:
     descending = bool(terms) and terms[-1].descending
     keys = _terms_of(selection, "-pk" if descending else "pk")
     return [*terms, *(key for key in keys if key.name not in {term.name for term in terms})]
+
+
+def _signed(name: str) -> str:
+    """SQL's "price desc" as "-price"."""
+    field, _, direction = name.strip().partition(" ")
+    sign = {"asc": "", "desc": "-"}.get(direction.strip().lower())
+    return name.strip() if sign is None or field.startswith("-") else sign + field
 
 
 def _usual_terms(selection: Selection) -> list[Term]:

@@ -1,5 +1,7 @@
 """Setting one field of one row, with the checks that one value allows."""
 
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -12,6 +14,7 @@ from django.forms.models import ModelChoiceField
 from handrail.entities.access import Access, where_written
 from handrail.entities.binding import clean_alone, new_submission
 from handrail.entities.changes import Change, Changes, first_members, set_column, set_members, with_delta
+from handrail.entities.choices import suggestion
 from handrail.entities.conflicts import seal_of
 from handrail.entities.display import is_cut, related_links
 from handrail.entities.layouts import Layout
@@ -88,6 +91,8 @@ class RowEditor:
     def _set_column(self, field: forms.Field, column: Field, value: Any, notes: dict[str, Any]) -> None:
         if is_cut(value) and not is_cut(self.current(column)):
             raise InputError("This text was cut short when you read it. Change a part of it with field_edit_text.")
+        if is_text(column) and isinstance(value, dict):
+            raise InputError("Send the whole text, or change a part of it with field_edit_text.")
         is_calculation = is_number(column) and isinstance(decoded(value), dict)
         if is_calculation or notes.get("exact"):
             # This builds on our own value, so it is no decision to replace a colleague's.
@@ -109,18 +114,17 @@ class RowEditor:
 
     def _find(self, name: str, values: list[Any]) -> list[Model]:
         """The rows that the form takes as it stands, or else once it has the draft: choices may follow other values."""
-        try:
-            return find_related(self.ctx, accepted_rows(self.access, self.layout, name), values)
-        except InputError:
-            if self.layout.form.prefix is not None:
-                raise
+        rows = accepted_rows(self.access, self.layout, name)
+        with suppress(InputError):
+            return find_related(self.ctx, rows, values)
+        if self.layout.form.prefix is None:
             submission = new_submission()
             RowForm(self.ctx.user, self.layout, self.stored, self.changes).fill(submission)
             instance = None if self.stored is None else copy_of(self.stored)
             field = self.layout.maker(submission.data, submission.files, instance=instance).fields.get(name)
-            if not isinstance(field, ModelChoiceField) or field.queryset is None:
-                raise
-        return find_related(self.ctx, where_written(field.queryset), values)
+            if isinstance(field, ModelChoiceField) and field.queryset is not None:
+                rows = where_written(field.queryset)
+        return find_related(self.ctx, rows, values, partial(suggestion, self.access, self.layout, name))
 
     def _set_relation(self, field: forms.Field, column: Field, value: Any) -> None:
         if value is None or value in ("", "null"):

@@ -11,7 +11,7 @@ from django.utils.text import smart_split, unescape_string_literal
 from handrail.conf import setting
 from handrail.entities.access import Access, access_to, first_of
 from handrail.entities.layouts import Layout
-from handrail.entities.lookups import COMPARISONS, column_condition, several_values, truth
+from handrail.entities.lookups import COMPARISONS, TEXT_LOOKUPS, column_condition, require_one, several_values, truth
 from handrail.entities.parsing import is_text
 from handrail.entities.references import key_of
 from handrail.entities.related import TooMany, accepted_rows, bounded, unhidden, varies_by_row, viewable_rows
@@ -56,7 +56,14 @@ class Selection:
         if name in self.layout.readable or name in others:
             return name
         elsewhere = [known for layout in self.access.layouts for known in layout.readable]
-        return self.layout.spelled(name, [*elsewhere, *others])
+        try:
+            return self.layout.spelled(name, [*elsewhere, *others])
+        except InputError:
+            row = self.access.sample
+            inline = self.access.inlines(row, self.access.model() if row is None else row).get(name)
+            if inline is None or not inline.visible:
+                raise
+        raise InputError(f"{name} is an inline, which a list does not reach. Read it for each row with entity_load.")
 
     def _target(self, name: str) -> Field:
         """The visible field, or the relation from another type, that ``name`` means."""
@@ -164,8 +171,15 @@ class Selection:
             has_some = self._linked(field, Q())
             return ~has_some if empty else has_some
         if lookup in _BY_KEY:
+            if lookup != ["in"] and not field.related_model._meta.is_composite_pk and isinstance(value, list):
+                require_one(field.name, value)
             return self._linked(field, self._key_condition(field.related_model, lookup, value))
         other = self.through(field.related_model, field.name)
+        if len(rest) == 1 and rest[0] in TEXT_LOOKUPS and rest[0] not in other.layout.readable:
+            texts = [name for name, column in other.layout.readable.items() if is_text(column)] or ["FIELD"]
+            raise InputError(
+                f'Name the field of {other.access.type} to look in: "{field.name}__{texts[0]}__{rest[0]}".'
+            )
         other.queryset = other.queryset.filter(other._condition(rest, value))
         return self._linked(field, Q(pk__in=other.subquery()))
 

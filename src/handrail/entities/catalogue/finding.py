@@ -3,29 +3,28 @@
 from collections import defaultdict
 from typing import Annotated, Any, NotRequired
 
-from django.db.models import Model, QuerySet
+from django.db.models import Model
 from django.forms import ModelChoiceField
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from handrail.entities.access import Access, access_by_type, access_to, accesses, first_of
+from handrail.entities.access import Access, access_by_type, accesses
 from handrail.entities.catalogue.summaries import READERS, Type
+from handrail.entities.choices import related_choices
 from handrail.entities.descriptions import described_fields, fixed_choices
 from handrail.entities.display import links_to, values_of
 from handrail.entities.drafts import Draft
 from handrail.entities.layouts import Layout
 from handrail.entities.paging import page
 from handrail.entities.policies import Verb
-from handrail.entities.related import shown_rows, varies_by_row, viewable
+from handrail.entities.related import varies_by_row
 from handrail.entities.selections import Selection
 from handrail.entities.sheets import Sheet
 from handrail.tools import Context, InputError, tool
 from handrail.tools.wording import listed
 
 LISTED_TEXT = 200
-SHOWN_CHOICES = 50
 SHOWN_FIXED_CHOICES = 300
-SCANNED_CHOICES = 10_000
 _VERBS: tuple[Verb, ...] = ("view", "add", "change", "delete")
 
 Search = Annotated[str, Field(max_length=500)]
@@ -192,7 +191,8 @@ def field_choices(ctx: Context, type: Type, field: str, search: Search = "") -> 
         raise error.under("field") from None
     words = search.casefold().split()
     if isinstance(layout.editable.get(name), ModelChoiceField):
-        return _related_choices(access, layout, name, search)
+        choices, more = related_choices(access, layout, name, search)
+        return Choices(choices=choices, more=more)
     if (fixed := fixed_choices(layout, name)) is None:
         raise InputError(f"{name} offers you no choices. See entity_describe for what it takes.", path="field")
     matching = [c for c in fixed if all(word in f"{c['value']} {c['label']}".casefold() for word in words)]
@@ -218,25 +218,3 @@ def _owner(access: Access, field: str) -> tuple[Layout, str]:
 
 def _is_empty(field: "ModelChoiceField[Any]") -> bool:
     return field.queryset is None or field.queryset.query.is_empty()
-
-
-def _related_choices(access: Access, layout: Layout, name: str, search: str) -> Choices:
-    ctx, words = access.ctx, search.casefold().split()
-    # Not in the related model's usual order, which may follow a field that is hidden from this user.
-    rows = shown_rows(access, layout, name, browsing=True).order_by("pk")
-
-    def links(among: QuerySet[Any], count: int) -> list[dict[str, Any]]:
-        found = first_of(among, count, lambda row: next(viewable(access, [row]), None) is not None)
-        return links_to(ctx, list({row.pk: row for row in found}.values()), layout.editable[name])
-
-    other = access_to(ctx, rows.model)
-    matching = [] if words else links(rows, SHOWN_CHOICES + 1)
-    if words and other and other.can("view"):
-        selection = Selection(other)
-        selection.search(search)
-        matching = links(rows.filter(pk__in=selection.subquery()), SHOWN_CHOICES + 1)
-    scanned = links(rows, SCANNED_CHOICES) if words and not matching else []
-    matching += [link for link in scanned if all(word in link["label"].casefold() for word in words)]
-    return Choices(
-        choices=matching[:SHOWN_CHOICES], more=len(matching) > SHOWN_CHOICES or len(scanned) == SCANNED_CHOICES
-    )

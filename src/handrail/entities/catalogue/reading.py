@@ -12,9 +12,10 @@ from handrail.entities.access import access_by_type
 from handrail.entities.catalogue.summaries import READERS, Summary, Type, summary
 from handrail.entities.drafted import drafted_changes, drafted_value, drafted_values
 from handrail.entities.passages import pattern_for
-from handrail.entities.references import split_reference
+from handrail.entities.references import split_reference, type_of
 from handrail.entities.sheets import Sheet
 from handrail.entities.workspace import Workspace
+from handrail.handles import is_handle
 from handrail.handles.reading import PAGE_OF_TEXT, Limit, Offset, page_of
 from handrail.tools import Context, InputError, tool
 
@@ -53,10 +54,12 @@ def entity_load(ctx: Context, type: Type, id: str) -> Loaded:
     reference = split_reference(id)
     try:
         row_id = reference[1] if reference and reference[0] == access.type else id
-        draft = Workspace.of(ctx).resolve_one(ctx, f"{access.type}:{row_id}")
+        draft = Workspace.of(ctx).resolve_one(ctx, id.strip() if is_handle(id.strip()) else f"{access.type}:{row_id}")
+        if draft.model is not access.model:
+            raise InputError(f"This is a {type_of(draft.model)}, not a {access.type}.")
     except InputError as error:
         raise error.under("id") from None
-    sheet = Sheet(ctx, access, draft)
+    sheet = Sheet.of(ctx, draft.instance) if draft.stored is None else Sheet(ctx, access, draft)
     return Loaded(values=drafted_values(sheet), **summary(sheet))
 
 

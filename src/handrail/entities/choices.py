@@ -1,0 +1,58 @@
+"""Finding the rows that a relation can take, by their names."""
+
+import difflib
+from typing import Any
+
+from django.db.models import QuerySet
+from django.forms import ModelChoiceField
+
+from handrail.entities.access import Access, access_to, first_of
+from handrail.entities.display import links_to
+from handrail.entities.layouts import Layout
+from handrail.entities.related import shown_rows, viewable
+from handrail.entities.selections import Selection
+from handrail.tools import InputError
+from handrail.tools.wording import quoted
+
+SHOWN_CHOICES = 50
+SCANNED_CHOICES = 10_000
+SUGGESTED_CHOICES = 3
+
+
+def related_choices(access: Access, layout: Layout, name: str, search: str) -> tuple[list[dict[str, Any]], bool]:
+    """The first choices that match, and whether there may be more."""
+    ctx, words = access.ctx, search.casefold().split()
+    # Not in the related model's usual order, which may follow a field that is hidden from this user.
+    rows = shown_rows(access, layout, name, browsing=True).order_by("pk")
+
+    def links(among: QuerySet[Any], count: int) -> list[dict[str, Any]]:
+        found = first_of(among, count, lambda row: next(viewable(access, [row]), None) is not None)
+        return links_to(ctx, list({row.pk: row for row in found}.values()), layout.editable[name])
+
+    other = access_to(ctx, rows.model)
+    matching = [] if words else links(rows, SHOWN_CHOICES + 1)
+    if words and other and other.can("view"):
+        selection = Selection(other)
+        selection.search(search)
+        matching = links(rows.filter(pk__in=selection.subquery()), SHOWN_CHOICES + 1)
+    scanned = links(rows, SCANNED_CHOICES) if words and not matching else []
+    matching += [link for link in scanned if all(word in link["label"].casefold() for word in words)]
+    return matching[:SHOWN_CHOICES], len(matching) > SHOWN_CHOICES or len(scanned) == SCANNED_CHOICES
+
+
+def suggestion(access: Access, layout: Layout, name: str, text: str) -> str:
+    """A sentence that leads from a name, sent in place of a reference, to the nearest choices."""
+    if not isinstance(layout.editable.get(name), ModelChoiceField):
+        return ""
+    try:
+        found, _ = related_choices(access, layout, name, text)
+    except InputError:
+        return ""
+    links = found or related_choices(access, layout, name, "")[0]
+
+    def nearness(link: dict[str, Any]) -> float:
+        return difflib.SequenceMatcher(None, text.casefold(), link["label"].casefold()).ratio()
+
+    best = sorted((link for link in links if found or nearness(link) > 1 / 2), key=nearness, reverse=True)
+    named = [f"{quoted(link['ref'], 300)} for {quoted(link['label'])}" for link in best[:SUGGESTED_CHOICES]]
+    return f"Did you mean {' or '.join(named)}? " if named else ""
