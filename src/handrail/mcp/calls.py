@@ -90,7 +90,8 @@ class ToolCall(Call):
             return exchange.tools[name]
         except KeyError:
             ctx = Context(exchange.caller())
-            names = [tool.name for tool in exchange.tools.only(exchange.grant.tools).values() if tool.permits(ctx)]
+            tools = exchange.tools.only(exchange.grant.tools).values()
+            names = [tool.name for tool in tools if tool.for_models and tool.permits(ctx)]
             message = f"There is no tool {quoted(name)}. {nearest(name, names, 'tools')}"
             raise ProtocolError(INVALID_PARAMS, message) from None
 
