@@ -1,6 +1,8 @@
+import base64
 import threading
 import uuid
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.contrib import admin
@@ -9,7 +11,7 @@ from django.db import connection, connections
 from django.test import Client
 from django.utils import timezone
 
-from blog.models import Article
+from blog.models import Article, Image
 from handrail import tokens
 from handrail.admin import history, proposals
 from handrail.models import Edit, Handle, Proposal, ToolConfiguration
@@ -61,6 +63,25 @@ def test_approving_saves_and_links_to_the_change(approval, signed_in, editor, co
     assert url in client.get(PROPOSALS + "?closed").text
     assert not [page for page in (PROPOSALS + "?closed", HISTORY) if "<b>boat" in client.get(page).text]
     assert "approved already" in client.post(url, APPROVE).context["error"]
+
+
+def test_the_approver_can_download_a_proposed_file_and_nobody_else_can(signed_in, editor, contributor, image):
+    picture = Path(image.file.path).read_bytes()
+    with exposed(Image, write=True, approval=True):
+        url = propose(editor, image, file={"name": "new.png", "base64": base64.b64encode(picture).decode()})
+        link, client = url.replace("change/", "files/0/"), signed_in(editor)
+        assert link in client.get(url).text
+        file = client.get(link)
+        assert (file.content, file["Content-Disposition"]) == (picture, 'attachment; filename="new.png"')
+        assert signed_in(contributor).get(link).status_code == 404
+
+
+def test_undo_is_not_offered_for_a_change_with_rows_out_of_reach(
+    signed_in, editor, contributor, article, editors_article
+):
+    change = ok(editor, "entity_update_many", type="blog.article", filters={}, values={"hero_alt": "All"})["change"]
+    assert "not yours to alter" in signed_in(contributor).get(f"{HISTORY}{change}/change/").text
+    assert not signed_in(editor).get(f"{HISTORY}{change}/change/").context["cannot_undo"]
 
 
 def test_rejecting_needs_a_reason_which_the_agent_reads(approval, signed_in, editor, contributor, article):

@@ -9,6 +9,7 @@ from django.db.models import Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
 from django.utils.decorators import method_decorator
+from django.utils.http import content_disposition_header
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.clickjacking import xframe_options_deny
@@ -17,10 +18,11 @@ from handrail.admin.pages import caller
 from handrail.admin.records import MAX_SCANNED, PAGE_SIZE, Records, older
 from handrail.entities.approval.decisions import approve, reject
 from handrail.entities.approval.proposals import waiting, writes_in
-from handrail.entities.approval.reviewing import may_see, refusal, sections_of_proposal, sheets_for
+from handrail.entities.approval.reviewing import files_of, may_see, refusal, sections_of_proposal, sheets_for
 from handrail.entities.exposures import exposures
 from handrail.entities.history.table import records
 from handrail.entities.reviews import Section, render, section
+from handrail.entities.uploads import open_upload
 from handrail.tools import Context
 from handrail.tools.failures import categorise
 
@@ -43,7 +45,11 @@ class ProposalAdmin(Records):
         return any(exposure.approval for exposure in exposures.values())
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("", self.list_view, "changelist"), self.route("<uuid:pk>/change/", self.review, "change")]
+        return [
+            self.route("", self.list_view, "changelist"),
+            self.route("<uuid:pk>/change/", self.review, "change"),
+            self.route("<uuid:pk>/files/<int:position>/", self.download, "file"),
+        ]
 
     def list_view(self, request: HttpRequest) -> HttpResponse:
         ctx, closed = Context(caller(request)), "closed" in request.GET
@@ -85,9 +91,20 @@ class ProposalAdmin(Records):
             diff=render(sections_of_proposal(ctx, proposal)),
             cannot_approve=refusal(ctx, proposal),
             cannot_reject=refusal(ctx, proposal, approving=False),
+            files=[change["new"] for change in files_of(ctx, proposal)],
             form=form,
             error=error,
         )
+
+    def download(self, request: HttpRequest, pk: uuid.UUID, position: int) -> HttpResponse:
+        proposal = _visible(request, pk)
+        files = [] if proposal is None else files_of(Context(caller(request)), proposal)
+        if position >= len(files):
+            raise Http404(gettext("There is no such file, or you may not see it."))
+        file = open_upload(proposal.user, files[position]["upload"], files[position]["new"])
+        # Never shown in place: an agent chose these bytes, and this is the admin's origin.
+        disposition = content_disposition_header(as_attachment=True, filename=str(file.name))
+        return HttpResponse(file.read(), "application/octet-stream", headers={"Content-Disposition": str(disposition)})
 
     def _decide(self, request: HttpRequest, pk: uuid.UUID, reason: str | None) -> HttpResponse:
         if reason is None:

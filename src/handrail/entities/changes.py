@@ -98,11 +98,11 @@ def set_removal(change: Change, row_id: str, held: dict[str, Any]) -> None:
         change["remove"].append(row_id)
 
 
-def uploads_in(changes: Changes) -> Iterator[str]:
-    """The handles of the files that these changes wait to save."""
+def uploads_in(changes: Changes) -> Iterator[Change]:
+    """The changes, at any depth, that have a file waiting to be saved."""
     for change in changes.values():
         if "upload" in change:
-            yield change["upload"]
+            yield change
         elif "change" in change:
             for row in (*change["add"], *change["change"].values()):
                 yield from uploads_in(row)

@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import Model
 
 from handrail.entities.access import Access
+from handrail.entities.approval.gate import checking
 from handrail.entities.changes import Change, Changes, held_by, set_removal
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.relations import as_list, related_ids
@@ -21,7 +22,8 @@ def set_value(ctx: Context, instance: Model, field: str, value: Any) -> None:
     """Draft what an assignment cannot, such as an inline, with the checks of ``field_set_value``."""
     if not ctx.writes:
         raise AccessError('Only a tool with operation="write" or "trigger" can change a draft.')
-    set_values(Sheet.of(ctx, instance), {field: value})
+    with checking(ctx):
+        set_values(Sheet.of(ctx, instance), {field: value})
 
 
 def set_values(sheet: Sheet, values: Mapping[str, Any], secrets: dict[str, Any] | None = None) -> None:
@@ -89,6 +91,7 @@ def set_inline(access: Access, inline: InlineLayout, changes: Changes, value: An
     change["add"] = [row for position, row in enumerate(change["add"]) if position not in gone]
     for row_id in gone:
         if isinstance(row_id, str):
+            inline.require_removable(row_id)
             set_removal(change, row_id, held_by(inline.any_row, inline.rows[row_id]))
     change["change"] = {key: row for key, row in change["change"].items() if row and key not in change["remove"]}
     if change["add"] or change["change"] or change["remove"]:

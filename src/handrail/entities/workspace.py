@@ -224,7 +224,7 @@ class Workspace:
         for draft in self.drafts:
             if draft.handle is not None and draft not in self._borrowed and (data := draft.dump()) != draft.written:
                 (new if draft.written is None else changed)[draft.handle] = Entry(ENTITY_KIND, data)
-                files += uploads_in(draft.changes)
+                files += [change["upload"] for change in uploads_in(draft.changes)]
         shelf = Shelf(self.user)
         shelf.add(new)
         if shelf.replace(changed, kinds=[ENTITY_KIND]) != len(changed):

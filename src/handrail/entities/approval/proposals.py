@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from handrail.conf import setting
 from handrail.entities.approval.signals import proposal_created
-from handrail.entities.changes import Changes
+from handrail.entities.changes import Changes, uploads_in
 from handrail.entities.exposures import exposures
 from handrail.entities.history.seals import fingerprint
 from handrail.entities.history.table import FORMAT, records
@@ -158,13 +158,9 @@ def _store(ctx: Context, ledger: Ledger, writes: list[dict[str, Any]], digest: s
 
 def _copy_files(user: Any, changes: Changes) -> None:
     """Under handles that the caller has never seen, and so cannot alter."""
-    for change in changes.values():
-        if "upload" in change:
-            file = open_upload(user, change["upload"], change["new"])
-            change["upload"] = store_upload(user, change["new"], file.read())
-        elif "change" in change:
-            for row in (*change["add"], *change["change"].values()):
-                _copy_files(user, row)
+    for change in uploads_in(changes):
+        file = open_upload(user, change["upload"], change["new"])
+        change["upload"] = store_upload(user, change["new"], file.read())
 
 
 def _relinked(value: Any, old: str | None, new: str) -> Any:

@@ -7,7 +7,7 @@ from handrail.conf import setting
 from handrail.entities.access import Access, access_to
 from handrail.entities.acting import allowed_action
 from handrail.entities.approval.proposals import Frozen, writes_in
-from handrail.entities.changes import Changes
+from handrail.entities.changes import Change, Changes, uploads_in
 from handrail.entities.deleting import cascade
 from handrail.entities.exposures import exposures
 from handrail.entities.history.reading import sheets_of, without_unseen_rows
@@ -84,6 +84,13 @@ def sections_of_proposal(ctx: Context, proposal: Any) -> list[Section]:
                 # What a delete takes with it may be hidden from this user.
                 sections.append(section(sheet, verb, without_unseen_rows(sheet, changes), note * (verb == "action")))
     return sections
+
+
+def files_of(ctx: Context, proposal: Any) -> list[Change]:
+    """The uploads that a waiting proposal would save, for someone who may decide on it."""
+    if proposal.user is None or refusal(ctx, proposal, approving=False):
+        return []
+    return [change for write in writes_in(proposal) for change in uploads_in(write["changes"])]
 
 
 def refusal(ctx: Context, proposal: Any, *, approving: bool = True) -> str | None:
