@@ -10,6 +10,7 @@ from django.contrib.auth import get_user
 from django.contrib.auth.models import User
 from django.db import OperationalError
 from django.urls import path
+from django.utils.decorators import async_only_middleware
 from pydantic import BaseModel, Field
 
 from blog.models import Article, Tag
@@ -125,6 +126,14 @@ def by_tenant(get_response):
             return get_response(request)
         finally:
             vars(visit).clear()
+
+    return serve
+
+
+@async_only_middleware
+def only_async(get_response):
+    async def serve(request):
+        return await get_response(request)
 
     return serve
 

@@ -89,7 +89,7 @@ def test_a_tool_samples_then_elicits_at_both_eras_and_writes_once(editor, token,
 
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize("transport", ["uvicorn", "stdio"])
-def test_an_async_tool_asks_and_its_progress_only_rises(editor, token, transport):
+def test_an_async_tool_asks_and_its_progress_only_rises(editor, token, transport, settings):
     async def sample(context, params):
         return types.CreateMessageResult.model_validate(IDEA | {"content": params.messages[0].content})
 
@@ -107,7 +107,8 @@ def test_an_async_tool_asks_and_its_progress_only_rises(editor, token, transport
     if transport == "stdio":
         async_to_sync(converse)(over_stdio(editor, **options))
     else:
-        with serve(server=transport, urlconf=URLCONF) as site:
+        overrides = {"MIDDLEWARE": [*settings.MIDDLEWARE, f"{URLCONF}.only_async"]}
+        with serve(server=transport, urlconf=URLCONF, overrides=overrides) as site:
             async_to_sync(converse)(over_http(f"{site.url}/mcp", token, **options))
 
 
