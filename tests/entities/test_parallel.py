@@ -8,11 +8,12 @@ from http.client import HTTPConnection
 
 import pytest
 from django.db import connection, connections
+from django.forms import ModelMultipleChoiceField
 
-from blog.models import Article, Tag
+from blog.models import Article, Author, Tag
 from handrail import ANY_USER, Context, HandleStore, tokens, tool
 from tests.servers import serve
-from tests.wire import ok, ref
+from tests.wire import WIRE, ok, ref, refused
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -139,3 +140,41 @@ def test_steps_that_load_rows_in_opposite_orders_wait_their_turn(editor, article
     at_once(edit, [(article, editors_article), (editors_article, article)])
     assert len(runs) == 4
     assert Article.objects.get(pk=editors_article.pk).price == 2
+
+
+def meanwhile(action):
+    """Commit something on another connection."""
+    at_once(lambda _: action(), [None])
+
+
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="SQLite has one writer at a time")
+def test_a_member_that_is_deleted_during_a_save_does_not_fail_it(editor, article, tags, monkeypatch):
+    clean = ModelMultipleChoiceField.clean
+
+    def late(field, value):
+        meanwhile(Tag.objects.filter(pk=tags[0].pk).delete)
+        return clean(field, value)
+
+    monkeypatch.setattr(ModelMultipleChoiceField, "clean", late)
+    ok(editor, "entity_save", entity=ref(article), values={"title": "New", "tags": {"add": [tags[1].pk]}})
+    assert list(article.tags.all()) == [tags[1]]
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="Only PostgreSQL lets another commit before its check")
+@pytest.mark.parametrize("also_elsewhere", [False, True])
+@pytest.mark.django_db(transaction=True, databases="__all__")
+def test_a_call_that_links_to_a_row_as_it_is_deleted_runs_again_unless_a_part_is_kept(
+    editor, article, tags, also_elsewhere
+):
+    @tool(permission=ANY_USER, operation="write")
+    def link(ctx: Context) -> None:
+        """Add a tag that a colleague deletes before the commit."""
+        if also_elsewhere:
+            ctx.work.join("other")
+            Author.objects.using("other").create(name="Once")
+        ctx.call("entity_save", {"entity": ref(article), "values": {"tags": {"add": [tags[1].pk]}}}, invoker=WIRE)
+        meanwhile(Tag.objects.filter(pk=tags[1].pk).delete)
+
+    refused("runtime" if also_elsewhere else "input", editor, link)
+    assert list(article.tags.all()) == [tags[0]]
+    assert Author.objects.using("other").count() == also_elsewhere

@@ -11,7 +11,7 @@ from django.forms.models import InlineForeignKeyField
 from django.utils.text import slugify
 
 from handrail.entities.binding import keep_moment, post
-from handrail.entities.changes import Changes, with_delta
+from handrail.entities.changes import Changes, member_ids, with_delta
 from handrail.entities.layouts import Layout, lock_fields, widget_of
 from handrail.entities.policies import Form, Submission
 from handrail.entities.references import id_of, key_of
@@ -149,6 +149,8 @@ class RowForm:
             try:
                 cleaned = clean(*args)
             except ValidationError as error:
+                if (gone := self._departed_member(name, error)) and gone in map(str, args[0]):
+                    return watched([member for member in args[0] if str(member) != gone])
                 if getattr(error, "code", None) != "invalid_choice" or not self._keeps_relation(name):
                     raise
                 cleaned = getattr(self.stored, name)
@@ -160,6 +162,17 @@ class RowForm:
             return cleaned
 
         return watched
+
+    def _departed_member(self, name: str, error: ValidationError) -> str | None:
+        """The refused member, if nobody asked for it and a colleague has deleted its row since it was read."""
+        column, field = self.layout.columns.get(name), self.form.fields[name]
+        if type(field).clean is not forms.ModelMultipleChoiceField.clean or getattr(field, "to_field_name", None):
+            return None
+        if column is None or not column.many_to_many or getattr(error, "code", None) != "invalid_choice":
+            return None
+        member = str((error.params or {}).get("value"))
+        wanted = [*self.changes.get(name, {}).get("add", ()), *member_ids(column, self.stored)]
+        return None if member in wanted else member
 
     def _keeps_relation(self, name: str) -> bool:
         """Whether the admin would clear this relation, only because its widget no longer offers the stored row."""

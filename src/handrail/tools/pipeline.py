@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from django.db import OperationalError
+from django.db import DatabaseError
 from django.views.decorators.debug import sensitive_variables
 from pydantic_core import from_json
 
@@ -16,7 +16,7 @@ from handrail.tools.failures import categorise
 from handrail.tools.outputs import BrokenOutput, encoded
 from handrail.tools.results import Failure, Outcome, Result
 from handrail.tools.signals import call_finished, call_started
-from handrail.tools.work import in_transaction, is_deadlock
+from handrail.tools.work import in_transaction, is_deadlock, is_lost_race
 
 if TYPE_CHECKING:
     from handrail.tools.tool import Tool
@@ -92,8 +92,8 @@ def _write(tool: "Tool", ctx: Context, given: Mapping[str, Any] | None) -> Resul
         try:
             with ctx.work.atomic():
                 return _run(tool, ctx, given)
-        except OperationalError as error:
-            if not is_deadlock(error) or in_transaction():
+        except DatabaseError as error:
+            if not is_lost_race(error) or in_transaction() or ctx.work.committed:
                 raise
             ctx.start_again()
     with ctx.work.atomic():

@@ -23,6 +23,7 @@ class Work:
 
     def __init__(self) -> None:
         self.dry_run = False
+        self.committed: set[str] = set()
         self._state: dict[Hashable, Any] = {}
         self._aliases: list[str] = []
         self._levels: list[ExitStack] = []
@@ -44,7 +45,7 @@ class Work:
             with ExitStack() as level:
                 self._levels.append(level)
                 for alias in self._aliases:
-                    level.enter_context(_transaction(alias))
+                    level.enter_context(_transaction(alias, self.committed))
                 self.join(Work.home())
                 yield
                 for alias in self._aliases:
@@ -67,7 +68,7 @@ class Work:
         if not self._levels or alias in self._aliases:
             return
         for level in self._levels:
-            level.enter_context(_transaction(alias))
+            level.enter_context(_transaction(alias, self.committed))
         self._aliases.append(alias)
         if connections[alias].vendor == "sqlite":
             _take_sqlite_write_lock(alias)
@@ -84,9 +85,16 @@ class Work:
 
 def is_deadlock(error: Exception) -> bool:
     """Whether the database has ended this transaction to let another go on, as PostgreSQL or MySQL says it."""
-    cause = error.__cause__
-    code = getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)
-    return isinstance(error, OperationalError) and (code in ("40P01", "40001") or error.args[:1] == (1213,))
+    return isinstance(error, OperationalError) and (_state(error) in ("40P01", "40001") or error.args[:1] == (1213,))
+
+
+def is_lost_race(error: Exception) -> bool:
+    """A deadlock, or a link to a row that another call has deleted, which PostgreSQL finds only at the commit."""
+    return is_deadlock(error) or _state(error) == "23503"
+
+
+def _state(error: Exception) -> str | None:
+    return getattr(error.__cause__, "sqlstate", None) or getattr(error.__cause__, "pgcode", None)
 
 
 def in_transaction() -> bool:
@@ -94,17 +102,17 @@ def in_transaction() -> bool:
 
 
 @contextmanager
-def _transaction(alias: str) -> Iterator[None]:
-    committed: list[bool] = []
+def _transaction(alias: str, committed: set[str]) -> Iterator[None]:
+    committed.discard(alias)
     outermost = not connections[alias].in_atomic_block
     try:
         with transaction.atomic(alias):
             if outermost:
                 _read_what_is_committed(connections[alias])
-                transaction.on_commit(lambda: committed.append(True), alias)
+                transaction.on_commit(lambda: committed.add(alias), alias)
             yield
     except Exception:
-        if not committed:
+        if alias not in committed:
             raise
         # The work is saved. To report a failure would invite the caller to do it again.
         logger.exception("An on_commit hook failed")
