@@ -78,3 +78,9 @@ def test_a_host_that_the_site_no_longer_accepts_gets_no_login(changes, publisher
     settings.OAUTH2_PROVIDER = provider_settings(**changes)
     assert known.answer().status_code == new.answer().status_code == 400
     assert len(publisher.requests) == 1
+
+
+def test_a_url_in_another_letter_case_is_another_client(publisher, editor):
+    url = publisher.publish(claude_code)
+    assert App(editor, url).ask().status_code == 200
+    assert App(editor, url.replace("client-", "Client-")).ask().status_code == 400

@@ -58,7 +58,8 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         return super().authenticate_client_id(client_id, request, *args, **kwargs) and _is_welcome(request)
 
     def validate_client_id(self, client_id: str, request: Any, *args: Any, **kwargs: Any) -> bool:
-        if not super().validate_client_id(client_id, request, *args, **kwargs):
+        # MariaDB finds a client whatever the letter case, and two URLs that differ so may have two owners.
+        if not super().validate_client_id(client_id, request, *args, **kwargs) or request.client.client_id != client_id:
             return False
         source, sources = request.client.registration_source, request.client.RegistrationSource
         if source == sources.CIMD:
@@ -124,5 +125,8 @@ def _is_welcome(request: Any) -> bool:
 @contextmanager
 def _locked(rows: Any) -> Iterator[int]:
     """A transaction that begins with a write, so that parallel requests wait their turn, on SQLite too."""
-    with transaction.atomic(using=router.db_for_write(rows.model)):
-        yield rows.update(updated=timezone.now())
+    alias = router.db_for_write(rows.model)
+    # By key, since MariaDB would lock the index that finds the row first, and deadlock with a request that alters it.
+    keys = list(rows.using(alias).values_list("pk", flat=True))
+    with transaction.atomic(using=alias):
+        yield rows.filter(pk__in=keys).update(updated=timezone.now())
