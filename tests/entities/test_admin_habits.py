@@ -5,9 +5,10 @@ from functools import partial
 import pytest
 from django import forms
 from django.contrib import admin, messages
+from django.contrib.admin.helpers import ActionForm
 from django.contrib.auth.forms import ReadOnlyPasswordHashField
 from django.db import connection
-from django.db.models import Count, Prefetch
+from django.db.models import Count, F, Prefetch
 from django.test.utils import CaptureQueriesContext
 
 from tests.entities.admins import draft, fresh, inline, new, save, staff, unsaved, value_of
@@ -161,8 +162,13 @@ def test_any_queryset_is_paged_filtered_and_saved(administer, root, rows):
     assert {pen.area for pen in Enclosure.objects.all()} == {2}
 
 
-def test_a_reversed_queryset_is_listed_in_reverse(administer, root):
-    administer(Enclosure, get_queryset=lambda self, request: Enclosure.objects.order_by("name").reverse())
+@pytest.mark.parametrize(
+    "rows",
+    [Enclosure.objects.order_by("name").reverse(), Enclosure.objects.order_by(F("name").desc())],
+    ids=["reverse", "F"],
+)
+def test_a_list_has_the_querysets_order_however_that_is_written(administer, root, rows):
+    administer(Enclosure, get_queryset=lambda self, request: rows.all())
     Enclosure.objects.bulk_create(Enclosure(name=name) for name in "BCA")
     assert names(root) == [*"CBA"]
 
@@ -312,3 +318,67 @@ def test_hooks_stamp_the_user_and_a_soft_delete_takes_the_row_out_of_sight(admin
     assert dict(pen.animals.values_list("name", "slug")) == {"Goat": "", "Pig": "root"}
     assert (fresh(pen).warden_id, pen.keepers.count(), pen.animals.get(name="Pig").feeders.count()) == (keys[0], 2, 2)
     assert "may no longer see" in unsaved(root, saved["entity"], locked=False).message
+
+
+@pytest.mark.parametrize(
+    "protect",
+    [
+        lambda fields: setattr(fields["DELETE"], "disabled", True),
+        lambda fields: setattr(fields["DELETE"], "widget", forms.HiddenInput()),
+        lambda fields: fields["DELETE"].widget.attrs.update(disabled=True),
+        lambda fields: fields.pop("DELETE"),
+    ],
+)
+def test_a_row_without_a_delete_box_is_not_removed(administer, root, pen, protect):
+    class KeepsGoats(forms.BaseInlineFormSet):
+        def add_fields(self, form, index):
+            super().add_fields(form, index)
+            if form.instance.slug == "goat":
+                protect(form.fields)
+
+    administer(Enclosure, inlines=[inline(Animal, formset=KeepsGoats, fields=["name"])])
+    goat, pig = pen.animals.get(), pen.animals.create(name="Pig")
+    earlier = draft(root, pen, animals={"remove": [goat.pk]})
+    Animal.objects.filter(pk=goat.pk).update(slug="goat")
+    unsaved(root, earlier, "access")
+    refused("access", root, "field_set_value", entity=ref(pen), field="animals", value={"remove": [goat.pk]})
+    save(root, pen, animals={"remove": [pig.pk]})
+    assert pen.animals.get() == goat
+
+
+def test_an_input_that_the_page_disables_is_not_written(administer, root, pen):
+    form = forms.modelform_factory(
+        Enclosure, fields=["name", "notes"], widgets={"notes": forms.Textarea({"disabled": True})}
+    )
+    administer(Enclosure, form=form)
+    assert "may not change notes" in unsaved(root, pen, notes="Mine").message
+
+
+@pytest.mark.parametrize(("initial", "area"), [(None, 1), (7, 7)])
+def test_an_action_never_runs_without_the_input_that_its_page_asks_for(administer, root, pen, initial, area):
+    def resize(model_admin, request, rows):
+        rows.update(area=request.POST.get("size", 0))
+
+    form = type("Form", (ActionForm,), {"size": forms.IntegerField(initial=initial)})
+    administer(Enclosure, action_form=form, actions=[resize])
+    outcome = run(root, "entity_action", action="resize", entities=[ref(pen)])
+    assert outcome.ok if initial else "a person must run it" in outcome.message
+    assert fresh(pen).area == area
+
+
+def test_an_inlines_hook_finds_the_row_that_get_form_noted(administer, root, pen):
+    def get_form(self, request, obj=None, **kwargs):
+        request._pen = obj
+        return admin.ModelAdmin.get_form(self, request, obj, **kwargs)
+
+    def of_this_pen(self, db_field, request, **kwargs):
+        return db_field.formfield(queryset=Keeper.objects.filter(enclosures=request._pen))
+
+    rows = inline(Animal, fields=["name", "feeders"], formfield_for_manytomany=of_this_pen)
+    administer(Enclosure, fields=["name"], get_form=get_form, inlines=[rows])
+    ours, other = pen.keepers.create(code="a"), Keeper.objects.create(code="b")
+    unsaved(root, pen, animals={"add": [{"name": "Pig", "feeders": [other.pk]}]})
+    change = save(root, pen, animals={"add": [{"name": "Pig", "feeders": [ours.pk]}]})["change"]
+    assert pen.animals.count() == 2
+    ok(root, "entity_undo", change=change)
+    assert pen.animals.count() == 1

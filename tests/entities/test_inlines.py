@@ -156,7 +156,7 @@ def test_a_read_only_field_of_a_row_is_shown_and_not_written(root, with_animals,
     assert (row["legs"], "slug" in row, "enclosure" in row) == (4, False, False)
     assert "may not change legs" in unsaved(root, pen, animals={"change": {str(goat.pk): {"legs": 1}}}).message
     for field in ("slug", "enclosure", "id"):
-        assert "has no field" in unsaved(root, pen, animals={"change": {str(goat.pk): {field: "1"}}}).message
+        assert "has no field" in unsaved(root, pen, animals={"change": {str(goat.pk): {field: "0"}}}).message
     save(root, pen, animals={"change": {str(goat.pk): {"name": "Kid"}}})
     assert (fresh(goat).name, fresh(goat).legs) == ("Kid", 4)
 

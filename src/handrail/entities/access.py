@@ -7,6 +7,8 @@ from typing import Any
 
 from django.db import router
 from django.db.models import CharField, Model, Q, QuerySet, TextField
+from django.db.models.functions import Length
+from django.db.models.lookups import GreaterThan
 
 from handrail.entities.exposures import Exposure, exposure_of, exposures
 from handrail.entities.inlines import InlineLayout
@@ -78,14 +80,19 @@ class Access:
             return False
         # A form masks only a text that is there, so a row that has one is asked for each.
         blank = [name for name, field in layout.readable.items() if isinstance(field, CharField | TextField)]
-        row = self.sample
-        while not layout.restated and (blank := [name for name in blank if not getattr(row, name)]):
-            filled = self.rows().filter(Q(*((f"{name}__gt", "") for name in blank), _connector=Q.OR)).order_by("pk")
+        row, shown = self.sample, layout.readable.keys()
+        while (
+            not layout.restated
+            and layout.readable.keys() == shown
+            and (blank := [name for name in blank if not getattr(row, name)])
+        ):
+            has_one = Q(*(GreaterThan(Length(name), 0) for name in blank), _connector=Q.OR)
+            filled = self.rows().filter(has_one).order_by("pk")
             found = first_of(filled, 1, partial(self.can, "view"))
             if not found or not any(getattr(found[0], name) for name in blank):
                 break
             layout = self._layout_of(row := found[0])
-        return bool(layout.restated)
+        return bool(layout.restated) or layout.readable.keys() != shown
 
     def rows(self) -> QuerySet[Any]:
         """The policy's rows, whole and free to be ordered: a column that it defers would cost a query for each row."""

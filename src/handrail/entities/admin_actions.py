@@ -12,6 +12,7 @@ from django.db.models import QuerySet
 from django.http import HttpResponseBase, QueryDict
 
 from handrail.entities.admin_requests import AdminRequest
+from handrail.entities.binding import post
 from handrail.entities.links import absolute
 from handrail.entities.policies import Action, Submission
 from handrail.entities.references import id_of
@@ -37,12 +38,22 @@ def _run(
     data["action"], data["select_across"] = name, "0"
     data.setlist(ACTION_CHECKBOX_NAME, [id_of(model_admin.model, key) for key in rows.values_list("pk", flat=True)])
     request = page.posting(Submission(data, page.FILES))
+    # A site may add inputs beside the list of actions. They are sent as the page has them at first.
+    blank: Any = model_admin.action_form()
+    for input_name in blank.fields.keys() - data.keys():
+        post(data, input_name, blank.fields[input_name], blank[input_name].initial)
+    form = type(blank)(data)
+    form.fields["action"].choices = model_admin.get_action_choices(request)
+    if not form.is_valid():
+        raise _for_a_person(ctx, request, f"The action {name} needs input from the admin's page")
     response = function(model_admin, request, rows)
     if isinstance(response, HttpResponseBase):
         target = urlsplit(response.get("Location", "/a page"))
         if target.netloc or target.path not in (request.path, ".", "./", ""):
-            raise ToolError(
-                f"The action {name} answers with a page or a file, so a person must run it in the admin: "
-                f"{absolute(ctx, request.path) or request.path} Nothing was changed."
-            )
+            raise _for_a_person(ctx, request, f"The action {name} answers with a page or a file")
     return request.messages
+
+
+def _for_a_person(ctx: Context, request: AdminRequest, reason: str) -> ToolError:
+    link = absolute(ctx, request.path) or request.path
+    return ToolError(f"{reason}, so a person must run it in the admin: {link} Nothing was changed.")

@@ -7,7 +7,7 @@ from django.contrib import admin
 from django.contrib.admin import AdminSite, ModelAdmin
 from django.contrib.admin.utils import flatten_fieldsets
 from django.contrib.admin.widgets import AutocompleteMixin, ForeignKeyRawIdWidget
-from django.db.models import Model, QuerySet
+from django.db.models import F, Model, OrderBy, QuerySet
 from django.forms import ModelForm
 
 from handrail.entities.admin_actions import actions_of
@@ -158,10 +158,8 @@ class AdminPolicy(Policy):
 
     def ordering(self, ctx: Context) -> Sequence[Any]:
         query = self.rows(ctx).query
-        names = query.order_by or super().ordering(ctx)
-        if query.standard_ordering:
-            return names
-        return [(name[1:] if name[0] == "-" else f"-{name}") if isinstance(name, str) else name for name in names]
+        terms = query.order_by or super().ordering(ctx)
+        return [_as_name(term, reverse=not query.standard_ordering) for term in terms]
 
     def search_fields(self, ctx: Context) -> Sequence[str]:
         return self.admin.get_search_fields(self.request(ctx, "changelist"))
@@ -202,6 +200,15 @@ class AdminPolicy(Policy):
         self.admin.log_deletions(request, [row])  # type: ignore[arg-type]
         self.admin.delete_model(request, row)
         tell(ctx, request.messages)
+
+
+def _as_name(term: Any, *, reverse: bool) -> Any:
+    """A term of an order as ``"name"`` or ``"-name"``, if it follows one field."""
+    if isinstance(term, OrderBy) and type(term.expression) is F:
+        term = "-" * term.descending + term.expression.name  # type: ignore[attr-defined]
+    if not reverse or not isinstance(term, str):
+        return term
+    return term[1:] if term.startswith("-") else f"-{term}"
 
 
 def _is_unsaved(row: Model, form: Form) -> bool:

@@ -15,7 +15,7 @@ from handrail.entities.row_editor import RowEditor
 from handrail.entities.sheets import Sheet
 from handrail.tools import AccessError, Context, InputError, Problem
 from handrail.tools.coercion import decoded
-from handrail.tools.wording import nearest, quoted
+from handrail.tools.wording import listed, quoted
 
 
 def set_value(ctx: Context, instance: Model, field: str, value: Any) -> None:
@@ -125,9 +125,9 @@ def _row_id(access: Access, inline: InlineLayout, change: Change, given: Any, pa
     except InputError:
         row_id = None
     if row_id not in inline.rows:
-        raise InputError(
-            f"There is no row {quoted(given)}. {nearest(given, [*inline.rows, *drafted], 'ids')}", path=path
-        )
+        # No guess: an id that looks alike is another row.
+        known = listed([*inline.rows, *drafted]) or "none"
+        raise InputError(f"There is no row {quoted(given)}. The ids are: {known}.", path=path)
     return row_id
 
 

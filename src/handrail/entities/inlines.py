@@ -5,9 +5,10 @@ from typing import Any
 
 from django.db import router
 from django.db.models import Model
+from django.forms.formsets import DELETION_FIELD_NAME
 
 from handrail.entities.exposures import exposure_of
-from handrail.entities.layouts import Layout, has_own_start, restated_by
+from handrail.entities.layouts import Layout, has_own_start
 from handrail.entities.policies import Form, Formset, Inline
 from handrail.entities.references import id_of
 from handrail.tools import AccessError
@@ -35,6 +36,12 @@ class InlineLayout:
         ):
             if wanted and not allowed:
                 raise AccessError(f"You may not {verb} rows of {self.name}.")
+
+    def require_removable(self, row_id: str, form: "Form | None" = None) -> None:
+        """A site protects single rows by disabling, hiding or dropping their form's delete box."""
+        box = (self.forms[row_id] if form is None else form).fields.get(DELETION_FIELD_NAME)
+        if box is None or box.disabled or box.widget.is_hidden or box.widget.attrs.get("disabled"):
+            raise AccessError(f"You may not remove row {row_id} of {self.name}.")
 
     @cached_property
     def formset(self) -> Formset:
@@ -72,8 +79,8 @@ class InlineLayout:
     def any_row(self) -> Layout:
         """The fields of the rows in general."""
         layout = self._layout(self.formset.empty_form, writable=self.can_add or self.can_change)
-        for form in self.forms.values() if has_own_start(layout.form) else ():
-            for name in restated_by(form, layout.readonly):
+        for row in map(self.row, self.forms) if has_own_start(layout.form) else ():
+            for name in row.restated | row.secret:
                 layout.readable.pop(name, None)
         return layout
 

@@ -110,7 +110,7 @@ class Layout:
             self.readable[name] = column
         # A new key in a change form would make a second row.
         is_key = column is not None and (column.primary_key or column in self.model._meta.pk_fields)
-        locked = field is None or field.disabled or field.widget.attrs.get("readonly")
+        locked = field is None or field.disabled or any(map(field.widget.attrs.get, ("readonly", "disabled")))
         locked = locked or (is_key and not self.form.instance._state.adding)
         if writable and field is not None and not locked and (masked or name not in self.secret):
             self.editable[name] = field

@@ -60,7 +60,7 @@ class Selection:
             return self.layout.spelled(name, [*elsewhere, *others])
         except InputError:
             row = self.access.sample
-            inline = self.access.inlines(row, self.access.model() if row is None else row).get(name)
+            inline = self.access.inlines(row, self.access.layout(row).form.instance).get(name)
             if inline is None or not inline.visible:
                 raise
         raise InputError(f"{name} is an inline, which a list does not reach. Read it for each row with entity_load.")

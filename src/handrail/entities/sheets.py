@@ -58,7 +58,8 @@ class Sheet:
 
     @cached_property
     def all_inlines(self) -> dict[str, InlineLayout]:
-        stored = self.draft.stored
+        # The form first, as in the admin: many sites note the row in get_form, for the inlines' hooks to read.
+        stored, _ = self.draft.stored, self.layout
         return self.access.inlines(stored, self.draft.model() if stored is None else copy_of(stored))
 
     @cached_property

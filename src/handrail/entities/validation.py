@@ -154,7 +154,10 @@ class InlineForms:
             # A row that has nothing but its defaults was still asked for.
             form.empty_permitted, form.has_changed = False, lambda: True
         for key, form in zip(self.inline.forms, formset.initial_forms, strict=True):
-            if not self.inline.inline.can_change and key not in self.change["remove"]:
+            if key in self.change["remove"]:
+                self.inline.require_removable(key)
+                self.inline.require_removable(key, form)
+            elif not self.inline.inline.can_change:
                 # As in the admin, a row that the user can only view is not validated.
                 form._errors, form.cleaned_data = ErrorDict(), form.initial
 
