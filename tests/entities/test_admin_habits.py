@@ -382,3 +382,9 @@ def test_an_inlines_hook_finds_the_row_that_get_form_noted(administer, root, pen
     assert pen.animals.count() == 2
     ok(root, "entity_undo", change=change)
     assert pen.animals.count() == 1
+
+
+def test_a_hook_that_asks_which_button_was_pressed_finds_save(administer, root, pen):
+    administer(Enclosure, save_model=lambda self, request, obj, *_: "_save" in request.POST and obj.save())
+    save(root, pen, name="Paddock")
+    assert fresh(pen).name == "Paddock"

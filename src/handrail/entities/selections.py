@@ -77,7 +77,7 @@ class Selection:
             self.needs.add(name)
             return layout.readable[name]
         if name not in self._reverse:
-            raise InputError(f"{name} is not a stored field, so rows cannot be found or ordered by it.")
+            raise InputError(f"{name} belongs to the form, not to the list, so rows cannot be found or ordered by it.")
         return self._reverse[name]
 
     def field(self, name: str) -> Field:

@@ -46,6 +46,7 @@ def validate(sheet: Sheet, secrets: Mapping[str, Any] | None = None) -> Validate
     }
     prepopulated = sheet.access.policy.prepopulated(sheet.ctx) if draft.stored is None else None
     submission = new_submission()
+    submission.data["_save"] = "Save"  # Hooks ask which button was pressed.
     row.fill(submission, defaults=defaults, secrets=secrets, prepopulated=prepopulated)
     for inline in inlines:
         inline.fill(submission)
