@@ -2,16 +2,19 @@
 VENV ?= .venv
 BENCH_VENV ?= .venv-bench
 PORT ?= 8000
+DATABASE ?= sqlite
+SIZE ?= full
 
 PIP = -m pip install --quiet --disable-pip-version-check
 MANAGE = $(VENV)/bin/python example/manage.py
 
-.PHONY: help demo serve test lint bench scale
+.PHONY: help demo serve test load load-tests lint bench scale
 
 help:
 	@echo "make demo    drive the example site with the official MCP client"
 	@echo "make serve   keep the example site running, for your own client"
 	@echo "make test    run the tests that need no browser, Node.js or database server"
+	@echo "make load    run the load and fault tests (DATABASE=sqlite|postgres|mariadb, SIZE=full|quick)"
 	@echo "make lint    check style, types, import rules and migrations"
 	@echo "make bench   time Handrail beside its peers (ARGS=--help for the options)"
 	@echo "make scale   time each feature through each caller, and at ten times the size"
@@ -27,6 +30,12 @@ serve: $(VENV)/.example
 
 test: $(VENV)/.dev
 	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 -m "not (browser or install or load or node)" $(ARGS)
+
+load: $(VENV)/.dev
+	.ci/with $(DATABASE) $(MAKE) --no-print-directory load-tests
+
+load-tests: $(if $(filter mariadb,$(DATABASE)),$(VENV)/.mariadb)
+	HANDRAIL_LOAD=$(SIZE) $(VENV)/bin/python -m pytest tests/load $(ARGS)
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .
@@ -56,6 +65,10 @@ $(VENV)/.dev: pyproject.toml requirements-example.txt requirements-dev.txt | $(V
 	@echo "Installing Handrail and its development tools in $(VENV) ..."
 	@$(VENV)/bin/python $(PIP) --editable . --requirement requirements-dev.txt
 	@touch $@ $(VENV)/.example
+
+$(VENV)/.mariadb: requirements-mariadb.txt | $(VENV)/.dev
+	@$(VENV)/bin/python $(PIP) --requirement requirements-mariadb.txt
+	@touch $@
 
 $(BENCH_VENV)/.bench: pyproject.toml requirements-bench.txt | $(BENCH_VENV)/bin/python
 	@echo "Installing Handrail and its peers in $(BENCH_VENV) ..."

@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import shlex
 import signal
 import subprocess
 import threading
@@ -19,7 +18,6 @@ from blog.models import Article
 from handrail.models import Edit, Note
 from tests.load.clients import LATEST, OLDER, Remote, eventually, serve_site, size, step
 from tests.load.edits import END, appended, raised, source
-from tests.servers import ROOT
 from tests.wire import ref
 
 pytestmark = [
@@ -168,10 +166,10 @@ def warmed(remote):
     return min((holdings(remote) for _ in range(10)), key=lambda held: held["threads"] + held["files"])
 
 
-@pytest.mark.skipif(not CRASH, reason="HANDRAIL_TEST_CRASH names no command that crashes a throwaway database")
+@pytest.mark.skipif(not CRASH, reason="Only a server that .ci/with has started may be crashed")
 def test_service_resumes_after_the_database_crashes(server, token, article):
     def crash():
-        subprocess.run(shlex.split(CRASH), cwd=ROOT, check=True)
+        subprocess.run([CRASH, "crash"], check=True)
         connections.close_all()
 
     # Django keeps connections only under WSGI, and kept ones are those that a crash leaves dead.
