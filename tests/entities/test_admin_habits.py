@@ -388,3 +388,22 @@ def test_a_hook_that_asks_which_button_was_pressed_finds_save(administer, root, 
     administer(Enclosure, save_model=lambda self, request, obj, *_: "_save" in request.POST and obj.save())
     save(root, pen, name="Paddock")
     assert fresh(pen).name == "Paddock"
+
+
+def test_a_change_that_the_sites_code_drops_without_a_word_is_named(administer, root, pen):
+    def save_model(self, request, obj, form, change):
+        obj.locked = False
+        obj.save()
+
+    administer(Enclosure, save_model=save_model)
+    [notice] = save(root, pen, name="Paddock", locked=True)["notices"]
+    assert notice.endswith("the new value of locked.")
+    assert "notices" not in save(root, pen, name="Yard")
+
+
+def test_the_history_does_not_show_what_was_typed_into_a_masked_field(administer, root):
+    rows = inline(Animal, form=type("Form", (Masking,), {"secret": "slug"}), fields=["name", "slug"])
+    administer(Enclosure, form=Masking, fields=["name", "gate_code"], inlines=[rows])
+    handle = new(root, Enclosure, name="Pen", gate_code="s3cret", animals=[{"name": "Goat", "slug": "s3cret"}])
+    history = repr(ok(root, "entity_history", entity=save(root, handle)["ref"]))
+    assert ("s3cret" in history, "Goat" in history, history.count("(set)")) == (False, True, 2)

@@ -67,3 +67,11 @@ def test_a_handle_is_loaded_with_its_changes(editor, contributor, article):
 
 def test_an_operation_on_a_text_leads_to_the_tool_for_it(editor, article):
     assert "field_edit_text" in unsaved(editor, article, body={"append": "More."}).message
+
+
+@pytest.mark.parametrize(
+    ("entity", "advice"),
+    [("blog.article", '"blog.article:ID"'), ("$0.entity", '{"$from": "0.entity"}'), ("{{steps.0.entity}}", "$from")],
+)
+def test_what_is_sent_in_place_of_an_entity_leads_to_one(editor, entity, advice):
+    assert advice in unsaved(editor, entity, title="Mine").message

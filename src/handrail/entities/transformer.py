@@ -1,5 +1,6 @@
 """The transform that turns handles and references into instances, and instances into handles."""
 
+import re
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,9 @@ from handrail.tools.wording import quoted
 
 if TYPE_CHECKING:
     from handrail.tools import Tool
+
+_STEP = re.compile(r"[$@{ ]*(steps\W)?\d+\W+entity[ }]*")
+"""The ways in which a model guesses at an earlier step's output."""
 
 
 class Entities(Transform):
@@ -136,8 +140,13 @@ def _example(model: type[Model], row_id: object) -> str | None:
 
 
 def _wrong_form(value: Any, model: type[Model]) -> str:
-    is_id = isinstance(value, int | str) and not str(value).startswith("handle:")
-    example = _example(model, str(value)[:60] if is_id and value != "" else "ID")
+    text = str(value)
+    if _STEP.fullmatch(text):
+        return f'{quoted(value)} does not name an entity. In run_steps, write {{"$from": "0.entity"}} for an output.'
+    if split_reference(f"{text}:ID") and ":" not in text:
+        return f'{quoted(value)} has no id. Pass one row, as "{text.lower()}:ID", or start one with entity_new.'
+    is_id = isinstance(value, int | str) and not text.startswith("handle:")
+    example = _example(model, text[:60] if is_id and value != "" else "ID")
     reference = f", or a reference such as {quoted(example)}" if example else ""
     return f'{quoted(value)} does not name an entity. Pass the whole "handle:…" from an earlier call{reference}.'
 

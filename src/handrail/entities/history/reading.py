@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -129,9 +129,26 @@ def section_of_edit(ctx: Context, edit: Any, sheet: Sheet | None) -> Section | N
         return Section(edit.verb, edit.type, None, edit.label, [], data.get("action", "")) if may_know else None
     changes = data.get("changes", {})
     changes = changes if edit.user_id == ctx.user.pk else without_unseen_rows(sheet, changes)
-    shown = section(sheet, edit.verb, changes, data.get("action", ""))
+    shown = section(sheet, edit.verb, _masked(sheet, changes), data.get("action", ""))
     lines = [line for line in map(_without_hidden_members, shown.lines) if line.old or line.new or not line.is_members]
     return replace(shown, lines=lines) if lines or edit.verb != "change" else None
+
+
+def _masked(sheet: Sheet, changes: Changes) -> Changes:
+    """A form that masks a value shows the input while it is empty, so the record may hold what was typed there."""
+
+    def mask(row: Changes, names: Collection[str]) -> Changes:
+        return {name: {"secret": True} if name in names else change for name, change in row.items()}
+
+    masked = mask(changes, sheet.layout.restated)
+    for name, change in changes.items():
+        if "change" in change and name in sheet.inlines:
+            layout = sheet.inlines[name].any_row
+            names = layout.columns.keys() - layout.readable.keys()
+            masked[name] = change | {"add": [mask(row, names) for row in change["add"]]}
+            for side in ("change", "removed"):
+                masked[name][side] = {key: mask(row, names) for key, row in change.get(side, {}).items()}
+    return masked
 
 
 def _without_hidden_members(line: Line) -> Line:
