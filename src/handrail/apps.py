@@ -26,6 +26,7 @@ class HandrailConfig(AppConfig):
 
     def ready(self) -> None:
         from handrail.mcp.app_checks import check_apps
+        from handrail.mcp.url_checks import check_urls
 
         Context.open_handles = lambda ctx: HandleStore(ctx.user, lock=ctx.writes)
         Work.home = expiry.database
@@ -43,4 +44,5 @@ class HandrailConfig(AppConfig):
         checks.register(check_oauth, "handrail")
         checks.register(check_settings, "handrail")
         checks.register(check_tools, "handrail")
+        checks.register(check_urls, "handrail")
         autodiscover_modules("agent_tools")

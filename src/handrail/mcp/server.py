@@ -19,6 +19,8 @@ from handrail.tools import DefinitionError, Tool
 
 T = TypeVar("T", Resource, Prompt)
 
+ROUTE_PREFIX = "handrail-mcp-"
+
 _servers: dict[str, "Server"] = {}
 
 
@@ -70,7 +72,7 @@ class Server:
         from handrail.entities.urls import urlpatterns as uploads
 
         view = self.as_view()
-        routes: list[URLPattern | URLResolver] = [path(self.path, view, name=f"handrail-mcp-{self.name}")]
+        routes: list[URLPattern | URLResolver] = [path(self.path, view, name=f"{ROUTE_PREFIX}{self.name}")]
         if self.path:
             routes.append(path(f"{self.path}/", view))
         return [*routes, *uploads, *(route for authenticator in self.auth for route in authenticator.urls(self))]
