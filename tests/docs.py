@@ -11,6 +11,7 @@ from tests.servers import ROOT
 
 FENCE = re.compile(r"^(?P<indent> *)```(?P<language>\w*)\n(?P<code>.*?)^(?P=indent)```$", re.MULTILINE | re.DOTALL)
 FILE = re.compile(r"# ([\w/.-]+\.\w+)")
+OWN_IMPORT = re.compile(r"from blog\.agent_tools import (.+)")
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,19 @@ def run(page, *, skip=(), **names):
     module.__name__``.
     """
     module = ModuleType(re.sub(r"\W", "_", page))
-    vars(module).update(names)
+    vars(module).update({"urlpatterns": [], **names})
     sys.modules[module.__name__] = module  # dataclasses and pydantic look annotations up there
     for block in blocks(page, "python", "pycon"):
         if any(text in block.code for text in skip):
             continue
         if block.language == "python":
+            code = block.code
+            for line in OWN_IMPORT.finditer(code):
+                # An earlier block has defined these for that file, but in this module.
+                if vars(module).keys() >= set(line[1].split(", ")):
+                    code = code.replace(line[0], "")
             # The blank lines make a traceback point at the page's own line.
-            exec(compile("\n" * block.line + block.code, ROOT / page, "exec"), vars(module))
+            exec(compile("\n" * block.line + code, ROOT / page, "exec"), vars(module))
         else:
             check_session(block, page, vars(module))
     return module

@@ -32,6 +32,7 @@ def test_each_job_takes_the_calls_and_the_text_that_the_manual_says(root):
         Article(pk=n, title=f"Article {n}", slug=f"a{n}", body="The harbour" if n <= 40 else "Inland", **published)
         for n in range(1, 301)
     )
+    Article.objects.filter(pk=1).update(title="Harbour ferry returns")
     Article.objects.create(pk=301, title="Tides", slug="tides", body=BODY, author=author)
     with connection.cursor() as cursor:
         for statement in connection.ops.sequence_reset_sql(no_style(), [Article]):
@@ -87,14 +88,13 @@ def test_the_list_of_tools_is_small_and_the_same_for_1_model_and_for_56(root, no
 
 
 def test_the_page_on_exposing_a_model(nothing_exposed, editor, contributor, article, editors_article):
-    docs.run("docs/how-to/expose.md", editor=editor, contributor=contributor)
+    docs.run("docs/how-to/expose.md", editor=editor, contributor=contributor, editors_article=editors_article)
 
 
 def test_the_reference_has_every_tool_with_its_arguments():
     text = (ROOT / "docs/reference/entity-tools.md").read_text()
     rows = dict(re.findall(r"^\| `(\w+)` \|([^|]*)\|", text, re.MULTILINE))
     for tool in entities.TOOLS:
-        if tool.name not in ("entity_history", "entity_undo"):
-            schema = tool.definition(WIRE).input_schema
-            assert {*re.findall(r"`(\w+)`", rows[tool.name])} == {*schema.get("properties", ())}, tool.name
-            assert {*re.findall(r"\*\*`(\w+)`", rows[tool.name])} == {*schema.get("required", ())}, tool.name
+        schema = tool.definition(WIRE).input_schema
+        assert {*re.findall(r"`(\w+)`", rows[tool.name])} == {*schema.get("properties", ())}, tool.name
+        assert {*re.findall(r"\*\*`(\w+)`", rows[tool.name])} == {*schema.get("required", ())}, tool.name

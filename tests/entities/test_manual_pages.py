@@ -3,13 +3,9 @@ import pytest
 from django.core import mail
 
 from blog.models import Article
-from handrail import entities, unregister_transform
+from handrail import entities
 from tests import docs
 from tests.wire import ok, ref
-
-
-def test_the_tools_reference(editor, article):
-    unregister_transform(docs.run("docs/reference/tools.md", user=editor, article=article).SlowReader)
 
 
 def test_history_and_undo(editor, article):
@@ -20,7 +16,6 @@ def test_history_and_undo(editor, article):
 @pytest.mark.django_db(transaction=True)
 def test_approval(editor, article, settings):
     settings.MANAGERS = [("Desk", "desk@example.org")] if django.VERSION < (6, 0) else ["desk@example.org"]
-    entities.unexpose(Article)
     page = docs.run("docs/how-to/approval.md", user=editor, article=article)
     url = ok(editor, "entity_save", entity=ref(article), values={"price": 5})["approval_url"]
     entities.proposal_created.disconnect(page.tell_the_desk)

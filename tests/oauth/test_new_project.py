@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx2
@@ -19,6 +20,8 @@ from tests.reader import Reader
 def site(tmp_path):
     with Reader(tmp_path, sys.executable) as reader:
         reader.run("django-admin startproject mysite .")
+        for step in docs.blocks("README.md", "python")[1:]:
+            reader.follow(replace(step, code=step.code.partition("urlpatterns +=")[0]))
         _install, *steps, _narrowing = docs.blocks("docs/how-to/oauth.md", "sh", "python")
         for step in steps:
             reader.follow(step)
