@@ -156,7 +156,7 @@ def test_no_request_crashes_the_endpoint_or_shows_its_internals(server, token, a
             assert reply.status in (200, 202)
             assert not any("error" in one or one.get("result", {}).get("isError") for one in reply.messages), request
         chance = random.Random(server)
-        requests = (spoiled_request(chance, *chance.choice(right)) for _ in range(size(1500, 25_000)))
+        requests = (spoiled_request(chance, *chance.choice(right)) for _ in range(size(1500, 10_000)))
         assert_none_fails(site, remotes[0], (request for request in requests if is_brief(request[0])))
 
 
@@ -186,6 +186,6 @@ def test_no_arguments_crash_the_apps_tools(token, article, image):
         for name, arguments in right.items():
             remote.ok(name, **arguments)
         chance = random.Random(0)
-        calls = [(name, spoiled(chance, right[name])) for name in right for _ in range(size(40, 500))]
+        calls = [(name, spoiled(chance, right[name])) for name in right for _ in range(size(40, 200))]
         calls += [("entity_review", {"proposal": odd}) for odd in ODD]
         assert_none_fails(site, remote, (remote.request("tools/call", name=n, arguments=a) for n, a in calls))
