@@ -34,7 +34,7 @@ NULLABLE = {
     "nullable_char": texts,
     "positive": st.integers(0, 32000),
     "time": st.times(),
-    "uuid": st.uuids(),
+    "uuid": st.uuids(version=4),
 }
 EDITABLE = {name: values | st.none() for name, values in NULLABLE.items()} | {
     "boolean": st.booleans(),
