@@ -11,6 +11,7 @@ from django.db import connection
 from django.db.models import Count, F, Prefetch
 from django.test.utils import CaptureQueriesContext
 
+from blog.models import Article
 from tests.entities.admins import draft, fresh, inline, new, save, staff, unsaved, value_of
 from tests.wire import ok, ref, refused, run
 from tests.zoo.models import Animal, Enclosure, Keeper
@@ -226,6 +227,38 @@ def test_a_masked_value_stays_so_when_the_first_row_has_none(administer, root):
     assert names(root, search="s3cret") == []
     save(root, shut, gate_code="another")
     assert fresh(shut).gate_code == "another"
+
+
+def test_a_value_that_is_masked_in_one_row_alone_stays_so(administer, root):
+    class Secretive(forms.ModelForm):
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+            if self.instance.name == "Vault":
+                self.initial["gate_code"] = "xxxx"
+
+    administer(Enclosure, form=Secretive, fields=["name", "gate_code"])
+    Enclosure.objects.create(name="Open", gate_code="public")
+    Enclosure.objects.create(name="Vault", gate_code="s3cret")
+    listing = repr(ok(root, "entity_list", type=TYPE))
+    assert ("public" in listing, "Vault" in listing, "s3cret" in listing) == (True, True, False)
+    assert ok(root, "entity_list", type=TYPE, filters={"gate_code__startswith": "s3"})["count"] == 0
+    assert names(root, search="s3cret") == []
+
+
+def test_asking_each_rows_form_costs_a_list_no_query_for_each_row(root, editor, tags, monkeypatch):
+    class Starting(forms.ModelForm):
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+
+    monkeypatch.setattr(admin.site.get_model_admin(Article), "form", Starting)
+    for number in range(40):
+        Article.objects.create(title="T", slug=f"t{number}", body="B", author=editor.author).tags.set(tags)
+    counts = []
+    for limit in (5, 30):
+        with CaptureQueriesContext(connection) as queries:
+            assert len(ok(root, "entity_list", type="blog.article", limit=limit)["items"]) == limit
+        counts.append(len(queries))
+    assert counts[0] == counts[1]
 
 
 def test_a_value_that_an_inlines_form_masks_is_not_read_from_its_column(administer, root, pen):

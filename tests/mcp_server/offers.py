@@ -130,6 +130,19 @@ def by_tenant(get_response):
     return serve
 
 
+def by_users_tenant(get_response):
+    """Middleware that takes the tenant from whoever is logged in."""
+
+    def serve(request):
+        visit.tenant = request.user.get_username() or None
+        try:
+            return get_response(request)
+        finally:
+            vars(visit).clear()
+
+    return serve
+
+
 @async_only_middleware
 def only_async(get_response):
     async def serve(request):

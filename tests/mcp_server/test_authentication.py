@@ -15,7 +15,7 @@ from django.utils import timezone
 from blog.models import Tag
 from handrail import tokens
 from handrail.models import Token
-from tests.mcp_server.clients import Wire, details
+from tests.mcp_server.clients import URLCONF, Wire, details
 from tests.servers import ROOT
 
 
@@ -214,3 +214,11 @@ def test_a_tokens_user_is_the_one_that_the_orm_would_give(token, editor, setting
 def test_a_custom_user_model_and_its_manager_are_respected(model):
     printed = subprocess.check_output([sys.executable, "-m", "tests.mcp_server.members", model], cwd=ROOT, text=True)
     assert printed.split() == [model, "True", "False", *["gone"] * (model == "Filtered")]
+
+
+@pytest.mark.parametrize("path", ["/mcp", "/mixed"])
+def test_middleware_that_looks_at_the_user_sees_the_tokens_user_and_the_token_keeps_its_limits(editor, settings, path):
+    settings.MIDDLEWARE = [*settings.MIDDLEWARE, f"{URLCONF}.by_users_tenant"]
+    wire = Wire(tokens.issue(editor, read_only=True)[1], path=path)
+    assert wire.call("name_tenant")["structuredContent"] == {"result": ["editor", "editor"]}
+    assert details(wire.call("create_tag", name="new")) == {"category": "access"}

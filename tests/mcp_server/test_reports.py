@@ -78,7 +78,7 @@ def test_a_streamed_call_does_not_run_if_the_middleware_then_refuses_it(wire, se
     response = wire.send("tools/call", **params)
     settings.ALLOWED_HOSTS = ["elsewhere"]
     (last,) = messages(response)
-    assert "middleware answered this streamed call with status 400" in last["error"]["message"]
+    assert "call with status 400" in last["error"]["message"]
     assert not Tag.objects.exists()
 
 

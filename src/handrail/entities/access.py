@@ -6,14 +6,13 @@ from itertools import islice
 from typing import Any
 
 from django.db import router
-from django.db.models import CharField, Model, Q, QuerySet, TextField
-from django.db.models.functions import Length
-from django.db.models.lookups import GreaterThan
+from django.db.models import Model, QuerySet
 
 from handrail.entities.exposures import Exposure, exposure_of, exposures
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout, has_own_start
 from handrail.entities.policies import Verb
+from handrail.entities.prefetches import CACHE
 from handrail.entities.references import type_of
 from handrail.entities.rows import copy_of, lock, with_keys
 from handrail.prepared import first_rows
@@ -48,7 +47,6 @@ class Access:
         self.model = exposure.model
         self.type = type_of(exposure.model)
         self._alike: dict[Hashable, Layout] = {}
-        self._own: dict[Any, tuple[Model, Layout]] = {}
 
     def can(self, verb: Verb, row: Model | None = None) -> bool:
         open_to = verb == "view" or (self.exposure.delete if verb == "delete" else self.exposure.write)
@@ -71,28 +69,7 @@ class Access:
     @cached_property
     def is_uniform(self) -> bool:
         """Whether one layout serves for every row."""
-        return self.views_all and not self._restates
-
-    @cached_property
-    def _restates(self) -> bool:
-        """Whether the form masks or converts values, so that only a row's own form tells what it shows."""
-        if self.sample is None or not has_own_start((layout := self._layout_of(self.sample)).form):
-            return False
-        # A form masks only a text that is there, so a row that has one is asked for each.
-        blank = [name for name, field in layout.readable.items() if isinstance(field, CharField | TextField)]
-        row, shown = self.sample, layout.readable.keys()
-        while (
-            not layout.restated
-            and layout.readable.keys() == shown
-            and (blank := [name for name in blank if not getattr(row, name)])
-        ):
-            has_one = Q(*(GreaterThan(Length(name), 0) for name in blank), _connector=Q.OR)
-            filled = self.rows().filter(has_one).order_by("pk")
-            found = first_of(filled, 1, partial(self.can, "view"))
-            if not found or not any(getattr(found[0], name) for name in blank):
-                break
-            layout = self._layout_of(row := found[0])
-        return bool(layout.restated) or layout.readable.keys() != shown
+        return self.views_all and (self.sample is None or not has_own_start(self.layout_like(self.sample).form))
 
     def rows(self) -> QuerySet[Any]:
         """The policy's rows, whole and free to be ordered: a column that it defers would cost a query for each row."""
@@ -120,13 +97,7 @@ class Access:
         readonly = self.policy.readonly_fields(self.ctx, row)
         layout = Layout(form, shown, only=self.exposure.fields, writable=writable, readonly=readonly, maker=form_class)
         self._alike[self._likeness(row)] = layout
-        if row is not None and has_own_start(form):
-            self._own[row.pk] = row, layout
         return layout
-
-    def _layout_of(self, row: Model) -> Layout:
-        known, layout = self._own.get(row.pk, (None, None))
-        return layout if layout and known is row else self.layout(row)
 
     def _likeness(self, row: Model | None) -> Hashable:
         return (row is None, self.policy.likeness(self.ctx, row))
@@ -136,8 +107,15 @@ class Access:
         alike = self._alike.get(self._likeness(row)) or self.layout(row)
         if row is None or not has_own_start(alike.form):
             return alike
-        is_known = self._own.get(row.pk, (None,))[0] is row
-        return self._layout_of(row) if is_known or alike.restated or self._restates else alike
+        # The site's code may mask a value for this row alone, so its own form is asked.
+        twin = copy_of(row)
+        vars(twin)[CACHE] = dict(vars(row).get(CACHE, {}))
+        form = alike.maker(instance=twin)
+        own = Layout(form, alike.shown, only=self.exposure.fields, writable=False, readonly=alike.readonly)
+        key = (self._likeness(row), *own.readable)
+        if key not in self._alike:
+            self._alike[key] = alike if alike.readable.keys() == own.readable.keys() else self.layout(row)
+        return self._alike[key]
 
     @cached_property
     def sample(self) -> Model | None:
@@ -152,8 +130,14 @@ class Access:
         """The different layouts among the first rows, since one row may show a field that another hides."""
         if self.is_uniform or self.sample is None:
             return [self.layout_like(self.sample)]
-        rows = first_of(self.rows().order_by("pk"), SAMPLED_ROWS, partial(self.can, "view"))
+        rows = first_of(self.ready_for_forms(self.rows()).order_by("pk"), SAMPLED_ROWS, partial(self.can, "view"))
         return list(dict.fromkeys(map(self.layout_like, rows)))
+
+    def ready_for_forms(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+        """``rows`` with the members that a form loads, where each row's form will be asked."""
+        if self.sample is None or not has_own_start(form := self.layout_like(self.sample).form):
+            return rows
+        return rows.prefetch_related(*(f.name for f in self.model._meta.many_to_many if f.name in form.initial))
 
     def inlines(self, row: Model | None, parent: Model) -> dict[str, InlineLayout]:
         """Every inline of the form, by name. Those that ``fields`` hides are validated, but not ``visible``."""

@@ -72,7 +72,7 @@ def _place(term: Term, row: Model) -> Any:
 
 
 def _count(selection: Selection) -> int | None:
-    if selection.access.is_uniform:
+    if selection.admits_all:
         return count_rows(selection.queryset)
     count = len(selection.first(selection.queryset.order_by(), COUNTED_ONE_BY_ONE + 1))
     return count if count <= COUNTED_ONE_BY_ONE else None

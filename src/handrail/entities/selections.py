@@ -260,7 +260,14 @@ class Selection:
 
     def first(self, rows: QuerySet[Any], count: int) -> list[Model]:
         """The first of ``rows`` that the user may see."""
-        return first_rows(rows, count) if self.access.is_uniform else first_of(rows, count, self._admits)
+        if self.access.is_uniform:
+            return first_rows(rows, count)
+        return first_of(self.access.ready_for_forms(rows), count, self._admits)
+
+    @property
+    def admits_all(self) -> bool:
+        """Whether the database alone can say which rows match."""
+        return self.access.is_uniform or (self.access.views_all and not self.needs and not self._hits)
 
     def _admits(self, row: Model) -> bool:
         if not self.access.can("view", row):

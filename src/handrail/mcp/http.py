@@ -17,6 +17,7 @@ from handrail.mcp.handlers import as_protocol_error, begin, is_wanted, wanted_le
 from handrail.mcp.jsonrpc import FORBIDDEN, INVALID_REQUEST, UNSUPPORTED_VERSION, Json, ProtocolError
 from handrail.mcp.origins import check_origin
 from handrail.mcp.rates import count_call
+from handrail.mcp.reentry import has_asked_for_the_user, inside_middleware
 from handrail.mcp.revisions import HANDSHAKES, OLDEST, REVISIONS
 from handrail.mcp.server import Server
 from handrail.mcp.streams import Backlog, Stream, answer_slot, cancellation_slot, event, events
@@ -27,12 +28,15 @@ MAX_BATCH = 100
 _UNCOUNTED = frozenset({"initialize", "server/discover", "ping"})
 
 
-def serve(server: Server, request: HttpRequest) -> HttpResponseBase:
+def serve(server: Server, request: HttpRequest, *, again: bool = False) -> HttpResponseBase:
     message = None
     try:
         if (origin := request.META.get("HTTP_ORIGIN")) is not None:
             check_origin(request, origin)
+        guessed_the_user = not again and has_asked_for_the_user(request)
         grant = authenticate(request, server)
+        if guessed_the_user and not grant.user.is_anonymous:
+            return inside_middleware(request, lambda: serve(server, request, again=True))
         if request.method != "POST":
             return _poll(server, request, grant)
         message = bodies.read(request)

@@ -1,7 +1,8 @@
-"""Running part of a streamed request inside the site's middleware, which has returned by the time a stream is read.
+"""Running part of a request inside the site's middleware once more, now as the caller's user.
 
-Middleware may keep the tenant or the acting user in a ``threading.local`` or on the database connection, and take it
-away as it returns. A tool that ran without it could reach every tenant's rows.
+Middleware may keep the tenant or the acting user in a ``threading.local`` or on the database connection. It has
+returned by the time a stream is read, and it first runs before the token is read. A tool that ran without what it
+keeps could reach every tenant's rows.
 """
 
 from collections.abc import Callable
@@ -17,6 +18,12 @@ from handrail.endpoints import endpoint
 from handrail.mcp.jsonrpc import INTERNAL_ERROR, ProtocolError
 
 T = TypeVar("T")
+_LOOKED_UP = ("_cached_user", "_acached_user")
+
+
+def has_asked_for_the_user(request: HttpRequest) -> bool:
+    """Whether any middleware has looked at Django's lazy ``request.user``."""
+    return not vars(request).keys().isdisjoint(_LOOKED_UP)
 
 
 def inside_middleware(request: HttpRequest, step: Callable[[], T]) -> T:
@@ -28,6 +35,8 @@ def inside_middleware(request: HttpRequest, step: Callable[[], T]) -> T:
     raised: list[BaseException] = []
 
     def view(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+        for name in _LOOKED_UP:  # No authenticator may find the user there, without the grant's limits.
+            vars(request).pop(name, None)
         try:
             results.append(step())
         except BaseException as error:
@@ -35,13 +44,18 @@ def inside_middleware(request: HttpRequest, step: Callable[[], T]) -> T:
         return HttpResponse(content_type="application/json")
 
     vars(request)["_handrail_view"] = endpoint(view)
+    # Django's middleware takes these in place of the session's user.
+    vars(request).update(dict.fromkeys(_LOOKED_UP, request.user))
     # Middleware that finds the tenant in the path takes that part off it.
     request.path_info = request.META["PATH_INFO"]
     status = _handler(*settings.MIDDLEWARE).get_response(request).status_code
     if raised:
         raise raised[0]
     if not results or status != 200:
-        raise ProtocolError(INTERNAL_ERROR, f"The site's middleware answered this streamed call with status {status}.")
+        raise ProtocolError(
+            INTERNAL_ERROR,
+            f"The site's middleware answered this user's call with status {status}. It must let this URL through.",
+        )
     return results[0]
 
 
