@@ -9,6 +9,7 @@ from django.db import connection, connections
 from blog.models import Article
 from handrail import ANY_USER, Context, HandleStore, InputError, tokens, tool
 from tests.wire import ok, ref, refused
+from tests.zoo.models import Specimen
 
 on_mariadb = pytest.mark.skipif(connection.vendor != "mysql", reason="Only MariaDB does this")
 
@@ -63,3 +64,9 @@ def test_a_save_builds_on_what_was_committed_after_its_call_began(editor, articl
     finally:
         connection.close()
     assert Article.objects.get().price == 6
+
+
+@on_mariadb
+def test_a_value_that_the_column_refuses_is_the_callers_to_mend(root):
+    specimen, values = Specimen.objects.create(binary=b""), {"uuid": "b9ee69dd-791c-a41a-3b89-ff1ea18fd0ab"}
+    assert "cannot hold" in refused("input", root, "entity_save", entity=ref(specimen), values=values).message

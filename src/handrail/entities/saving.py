@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from django.db import IntegrityError, models
+from django.db import IntegrityError, OperationalError, models
 from django.db.models import Model
 
 from handrail.entities.approval.freezing import drafted_forms, frozen_save, writes_of_save
@@ -92,6 +92,12 @@ def _perform(sheet: Sheet, validated: Validated, secrets: Mapping[str, Any]) -> 
         # The form cannot see a row that another call is adding now, nor a constraint on a field that it lacks.
         logger.warning("The database refused to save a %s", sheet.access.type, exc_info=error)
         raise InputError("The database refused these values: they clash with another row or a constraint.") from None
+    except OperationalError as error:
+        if error.args[:1] not in ((1292,), (1366,)):
+            raise
+        # MariaDB's columns refuse some UUIDs, and characters outside their character set.
+        logger.warning("The database refused to save a %s", sheet.access.type, exc_info=error)
+        raise InputError("The database refused these values: a column's type cannot hold one of them.") from None
     # Read again, since the site's code and the database may each have had their say.
     stored = next(iter(with_keys(draft.model._base_manager.using(row._state.db), [row.pk])), None)
     if stored is None:
