@@ -22,7 +22,9 @@ for model in (Article, Author, Tag):
 @tool(permission=ANY_USER, operation="read")
 def census() -> dict[str, int]:
     """Count what this worker holds. A connection to a client or a database is an open file."""
-    return {"process": os.getpid(), "threads": threading.active_count(), "files": len(os.listdir("/dev/fd"))}  # noqa: PTH208
+    # Under ASGI Django logs error responses on the event loop's own pool, which is bounded and never shrinks.
+    threads = [thread for thread in threading.enumerate() if not thread.name.startswith("asyncio_")]
+    return {"process": os.getpid(), "threads": len(threads), "files": len(os.listdir("/dev/fd"))}  # noqa: PTH208
 
 
 @tool(permission=ANY_USER, operation="read")

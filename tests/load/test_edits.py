@@ -61,11 +61,6 @@ def test_every_acknowledged_edit_is_stored_and_no_refused_one(editor, token):
 
     outcomes = sum((account.outcomes for account in accounts), Counter())
     print(*(f"{edit}: {count} {outcome}" for (edit, outcome), count in sorted(outcomes.items())), sep="\n")
-    faults = [fault for account in accounts for fault in account.faults]
-    assert not faults, "\n".join(faults)
-    assert " failed\n" not in log
-    assert {edit for edit in EDITS if outcomes[edit.__name__, "done"]} == {*EDITS} - {*NEVER_DONE}
-
     assert stored(shared, {*rows, full, *tags}) == acknowledged(accounts, shared)
     assert Article.objects.get(pk=full.pk).price == full.price
     for passing in Article.objects.filter(slug__startswith="passing"):
@@ -77,3 +72,8 @@ def test_every_acknowledged_edit_is_stored_and_no_refused_one(editor, token):
         for _ in links:
             title = following.pop(title)
         assert Article.objects.get(pk=row.pk).title == title
+
+    faults = [fault for account in accounts for fault in account.faults]
+    assert not faults, "\n".join(faults)
+    assert " failed\n" not in log
+    assert {edit for edit in EDITS if outcomes[edit.__name__, "done"]} == {*EDITS} - {*NEVER_DONE}

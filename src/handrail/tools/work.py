@@ -2,9 +2,10 @@
 
 import logging
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, ClassVar, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connections, transaction
@@ -13,6 +14,7 @@ logger = logging.getLogger("handrail")
 T = TypeVar("T")
 
 SQLITE_WAIT_SECONDS = 30
+_sqlite_queues: dict[str, threading.Lock] = {}
 
 
 class Work:
@@ -67,11 +69,15 @@ class Work:
         """Bring a database into the open transaction, if there is one."""
         if not self._levels or alias in self._aliases:
             return
+        may_hold_lock = connections[alias].in_atomic_block
         for level in self._levels:
             level.enter_context(_transaction(alias, self.committed))
         self._aliases.append(alias)
         if connections[alias].vendor == "sqlite":
-            _take_sqlite_write_lock(alias)
+            deadline = time.monotonic() + SQLITE_WAIT_SECONDS
+            # SQLite favours whoever has waited least, so a process's threads queue here and ask it one at a time.
+            with nullcontext() if may_hold_lock else _sqlite_queues.setdefault(alias, threading.Lock()):
+                _take_sqlite_write_lock(alias, deadline)
 
     def on_rollback(self, undo: Callable[[], object]) -> None:
         """Run ``undo`` if the open transaction, or one around it, is rolled back."""
@@ -133,10 +139,9 @@ def _run(actions: list[Callable[[], object]]) -> None:
             logger.exception("Cleaning up after a call failed")
 
 
-def _take_sqlite_write_lock(alias: str) -> None:
+def _take_sqlite_write_lock(alias: str, deadline: float) -> None:
     # SQLite makes a writer wait only if its transaction has read nothing yet; after a read it fails at once.
     # This pragma is a write that needs no table and changes no data.
-    deadline = time.monotonic() + SQLITE_WAIT_SECONDS
     while True:
         started = time.monotonic()
         try:
