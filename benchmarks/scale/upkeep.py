@@ -1,4 +1,4 @@
-"""What Handrail costs at start-up, with a million handles stored, and over a long run."""
+"""What Handrail costs at start-up, with a million handles or rows stored, and over a long run."""
 
 import os
 import subprocess
@@ -6,12 +6,14 @@ import sys
 import tempfile
 import uuid
 from datetime import timedelta
+from itertools import islice
 from pathlib import Path
 
 from django.db import transaction
 from django.utils import timezone
 
 from benchmarks.scale.site import ARTICLE, milliseconds
+from blog.models import Tag
 from handrail.handles import expiry
 from handrail.models import Handle
 from handrail.prepared import insert
@@ -44,12 +46,16 @@ def start_up():
         return before, milliseconds(lambda _: run("manage.py", "check"), rounds=11)
 
 
+def insert_rows(model, rows):
+    with transaction.atomic():
+        while batch := list(islice(rows, 10_000)):
+            insert(model, "default", batch)
+
+
 def add_handles(site, count, days):
     row = {"user_id": site.user.pk, "kind": "json", "data": b"1", "weight": 0}
     row["expires_at"] = timezone.now() + timedelta(days=days)
-    with transaction.atomic():
-        for start in range(0, count, 10_000):
-            insert(Handle, "default", [{"id": uuid.uuid4(), **row} for _ in range(min(10_000, count - start))])
+    insert_rows(Handle, ({"id": uuid.uuid4(), **row} for _ in range(count)))
 
 
 def with_handles(site):
@@ -59,6 +65,20 @@ def with_handles(site):
 
     batch = milliseconds(lambda _: expiry.purge_batch(), lambda: add_handles(site, expiry.BATCH, -1))
     return milliseconds(edit, rounds=25), batch
+
+
+def pages(site):
+    """The first page of a million tags, and one near their end."""
+
+    def page(**arguments):
+        return site.call("entity_list", type="blog.tag", **arguments)
+
+    # A cursor holds its place, so one that is taken now has the million before it.
+    Tag.objects.bulk_create(Tag(name=f"zz {n:03}") for n in range(100))
+    cursor = page()["cursor"]
+    insert_rows(Tag, ({"name": f"tag {n}"} for n in range(site.size(1_000_000))))
+    assert page(cursor=cursor)["items"][0]["label"].startswith("zz ")
+    return milliseconds(lambda _: page(), rounds=25), milliseconds(lambda _: page(cursor=cursor), rounds=25)
 
 
 def resident():
@@ -88,3 +108,4 @@ def table(site):
         yield [name, *(f"{time:.1f}" for time in times)]
     sizes = long_run(site, site.size(10_000)), long_run(site, site.size(100_000))
     yield ["Resident MB after 10,000 calls, and after 100,000 more", *(f"{size:.0f}" for size in sizes)]
+    yield ["List the first page of a million rows, and a late one, ms", *(f"{time:.1f}" for time in pages(site))]
