@@ -4,7 +4,7 @@ from django.apps import AppConfig
 from django.core import checks
 from django.utils.module_loading import autodiscover_modules
 
-from handrail import configuration, observability
+from handrail import configuration
 from handrail.checks import check_settings, check_tools
 from handrail.entities import guards
 from handrail.entities.approval.proposals import Proposals
@@ -38,7 +38,6 @@ class HandrailConfig(AppConfig):
         register_transform(Proposals)
         expiry.expiring += [partial(records, name, expired=True) for name in ("Edit", "Proposal")]
         guards.connect()
-        observability.connect()
         checks.register(check_apps, "handrail")
         checks.register(check_exposures, "handrail")
         checks.register(check_oauth, "handrail")

@@ -3,7 +3,7 @@ import logging
 
 import pytest
 from opentelemetry import trace
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
@@ -90,6 +90,14 @@ def test_a_run_that_stops_to_ask_is_interrupted_and_no_error(editor, records, sp
     testing.Client(Server("callers-traced", tools=[traced_question]), editor).call("traced_question", answers=[True])
     assert [record.handrail["outcome"] for record in records()] == ["interrupted", "ok"]
     assert [span.status.is_ok for span in spans()] == [True, True]
+
+
+@pytest.mark.parametrize("hook", ["on_start", "on_end"])
+def test_broken_tracing_cannot_fail_a_call(editor, article, spans, caplog, hook):
+    trace.get_tracer_provider().add_span_processor(type("Broken", (SpanProcessor,), {hook: lambda *a, **k: 1 / 0})())
+    assert run(editor, "entity_save", entity=ref(article), values={"title": "New"}).ok
+    assert Article.objects.get().title == "New"
+    assert [record.exc_info[0] for record in caplog.records] == [ZeroDivisionError]
 
 
 def test_nothing_is_logged_by_default(editor, caplog):

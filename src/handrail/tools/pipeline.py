@@ -13,6 +13,7 @@ from handrail.tools.content import Block
 from handrail.tools.context import Caller, Context
 from handrail.tools.errors import AccessError, CallError, InputError
 from handrail.tools.failures import categorise
+from handrail.tools.observability import observe
 from handrail.tools.outputs import BrokenOutput, encoded
 from handrail.tools.results import Failure, Outcome, Result
 from handrail.tools.signals import call_finished, call_started
@@ -38,6 +39,7 @@ def execute(
     ctx = Context(caller, tool, parent)
     ctx.outer = outer
     outcome: Outcome | None = None
+    observation = observe(ctx)
     token = current.set(ctx)
     call_started.send_robust(tool, ctx=ctx)
     try:
@@ -50,6 +52,8 @@ def execute(
         outcome = _failure(tool, ctx, error)
     finally:
         current.reset(token)
+        if observation is not None:
+            observation.end(outcome)
         call_finished.send_robust(tool, ctx=ctx, outcome=outcome)
     return outcome
 
@@ -66,11 +70,13 @@ def _run(tool: "Tool", ctx: Context, given: Mapping[str, Any] | None) -> Result[
         raise AccessError("You do not have permission to do this to that object.")
 
     returned = tool.signature.call(**inputs, **dict.fromkeys(tool.inputs.context_names, ctx))
-    result = returned if isinstance(returned, Result) else Result(returned)
+    result = returned if isinstance(returned, Result) else None
 
-    outputs = tool.outputs.dump(result.outputs, as_json=plan.as_json)
+    outputs = tool.outputs.dump(returned if result is None else result.outputs, as_json=plan.as_json)
     for transform in plan.outputs:
         outputs = transform(ctx, outputs)
+    if result is None:
+        return Result(outputs, hints=ctx.hints)
     if not all(isinstance(block, Block) for block in result.content):
         raise BrokenOutput("content takes ImageBlock, AudioBlock, ResourceBlock and LinkBlock")
     return Result(outputs, _json(result.message), _json(result.meta), result.content, hints=ctx.hints)

@@ -1,4 +1,4 @@
-"""Signals around each call, nested calls included. Logging and tracing listen here."""
+"""Signals around each call, nested calls included."""
 
 from django.dispatch import Signal
 
