@@ -1,9 +1,11 @@
 """Calls that run at the same time, in separate processes."""
 
 import json
+import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from http.client import HTTPConnection
 
 import pytest
@@ -13,7 +15,7 @@ from django.forms import ModelMultipleChoiceField
 from blog.models import Article, Author, Tag
 from handrail import ANY_USER, Context, HandleStore, tokens, tool
 from tests.servers import serve
-from tests.wire import WIRE, ok, ref, refused
+from tests.wire import WIRE, ok, ref, refused, run
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -178,3 +180,29 @@ def test_a_call_that_links_to_a_row_as_it_is_deleted_runs_again_unless_a_part_is
     refused("runtime" if also_elsewhere else "input", editor, link)
     assert list(article.tags.all()) == [tags[0]]
     assert Author.objects.using("other").count() == also_elsewhere
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="Only SQLite has one write lock")
+@pytest.mark.parametrize("mode", [None, "IMMEDIATE"])
+def test_a_write_waits_for_sqlites_lock_beyond_the_sites_timeout(editor, article, monkeypatch, mode):
+    monkeypatch.setitem(connection.settings_dict, "OPTIONS", {"timeout": 0.1, "transaction_mode": mode})
+    with closing(sqlite3.connect(connection.settings_dict["NAME"], check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        threading.Timer(1, other.rollback).start()
+        at_once(lambda _: ok(editor, "entity_save", entity=ref(article), values={"price": {"add": 1}}), range(4))
+    assert Article.objects.get().price == article.price + 4
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="Only SQLite has one write lock")
+def test_a_write_gives_up_though_the_one_before_it_still_waits(editor, article, monkeypatch):
+    monkeypatch.setattr("handrail.tools.sqlite.WAIT_SECONDS", 0.2)
+    monkeypatch.setitem(connection.settings_dict, "OPTIONS", {"timeout": 60})
+
+    def write(_):
+        outcome = run(editor, "entity_save", entity=ref(article), values={"price": {"add": 1}})
+        other.rollback()
+        return "ok" if outcome.ok else outcome.category
+
+    with closing(sqlite3.connect(connection.settings_dict["NAME"], check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert sorted(at_once(write, range(2))) == ["ok", "runtime"]

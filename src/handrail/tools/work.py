@@ -1,20 +1,16 @@
 """The unit of work: all that a call changes, kept or undone as one."""
 
 import logging
-import sqlite3
-import threading
-import time
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any, ClassVar, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connections, transaction
 
+from handrail.tools import sqlite
+
 logger = logging.getLogger("handrail")
 T = TypeVar("T")
-
-SQLITE_WAIT_SECONDS = 30
-_sqlite_queues: dict[str, threading.Lock] = {}
 
 
 class Work:
@@ -69,15 +65,16 @@ class Work:
         """Bring a database into the open transaction, if there is one."""
         if not self._levels or alias in self._aliases:
             return
-        may_hold_lock = connections[alias].in_atomic_block
-        for level in self._levels:
-            level.enter_context(_transaction(alias, self.committed))
-        self._aliases.append(alias)
+
+        def begin() -> None:
+            for level in self._levels:
+                level.enter_context(_transaction(alias, self.committed))
+            self._aliases.append(alias)
+
         if connections[alias].vendor == "sqlite":
-            deadline = time.monotonic() + SQLITE_WAIT_SECONDS
-            # SQLite favours whoever has waited least, so a process's threads queue here and ask it one at a time.
-            with nullcontext() if may_hold_lock else _sqlite_queues.setdefault(alias, threading.Lock()):
-                _take_sqlite_write_lock(alias, deadline)
+            sqlite.begin_writing(alias, begin)
+        else:
+            begin()
 
     def on_rollback(self, undo: Callable[[], object]) -> None:
         """Run ``undo`` if the open transaction, or one around it, is rolled back."""
@@ -137,20 +134,3 @@ def _run(actions: list[Callable[[], object]]) -> None:
             action()
         except Exception:
             logger.exception("Cleaning up after a call failed")
-
-
-def _take_sqlite_write_lock(alias: str, deadline: float) -> None:
-    # SQLite makes a writer wait only if its transaction has read nothing yet; after a read it fails at once.
-    # This pragma is a write that needs no table and changes no data.
-    while True:
-        started = time.monotonic()
-        try:
-            with connections[alias].cursor() as cursor:
-                cursor.execute("PRAGMA incremental_vacuum(1)")
-        except OperationalError as error:
-            busy = getattr(error.__cause__, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
-            # A refusal without a wait means that an outer transaction has read already, and waiting cannot help.
-            if not busy or not started + 0.05 < time.monotonic() < deadline:
-                raise
-        else:
-            return
