@@ -210,6 +210,16 @@ def test_a_tokens_user_is_the_one_that_the_orm_would_give(token, editor, setting
     assert all(getattr(ours, field.attname) == getattr(usual, field.attname) for field in User._meta.fields)
 
 
+def test_a_user_model_may_keep_its_own_set_under_djangos_name(token, settings, monkeypatch):
+    def has_perm(user, name, obj=None):
+        return name in vars(user).setdefault("_group_perm_cache", {"auth.view_user"})
+
+    monkeypatch.setattr(User, "has_perm", has_perm)
+    settings.HANDRAIL = {}  # Any change of a setting makes Handrail look at the model again.
+    user = tokens.verify(token).user
+    assert (user.has_perm("auth.view_user"), user.has_perm("blog.add_tag")) == (True, False)
+
+
 @pytest.mark.parametrize("model", ["Plain", "Member", "Child", "Filtered"])
 def test_a_custom_user_model_and_its_manager_are_respected(model):
     printed = subprocess.check_output([sys.executable, "-m", "tests.mcp_server.members", model], cwd=ROOT, text=True)

@@ -4,6 +4,8 @@
 """
 
 from functools import cache
+from inspect import isfunction
+from itertools import chain
 from typing import Any
 
 from django.contrib.auth import get_backends, get_user_model
@@ -51,10 +53,7 @@ def _is_standard() -> bool:
         if field is None or field.related_model is not related or field.remote_field.hidden:
             return False
     # Any other code about permissions may keep something else under the same two names.
-    return not any(
-        "perm" in name
-        for backend in get_backends()
-        for base in type(backend).__mro__
-        if base not in (ModelBackend, BaseBackend)
-        for name in vars(base)
-    )
+    own = [base for base in model.__mro__ if base is not PermissionsMixin]
+    methods = [name for base in own for name, member in vars(base).items() if isfunction(member)]
+    backends = {base for backend in get_backends() for base in type(backend).__mro__} - {ModelBackend, BaseBackend}
+    return not any("perm" in name for name in chain(methods, *map(vars, backends)))
