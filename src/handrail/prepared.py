@@ -11,6 +11,7 @@ from django.core.signals import setting_changed
 from django.db import connections, transaction
 from django.db.models import Model, QuerySet
 from django.db.models.query import ModelIterable
+from django.db.models.sql import Query
 from django.dispatch import receiver
 
 from handrail.packets import check_fit
@@ -51,6 +52,8 @@ def is_whole_table(rows: QuerySet[Any]) -> bool:
     query, options, private = rows.query, rows.model._meta, vars(rows)
     return (
         type(rows) is QuerySet
+        and type(query) is Query
+        and not query.alias_map
         and private["_iterable_class"] is ModelIterable
         and not (private["_prefetch_related_lookups"] or private["_known_related_objects"])
         and not (query.where or query.annotations or query.extra or query.extra_tables or query.select_related)
@@ -67,8 +70,9 @@ def by_keys(rows: QuerySet[Any], keys: Collection[Any]) -> list[Any] | None:
     connection, key = connections[rows.db], rows.model._meta.pk
     select, column = _whole_table(rows.model._meta, rows.db, ())
     ending = f" WHERE {column} IN ({', '.join(['%s'] * len(keys))}) ORDER BY {column}"
-    params = [*select.params, *(key.get_db_prep_value(value, connection) for value in keys)]
-    return [row for row, _ in select.run(params, ending)]
+    # As a lookup prepares them. As values to save, MySQL would refuse the key 0.
+    wanted = [key.get_db_prep_value(key.get_prep_value(value), connection, prepared=True) for value in keys]
+    return [row for row, _ in select.run([*select.params, *wanted], ending)]
 
 
 def first_rows(rows: QuerySet[Any], count: int) -> list[Any]:

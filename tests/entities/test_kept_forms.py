@@ -1,5 +1,8 @@
 """A form class that is built once never carries one call's rights or rows into another."""
 
+import gc
+import weakref
+
 import pytest
 from django import forms
 from django.contrib import admin
@@ -27,6 +30,15 @@ def test_rights_and_options_hold_from_the_next_call(editor, monkeypatch):
     assert writable(editor, editor.author) == ["name"]
     editor.groups.get().permissions.remove(Permission.objects.get(codename="change_author"))
     assert writable(editor, editor.author) == []
+
+
+def test_a_kept_form_holds_on_to_no_caller(administer):
+    administer(Enclosure)
+    user = staff("change_enclosure")
+    ok(user, "entity_describe", entity=ref(Enclosure.objects.create(name="Pen")))
+    user = weakref.ref(user)
+    gc.collect()
+    assert user() is None
 
 
 def test_a_row_that_is_added_later_is_a_choice(editor):

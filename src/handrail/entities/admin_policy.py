@@ -14,6 +14,7 @@ from handrail.entities.admin_actions import actions_of
 from handrail.entities.admin_forms import form_options, overrides
 from handrail.entities.admin_inlines import inlines_of
 from handrail.entities.admin_requests import AdminRequest
+from handrail.entities.narrowing import hides_otherwise
 from handrail.entities.notices import tell
 from handrail.entities.policies import Action, Form, Formset, Inline, Policy, Submission, Verb
 from handrail.entities.values import encode, read, same
@@ -86,7 +87,8 @@ class AdminPolicy(Policy):
             listed = self.admin.get_queryset(request := AdminRequest(ctx, self.admin, "changelist"))
             if not request.has_told_its_page or (row := listed.first()) is None:
                 return False
-            return self.admin.get_queryset(self.request(ctx, "change", row)).query.where != listed.query.where
+            opened = self.admin.get_queryset(self.request(ctx, "change", row)).query
+            return opened.where != listed.query.where or hides_otherwise(opened)
 
         return ctx.work.once((self, "opens"), find_out)
 
@@ -122,7 +124,10 @@ class AdminPolicy(Policy):
             if len(_forms) >= KEPT_FORMS:
                 _forms.clear()
             fields = self._fields(ctx, row)
-            kept = _forms[key] = fields, self._form(ctx, row, fields)
+            form: Any = self._form(ctx, row, fields)
+            # It has made the fields, and it holds this request, with its token and its body.
+            form.Meta.formfield_callback = form._meta.formfield_callback = None
+            kept = _forms[key] = fields, form
         return kept
 
     def is_uniform(self, ctx: Context) -> bool:

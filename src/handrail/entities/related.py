@@ -11,6 +11,7 @@ from django.db.models import Model, QuerySet
 from handrail.conf import setting
 from handrail.entities.access import Access, access_to, where_written
 from handrail.entities.layouts import Layout, widget_of
+from handrail.entities.narrowing import may_hide_rows
 from handrail.entities.references import type_of
 from handrail.tools import InputError
 
@@ -45,7 +46,7 @@ def shown_rows(access: Access, layout: Layout, name: str, *, browsing: bool = Fa
 def unhidden(access: Access, rows: QuerySet[Any], widget: Any = None) -> QuerySet[Any]:
     related = access_to(access.ctx, rows.model)
     for limit in (access.policy.related_rows(access.ctx, rows.model, widget), related.rows() if related else None):
-        if limit is not None and limit.query.has_filters():
+        if limit is not None and may_hide_rows(limit.query):
             rows = rows.filter(pk__in=limit.using(rows.db).order_by().values("pk"))
     return rows
 
@@ -53,7 +54,7 @@ def unhidden(access: Access, rows: QuerySet[Any], widget: Any = None) -> QuerySe
 def varies_by_row(access: Access, layout: Layout, name: str) -> bool:
     """Whether each row's form has its own choices, as a parent field has that leaves out the row itself."""
     rows = accepted_rows(access, layout, name)
-    if not rows.query.has_filters() or name not in layout.form.fields or layout.form.instance._state.adding:
+    if not may_hide_rows(rows.query) or name not in layout.form.fields or layout.form.instance._state.adding:
         return False
     blank = access.layout_like(None)
     return name not in blank.form.fields or _statement(accepted_rows(access, blank, name)) != _statement(rows)
@@ -93,4 +94,4 @@ def viewable_rows(access: Access, rows: QuerySet[Any]) -> QuerySet[Any]:
 
 def shows_every_row(access: Access, layout: Layout, name: str) -> bool:
     rows = shown_rows(access, layout, name)
-    return not rows.query.has_filters() and _judge(access, rows.model) is None
+    return not may_hide_rows(rows.query) and _judge(access, rows.model) is None

@@ -13,6 +13,7 @@ from django.utils.text import slugify
 from handrail.entities.binding import keep_moment, post
 from handrail.entities.changes import Changes, member_ids, with_delta
 from handrail.entities.layouts import Layout, lock_fields, widget_of
+from handrail.entities.narrowing import may_hide_rows
 from handrail.entities.policies import Form, Submission
 from handrail.entities.references import id_of, key_of
 from handrail.entities.rows import detached
@@ -117,7 +118,7 @@ class RowForm:
             return initial
         ids = [id_of(model, member.pk if isinstance(member, Model) else member) for member in initial]
         keys = [key_of(model, member) for member in with_delta(ids, self.changes.get(name))]
-        if not keys or rows is None or not (rows.query.has_filters() or field.to_field_name):
+        if not keys or rows is None or not (may_hide_rows(rows.query) or field.to_field_name):
             return keys
         # The admin would drop the members that its widget does not offer. Nobody has asked for that.
         offered = dict(rows.filter(pk__in=keys).values_list("pk", field.to_field_name or "pk"))

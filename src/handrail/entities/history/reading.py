@@ -16,6 +16,7 @@ from handrail.entities.display import HIDDEN
 from handrail.entities.exposures import exposures
 from handrail.entities.history.table import digest, records
 from handrail.entities.inlines import InlineLayout
+from handrail.entities.narrowing import hides_otherwise
 from handrail.entities.references import id_of, key_of
 from handrail.entities.reviews import Line, Section, section
 from handrail.entities.rows import keyed
@@ -118,7 +119,8 @@ def without_unseen_rows(sheet: Sheet, changes: Changes) -> Changes:
 def _hides_rows(inline: InlineLayout) -> bool:
     """Whether its query has any condition beyond the link to the parent, which for a generic one is two."""
     query = getattr(inline.formset.get_queryset(), "query", None)
-    return query is None or len(query.where.children) > 1 + hasattr(inline.formset, "ct_field")
+    links = 1 + hasattr(inline.formset, "ct_field")
+    return query is None or hides_otherwise(query) or len(query.where.children) > links
 
 
 def section_of_edit(ctx: Context, edit: Any, sheet: Sheet | None) -> Section | None:
