@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import pstats
+import re
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -17,9 +18,11 @@ from django.db import connection
 from benchmarks import direct, loopback
 from benchmarks.contenders import CONTENDERS
 from benchmarks.requests import Requests
-from benchmarks.works import WORKS, WrongReply, require
+from benchmarks.works import WORKS, require
 
 BATCH = 20
+REFUSAL = re.compile(rb'(?i)^$|token|auth|permi|unknown tool|"tools": ?\[\]')
+SERVED = re.compile(rb"Product \d|add_\d")
 
 
 class Lane:
@@ -50,13 +53,9 @@ class Lane:
     def expect_refusal(self, requests):
         request = requests.take()
         logging.disable()
-        try:
-            requests.check(request, *self.ready([request])())
-        except WrongReply:
-            return
-        finally:
-            logging.disable(logging.NOTSET)
-        raise WrongReply("A caller without the permission was served.")
+        [reply] = self.ready([request])()
+        logging.disable(logging.NOTSET)
+        require(REFUSAL.search(reply) and not SERVED.search(reply), reply)
 
     def cpu(self, seconds, run=lambda send: send()):
         """Return the process's CPU microseconds a request. Making the requests and checking the replies is left out."""

@@ -1,7 +1,7 @@
 """django-admin-mcp under WSGI. Its view is async, but ASGI would cost it a new thread and connection each request."""
 
 from django.contrib import admin
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import Permission
 from django.urls import include, path
 from django_admin_mcp import MCPAdminMixin
 from django_admin_mcp.models import MCPToken
@@ -26,7 +26,8 @@ def application(work):
 
 def issue_token(user):
     token = MCPToken.objects.create(name="benchmark", user=user)
-    token.groups.set(Group.objects.all())  # the user's own permissions still cap the token's
+    # Its faster way, by two queries, than through a group. The user's own permissions still cap the token's.
+    token.permissions.set(Permission.objects.filter(content_type__app_label="shop"))
     return token.get_plaintext_token()
 
 
