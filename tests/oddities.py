@@ -1,7 +1,13 @@
 """Odd values, and JSON that is nearly right."""
 
 import copy
+import re
 
+# What no reply to them may show.
+INTERNALS = re.compile(
+    r"Traceback|site-packages|\.py\b|<class |object at 0x|pydantic|\bSELECT |site's log"
+    r"|\b[A-Z][a-z]+(?:Error|Exception)\b"
+)
 ODD = [
     *(None, True, False, 0, 1, -1, 1.5, 2**31, 2**63, -(10**30), 1e308, 5e-324),
     *("", " ", "null", "NaN", "Infinity", "1e999", "1e-999", "-0", "１２", "²", "1,5", "%", "_", "'", '"', "\\", "\\N"),

@@ -6,7 +6,7 @@ import pytest
 from django.db import transaction
 
 from handrail import HandleStore, entities
-from tests.oddities import ODD, spoiled
+from tests.oddities import INTERNALS, ODD, spoiled
 from tests.vault.exposures import vault_exposed
 from tests.vault.models import Reading, Region, Slot, Station
 from tests.wire import ok, ref, run
@@ -97,7 +97,7 @@ def assert_none_crashes(user, tool, calls):
     crashes = [f"{ascii(a)[:400]}: {o.message}" for a, o in outcomes if not o.ok and o.category == "runtime"]
     assert not crashes, "\n".join(crashes)
     for _, outcome in outcomes:
-        outcome.message.encode()
+        assert not INTERNALS.search(outcome.message.encode().decode()), outcome.message
 
 
 @pytest.mark.parametrize("tool", [tool.name for tool in entities.TOOLS])

@@ -76,4 +76,5 @@ def test_every_acknowledged_edit_is_stored_and_no_refused_one(editor, token):
     faults = [fault for account in accounts for fault in account.faults]
     assert not faults, "\n".join(faults)
     assert " failed\n" not in log
+    assert "after a deadlock" not in log
     assert {edit for edit in EDITS if outcomes[edit.__name__, "done"]} == {*EDITS} - {*NEVER_DONE}

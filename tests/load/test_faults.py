@@ -167,7 +167,8 @@ def warmed(remote):
 
 
 @pytest.mark.skipif(not CRASH, reason="Only a server that .ci/with has started may be crashed")
-def test_service_resumes_after_the_database_crashes(server, token, article):
+@pytest.mark.parametrize("workers", [1, 4])
+def test_service_resumes_after_the_database_crashes(server, token, article, workers):
     def crash():
         subprocess.run([CRASH, "crash"], check=True)
         connections.close_all()
@@ -175,13 +176,14 @@ def test_service_resumes_after_the_database_crashes(server, token, article):
     # Django keeps connections only under WSGI, and kept ones are those that a crash leaves dead.
     age = {"CONN_MAX_AGE": 600 if server == "gunicorn" else 0}
     databases = {alias: connections[alias].settings_dict | age for alias in connections}
-    with serve_site(server=server, threads=4, overrides={"DATABASES": databases}) as site:
+    with serve_site(server=server, workers=workers, threads=4, overrides={"DATABASES": databases}) as site:
         before = warmed(remote := Remote(site, token))
         traffic = Traffic(remote, article)
         traffic.suffer(crash, size(1, 8))
         traffic.check()
         eventually(lambda: all(answer(remote, "census") for _ in range(20)))
-        assert_holds_no_more(remote, before)
+        if workers == 1:  # A client cannot choose which worker it counts.
+            assert_holds_no_more(remote, before)
 
 
 def test_a_client_that_hangs_up_cancels_its_save_and_keeps_its_draft(server, token, article, tmp_path):

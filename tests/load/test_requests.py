@@ -11,15 +11,11 @@ from blog.agent_tools import choose_hero, set_hero
 from handrail.ui import picker, review
 from tests.load.clients import LATEST, OLDER, Remote, serve_site, size, step
 from tests.mcp_server.clients import details
-from tests.oddities import ODD, spoiled
+from tests.oddities import INTERNALS, ODD, spoiled
 from tests.wire import ref
 
 pytestmark = [pytest.mark.load, pytest.mark.django_db(transaction=True)]
 
-INTERNALS = re.compile(
-    r"Traceback|site-packages|\.py\b|<class |object at 0x|pydantic|\bSELECT |site's log"
-    r"|\b[A-Z][a-z]+(?:Error|Exception)\b"
-)
 HEADERS = [
     *("Authorization", "Content-Type", "Accept", "MCP-Protocol-Version", "Mcp-Session-Id", "Mcp-Method", "Mcp-Name"),
     *("Origin", "Last-Event-ID", "Mcp-Param-A", "Content-Encoding", "Cookie"),

@@ -1,5 +1,6 @@
 """The one way that a tool runs, whoever calls it."""
 
+import logging
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
@@ -21,6 +22,8 @@ from handrail.tools.work import in_transaction, is_deadlock, is_lost_race
 
 if TYPE_CHECKING:
     from handrail.tools.tool import Tool
+
+logger = logging.getLogger("handrail")
 
 DEADLOCK_RETRIES = 4
 
@@ -101,6 +104,7 @@ def _write(tool: "Tool", ctx: Context, given: Mapping[str, Any] | None) -> Resul
         except DatabaseError as error:
             if not is_lost_race(error) or in_transaction() or ctx.work.committed:
                 raise
+            logger.warning("%s runs again after %s", tool.name, "a deadlock" if is_deadlock(error) else "a lost race")
             ctx.start_again()
     with ctx.work.atomic():
         return _run(tool, ctx, given)
