@@ -144,7 +144,7 @@ def submit(client, url=LIST + "add/", **values):
         ({"locked": '{"times": 1e999}'}, "locked", "cannot hold"),
         ({"locked": '{"name": "\\u0000"}'}, "locked", "NUL"),
         ({"locked": "[]"}, "locked", "Write an object"),
-        ({"locked": "[" * 5000}, "locked", "nested too deeply"),
+        pytest.param({"locked": "[" * 100_000}, "locked", "nested too deeply", id="deep"),
         ({"locked": "9" * 5000}, "locked", "too many digits"),
         ({"tool": "mirror", "name": "deep", "locked": f'{{"anything": {"[" * 70}{"]" * 70}}}'}, "locked", "64 deep"),
         ({"locked": '{"tones": "cold"}'}, "locked", 'Did you mean "tone"'),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from typing import Any
 
 from django import forms
@@ -63,6 +64,20 @@ def _is_masked(widget: Any) -> bool:
     return isinstance(widget, forms.PasswordInput) or widget is forms.PasswordInput
 
 
+def _draws_a_digest(widget: Any) -> bool:
+    """Whether the page has this widget's summary in place of the value, as it has for a password's hash."""
+    # Django 5.2's admin lets a widget that is marked read_only draw even a read-only field.
+    kind = widget if isinstance(widget, type) else type(widget)
+    return issubclass(kind, _hash_widget()) or getattr(widget, "read_only", False) is True
+
+
+@cache
+def _hash_widget() -> type[forms.Widget]:
+    from django.contrib.auth.forms import ReadOnlyPasswordHashWidget
+
+    return ReadOnlyPasswordHashWidget
+
+
 class Layout:
     """What an unbound form shows: the fields that can be read, those that can be written, and the secret ones."""
 
@@ -100,9 +115,7 @@ class Layout:
         column, field = self.columns.get(name), self.form.fields.get(name)
         widget = widget_of(field) if field else (self.form._meta.widgets or {}).get(name)
         masked = _is_masked(widget)
-        # The admin has such a widget draw the value even where it is read-only, as it does for a password's hash.
-        drawn = getattr(widget, "read_only", False) is True
-        if masked or (column is not None and (drawn or holds_password(column))):
+        if masked or (column is not None and (_draws_a_digest(widget) or holds_password(column))):
             self.secret.add(name)
         elif getattr(widget, "is_hidden", False) is True:
             return
