@@ -139,16 +139,17 @@ def test_uploads_are_taken_up_to_each_limit_and_refused_past_it(token, editor):
     limits = {"MAX_STORED_BYTES": stored}
     if connection.vendor == "mysql":
         limits["MAX_UPLOAD_BYTES"] = largest = 15 * MIB  # within the server's default max_allowed_packet
+
+    def upload(remote, length):
+        path = urlsplit(remote.ok("file_upload_link")["url"]).path
+        return remote.exchange(b"x" * length, {}, "PUT", f"{path}?name=a.txt")
+
+    with serve_site(limits=limits) as site:
+        assert {upload(Remote(site, token), largest).status for _ in range(stored // largest)} == {201}
     with capped(token, limits=limits) as (_, remote):
-
-        def upload(length):
-            path = urlsplit(remote.ok("file_upload_link")["url"]).path
-            return remote.exchange(b"x" * length, {}, "PUT", f"{path}?name=a.txt")
-
-        refusal = upload(size(largest + 1, 2 * CAP))
+        refusal = upload(remote, size(largest + 1, 2 * CAP))
         assert (refusal.status, b"MAX_UPLOAD_BYTES" in refusal.body) == (413, True)
-        assert {upload(largest).status for _ in range(stored // largest)} == {201}
-        refusal = upload(largest)
+        refusal = upload(remote, largest)
         assert (refusal.status, b"MAX_STORED_BYTES" in refusal.body) == (400, True)
 
 

@@ -53,10 +53,7 @@ def upload(request: HttpRequest, token: str, name: str = "") -> HttpResponse:
         return _answer(request, HTTPStatus.OK, "", form=True)
     shelf, handle = awaited
     try:
-        name, content = _posted(request) if request.method == "POST" else _put(request, name)
-        if not content:
-            raise InputError("The file is empty. Choose another.")
-        entry = upload_entry(name, content)
+        entry = _received(request, name)
         with Work().atomic():
             stored = shelf.replace({handle: entry}, kinds=[AWAITED])
     except InputError as error:
@@ -65,6 +62,13 @@ def upload(request: HttpRequest, token: str, name: str = "") -> HttpResponse:
     if not stored:
         return _answer(request, HTTPStatus.GONE, gone)
     return _answer(request, HTTPStatus.CREATED, "The file has arrived. Go back to the conversation and say so.")
+
+
+def _received(request: HttpRequest, name: str) -> Entry:
+    name, content = _posted(request) if request.method == "POST" else _put(request, name)
+    if not content:
+        raise InputError("The file is empty. Choose another.")
+    return upload_entry(name, content)
 
 
 def _declared_size(request: HttpRequest) -> int | None:
