@@ -6,7 +6,7 @@ from django.db.models.sql import Query
 from django_cte import CTE, with_cte
 
 from tests.entities.admins import fresh, save, staff, unsaved
-from tests.wire import ok, ref, refused
+from tests.wire import ok, ref, refused, run
 from tests.zoo.models import Enclosure, Keeper
 
 
@@ -80,3 +80,16 @@ def test_a_member_that_the_form_does_not_offer_is_kept(user, administer, offered
     hidden, shown = pen.keepers.create(code="SECRET"), Keeper.objects.create(code="open")
     save(user, pen, keepers={"add": [shown.pk]})
     assert set(pen.keepers.all()) == {hidden, shown}
+
+
+@pytest.mark.parametrize("offered", [selected, lambda: Keeper.objects.filter(code="open"), Keeper.objects.all])
+@pytest.mark.parametrize("code", ["open", "other"])
+def test_an_unchanged_relation_must_still_be_one_that_the_form_offers(user, administer, offered, code):
+    def field(self, column, request, **kwargs):
+        return column.formfield(queryset=offered(), required=True)
+
+    administer(Enclosure, fields=["name", "warden"], formfield_for_foreignkey=field)
+    pen = Enclosure.objects.create(name="Pen", warden=Keeper.objects.create(code=code))
+    outcome = run(user, "entity_save", entity=ref(pen), values={"name": "Paddock"})
+    assert outcome.ok == (pen.warden in offered())
+    assert (fresh(pen).name, fresh(pen).warden) == ("Paddock" if outcome.ok else "Pen", pen.warden)

@@ -141,11 +141,11 @@ class Access:
 
     def inlines(self, row: Model | None, parent: Model) -> dict[str, InlineLayout]:
         """Every inline of the form, by name. Those that ``fields`` hides are validated, but not ``visible``."""
-        only = self.exposure.fields
-        writable = self.can("add") if row is None else self.can("change", row)
+        only, inlines = self.exposure.fields, self.policy.inlines(self.ctx, row)
+        writable = bool(inlines) and (self.can("add") if row is None else self.can("change", row))
         return {
             inline.name: InlineLayout(inline, parent, visible=only is None or inline.name in only, writable=writable)
-            for inline in self.policy.inlines(self.ctx, row)
+            for inline in inlines
         }
 
 

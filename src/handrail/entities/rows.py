@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Collection
+from datetime import datetime
+from decimal import Decimal
 from typing import Any, TypeVar
 
 from django.db import connections
@@ -13,6 +15,7 @@ from handrail.tools import Context
 
 ModelT = TypeVar("ModelT", bound=Model)
 MUTABLE = (dict, list, set, bytearray)
+_IMMUTABLE = frozenset({str, int, bool, float, Decimal, datetime, type(None)})
 
 
 def detached(value: Any) -> Any:
@@ -25,7 +28,11 @@ def detached(value: Any) -> Any:
 def columns_of(row: Model) -> dict[str, Any]:
     """The values that are loaded, by attribute name."""
     loaded = row.__dict__
-    return {f.attname: detached(loaded[f.attname]) for f in row._meta.concrete_fields if f.attname in loaded}
+    return {
+        name: value if type(value := loaded[name]) in _IMMUTABLE else detached(value)
+        for field in row._meta.concrete_fields
+        if (name := field.attname) in loaded
+    }
 
 
 def copy_of(row: ModelT) -> ModelT:

@@ -14,6 +14,8 @@ from handrail.entities.rows import copy_of, lock
 from handrail.entities.workspace import Workspace, no_such_row
 from handrail.tools import Context, InputError
 
+_NOT_ASKED = object()
+
 
 class Sheet:
     """Everything here is asked about the stored row, so that a draft cannot unlock its own permission."""
@@ -22,6 +24,8 @@ class Sheet:
         self.ctx = ctx
         self.access = access
         self.draft = draft
+        self._may_write: object = _NOT_ASKED
+        """The stored row that was last found writable. Each step of one save asks."""
 
     @classmethod
     def of(cls, ctx: Context, instance: Model, *, fresh: bool = False) -> "Sheet":
@@ -80,4 +84,6 @@ class Sheet:
         return name if name in layout.readable or name in layout.editable else layout.spelled(name, self.inlines)
 
     def require_write(self) -> None:
-        self.access.require("add" if self.draft.stored is None else "change", self.draft.stored)
+        if (stored := self.draft.stored) is not self._may_write:
+            self.access.require("add" if stored is None else "change", stored)
+            self._may_write = stored

@@ -5,7 +5,7 @@ from typing import Any
 
 from django import forms
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
-from django.db.models import BinaryField, Model, QuerySet
+from django.db.models import BinaryField, ForeignKey, Model, QuerySet
 from django.db.models.fields.files import FieldFile
 from django.forms.models import InlineForeignKeyField
 from django.utils.text import slugify
@@ -19,6 +19,7 @@ from handrail.entities.references import id_of, key_of
 from handrail.entities.rows import detached
 from handrail.entities.uploads import open_upload
 from handrail.entities.values import Field, decode
+from handrail.prepared import by_keys
 from handrail.tools import InputError, Problem
 from handrail.tools.errors import Path
 
@@ -144,6 +145,8 @@ class RowForm:
                 column = self.layout.columns.get(name)
                 form.initial[name] = column and FieldFile(form.instance, column, self.changes[name]["new"])
             field.clean = self._cleaner(name, field.clean)  # type: ignore[method-assign]
+            if self.stored is not None:
+                _expect_choice(field, self.layout.columns.get(name), self.stored)
 
     def _cleaner(self, name: str, clean: Any) -> Any:
         def watched(*args: Any) -> Any:
@@ -237,6 +240,22 @@ class RowForm:
                 yield Problem(
                     self.path, "A field that is hidden from you is not valid. A person must mend it in the admin."
                 )
+
+
+def _expect_choice(field: Any, column: Field | None, stored: Model) -> None:
+    """Have a relation look its unchanged choice up by a prepared query. Django answers whatever that does not find."""
+    if type(field) is not forms.ModelChoiceField or not isinstance(column, ForeignKey):
+        return
+    usual, key = field.to_python, getattr(stored, column.attname)
+
+    def to_python(value: Any) -> Any:
+        rows, target = field.queryset, column.target_field
+        if rows is None or key is None or value != str(key):
+            return usual(value)
+        by_key = target is rows.model._meta.pk and field.to_field_name in (None, target.name)
+        return found[0] if by_key and (found := by_keys(rows, [key])) else usual(value)
+
+    field.to_python = to_python  # type: ignore[method-assign]
 
 
 def _is_same_text(column: Field, drafted: Any, cleaned: Any) -> bool:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _STEP = re.compile(r"[$@{ ]*(steps\W)?\d+\W+entity[ }]*")
 """The ways in which a model guesses at an earlier step's output."""
+_LEAVES = frozenset({str, int, bool, float, type(None)})
 
 
 class Entities(Transform):
@@ -164,6 +165,8 @@ def _describe(node: Schema, as_handles: bool, output: bool) -> Schema:
 
 def _find(value: Any, path: Path, places: list[tuple[Path, Model]]) -> None:
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if type(item) in _LEAVES:
+            continue
         if isinstance(item, dict | list):
             _find(item, (*path, key), places)
         elif isinstance(item, Model):
