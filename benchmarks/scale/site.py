@@ -8,8 +8,10 @@ import time
 
 from django.contrib.auth.models import Permission
 from django.core.management import call_command
-from django.test import Client
+from django.core.wsgi import get_wsgi_application
 
+from benchmarks import direct
+from benchmarks.requests import Request
 from blog.models import Article, Source
 from blog.roles import staff_member
 from handrail import tokens
@@ -58,7 +60,7 @@ class Site:
         call_command("seed", verbosity=0, stdout=None)
         self.user = staff_member("editor")
         self.user.user_permissions.add(Permission.objects.get(codename="use_explorer"))
-        self.client = Client(headers={"Authorization": f"Bearer {tokens.issue(self.user)[1]}"})
+        self.token, self.application = tokens.issue(self.user)[1], get_wsgi_application()
         body = prose(1000)
         self.articles = Article.objects.bulk_create(
             Article(title=f"Story {n}", slug=f"story-{n}", body=body, author=self.user.author, price=1)
@@ -75,5 +77,11 @@ class Site:
     def call(self, name=None, /, **arguments):
         """Call a tool over HTTP, in process and through the middleware. Without a name, list the tools."""
         body = message(name, arguments)
-        headers = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": body["method"], "Mcp-Name": name or ""}
-        return outputs_of(self.client.post("/mcp", body, "application/json", headers=headers).content)
+        headers = {"mcp-protocol-version": "2026-07-28", "mcp-method": body["method"], "mcp-name": name or ""}
+        return outputs_of(self.post(json.dumps(body).encode(), headers))
+
+    def post(self, body, headers):
+        # Not by Django's test client, which keeps a little memory for each request.
+        headers = headers | {"host": "testserver", "authorization": f"Bearer {self.token}"}
+        headers |= {"content-type": "application/json", "content-length": str(len(body))}
+        return direct.send_wsgi(self.application, [direct.environ(Request(0, headers, body))])[0]

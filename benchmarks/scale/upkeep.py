@@ -92,7 +92,7 @@ def long_run(site, calls):
         handle = site.call("entity_load", type=ARTICLE, id=article.pk)["entity"]
         site.call("entity_save", entity=handle, values={"title": f"Run {number}"})
         site.call("entity_list", type="blog.tag", filters={"id__gt": number % 5})
-        site.client.post("/mcp", "{}", "application/json")
+        site.post(b"{}", {})
         for _ in range(46):
             site.call("entity_types")
     return resident()
