@@ -142,7 +142,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 'default_permissions': (),
-                'indexes': [models.Index(fields=['user', 'weight'], name='handrail_handle_weight')],
+                'indexes': [models.Index(fields=['user', 'weight', 'expires_at', 'id'], name='handrail_handle_weight')],
             },
         ),
     ]

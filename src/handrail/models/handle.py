@@ -16,7 +16,8 @@ class Handle(models.Model):
 
     class Meta:
         default_permissions = ()
-        indexes = (models.Index(fields=("user", "weight"), name="handrail_handle_weight"),)
+        # All that the sum needs, since SQLite would read through each row's data to reach its later columns.
+        indexes = (models.Index(fields=("user", "weight", "expires_at", "id"), name="handrail_handle_weight"),)
 
     def __str__(self) -> str:
         return f"{self.kind} handle"
