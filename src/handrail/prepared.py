@@ -11,9 +11,9 @@ from django.core.signals import setting_changed
 from django.db import connections, transaction
 from django.db.models import Model, QuerySet
 from django.db.models.query import ModelIterable
-from django.db.models.sql import Query
 from django.dispatch import receiver
 
+from handrail.narrowing import may_hide_rows
 from handrail.packets import check_fit
 
 _MOST_KEYS = 500
@@ -52,12 +52,11 @@ def is_whole_table(rows: QuerySet[Any]) -> bool:
     query, options, private = rows.query, rows.model._meta, vars(rows)
     return (
         type(rows) is QuerySet
-        and type(query) is Query
-        and not query.alias_map
+        and not may_hide_rows(query)
         and private["_iterable_class"] is ModelIterable
         and not (private["_prefetch_related_lookups"] or private["_known_related_objects"])
-        and not (query.where or query.annotations or query.extra or query.extra_tables or query.select_related)
-        and not (query.distinct or query.combinator or query.is_sliced or query.select_for_update)
+        and not (query.alias_map or query.annotations or query.extra or query.select_related)
+        and not (query.distinct or query.select_for_update)
         and query.deferred_loading == (frozenset(), True)
         and not (options.concrete_model._meta.parents or options.is_composite_pk)
     )

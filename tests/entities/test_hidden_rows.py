@@ -11,7 +11,7 @@ from tests.zoo.models import Enclosure, Keeper
 
 
 class LateQuery(Query):
-    """It adds its condition only as it is compiled, as django-safedelete's does."""
+    """It adds its condition only as it is compiled."""
 
     def get_compiler(self, *args, **kwargs):
         if not vars(self).get("narrowed"):

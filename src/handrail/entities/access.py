@@ -52,6 +52,10 @@ class Access:
         open_to = verb == "view" or (self.exposure.delete if verb == "delete" else self.exposure.write)
         return open_to and bool(self.policy.allows(self.ctx, verb, row))
 
+    def can_write(self, row: Model | None) -> bool:
+        """Whether the user may change this stored row or, without one, add a row."""
+        return self.can("add" if row is None else "change", row)
+
     def require(self, verb: Verb, row: Model | None = None) -> None:
         if not self.can(verb, row):
             raise AccessError(f"You may not {verb} {'' if row is None else 'this '}{self.type}.")
@@ -93,7 +97,7 @@ class Access:
         shown = self.policy.fields(self.ctx, row)
         form_class = self.policy.form(self.ctx, row, shown)
         form = form_class(initial=self.policy.initial(self.ctx)) if row is None else form_class(instance=copy_of(row))
-        writable = self.can("add") if row is None else self.can("change", row)
+        writable = self.can_write(row)
         readonly = self.policy.readonly_fields(self.ctx, row)
         layout = Layout(form, shown, only=self.exposure.fields, writable=writable, readonly=readonly, maker=form_class)
         self._alike[self._likeness(row)] = layout
@@ -142,7 +146,7 @@ class Access:
     def inlines(self, row: Model | None, parent: Model) -> dict[str, InlineLayout]:
         """Every inline of the form, by name. Those that ``fields`` hides are validated, but not ``visible``."""
         only, inlines = self.exposure.fields, self.policy.inlines(self.ctx, row)
-        writable = bool(inlines) and (self.can("add") if row is None else self.can("change", row))
+        writable = bool(inlines) and self.can_write(row)
         return {
             inline.name: InlineLayout(inline, parent, visible=only is None or inline.name in only, writable=writable)
             for inline in inlines

@@ -14,10 +14,10 @@ from handrail.entities.admin_actions import actions_of
 from handrail.entities.admin_forms import form_options, overrides
 from handrail.entities.admin_inlines import inlines_of
 from handrail.entities.admin_requests import AdminRequest
-from handrail.entities.narrowing import hides_otherwise
 from handrail.entities.notices import tell
 from handrail.entities.policies import Action, Form, Formset, Inline, Policy, Submission, Verb
 from handrail.entities.values import encode, read, same
+from handrail.narrowing import hides_otherwise
 from handrail.tools import Context, InputError
 
 KEPT_FORMS = 500

@@ -11,8 +11,8 @@ from django.db.models import Model, QuerySet
 from handrail.conf import setting
 from handrail.entities.access import Access, access_to, where_written
 from handrail.entities.layouts import Layout, widget_of
-from handrail.entities.narrowing import may_hide_rows
 from handrail.entities.references import type_of
+from handrail.narrowing import may_hide_rows
 from handrail.tools import InputError
 
 T = TypeVar("T")

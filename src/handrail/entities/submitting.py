@@ -13,12 +13,12 @@ from django.utils.text import slugify
 from handrail.entities.binding import keep_moment, post
 from handrail.entities.changes import Changes, member_ids, with_delta
 from handrail.entities.layouts import Layout, lock_fields, widget_of
-from handrail.entities.narrowing import may_hide_rows
 from handrail.entities.policies import Form, Submission
 from handrail.entities.references import id_of, key_of
 from handrail.entities.rows import detached
 from handrail.entities.uploads import open_upload
 from handrail.entities.values import Field, decode
+from handrail.narrowing import may_hide_rows
 from handrail.prepared import by_keys
 from handrail.tools import InputError, Problem
 from handrail.tools.errors import Path

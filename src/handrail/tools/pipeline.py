@@ -1,6 +1,5 @@
 """The one way that a tool runs, whoever calls it."""
 
-import logging
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
@@ -13,7 +12,7 @@ from pydantic_core import from_json
 from handrail.tools.content import Block
 from handrail.tools.context import Caller, Context
 from handrail.tools.errors import AccessError, CallError, InputError
-from handrail.tools.failures import categorise
+from handrail.tools.failures import categorise, logger
 from handrail.tools.observability import observe
 from handrail.tools.outputs import BrokenOutput, encoded
 from handrail.tools.results import Failure, Outcome, Result
@@ -22,8 +21,6 @@ from handrail.tools.work import in_transaction, is_deadlock, is_lost_race
 
 if TYPE_CHECKING:
     from handrail.tools.tool import Tool
-
-logger = logging.getLogger("handrail")
 
 DEADLOCK_RETRIES = 4
 

@@ -16,11 +16,11 @@ from handrail.entities.display import HIDDEN
 from handrail.entities.exposures import exposures
 from handrail.entities.history.table import digest, records
 from handrail.entities.inlines import InlineLayout
-from handrail.entities.narrowing import hides_otherwise
 from handrail.entities.references import id_of, key_of
 from handrail.entities.reviews import Line, Section, section
 from handrail.entities.rows import keyed
 from handrail.entities.sheets import Sheet
+from handrail.narrowing import hides_otherwise
 from handrail.tools import Context
 
 
