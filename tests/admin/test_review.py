@@ -79,7 +79,7 @@ def test_the_approver_can_download_a_proposed_file_and_nobody_else_can(signed_in
 def test_undo_is_not_offered_for_a_change_with_rows_out_of_reach(
     signed_in, editor, contributor, article, editors_article
 ):
-    change = ok(editor, "entity_update_many", type="blog.article", filters={}, values={"hero_alt": "All"})["change"]
+    change = ok(editor, "entity_update_many", type="blog.article", all=True, values={"hero_alt": "All"})["change"]
     assert "not yours to alter" in signed_in(contributor).get(f"{HISTORY}{change}/change/").text
     assert not signed_in(editor).get(f"{HISTORY}{change}/change/").context["cannot_undo"]
 
@@ -225,9 +225,7 @@ def test_what_cannot_be_undone_says_so_in_place_of_the_button(signed_in, editor,
 
 def test_history_shows_only_the_viewers_rows_and_fields(signed_in, editor, contributor, article, editors_article):
     hidden = [save(editor, editors_article, title="Council votes"), save(editor, article, notes="Embargo")]
-    bulk = ok(
-        editor, "entity_update_many", type="blog.article", filters={}, values={"price": "9", "notes": "Embargo 2"}
-    )
+    bulk = ok(editor, "entity_update_many", type="blog.article", all=True, values={"price": "9", "notes": "Embargo 2"})
     client, shared = signed_in(contributor), f"{HISTORY}{bulk['change']}/change/"
     assert shared in client.get(HISTORY).text
     shown = client.get(HISTORY).text + client.get(shared).text

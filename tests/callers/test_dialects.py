@@ -194,10 +194,10 @@ def test_steps_take_their_arguments_plain_or_as_their_own_schemas_say(editor, ar
     assert Article.objects.values_list("price", "title").get() == (Decimal("2.50"), "[1]")
 
 
-def test_an_empty_filter_still_means_every_row(editor, article, dialect):
+def test_only_all_means_every_row(editor, article, dialect):
     arguments = {"type": "blog.article", "values": {"price": 9}}
     assert send(editor, dialect, TOOLS, "entity_update_many", arguments).category == "input"
-    assert send(editor, dialect, TOOLS, "entity_update_many", arguments | {"filters": {}}).outputs["count"] == 1
+    assert send(editor, dialect, TOOLS, "entity_update_many", arguments | {"all": True}).outputs["count"] == 1
 
 
 def test_what_the_site_passes_is_not_decoded(editor, dialect):

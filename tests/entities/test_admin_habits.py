@@ -159,7 +159,7 @@ def test_any_queryset_is_paged_filtered_and_saved(administer, root, rows):
     assert names(root, order=["name"]) == [*"ABCDE"]
     assert sorted(names(root)) == [*"ABCDE"]
     assert ok(root, "entity_list", type=TYPE, filters={"name__gt": "B"})["count"] == 3
-    assert ok(root, "entity_update_many", type=TYPE, filters={}, values={"area": {"add": 1}})["count"] == 5
+    assert ok(root, "entity_update_many", type=TYPE, all=True, values={"area": {"add": 1}})["count"] == 5
     assert {pen.area for pen in Enclosure.objects.all()} == {2}
 
 
@@ -312,7 +312,7 @@ def test_what_the_hooks_tell_the_user_reaches_the_caller(administer, root, pen):
     administer(Enclosure, save_model=save_model)
     Enclosure.objects.create(name="Other")
     assert save(root, pen, name="Paddock")["notices"] == ["The sign maker was not reached."]
-    many = ok(root, "entity_update_many", type=TYPE, filters={}, values={"notes": "Swept"})
+    many = ok(root, "entity_update_many", type=TYPE, all=True, values={"notes": "Swept"})
     assert (many["count"], many["notices"]) == (2, ["The sign maker was not reached."])
 
 

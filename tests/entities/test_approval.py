@@ -69,7 +69,7 @@ def routes(editor, article, image, tags):
         "save": ("entity_save", {"entity": entity, "values": {"title": "New"}}),
         "members": ("entity_save", {"entity": entity, "values": {"tags": []}}),
         "new": ("entity_save", {"entity": new["entity"]}),
-        "bulk": ("entity_update_many", {"type": "blog.article", "filters": {}, "values": {"price": {"add": 1}}}),
+        "bulk": ("entity_update_many", {"type": "blog.article", "all": True, "values": {"price": {"add": 1}}}),
         "delete": ("entity_delete", {"entity": entity}),
         "cascade to null": ("entity_delete", {"entity": ref(image)}),
         "cascade to members": ("entity_delete", {"entity": ref(tags[0])}),
@@ -162,7 +162,7 @@ def test_a_callable_decides_for_each_change_and_a_bulk_edit_waits_whole(editor, 
         assert ok(editor, "entity_save", entity=ref(article), values={"title": "Free"})["saved"]
         Article.objects.filter(pk=editors_article.pk).update(price=5)
         before = content()
-        assert ok(editor, "entity_update_many", type="blog.article", filters={}, values={"price": {"add": "0.1"}})[
+        assert ok(editor, "entity_update_many", type="blog.article", all=True, values={"price": {"add": "0.1"}})[
             "approval_url"
         ]
         assert content() == before

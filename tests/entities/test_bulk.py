@@ -36,25 +36,23 @@ def prices():
 
 class TestUpdateMany:
     def test_each_row_is_calculated_from_its_own_value(self, editor, article, editors_article):
-        outputs = ok(editor, "entity_update_many", **MANY, filters={}, values={"price": {"multiply": 1.15, "round": 2}})
+        outputs = ok(editor, "entity_update_many", **MANY, all=True, values={"price": {"multiply": 1.15, "round": 2}})
         assert (outputs["count"], outputs["matched"], prices()) == (1, 2, [Decimal("1.73"), 0])
         assert outputs["sample"] == [
             {"ref": ref(article), "changes": [{"field": "price", "old": "1.50", "new": "1.73"}]}
         ]
 
     def test_a_result_with_too_many_places_says_how_to_round(self, editor, article):
-        failure = refused(
-            "input", editor, "entity_update_many", **MANY, filters={}, values={"price": {"multiply": 1.15}}
-        )
+        failure = refused("input", editor, "entity_update_many", **MANY, all=True, values={"price": {"multiply": 1.15}})
         assert '"round": 2' in failure.message
 
     def test_one_bad_row_saves_none(self, editor, article, editors_article):
-        failure = refused("input", editor, "entity_update_many", **MANY, filters={}, values={"price": {"add": -1}})
+        failure = refused("input", editor, "entity_update_many", **MANY, all=True, values={"price": {"add": -1}})
         assert ref(editors_article) in failure.message
         assert prices() == [Decimal("1.50"), 0]
 
     def test_only_the_users_own_rows_are_reached(self, contributor, article, editors_article):
-        ok(contributor, "entity_update_many", **MANY, filters={}, values={"price": 9})
+        ok(contributor, "entity_update_many", **MANY, all=True, values={"price": 9})
         assert prices() == [9, 0]
 
     @pytest.mark.parametrize("choice", [{}, {"entities": []}, {"entities": [], "filters": {}}])
@@ -69,7 +67,7 @@ class TestUpdateMany:
 
     @pytest.mark.parametrize("dry_run", [False, True])
     def test_rows_cannot_share_a_unique_value(self, editor, article, editors_article, dry_run):
-        refused("input", editor, "entity_update_many", **MANY, filters={}, values={"slug": "same"}, dry_run=dry_run)
+        refused("input", editor, "entity_update_many", **MANY, all=True, values={"slug": "same"}, dry_run=dry_run)
 
 
 class TestDelete:
@@ -157,7 +155,7 @@ class TestSteps:
 def test_a_dry_run_runs_no_hook_and_leaves_nothing(editor, article, hooks):
     handle = ok(editor, "field_set_value", entity=ref(article), field="title", value="Draft")["entity"]
     drafts = list(Handle.objects.values())
-    ok(editor, "entity_update_many", **MANY, filters={}, values={"price": 9}, dry_run=True)
+    ok(editor, "entity_update_many", **MANY, all=True, values={"price": 9}, dry_run=True)
     assert not ok(editor, "entity_delete", entity=ref(article), dry_run=True)["saved"]
     steps = [
         step("entity_save", entity=handle, values={"body": "New"}),

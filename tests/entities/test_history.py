@@ -61,7 +61,7 @@ def test_a_save_records_who_through_what_and_each_value(editor, article, tags):
 
 
 def test_a_bulk_edit_and_a_run_of_steps_are_one_change_each(editor, article, editors_article):
-    bulk = ok(editor, "entity_update_many", type="blog.article", filters={}, values={"price": {"add": 1}})
+    bulk = ok(editor, "entity_update_many", type="blog.article", all=True, values={"price": {"add": 1}})
     steps = [{"tool": "entity_save", "arguments": {"entity": ref(article), "values": {"title": t}}} for t in "AB"]
     run = ok(editor, "run_steps", steps=steps)
     assert [str(change) for change in Edit.objects.order_by("pk").values_list("change", flat=True)] == [
@@ -112,7 +112,7 @@ def test_an_undo_is_a_new_change_that_can_itself_be_undone(editor, article):
 
 
 def test_an_undo_never_overwrites_a_later_edit_and_is_all_or_nothing(editor, article, editors_article):
-    change = ok(editor, "entity_update_many", type="blog.article", filters={}, values={"hero_alt": "Bulk"})["change"]
+    change = ok(editor, "entity_update_many", type="blog.article", all=True, values={"hero_alt": "Bulk"})["change"]
     Article.objects.filter(pk=article.pk).update(hero_alt="Later")
     [problem] = refused("input", editor, "entity_undo", change=change).errors
     assert problem.data == {"old": "Bulk", "theirs": "Later", "ours": ""}
@@ -354,7 +354,7 @@ def test_a_bulk_edit_and_its_undo_keep_what_hooks_write_to_their_other_rows(root
 
     administer(Specimen, save_model=save_model)
     Specimen.objects.bulk_create([Specimen(integer=0), Specimen(integer=0)])
-    change = ok(root, "entity_update_many", type="zoo.specimen", filters={}, values={"char": "x"})["change"]
+    change = ok(root, "entity_update_many", type="zoo.specimen", all=True, values={"char": "x"})["change"]
     assert list(Specimen.objects.values_list("integer", flat=True)) == [1, 1]
     ok(root, "entity_undo", change=change)
     assert list(Specimen.objects.values_list("integer", flat=True)) == [2, 2]

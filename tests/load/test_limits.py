@@ -128,7 +128,7 @@ def test_oversized_requests_are_refused(server, token, article):
 def test_a_bulk_edit_of_too_many_rows_is_refused(token):
     Tag.objects.bulk_create((Tag(name=str(number)) for number in range(size(10_001, 300_000))), batch_size=5000)
     with capped(token) as (_, remote):
-        reply = remote.call("entity_update_many", type="blog.tag", filters={}, values={"name": "same"})
+        reply = remote.call("entity_update_many", type="blog.tag", all=True, values={"name": "same"})
         assert refusal_in(reply)[0] == "input"
         assert "10000" in refusal_in(reply)[1]
     assert not Tag.objects.filter(name="same").exists()

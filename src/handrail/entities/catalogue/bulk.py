@@ -20,9 +20,11 @@ from handrail.entities.saving import save_sheet
 from handrail.entities.selections import Selection
 from handrail.entities.sheets import Sheet
 from handrail.tools import AccessError, Context, InputError, Problem, Result, tool
+from handrail.tools.coercion import decoded
 
 SAMPLE_ROWS = 3
 SHOWN_FAILURES = 5
+_EMPTY: tuple[Any, ...] = (None, "", "null", [])
 
 
 class Updated(Written):
@@ -46,16 +48,23 @@ def entity_update_many(
     values: Annotated[dict[str, Any], Field(min_length=1, description="As field_set_value takes them.")],
     filters: Filters = None,
     entities: list[Model] | None = None,
+    all: Annotated[bool, Field(description="Change every row, in place of filters or entities.")] = False,
+    expect_count: Annotated[int | None, Field(ge=0, description="Fail unless this many rows match.")] = None,
     dry_run: DryRun = False,
 ) -> Result[Updated]:
-    """Set the same values in many rows, chosen by filters ({} for all) or listed as entities, and save all or none.
+    """Set the same values in many rows, chosen by one of filters, entities and all, and save all or none.
 
     {"price": {"multiply": 1.1, "round": 2}} raises each price by 10 %; {"tags": {"add": [ref]}} adds a tag to each.
     count is of the rows that changed.
     """
     access = access_by_type(ctx, type)
     access.require("change")
-    rows = _chosen(access, filters, entities)
+    rows = _chosen(access, filters or {}, entities or [], every_row=all)
+    if expect_count not in (None, len(rows)):
+        raise InputError(
+            f"{len(rows)} rows match, not {expect_count}, so nothing was saved. Look at them with entity_list.",
+            path="expect_count",
+        )
     with rehearsal(ctx, dry_run=dry_run):
         count, sample = together(ctx, lambda: _update(access, rows, values))
     outputs = Updated(count=count, matched=len(rows), sample=sample, **written(ctx))
@@ -102,17 +111,37 @@ def _as_it_is_now(row: Model) -> Model | None:
     return None
 
 
-def _chosen(access: Access, filters: dict[str, Any] | None, entities: list[Model] | None) -> list[Model]:
-    """The rows, locked and read afresh."""
-    if entities and not filters:
+def _chosen(access: Access, filters: dict[str, Any], entities: list[Model], *, every_row: bool) -> list[Model]:
+    """Return the rows, locked and read afresh."""
+    if sum([_has_condition(filters), bool(entities), every_row]) != 1:
+        raise InputError(
+            "Choose the rows with exactly one of filters, entities and all. An empty filter chooses nothing: "
+            'for every row, send "all": true.'
+        )
+    if entities:
         return _stored_rows(access, entities)
-    if filters is None or entities or (entities == [] and not filters):
-        raise InputError('Choose the rows with either filters or entities. For every row, send only "filters": {}.')
     selection = Selection(access)
-    selection.filter(filters)
+    selection.filter({} if every_row else filters)
     rows = access.fetch(selection.matching_keys(), locked=True)
     # A row may have stopped matching while this call waited for its lock.
     return [rows[key] for key in selection.matching_keys() if key in rows]
+
+
+def _has_condition(filters: Any, *, negated: bool = False) -> bool:
+    """Return whether a filter says anything about a row. Clients send empty values for inputs that they leave unset."""
+    if not isinstance(filters := decoded(filters), dict):
+        return filters not in _EMPTY
+    for key, value in filters.items():
+        if (name := key.strip().lower()) in ("and", "or", "not"):
+            inverted = negated != (name == "not")
+            parts = listed if isinstance(listed := decoded(value), list) else [listed]
+            found = [_has_condition(part, negated=inverted) for part in parts]
+            # One empty alternative lets every row through.
+            if any(found) and (all(found) or (name == "or") == inverted):
+                return True
+        elif not (value in _EMPTY and name.endswith("in" if negated else ("contains", "startswith", "endswith"))):
+            return True
+    return False
 
 
 def _stored_rows(access: Access, entities: list[Model]) -> list[Model]:
