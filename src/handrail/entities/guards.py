@@ -1,6 +1,7 @@
 """Signal receivers that keep a tool's ordinary ORM calls in step with its drafts."""
 
 import inspect
+from collections.abc import Collection
 from typing import Any
 
 from django.db.models import ManyToManyField, Model
@@ -78,8 +79,13 @@ def _before_save(instance: Model, **kwargs: Any) -> None:
 
 
 def _after_save(
-    instance: Model, created: bool, update_fields: frozenset[str] | None, using: str, **kwargs: Any
+    instance: Model,
+    created: bool = False,
+    update_fields: Collection[str] | None = None,
+    using: str | None = None,
+    **kwargs: Any,
 ) -> None:
+    """Note what a save wrote. Packages send this signal themselves, with a list of fields or with fewer arguments."""
     state = vars(instance._state)
     known, draft = state.get("handrail"), state.pop("handrail_saving", None)
     if known is None:
@@ -87,7 +93,7 @@ def _after_save(
     written = [
         field
         for field in instance._meta.concrete_fields
-        if update_fields is None or update_fields & {field.name, field.attname}
+        if update_fields is None or field.name in update_fields or field.attname in update_fields
     ]
     if isinstance(known, dict):
         values = columns_of(instance)
@@ -101,7 +107,7 @@ def _after_save(
         vars(instance).pop(CACHE, None)
 
 
-def _note_save(draft: Draft, written: list[Field], using: str) -> None:
+def _note_save(draft: Draft, written: list[Field], using: str | None) -> None:
     instance, fields, inherited = draft.instance, model_fields(draft.model), draft.inherited
     row = draft.model._base_manager.using(using).get(pk=instance.pk)
     draft.saved_raw = True
