@@ -1,4 +1,4 @@
-from functools import partial
+from functools import cache, partial
 
 from django.apps import AppConfig
 from django.core import checks
@@ -25,23 +25,29 @@ class HandrailConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from handrail.mcp.app_checks import check_apps
-        from handrail.mcp.url_checks import check_urls
-
-        Context.open_handles = lambda ctx: HandleStore(ctx.user, lock=ctx.writes)
-        Work.home = expiry.database
-        Tool.is_switched_off = configuration.is_switched_off
-        configuration.connect()
-        register_transform(Coercion)
-        register_transform(StoredValues)
-        register_transform(Entities)
-        register_transform(Proposals)
-        expiry.expiring += [partial(records, name, expired=True) for name in ("Edit", "Proposal")]
-        guards.connect()
-        checks.register(check_apps, "handrail")
-        checks.register(check_exposures, "handrail")
-        checks.register(check_oauth, "handrail")
-        checks.register(check_settings, "handrail")
-        checks.register(check_tools, "handrail")
-        checks.register(check_urls, "handrail")
+        _connect()
         autodiscover_modules("agent_tools")
+
+
+@cache
+def _connect() -> None:
+    """Join Handrail's parts, once in a process. Django calls ``ready`` again whenever INSTALLED_APPS is overridden."""
+    from handrail.mcp.app_checks import check_apps
+    from handrail.mcp.url_checks import check_urls
+
+    Context.open_handles = lambda ctx: HandleStore(ctx.user, lock=ctx.writes)
+    Work.home = expiry.database
+    Tool.is_switched_off = configuration.is_switched_off
+    configuration.connect()
+    register_transform(Coercion)
+    register_transform(StoredValues)
+    register_transform(Entities)
+    register_transform(Proposals)
+    expiry.expiring += [partial(records, name, expired=True) for name in ("Edit", "Proposal")]
+    guards.connect()
+    checks.register(check_apps, "handrail")
+    checks.register(check_exposures, "handrail")
+    checks.register(check_oauth, "handrail")
+    checks.register(check_settings, "handrail")
+    checks.register(check_tools, "handrail")
+    checks.register(check_urls, "handrail")

@@ -56,6 +56,9 @@ TransformT = TypeVar("TransformT", bound=Transform | type[Transform])
 
 def register_transform(transform: TransformT) -> TransformT:
     """Apply a transform to every call that it ``applies`` to. Takes an instance, or decorates a class."""
+    if any(transform in (known, type(known)) for known in _transforms):
+        # An app's ready() runs again whenever a test overrides INSTALLED_APPS.
+        return transform
     instance = transform() if isinstance(transform, type) else transform
     if not isinstance(instance, Transform):
         raise DefinitionError(f"{transform!r} is not a transform. Subclass handrail.Transform.")
