@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from handrail.entities.access import access_by_type
 from handrail.entities.catalogue.summaries import READERS, Summary, Type, summary
 from handrail.entities.drafted import drafted_changes, drafted_value, drafted_values
-from handrail.entities.passages import pattern_for
+from handrail.entities.passages import Search
 from handrail.entities.references import split_reference, type_of
 from handrail.entities.sheets import Sheet
 from handrail.entities.workspace import Workspace
@@ -35,6 +35,7 @@ class Passage(TypedDict):
 class Value(TypedDict):
     value: NotRequired[Any]
     passages: NotRequired[list[Passage]]
+    nearest: NotRequired[Passage]
     total: int | None
     next_offset: int | None
 
@@ -88,14 +89,20 @@ def field_get_value(
         )
     if not isinstance(value, str):
         raise InputError(f"{name} holds no text to search. Leave find out.", path="find")
-    pattern = pattern_for(find, any_case=True)
-    matches = list(islice(pattern.finditer(value, offset), SHOWN_PASSAGES + 1))
-    passages = [
-        Passage(offset=match.start(), text=value[max(0, match.start() - AROUND_PASSAGE) : match.end() + AROUND_PASSAGE])
-        for match in matches[:SHOWN_PASSAGES]
-    ]
-    more = matches[SHOWN_PASSAGES].start() if len(matches) > SHOWN_PASSAGES else None
-    return Value(passages=passages, total=len(pattern.findall(value)), next_offset=more)
+    search = Search(value, find, any_case=True)
+    spans = list(islice(search.spans(offset), SHOWN_PASSAGES + 1))
+    found = Value(
+        passages=[_passage(value, *span) for span in spans[:SHOWN_PASSAGES]],
+        total=sum(1 for _ in search.spans()),
+        next_offset=spans[SHOWN_PASSAGES][0] if len(spans) > SHOWN_PASSAGES else None,
+    )
+    if not found["total"] and (nearest := search.nearest()):
+        found["nearest"] = _passage(value, *nearest)
+    return found
+
+
+def _passage(text: str, start: int, end: int) -> Passage:
+    return Passage(offset=start, text=text[max(0, start - AROUND_PASSAGE) : end + AROUND_PASSAGE])
 
 
 @tool(permission=READERS, operation="read")
