@@ -16,7 +16,7 @@ from handrail.admin.pages import caller
 from handrail.admin.records import MAX_SCANNED, PAGE_SIZE, Records, older
 from handrail.entities.catalogue.history import entity_undo
 from handrail.entities.exposures import exposures
-from handrail.entities.history.reading import edits_of_change, edits_of_row, sheets_of, sheets_of_edits, visible_edits
+from handrail.entities.history.reading import edits_of_change, edits_of_row, sheets_of, visible_edits
 from handrail.entities.history.table import records
 from handrail.entities.history.undoing import obstacle
 from handrail.entities.references import split_reference
@@ -93,7 +93,7 @@ class HistoryAdmin(Records):
             record=first,
             diff=render([section for _, section in shown]),
             undoing=next((edit for edit, _ in visible_edits(ctx, list(undoing))), None),
-            cannot_undo=obstacle(edits) or entity_undo.refusal(ctx) or _out_of_reach(ctx, edits),
+            cannot_undo=obstacle(ctx, edits) or entity_undo.refusal(ctx),
             error=error,
         )
 
@@ -106,13 +106,6 @@ class HistoryAdmin(Records):
             return HttpResponseRedirect(request.path)
         self.message_user(request, gettext("Undone, by this new change."), "success")
         return HttpResponseRedirect(self.url("change", outputs["change"]))
-
-
-def _out_of_reach(ctx: Context, edits: list[Any]) -> str:
-    for edit, sheet in zip(edits, sheets_of_edits(ctx, edits), strict=True):
-        if sheet is None or not sheet.access.can("delete" if edit.verb == "add" else "change", sheet.draft.stored):
-            return gettext("One of its rows is gone, or is not yours to alter.")
-    return ""
 
 
 def _changes(ctx: Context, source: Source, before: int) -> tuple[list[list[tuple[Any, Section]]], int | None]:

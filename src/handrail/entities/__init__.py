@@ -8,7 +8,7 @@ from handrail.entities.editing import set_value
 from handrail.entities.exposures import expose, unexpose
 from handrail.entities.ledger import Receipt
 from handrail.entities.policies import Action, Policy
-from handrail.entities.saving import save
+from handrail.entities.receipts import save
 
 __all__ = [
     "TOOLS",

@@ -79,19 +79,23 @@ def removal_conflicts(inline: InlineLayout, change: Change) -> Iterator[Conflict
                 yield Conflict((inline.name, "remove", row_id, name), field, before[name]["old"], theirs, ours, layout)
 
 
+def conflicts_of(draft: Draft, layout: Layout | None, inlines: Mapping[str, InlineLayout]) -> Iterator[Conflict]:
+    """Yield the conflicts in a draft's own fields and in its inlines' rows."""
+    if draft.stored is None:
+        return
+    yield from conflicts_in(draft.changes, draft.stored, layout)
+    for name, inline in inlines.items():
+        for row_id, changes in draft.changes.get(name, {}).get("change", {}).items():
+            if row_id in inline.rows:
+                yield from conflicts_in(changes, inline.rows[row_id], inline.row(row_id), (name, "change", row_id))
+        yield from removal_conflicts(inline, draft.changes.get(name, {}))
+
+
 def refuse_conflicts(
     ctx: Context, draft: Draft, layout: Layout | None = None, inlines: Mapping[str, InlineLayout] | None = None
 ) -> None:
     """Fail with old, theirs and ours for each field. The draft stays, and setting a field again then settles it."""
-    if draft.stored is None:
-        return
-    found = list(conflicts_in(draft.changes, draft.stored, layout))
-    for name, inline in (inlines or {}).items():
-        for row_id, changes in draft.changes.get(name, {}).get("change", {}).items():
-            if row_id in inline.rows:
-                found += conflicts_in(changes, inline.rows[row_id], inline.row(row_id), (name, "change", row_id))
-        found += removal_conflicts(inline, draft.changes.get(name, {}))
-    if found:
+    if found := list(conflicts_of(draft, layout, inlines or {})):
         ctx.work.afterwards(partial(_note_as_seen, draft, found))
         advice = (
             "To replace theirs, set the field's whole value again and save. To keep or build on theirs, first drop "

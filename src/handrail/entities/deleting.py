@@ -1,7 +1,7 @@
 """Deleting a row, and what goes with it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from django.db.models import Model
@@ -23,8 +23,11 @@ from handrail.tools import AccessError, Context, InputError
 SHOWN_LABELS = 5
 
 
-def cascade(sheet: Sheet) -> Cascade:
-    """What would go with the entity. Fails if this user may not delete all of it."""
+def cascade(sheet: Sheet, released: Collection[Model] = ()) -> Cascade:
+    """What would go with the entity. Fails if this user may not delete all of it.
+
+    The rows in ``released`` will have let go of it by then, so they do not protect it.
+    """
     ctx, row = sheet.ctx, sheet.draft.stored
     if row is None:
         raise InputError("This entity was never saved, so there is nothing to delete.", path="entity")
@@ -32,7 +35,7 @@ def cascade(sheet: Sheet) -> Cascade:
     if blocked := sheet.access.policy.blocks_deletion(ctx, row):
         raise AccessError(f"Deleting this would also delete rows that you may not delete: {', '.join(blocked)}.")
     found = Cascade([row])
-    if found.protected:
+    if found.protected and not {*found.protected} <= {*released}:
         protecting = defaultdict(list)
         for other in found.protected:
             protecting[type(other)].append(other)

@@ -1,9 +1,9 @@
 """What one call has written or proposed, and in whose name."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.utils import timezone
@@ -18,6 +18,12 @@ class Receipt:
     saved: bool
     change: str | None = None
     approval_url: str | None = None
+    adjusted: Mapping[str, Any] = field(default_factory=dict)
+    """The stored value of each field that the site's code stored otherwise than it was sent."""
+    can_undo: bool = False
+    """Whether this user could undo ``change`` now."""
+    why_not: str = ""
+    """Why a saved change cannot be undone."""
 
 
 class Ledger:
@@ -28,6 +34,10 @@ class Ledger:
             ctx = ctx.parent
         self.id = uuid.uuid4()
         self.written = 0
+        self.adjusted: dict[str, dict[str, Any]] = {}
+        """For each saved row's reference, the values that were stored otherwise than they were sent."""
+        self.undo_check = 0, ""
+        """How many of the edits a receipt has looked at, and why they cannot be undone."""
         self.approver = ""
         """Set while an approved proposal is applied."""
         self.proposed: dict[object, dict[str, Any]] = {}

@@ -6,30 +6,19 @@ from functools import partial
 from typing import Any
 
 from django.db import IntegrityError, OperationalError, models
-from django.db.models import Model
 
+from handrail.entities.adjustments import Adjustments
 from handrail.entities.approval.freezing import drafted_forms, frozen_save, writes_of_save
 from handrail.entities.approval.gate import Checked, gated
 from handrail.entities.history.recording import Recorder
 from handrail.entities.history.restoring import restore_exactly
 from handrail.entities.ledger import Receipt
-from handrail.entities.notices import tell
 from handrail.entities.references import key_of
 from handrail.entities.rows import columns_of, with_keys
 from handrail.entities.sheets import Sheet
 from handrail.entities.validation import Validated, validate
-from handrail.entities.values import read, same
-from handrail.tools import AccessError, Context, InputError, Problem, ToolError
+from handrail.tools import Context, InputError, Problem, ToolError
 from handrail.tools.failures import logger
-from handrail.tools.wording import listed
-
-
-def save(ctx: Context, instance: Model) -> Receipt:
-    """Save an exposed entity as the admin would: permissions, conflicts, the form, hooks, history and approval."""
-    if not ctx.writes:
-        raise AccessError('Only a tool with operation="write" or "trigger" can save.')
-    with ctx.work.atomic():
-        return save_sheet(Sheet.of(ctx, instance, fresh=True))
 
 
 def save_sheet(sheet: Sheet, secrets: Mapping[str, Any] | None = None, *, advice: str = "") -> Receipt:
@@ -84,7 +73,7 @@ def _advised(error: InputError, advice: str) -> InputError:
 
 def _perform(sheet: Sheet, validated: Validated, secrets: Mapping[str, Any]) -> None:
     ctx, draft = sheet.ctx, sheet.draft
-    recorder = Recorder(sheet, secrets)
+    recorder, adjustments = Recorder(sheet, secrets), Adjustments(sheet, validated)
     try:
         with _files_removed_on_rollback(ctx, validated):
             row = sheet.access.policy.save(ctx, validated.form, validated.formsets, adding=draft.stored is None)
@@ -104,22 +93,10 @@ def _perform(sheet: Sheet, validated: Validated, secrets: Mapping[str, Any]) -> 
         raise ToolError("The site's own code did not save this row.")
     stored.__dict__.update(row.__dict__ | stored.__dict__)
     recorder.record(stored)
-    if kept := _kept_as_they_were(sheet, stored):
-        tell(ctx, [f"The site's own code did not take the new value of {listed(kept)}."])
+    adjustments.record(stored)
     draft.changes = {}
     draft.saved(stored)
     draft.apply()
-
-
-def _kept_as_they_were(sheet: Sheet, stored: Model) -> list[str]:
-    """The drafted columns that a form or a hook has put back, or has not written."""
-    before, changes = sheet.draft.stored, sheet.draft.changes
-    return [
-        name
-        for name, field in sheet.layout.readable.items()
-        if before is not None and "new" in changes.get(name, ()) and "upload" not in changes[name]
-        if same(field, now := read(field, stored), read(field, before)) and not same(field, now, changes[name]["new"])
-    ]
 
 
 @contextmanager

@@ -137,7 +137,10 @@ def entity_save(
         )
     else:
         message = "Saved." if receipt.saved else "" if receipt.approval_url else "This would be saved."
-    return Result(Saved(**summary(sheet), **written(ctx)), message=message)
+    outputs = Saved(**summary(sheet), **written(ctx, sheet.draft.stored))
+    if outputs.get("adjusted"):
+        message += " The site stored some values otherwise than they were sent: see adjusted."
+    return Result(outputs, message=message)
 
 
 def set_values_of(sheet: Sheet, values: dict[str, Any], secrets: dict[str, Any] | None = None) -> None:

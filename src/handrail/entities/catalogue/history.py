@@ -14,12 +14,13 @@ from handrail.entities.approval.proposals import approval_url
 from handrail.entities.catalogue.summaries import READERS, Written, written
 from handrail.entities.history.reading import edits_of_row, section_of_edit
 from handrail.entities.history.table import records
-from handrail.entities.history.undoing import undo
+from handrail.entities.history.undoing import obstacle, undo
 from handrail.entities.references import reference_to
 from handrail.entities.sheets import Sheet
 from handrail.tools import Context, Result, tool
 
 SHOWN_PROPOSALS = 5
+CHECKED_EDITS = 50
 
 
 class History(TypedDict):
@@ -42,15 +43,14 @@ def _changes(sheet: Sheet) -> Iterator[dict[str, Any]]:
     for edit in () if sheet.draft.stored is None else edits_of_row(sheet.draft.stored):
         if (shown := section_of_edit(sheet.ctx, edit, sheet)) is None:
             continue
-        barred = records("Edit").filter(change=edit.change).exclude(irreversible="").exists()
-        elsewhere = "Another part of this change cannot be undone." * barred
+        why_not = edit.irreversible or _why_not(sheet.ctx, edit)
         facts = {
             "token": edit.credential,
             "client": edit.client,
             "approved_by": edit.approver,
             "undoes": edit.undoes and str(edit.undoes),
             "action": shown.note,
-            "why_not": edit.irreversible or elsewhere,
+            "why_not": why_not,
         }
         yield {
             "change": str(edit.change),
@@ -60,8 +60,17 @@ def _changes(sheet: Sheet) -> Iterator[dict[str, Any]]:
             "tool": edit.tool,
             "verb": edit.verb,
             "fields": [line.entry for line in shown.lines],
-            "can_undo": not barred,
+            "can_undo": not why_not,
         } | {name: value for name, value in facts.items() if value}
+
+
+def _why_not(ctx: Context, edit: Any) -> str:
+    """Return why an edit's change cannot be undone. Of a large change, only this row and the last ones are read."""
+    edits = records("Edit").filter(change=edit.change)
+    if edits.exclude(irreversible="").exists():
+        return "Another part of this change cannot be undone."
+    checked = {*edits.order_by("-pk")[:CHECKED_EDITS], *edits.filter(row_digest=edit.row_digest)}
+    return obstacle(ctx, sorted(checked, key=lambda each: each.pk))
 
 
 def _proposals(sheet: Sheet) -> Iterator[dict[str, Any]]:

@@ -1,6 +1,6 @@
 """What the ready-made tools have in common."""
 
-from typing import Annotated, NotRequired
+from typing import Annotated, Any, NotRequired
 
 from django.db.models import Model
 from pydantic import Field
@@ -8,8 +8,8 @@ from typing_extensions import TypedDict
 
 from handrail.entities.access import to_any_type
 from handrail.entities.display import label_of, pending_of
-from handrail.entities.ledger import Ledger
 from handrail.entities.notices import take_notices
+from handrail.entities.receipts import receipt_of
 from handrail.entities.references import reference_to
 from handrail.entities.sheets import Sheet
 from handrail.tools import Context
@@ -31,14 +31,21 @@ class Summary(TypedDict):
 class Written(TypedDict):
     saved: bool
     change: str | None
+    adjusted: NotRequired[dict[str, Any]]
+    can_undo: NotRequired[bool]
+    why_not: NotRequired[str]
     approval_url: NotRequired[str]
     notices: NotRequired[list[str]]
 
 
-def written(ctx: Context) -> Written:
-    """What has come of this call's writes."""
-    receipt = Ledger.of(ctx).receipt()
+def written(ctx: Context, row: Model | None = None) -> Written:
+    """What has come of this call's writes. A tool that saves one row passes it."""
+    receipt = receipt_of(ctx, row)
     outputs = Written(saved=receipt.saved, change=receipt.change)
+    if receipt.saved:
+        outputs["adjusted"], outputs["can_undo"] = dict(receipt.adjusted), receipt.can_undo
+    if receipt.why_not:
+        outputs["why_not"] = receipt.why_not
     if receipt.approval_url:
         outputs["approval_url"] = receipt.approval_url
     if notices := take_notices(ctx):

@@ -9,22 +9,53 @@ from django.db.models import Model
 
 from handrail.entities.cascades import Cascade
 from handrail.entities.changes import Change, Changes, member_ids
+from handrail.entities.conflicts import conflicts_of
 from handrail.entities.deleting import cascade, delete
 from handrail.entities.history.reading import edits_of_change, sheets_of, sheets_of_edits
 from handrail.entities.history.recording import snapshot
 from handrail.entities.history.seals import seals
 from handrail.entities.inlines import InlineLayout
-from handrail.entities.layouts import Layout, model_fields
+from handrail.entities.layouts import Layout, has_own_start, model_fields
 from handrail.entities.ledger import Ledger
 from handrail.entities.references import reference_to
 from handrail.entities.saving import save_sheet
 from handrail.entities.sheets import Sheet
 from handrail.entities.values import read, same
-from handrail.tools import AccessError, Context, InputError, Problem
+from handrail.tools import AccessError, CallError, Context, InputError, Problem
 
 
-def obstacle(edits: Sequence[Any]) -> str:
-    """Why a change can never be undone, or an empty text."""
+def obstacle(ctx: Context, edits: Sequence[Any]) -> str:
+    """Return why this user could not undo these edits of one change now, or an empty text. No form is validated."""
+    if reason := _irreversible(edits):
+        return reason
+    sheets = [sheet for sheet in sheets_of_edits(ctx, edits) if sheet is not None]
+    if len(sheets) < len(edits):
+        return "One of its rows is gone, or is not yours to alter."
+    rows, seen = [sheet.draft.instance for sheet in sheets], set()
+    for edit, sheet in zip(reversed(edits), reversed(sheets), strict=True):
+        access, row = sheet.access, sheet.draft.stored
+        if edit.verb == "add" and not access.can("delete", row):
+            return f"Undoing it would delete {reference_to(sheet.draft.instance)}, which you may not do."
+        # A row's earlier edits can only be compared with it once its later ones are undone.
+        if sheet in seen:
+            continue
+        seen.add(sheet)
+        if (alike := access.layout_like(row)).editable and not has_own_start(alike.form):
+            sheet.layout = alike  # This spares a bulk edit a form for each row.
+        try:
+            _prepare(sheet, edit.verb, json.loads(edit.data), rows)
+            drafted = {name: change for name, change in sheet.draft.changes.items() if "change" in change}
+            inlines = {name: sheet.inlines[name] for name in drafted}
+            for name, change in drafted.items():
+                inlines[name].require(add=change["add"], change=change["change"], remove=change["remove"])
+        except CallError as error:
+            return error.message
+        if conflict := next(conflicts_of(sheet.draft, sheet.layout, inlines), None):
+            return f"{conflict.path[0]} of {reference_to(sheet.draft.instance)} has been edited since."
+    return ""
+
+
+def _irreversible(edits: Sequence[Any]) -> str:
     return next((edit.irreversible for edit in edits if edit.irreversible), "")
 
 
@@ -35,7 +66,7 @@ def undo(ctx: Context, change: str) -> int:
     sheets = sheets_of_edits(ctx, edits, locked=True)
     if not any(sheets) and not any(edit.user_id == ctx.user.pk for edit in edits):
         raise InputError("There is no such change, or you may not see it. entity_history lists them.", path="change")
-    if reason := obstacle(edits):
+    if reason := _irreversible(edits):
         raise InputError(f"This change cannot be undone. {reason}", path="change")
     if not all(sheets):
         raise InputError("A row of this change is gone, or you may not see it, so it cannot be undone.", path="change")
@@ -56,6 +87,16 @@ def undo(ctx: Context, change: str) -> int:
 
 
 def _reverse(sheet: Sheet, verb: str, data: dict[str, Any]) -> bool:
+    if found := _prepare(sheet, verb, data):
+        delete(sheet, found)
+        return True
+    changes = sheet.draft.changes
+    save_sheet(sheet, advice="That is a later edit, which an undo never overwrites. Set the field yourself instead.")
+    return bool(changes)
+
+
+def _prepare(sheet: Sheet, verb: str, data: dict[str, Any], undone: Sequence[Model] = ()) -> Cascade | None:
+    """Check an edit's undo, and draft it or return what it deletes. The rows in ``undone`` are undone with it."""
     row, recorded = sheet.draft.stored, data["changes"]
     assert row is not None
     inlines = {name: sheet.inlines.get(name) for name, change in recorded.items() if "change" in change}
@@ -64,19 +105,17 @@ def _reverse(sheet: Sheet, verb: str, data: dict[str, Any]) -> bool:
     if verb == "add":
         own = [row, *(r for n, i in inlines.items() if i for r in _as_added(i, recorded[n]).values())]
         _require_unedited(sheet.layout, row, recorded, data["seals"])
-        found = cascade(sheet)
-        if found.others(own):
+        found = cascade(sheet, undone)
+        if (others := found.others(own)) and not {*others} <= {*undone}:
             raise InputError("Other rows have come to depend on it since it was added.")
-        delete(sheet, found)
-        return True
+        return found
     sheet.require_write()
     changes = _inverse(sheet.layout, row, {name: change for name, change in recorded.items() if name not in inlines})
     for name, inline in inlines.items():
         if inline and any((change := _inverse_inline(inline, recorded[name])).values()):
             changes[name] = change
     sheet.draft.changes = changes
-    save_sheet(sheet, advice="That is a later edit, which an undo never overwrites. Set the field yourself instead.")
-    return bool(changes)
+    return None
 
 
 def _inverse(layout: Layout, row: Model, recorded: Changes) -> Changes:
