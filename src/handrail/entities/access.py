@@ -1,8 +1,7 @@
 """What one user may do with one exposed model: its exposure and its policy, asked together."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from functools import cached_property, partial
-from itertools import islice
 from typing import Any
 
 from django.db import router
@@ -15,6 +14,7 @@ from handrail.entities.policies import Verb
 from handrail.entities.prefetches import CACHE
 from handrail.entities.references import type_of
 from handrail.entities.rows import copy_of, lock, with_keys
+from handrail.entities.scans import Scan
 from handrail.prepared import first_rows
 from handrail.tools import AccessError, Context, InputError, Permission
 from handrail.tools.wording import nearest, quoted
@@ -25,16 +25,6 @@ SAMPLED_ROWS = 200
 def where_written(rows: QuerySet[Any]) -> QuerySet[Any]:
     """A replica may lag behind this user's last save, and one query cannot span two databases."""
     return rows.using(rows._db or router.db_for_write(rows.model))  # type: ignore[attr-defined]
-
-
-def first_of(rows: QuerySet[Any], count: int, admits: Callable[[Model], bool]) -> list[Model]:
-    """The first rows that pass a test which the database cannot make."""
-    # A limit first, since PostgreSQL computes the whole result of a query that is read in chunks.
-    likely = list(rows[: count + 10])
-    found = list(islice(filter(admits, likely), count))
-    if len(found) == count or len(likely) < count + 10:
-        return found
-    return list(islice(filter(admits, rows.iterator(chunk_size=500)), count))
 
 
 class Access:
@@ -123,18 +113,28 @@ class Access:
 
     @cached_property
     def sample(self) -> Model | None:
-        """The first row that the user may see, which stands for the type: only a row has a change form."""
+        """A row that the user may see, to describe the type with. The admin builds a change form only for a row."""
         if not self.can("view"):
             return None
         rows = self.rows().order_by("pk")
-        return next(iter(first_rows(rows, 1) if self.views_all else first_of(rows, 1, partial(self.can, "view"))), None)
+        return next(iter(first_rows(rows, 1) if self.views_all else self._some_of(rows, 1)), None)
+
+    def _some_of(self, rows: QuerySet[Any], count: int) -> list[Model]:
+        """Return the oldest rows that the user may see, or the newest if a scan finds none among the oldest."""
+        scan = self.scan()
+        found = scan.first(rows.order_by("pk"), count)
+        return found if found or scan.stopped_at is None else self.scan().first(rows.order_by("-pk"), count)
+
+    def scan(self) -> Scan:
+        """Return a new scan for rows that the user may view."""
+        return Scan(partial(self.can, "view"))
 
     @cached_property
     def layouts(self) -> list[Layout]:
         """The different layouts among the first rows, since one row may show a field that another hides."""
         if self.is_uniform or self.sample is None:
             return [self.layout_like(self.sample)]
-        rows = first_of(self.ready_for_forms(self.rows()).order_by("pk"), SAMPLED_ROWS, partial(self.can, "view"))
+        rows = self._some_of(self.ready_for_forms(self.rows()), SAMPLED_ROWS)
         return list(dict.fromkeys(map(self.layout_like, rows)))
 
     def ready_for_forms(self, rows: QuerySet[Any]) -> QuerySet[Any]:

@@ -6,10 +6,11 @@ from typing import Any
 from django.db.models import QuerySet
 from django.forms import ModelChoiceField
 
-from handrail.entities.access import Access, access_to, first_of
+from handrail.entities.access import Access, access_to
 from handrail.entities.display import links_to
 from handrail.entities.layouts import Layout
 from handrail.entities.related import shown_rows, viewable
+from handrail.entities.scans import Scan
 from handrail.entities.selections import Selection
 from handrail.tools import InputError
 from handrail.tools.wording import quoted
@@ -25,8 +26,11 @@ def related_choices(access: Access, layout: Layout, name: str, search: str) -> t
     # Not in the related model's usual order, which may follow a field that is hidden from this user.
     rows = shown_rows(access, layout, name, browsing=True).order_by("pk")
 
+    scans: list[Scan] = []
+
     def links(among: QuerySet[Any], count: int) -> list[dict[str, Any]]:
-        found = first_of(among, count, lambda row: next(viewable(access, [row]), None) is not None)
+        scans.append(scan := Scan(lambda row: next(viewable(access, [row]), None) is not None))
+        found = scan.first(among, count)
         return links_to(ctx, list({row.pk: row for row in found}.values()), layout.editable[name])
 
     other = access_to(ctx, rows.model)
@@ -34,10 +38,17 @@ def related_choices(access: Access, layout: Layout, name: str, search: str) -> t
     if words and other and other.can("view"):
         selection = Selection(other)
         selection.search(search)
-        matching = links(rows.filter(pk__in=selection.subquery()), SHOWN_CHOICES + 1)
+        if other.is_uniform:
+            keys = selection.subquery()
+        else:
+            scans.append(scan := selection.scan())
+            offered = selection.queryset.filter(pk__in=rows.order_by().values("pk")).order_by("pk")
+            keys = [row.pk for row in selection.first(offered, SHOWN_CHOICES + 1, scan)]
+        matching = links(rows.filter(pk__in=keys), SHOWN_CHOICES + 1)
     scanned = links(rows, SCANNED_CHOICES) if words and not matching else []
     matching += [link for link in scanned if all(word in link["label"].casefold() for word in words)]
-    return matching[:SHOWN_CHOICES], len(matching) > SHOWN_CHOICES or len(scanned) == SCANNED_CHOICES
+    stopped = len(scanned) == SCANNED_CHOICES or any(scan.stopped_at is not None for scan in scans)
+    return matching[:SHOWN_CHOICES], len(matching) > SHOWN_CHOICES or stopped
 
 
 def suggestion(access: Access, layout: Layout, name: str, text: str) -> str:

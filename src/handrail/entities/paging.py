@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import or_
 from typing import Any, NamedTuple
@@ -16,12 +16,14 @@ from django.db.models.functions import Left
 from handrail.entities.related import shows_every_row
 from handrail.entities.selections import Selection
 from handrail.entities.values import Field, column_of, decode, encode
+from handrail.handles.shelf import Entry, Shelf, new_handle
 from handrail.prepared import count_rows
 from handrail.tools import InputError
 
 COUNTED_ONE_BY_ONE = 1000
 MAX_ORDER = 5
 ORDERED_CHARACTERS = 200
+PLACE_KIND = "place"
 
 
 class Term(NamedTuple):
@@ -32,9 +34,13 @@ class Term(NamedTuple):
 
 
 class Page(NamedTuple):
+    """Some rows of a selection. With a ``cursor`` there may be more, even if this page is short or empty."""
+
     rows: list[Model]
     total: int | None
     cursor: str | None
+    cursor_after: Callable[[Model], str]
+    """Returns the cursor that goes on after one of ``rows``, for a reply that ends there."""
 
 
 def page(selection: Selection, order: Sequence[str], limit: int, cursor: str | None, query: Any) -> Page:
@@ -45,25 +51,48 @@ def page(selection: Selection, order: Sequence[str], limit: int, cursor: str | N
     )
     signer = signing.Signer(salt="handrail.cursor." + hashlib.sha256(about.encode()).hexdigest())
     rows = selection.queryset.order_by(*map(_ordering, terms))
-    if cursor is None:
-        total, stretches = _count(selection), [Q()]
-    else:
-        try:
-            total, last = signer.unsign_object(cursor.strip())
-        except (signing.BadSignature, UnicodeError):
-            raise InputError(
-                "This cursor is not from this query. Send it with the same type, search, filters and order as the "
-                "call that gave it, or leave it out to start again.",
-                path="cursor",
-            ) from None
+    shelf = Shelf(selection.access.ctx.user)
+    total, stretches = None, [Q()]
+    if cursor is not None:
+        total, last = _opened(cursor, signer, shelf)
         stretches = _after(terms, [decode(term.field, value) for term, value in zip(terms, last, strict=True)])
-    found: list[Model] = []
+    scan, found = selection.scan(), list[Model]()
     for stretch in stretches:
-        found += selection.first(rows.filter(stretch) if stretch else rows, limit + 1 - len(found))
-        if len(found) > limit:
-            last = [_place(term, found[limit - 1]) for term in terms]
-            return Page(found[:limit], total, signer.sign_object([total, last], compress=True))
-    return Page(found, total, None)
+        if len(found) <= limit and scan.stopped_at is None:
+            found += selection.first(rows.filter(stretch) if stretch else rows, limit + 1 - len(found), scan)
+    if cursor is None and selection.admits_all:
+        total = count_rows(selection.queryset)
+    elif cursor is None and scan.stopped_at is None:
+        total = len(found) if len(found) <= limit else _count_one_by_one(selection)
+
+    def cursor_after(row: Model) -> str:
+        return signer.sign_object([total, [_place(term, row) for term in terms]], compress=True)
+
+    if len(found) > limit:
+        return Page(found[:limit], total, cursor_after(found[limit - 1]), cursor_after)
+    if scan.stopped_at is None:
+        return Page(found, total, None, cursor_after)
+    # Anyone can read a signed value, and this row may be hidden. So its place stays on the server.
+    handle, place = new_handle(), [_place(term, scan.stopped_at) for term in terms]
+    shelf.add({handle: Entry(PLACE_KIND, json.dumps(place).encode())})
+    return Page(found, total, signer.sign_object([total, handle]), cursor_after)
+
+
+def _opened(cursor: str, signer: signing.Signer, shelf: Shelf) -> tuple[int | None, list[Any]]:
+    """Return the count and the place that a cursor holds."""
+    try:
+        total, place = signer.unsign_object(cursor.strip())
+    except (signing.BadSignature, UnicodeError):
+        raise InputError(
+            "This cursor is not from this query. Send it with the same type, search, filters and order as the "
+            "call that gave it, or leave it out to start again.",
+            path="cursor",
+        ) from None
+    if isinstance(place, list):
+        return total, place
+    if (entry := shelf.read([place]).get(place)) is None:
+        raise InputError("This cursor has expired. Leave it out to start again.", path="cursor")
+    return total, json.loads(entry.data)
 
 
 def _place(term: Term, row: Model) -> Any:
@@ -71,11 +100,10 @@ def _place(term: Term, row: Model) -> Any:
     return encode(term.field, value.name if isinstance(value, FieldFile) else value)
 
 
-def _count(selection: Selection) -> int | None:
-    if selection.admits_all:
-        return count_rows(selection.queryset)
-    count = len(selection.first(selection.queryset.order_by(), COUNTED_ONE_BY_ONE + 1))
-    return count if count <= COUNTED_ONE_BY_ONE else None
+def _count_one_by_one(selection: Selection) -> int | None:
+    scan = selection.scan()
+    count = len(selection.first(selection.queryset.order_by(), COUNTED_ONE_BY_ONE + 1, scan))
+    return count if count <= COUNTED_ONE_BY_ONE and scan.stopped_at is None else None
 
 
 def _terms(selection: Selection, order: Sequence[str]) -> list[Term]:

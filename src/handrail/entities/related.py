@@ -1,32 +1,15 @@
 """Which rows of another model a user is shown through a relation."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from django import forms
 from django.core.exceptions import EmptyResultSet
 from django.db.models import Model, QuerySet
 
-from handrail.conf import setting
 from handrail.entities.access import Access, access_to, where_written
 from handrail.entities.layouts import Layout, widget_of
-from handrail.entities.references import type_of
 from handrail.narrowing import may_hide_rows
-from handrail.tools import InputError
-
-T = TypeVar("T")
-
-
-class TooMany(InputError):
-    """A query would have to hold more rows in memory than the site allows."""
-
-
-def bounded(items: Iterable[T], model: type[Model]) -> list[T]:
-    limit = setting("MAX_LIST_LENGTH")
-    if len(found := list(islice(items, limit + 1))) > limit:
-        raise TooMany(f"More than {limit} rows of {type_of(model)} match (MAX_LIST_LENGTH). Narrow the filters.")
-    return found
 
 
 def accepted_rows(access: Access, layout: Layout, name: str) -> QuerySet[Any]:
@@ -86,10 +69,9 @@ def viewable(access: Access, rows: Iterable[Model]) -> Iterator[Model]:
 
 def viewable_rows(access: Access, rows: QuerySet[Any]) -> QuerySet[Any]:
     """As ``viewable``, for use inside another query."""
-    if _judge(access, rows.model) is None:
+    if (judge := _judge(access, rows.model)) is None:
         return rows.order_by()
-    keys = (row.pk for row in viewable(access, rows.order_by().iterator(chunk_size=500)))
-    return QuerySet(rows.model, using=rows.db).filter(pk__in=bounded(keys, rows.model)).order_by()
+    return QuerySet(rows.model, using=rows.db).filter(pk__in=judge.scan().keys(rows.order_by())).order_by()
 
 
 def shows_every_row(access: Access, layout: Layout, name: str) -> bool:

@@ -1,6 +1,6 @@
 """The rows that match filters and a search. No hidden field or row has a say in which they are."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, reduce
 from operator import or_
 from typing import Any
@@ -9,14 +9,15 @@ from django.db.models import BooleanField, ExpressionWrapper, ForeignObjectRel, 
 from django.utils.text import smart_split, unescape_string_literal
 
 from handrail.conf import setting
-from handrail.entities.access import Access, access_to, first_of
+from handrail.entities.access import Access, access_to
 from handrail.entities.layouts import Layout
 from handrail.entities.lookups import COMPARISONS, TEXT_LOOKUPS, column_condition, require_one, several_values, truth
 from handrail.entities.parsing import is_text
 from handrail.entities.references import key_of
-from handrail.entities.related import TooMany, accepted_rows, bounded, unhidden, varies_by_row, viewable_rows
+from handrail.entities.related import accepted_rows, unhidden, varies_by_row, viewable_rows
 from handrail.entities.relations import related_ids
 from handrail.entities.rows import keyed
+from handrail.entities.scans import Scan, TooMany, bounded
 from handrail.entities.values import Field
 from handrail.prepared import first_rows
 from handrail.tools import InputError, Problem
@@ -210,9 +211,8 @@ class Selection:
             own = accepted_rows(access, access.layout(row), field.name).filter(pk__in=targets.values("pk"))
             return self._every_row.filter(self._related_to(field, own), pk=row.pk).exists()
 
-        candidates = access.rows().filter(self._related_to(field, targets)).iterator(chunk_size=500)
-        keys = (row.pk for row in candidates if access.can("view", row) and shows(row))
-        return keyed(access.model, bounded(keys, access.model))
+        candidates = access.rows().filter(self._related_to(field, targets)).order_by()
+        return keyed(access.model, Scan(lambda row: access.can("view", row) and shows(row)).keys(candidates))
 
     @property
     def _every_row(self) -> QuerySet[Any]:
@@ -250,19 +250,23 @@ class Selection:
         return rows.order_by().values("pk")
 
     def matching_keys(self) -> list[Any]:
-        rows, count = self.queryset.order_by("pk"), setting("MAX_LIST_LENGTH") + 1
-        keys: Iterator[Any]
-        if self.access.is_uniform:
-            keys = iter(rows.values_list("pk", flat=True)[:count])
+        """Return the key of every matching row, in order, or raise ``TooMany``. The answer is never partial."""
+        rows = self.queryset.order_by("pk")
+        if self.admits_all:
+            keys = bounded(rows.values_list("pk", flat=True)[: setting("MAX_LIST_LENGTH") + 1], self.access.model)
         else:
-            keys = (row.pk for row in self.first(rows, count))
-        return list(dict.fromkeys(bounded(keys, self.access.model)))
+            keys = self.scan().keys(self.access.ready_for_forms(rows))
+        return list(dict.fromkeys(keys))
 
-    def first(self, rows: QuerySet[Any], count: int) -> list[Model]:
-        """The first of ``rows`` that the user may see."""
+    def scan(self) -> Scan:
+        """Return a new scan for the rows of ``queryset`` that match as far as the user may see."""
+        return Scan(self._admits)
+
+    def first(self, rows: QuerySet[Any], count: int, scan: Scan) -> list[Model]:
+        """Return the first of ``rows`` that match. ``scan`` then tells whether it stopped early."""
         if self.access.is_uniform:
             return first_rows(rows, count)
-        return first_of(self.access.ready_for_forms(rows), count, self._admits)
+        return scan.first(self.access.ready_for_forms(rows), count)
 
     @property
     def admits_all(self) -> bool:

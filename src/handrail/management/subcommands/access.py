@@ -1,13 +1,12 @@
 """Report the tools, models and fields that a user can read and write."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, get_args
 
 from django.core.management.base import BaseCommand, CommandParser
 from django.db.models import Model
 
-from handrail.entities.access import Access, accesses, first_of
+from handrail.entities.access import Access, accesses
 from handrail.entities.descriptions import described_fields
 from handrail.entities.policies import Verb
 from handrail.entities.sheets import Sheet
@@ -72,8 +71,7 @@ def _model(access: Access) -> dict[str, Any]:
 
 def _samples(access: Access) -> list[Model]:
     """Rules often differ between old rows and new ones, such as published articles and drafts."""
-    visible = partial(access.can, "view")
-    ends = [first_of(access.rows().order_by(order), SAMPLED_AT_EACH_END, visible) for order in ("pk", "-pk")]
+    ends = [access.scan().first(access.rows().order_by(order), SAMPLED_AT_EACH_END) for order in ("pk", "-pk")]
     return list({row.pk: row for end in ends for row in end}.values())
 
 
