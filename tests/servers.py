@@ -39,7 +39,7 @@ def environment(*, settings="tests.settings", urlconf=None, overrides=None):
         **os.environ,
         "DJANGO_SETTINGS_MODULE": settings,
         "HANDRAIL_TEST_PARENT": json.dumps(inherited),
-        "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "example")]),
+        "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "src"), str(ROOT / "example")]),
     }
 
 
