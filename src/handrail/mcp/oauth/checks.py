@@ -6,6 +6,7 @@ from typing import Any
 
 from django.apps import apps
 from django.conf import settings
+from django.contrib.admin.sites import all_sites
 from django.core.checks import CheckMessage, Error
 from django.template import TemplateDoesNotExist
 from django.template.loader import get_template
@@ -29,7 +30,7 @@ def check_oauth(**kwargs: Any) -> list[CheckMessage]:
         install = "" if find_spec("oauth2_provider") else "Install Handrail with its extra, django-handrail[oauth]. "
         text = f"Server {servers[0].name!r} uses OAuth, and django-oauth-toolkit is not an installed app."
         return [Error(text, hint=f'{install}Add "oauth2_provider" to INSTALLED_APPS, and migrate.', id="handrail.E101")]
-    return [*_check_settings(), *_check_routes(servers), *_check_pages()]
+    return [*_check_settings(), *_check_routes(servers), *_check_pages(), *_check_admins()]
 
 
 def _check_settings() -> Iterator[CheckMessage]:
@@ -87,3 +88,31 @@ def _check_pages() -> Iterator[CheckMessage]:
     except TemplateDoesNotExist:
         hint = 'Give TEMPLATES a DjangoTemplates backend with "APP_DIRS": True.'
         yield Error("The consent page's template cannot be found.", hint=hint, id="handrail.E107")
+
+
+def _check_admins() -> Iterator[CheckMessage]:
+    """Find each page, on any admin site, on which someone could take over a connection or widen it."""
+    if not apps.is_installed("django.contrib.admin"):
+        return
+    from oauth2_provider import models
+
+    from handrail.mcp.oauth.admin import AccessTokenAdmin, ApplicationAdmin, ConnectionAdmin, RefreshTokenAdmin
+
+    wanted = {
+        models.get_access_token_model(): AccessTokenAdmin,
+        models.get_application_model(): ApplicationAdmin,
+        models.get_device_grant_model(): ConnectionAdmin,
+        models.get_grant_model(): ConnectionAdmin,
+        models.get_id_token_model(): ConnectionAdmin,
+        models.get_refresh_token_model(): RefreshTokenAdmin,
+    }
+    for model in apps.get_models():
+        if (base := wanted.get(model._meta.concrete_model)) is None:
+            continue
+        for site in all_sites:
+            if site.is_registered(model) and not isinstance(site.get_model_admin(model), base):
+                yield Error(
+                    f"The admin of {model._meta.label} on the site {site.name!r} may let staff take over a connection.",
+                    hint=f"Use {base.__module__}.{base.__name__}, or a subclass.",
+                    id="handrail.E108",
+                )

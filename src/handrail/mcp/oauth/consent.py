@@ -20,6 +20,7 @@ from oauthlib import oauth2
 from oauthlib.common import add_params_to_uri
 
 from handrail.mcp.oauth.addresses import canonical, destination, issuer, resource
+from handrail.mcp.oauth.connections import end_write_access
 from handrail.mcp.oauth.login import login_url
 from handrail.mcp.oauth.routes import routed_servers
 from handrail.mcp.oauth.scopes import READ, SCOPES, WRITE
@@ -138,10 +139,13 @@ def _decide(request: HttpRequest, asked: _Petition) -> str:
     answer = request.POST.get("allow")
     if answer not in ("read", "write"):
         return _reply(request, asked.redirect_uri, error="access_denied")
+    writes = answer == "write" and asked.writes
+    if not writes:
+        end_write_access(request.user, asked.client, asked.resource)
     headers, _body, _status = protocol().create_authorization_response(
         asked.uri,
         headers=_HEADERS,
-        scopes=list(SCOPES) if answer == "write" and asked.writes else [READ],
+        scopes=list(SCOPES) if writes else [READ],
         credentials={"user": request.user, "resource": [asked.resource]},
     )
     return str(add_params_to_uri(headers["Location"], [("iss", issuer(request))]))

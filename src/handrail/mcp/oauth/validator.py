@@ -1,14 +1,10 @@
 """Handrail's rules within the toolkit: which clients may ask, and how tokens are renewed."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
-from django.db import router, transaction
 from django.utils import timezone
-from oauth2_provider import models
 from oauth2_provider.cimd import HostAllowlistCIMDPermission
 from oauth2_provider.oauth2_validators import OAuth2Validator, validate_resource_as_url_prefix
 from oauth2_provider.settings import oauth2_settings
@@ -16,6 +12,7 @@ from oauthlib.oauth2 import InvalidGrantError, WebApplicationServer
 
 from handrail.mcp.oauth.addresses import server_path
 from handrail.mcp.oauth.authenticator import checksum
+from handrail.mcp.oauth.connections import Code, RefreshToken, locked
 from handrail.mcp.oauth.routes import routed_servers
 from handrail.mcp.oauth.scopes import SCOPES, is_for_mcp
 
@@ -27,9 +24,6 @@ OWN_ENDPOINT = "handrail.endpoint"
 
 RACE = timedelta(seconds=30)
 """A refresh token that comes again this soon is refused, and is not taken for a stolen one."""
-
-Code = models.get_grant_model()
-RefreshToken = models.get_refresh_token_model()
 
 
 def is_consent(request: Any) -> bool:
@@ -81,7 +75,7 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
 
     def validate_refresh_token(self, refresh_token: str, client: Any, request: Any, *args: Any, **kwargs: Any) -> bool:
         rows = RefreshToken.objects.filter(token_checksum=checksum(refresh_token))
-        with _locked(rows):
+        with locked(rows):
             # Two windows of one client often refresh together. The toolkit would log both out for it.
             if rows.filter(revoked__gt=timezone.now() - RACE).exists():
                 return False
@@ -101,7 +95,7 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         else:
             super().save_bearer_token(token, request, *args, **kwargs)
             return
-        with _locked(unspent) as found:
+        with locked(unspent) as found:
             if not found:
                 raise InvalidGrantError(request=request)
             super().save_bearer_token(token, request, *args, **kwargs)
@@ -112,7 +106,7 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         """The code went in the transaction that saved its token."""
 
     def revoke_token(self, token: str, token_type_hint: str | None, request: Any, *args: Any, **kwargs: Any) -> None:
-        with _locked(RefreshToken.objects.filter(token_checksum=checksum(token))):
+        with locked(RefreshToken.objects.filter(token_checksum=checksum(token))):
             super().revoke_token(token, token_type_hint, request, *args, **kwargs)
 
 
@@ -120,13 +114,3 @@ def _is_welcome(request: Any) -> bool:
     """The toolkit's views let in any client that has credentials, and anyone can get those by registering."""
     source, sources = request.client.registration_source, request.client.RegistrationSource
     return OWN_ENDPOINT in request.headers or source not in (sources.DCR, sources.CIMD)
-
-
-@contextmanager
-def _locked(rows: Any) -> Iterator[int]:
-    """A transaction that begins with a write, so that parallel requests wait their turn, on SQLite too."""
-    alias = router.db_for_write(rows.model)
-    # By key, since MariaDB would lock the index that finds the row first, and deadlock with a request that alters it.
-    keys = list(rows.using(alias).values_list("pk", flat=True))
-    with transaction.atomic(using=alias):
-        yield rows.filter(pk__in=keys).update(updated=timezone.now())
