@@ -15,7 +15,8 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import Storage
 
 from blog.models import Image
-from handrail.ui import picker, shrinker, thumbnails
+from handrail.images import decoder
+from handrail.ui import picker, thumbnails
 from tests.apps.conftest import encoded, stored
 from tests.wire import ref, run
 
@@ -109,7 +110,7 @@ def test_a_small_file_that_needs_a_gigabyte_is_stopped(editor):
 
 
 def test_a_file_that_takes_minutes_is_stopped(editor, caplog, monkeypatch):
-    monkeypatch.setattr(shrinker, "MAX_SECONDS", 1)
+    monkeypatch.setitem(decoder.MAX_SECONDS, "shrink", 1)
     data = encoded(PIL.Image.new("L", (6000, 6000)), "JPEG", progressive=True)
     last_scan = data[data.rindex(b"\xff\xda") : -2]
     assert preview(editor, stored("Endless", data[:-2] + last_scan * 50_000 + data[-2:])) is None

@@ -2,11 +2,6 @@
 
 import hashlib
 import logging
-import os
-import shutil
-import subprocess
-import sys
-import sysconfig
 import time
 from collections.abc import Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -14,7 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from django.core.cache import cache
 from django.db.models.fields.files import FieldFile
 
-from handrail.ui import shrinker
+from handrail.images.running import DecodingError, run_decoder
 
 logger = logging.getLogger("handrail")
 
@@ -80,30 +75,12 @@ def _require_small(size: int) -> None:
         raise ValueError(f"It is larger than {MAX_FILE_BYTES} bytes.")
 
 
-def _python() -> str:
-    """Under uWSGI or mod_wsgi, ``sys.executable`` is the server, or some other Python, or nothing."""
-    folders = [f"{sys.exec_prefix}/bin", f"{sys.base_exec_prefix}/bin", sys.base_exec_prefix]
-    name = f"python{sysconfig.get_config_var('LDVERSION') or ''}"
-    return shutil.which(name, path=os.pathsep.join(folders)) or sys.executable or name
-
-
 def _shrunk(file: FieldFile, data: bytes) -> bytes:
     try:
-        return subprocess.run(  # noqa: S603 - our own program, and the image goes to its stdin
-            [_python(), "-S", "-P", shrinker.__file__],
-            input=data,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-            capture_output=True,
-            timeout=shrinker.MAX_SECONDS,
-            check=True,
-        ).stdout
-    except subprocess.CalledProcessError as error:
-        _report(file, error.stderr.decode(errors="replace").strip().rpartition("\n")[2] or str(error))
-    except subprocess.TimeoutExpired:
-        _report(file, f"It took more than {shrinker.MAX_SECONDS} seconds.")
-    except OSError as error:
-        _report(file, repr(error))
-    return b""
+        return run_decoder("shrink", data)
+    except (DecodingError, OSError) as error:
+        _report(file, str(error))
+        return b""
 
 
 def _report(file: FieldFile, reason: str) -> None:

@@ -1,4 +1,4 @@
-"""A program that reads an image on stdin and writes its thumbnail, as WebP, to stdout.
+"""A program that reads an image on stdin. ``shrink`` writes its thumbnail to stdout, and ``verify`` decodes all of it.
 
 A small file can make a decoder take minutes or gigabytes, and only a process of its own can be held to a limit.
 It imports nothing of Django or Handrail, so it starts quickly.
@@ -6,12 +6,14 @@ It imports nothing of Django or Handrail, so it starts quickly.
 
 import sys
 from io import BytesIO
+from pkgutil import resolve_name
+from typing import Any
 
 SIDE = 320
 MAX_BYTES = 8 * 1024
 MAX_PIXELS = 50_000_000
 MAX_MEMORY = 512 * 1024 * 1024
-MAX_SECONDS = 5
+MAX_SECONDS = {"shrink": 5, "verify": 30}
 # Not EPS, for which Pillow would run Ghostscript. AVIF is last, since an older Pillow stops at that name.
 FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
 
@@ -22,8 +24,7 @@ def shrink(data: bytes) -> bytes:
 
     image: Image.Image = Image.open(BytesIO(data), formats=FORMATS)
     image.draft(None, (SIDE * 2, SIDE * 2))
-    if image.width * image.height > MAX_PIXELS:
-        raise ValueError(f"It has more than {MAX_PIXELS} pixels.")
+    _require_few_pixels(image)
     if image.mode.startswith("I;16"):
         # Converted as it is, all but the darkest grey would turn white.
         image = image.convert("I").point(lambda level: level / 256)
@@ -39,16 +40,38 @@ def shrink(data: bytes) -> bytes:
         image.thumbnail((max(image.size) * 3 // 4,) * 2)
 
 
-def main() -> None:
+def verify(data: bytes, reader: str) -> bytes:
+    """Decode every frame with the Pillow class named ``reader``, which may come from a plugin of the site's."""
+    from PIL import ImageSequence
+
+    image = resolve_name(reader)(BytesIO(data))
+    if image.format == "EPS":
+        raise ValueError("An EPS file is a program, which is not run here.")
+    # A JPEG is still read to its end at this size.
+    image.draft(None, (SIDE, SIDE))
+    # A camera's JPEG lists its previews as further frames, and photo editors drop those and keep the list.
+    for frame in [image] if image.format == "MPO" else ImageSequence.Iterator(image):
+        _require_few_pixels(frame)
+        frame.load()
+    return b""
+
+
+def _require_few_pixels(image: Any) -> None:
+    if image.width * image.height > MAX_PIXELS:
+        raise ValueError(f"It has more than {MAX_PIXELS} pixels.")
+
+
+def main(job: str, *arguments: str) -> None:
     if sys.platform == "linux":
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
         # The parent keeps the time. This is for when the parent has been killed.
-        resource.setrlimit(resource.RLIMIT_CPU, (MAX_SECONDS * 2, MAX_SECONDS * 2))
-    sys.stdout.buffer.write(shrink(sys.stdin.buffer.read()))
+        resource.setrlimit(resource.RLIMIT_CPU, (MAX_SECONDS[job] * 2,) * 2)
+    data = sys.stdin.buffer.read()
+    sys.stdout.buffer.write(shrink(data) if job == "shrink" else verify(data, *arguments))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

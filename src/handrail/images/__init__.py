@@ -1,0 +1,1 @@
+"""Decoding images, in a process that is limited in time and memory."""
