@@ -1,13 +1,13 @@
 """Running an admin action."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from django.db.models import Model
 
 from handrail.entities.access import Access
 from handrail.entities.approval.gate import Checked, Write, gated
 from handrail.entities.approval.proposals import Frozen
-from handrail.entities.history.seals import contents, fingerprint
+from handrail.entities.history.seals import sealers
 from handrail.entities.history.table import note
 from handrail.entities.ledger import Receipt
 from handrail.entities.policies import Action
@@ -45,6 +45,11 @@ def act(access: Access, name: str, rows: Sequence[Model]) -> tuple[Receipt, list
     return gated(ctx, lambda: Checked(writes, lambda: frozen_action(access, name, rows), perform)), messages
 
 
+def states_of_rows(rows: Sequence[Model], former_names: Mapping[str, str] | None = None) -> list[str]:
+    """Return a fingerprint of the rows from each sealer. They change with any edit to a row."""
+    return [sealer.fingerprint([sealer.contents(row) for row in rows]) for sealer in sealers(former_names)]
+
+
 def frozen_action(access: Access, name: str, rows: Sequence[Model]) -> Frozen:
     return Frozen(
         verb="action",
@@ -53,6 +58,6 @@ def frozen_action(access: Access, name: str, rows: Sequence[Model]) -> Frozen:
         db=rows[0]._state.db,
         changes={},
         action=name,
-        seen=fingerprint([contents(row) for row in rows]),
+        states=states_of_rows(rows),
         note=f"Runs the action “{access.policy.actions(access.ctx)[name].description}”. It cannot be undone.",
     )

@@ -9,6 +9,7 @@ an inline          ``{"add": [changes], "change": {id: changes}, "remove": [id]}
 =================  ==================================================================================
 
 A new row's changes have no ``"old"``. ``"seen"`` holds a colleague's value that a refused save has shown the caller.
+``"key"`` names the secret key of a seal.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -19,7 +20,7 @@ from django.db.models import Model
 from handrail.entities.layouts import Layout
 from handrail.entities.references import id_of
 from handrail.entities.rows import copy_of
-from handrail.entities.values import Field, read, same
+from handrail.entities.values import Field, is_unedited, read, same
 
 Change: TypeAlias = dict[str, Any]
 Changes: TypeAlias = dict[str, Change]
@@ -34,7 +35,7 @@ def set_column(changes: Changes, field: Field, stored: Model | None, new: Any, *
     if same(field, new, current) and "upload" not in notes:
         return
     # A colleague's value becomes the base only after the caller has been shown it.
-    rebase = earlier is None or ("seen" in earlier and same(field, earlier["seen"], current))
+    rebase = earlier is None or ("seen" in earlier and is_unedited(field, earlier["seen"], current))
     changes[field.name] = {"old": current if earlier is None or rebase else earlier["old"], "new": new, **notes}
 
 
@@ -85,15 +86,16 @@ def held_by(layout: Layout, row: Model) -> dict[str, Any]:
     }
 
 
-def set_removal(change: Change, row_id: str, held: dict[str, Any]) -> None:
-    """Draft the removal of an inline's row that holds these values."""
+def set_removal(change: Change, row_id: str, layout: Layout, row: Model) -> None:
+    """Draft the removal of an inline's row, with the values that it holds."""
     going = change.setdefault("going", {})
     earlier = going.get(row_id, {}) if row_id in change["remove"] else {}
-    # A colleague's value becomes the base only after the caller has been shown it.
-    going[row_id] = {
-        name: earlier[name] if name in earlier and earlier[name].get("seen", ()) != value else {"old": value}
-        for name, value in held.items()
-    }
+    going[row_id] = {}
+    for name, value in held_by(layout, row).items():
+        then = earlier.get(name)
+        # A colleague's value becomes the base only after the caller has been shown it.
+        rebase = then is None or ("seen" in then and is_unedited(layout.readable[name], then["seen"], value))
+        going[row_id][name] = {"old": value} if rebase else then
     if row_id not in change["remove"]:
         change["remove"].append(row_id)
 

@@ -11,11 +11,11 @@ from handrail.entities.access import access_to
 from handrail.entities.changes import Change, Changes, held_by, member_ids, with_delta
 from handrail.entities.display import is_cut, plain, shown
 from handrail.entities.drafts import Draft
-from handrail.entities.history.seals import fingerprint
+from handrail.entities.history.seals import KEY_IS_GONE, is_key_gone, sealers
 from handrail.entities.hunks import hunks
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout, holds_password, model_fields
-from handrail.entities.values import Field, read, same
+from handrail.entities.values import Field, is_unedited, read, with_plain_line_ends
 from handrail.entities.workspace import ENTITY_KIND
 from handrail.handles.shelf import Entry, Shelf
 from handrail.tools import Context, InputError, Problem
@@ -37,11 +37,14 @@ class Conflict(NamedTuple):
     theirs: Any
     ours: Any
     layout: Layout | None
+    is_unknown: bool = False
+    """Whether there is no telling if the value has changed, since the key of its seal is gone."""
 
 
-def seal_of(name: str, stored: Model) -> str:
-    """Stands in for a stored value that the user is not shown."""
-    return fingerprint(read(stored._meta.get_field(name), stored))
+def seals_of(name: str, stored: Model) -> list[str]:
+    """Return the fingerprints that stand in for a stored value that the user is not shown. Store the first."""
+    field = stored._meta.get_field(name)
+    return [sealer.fingerprint(sealer.form(field, read(field, stored))) for sealer in sealers()]
 
 
 def conflicts_in(
@@ -50,8 +53,9 @@ def conflicts_in(
     fields = model_fields(type(stored))
     for name, change in changes.items():
         field = fields.get(name)
-        if field is not None and "seal" in change and (now := seal_of(name, stored)) != change["seal"]:
-            yield Conflict((*path, name), field, change["seal"], now, change["new"], layout)
+        if field is not None and "seal" in change and change["seal"] not in (now := seals_of(name, stored)):
+            is_unknown = is_key_gone(change.get("key"))
+            yield Conflict((*path, name), field, change["seal"], now[0], change["new"], layout, is_unknown)
         if field is None or "old" not in change:
             continue
         if field.many_to_many:
@@ -59,7 +63,8 @@ def conflicts_in(
             clash = theirs not in (change["old"], ours)
         else:
             theirs, ours = read(field, stored), change["new"]
-            clash = not same(field, theirs, change["old"]) and ("upload" in change or not same(field, theirs, ours))
+            is_ours = "upload" not in change and is_unedited(field, ours, theirs)
+            clash = not is_ours and not is_unedited(field, change["old"], theirs)
         if clash:
             yield Conflict((*path, name), field, change["old"], theirs, ours, layout)
 
@@ -72,9 +77,7 @@ def removal_conflicts(inline: InlineLayout, change: Change) -> Iterator[Conflict
         layout = inline.any_row
         for name, theirs in held_by(layout, inline.rows[row_id]).items():
             field = layout.readable[name]
-            if name in before and not (
-                theirs == before[name]["old"] if field.many_to_many else same(field, theirs, before[name]["old"])
-            ):
+            if name in before and not is_unedited(field, before[name]["old"], theirs):
                 ours: Any = [] if field.many_to_many else None
                 yield Conflict((inline.name, "remove", row_id, name), field, before[name]["old"], theirs, ours, layout)
 
@@ -113,6 +116,9 @@ def _is_removal(conflict: Conflict) -> bool:
 
 
 def conflict_problem(ctx: Context, draft: Draft, conflict: Conflict, advice: str) -> Problem:
+    if conflict.is_unknown:
+        message = f"There is no telling whether this has changed since it was drafted: {KEY_IS_GONE}."
+        return Problem(conflict.path, f"{message} Nothing was saved. {advice}", {"theirs": "(hidden)"})
     access, field = access_to(ctx, draft.model), conflict.field
     values = {"old": conflict.old, "theirs": conflict.theirs, "ours": conflict.ours}
     if access and conflict.layout and field.name in conflict.layout.readable:
@@ -123,7 +129,8 @@ def conflict_problem(ctx: Context, draft: Draft, conflict: Conflict, advice: str
         values = {side: plain(field, value, SHOWN_TEXT) for side, value in values.items()}
     if any(map(is_cut, values.values())) and all(isinstance(text, str) for text in (conflict.old, conflict.theirs)):
         # Long texts mostly begin alike, so their beginnings do not show what the colleague did.
-        values["their_hunks"] = hunks(conflict.old, conflict.theirs, SHOWN_HUNKS)
+        old, theirs = (with_plain_line_ends(field, text) for text in (conflict.old, conflict.theirs))
+        values["their_hunks"] = hunks(old, theirs, SHOWN_HUNKS)
     sides = ", ".join(f"{side} {json.dumps(value, ensure_ascii=False)}" for side, value in values.items())
     return Problem(
         conflict.path, f"Conflict: someone else has changed this: {sides}. Nothing was saved. {advice}", values

@@ -1,7 +1,7 @@
 """Deleting a row, and what goes with it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from django.db.models import Model
@@ -12,7 +12,7 @@ from handrail.entities.approval.proposals import Frozen
 from handrail.entities.cascades import Cascade
 from handrail.entities.display import label_of, labels_of
 from handrail.entities.history.recording import differences, snapshot
-from handrail.entities.history.seals import contents, fingerprint
+from handrail.entities.history.seals import Sealer, sealers
 from handrail.entities.history.table import note
 from handrail.entities.ledger import Receipt
 from handrail.entities.references import id_of, type_of
@@ -94,18 +94,23 @@ def _frozen(sheet: Sheet, found: Cascade) -> Frozen:
         ids=[id_of(row, row.pk)],
         db=row._state.db,
         changes=differences(sheet.layout, None, snapshot(sheet.layout, row)),
-        seen=state_of([found]),
+        states=states_of([found]),
         note=f"{extent_of(found)} It cannot be undone.",
     )
 
 
-def state_of(cascades: Iterable[Cascade]) -> str:
-    """Changes with any edit to a row that would go, and when another row comes to depend on them."""
+def states_of(cascades: Sequence[Cascade], former_names: Mapping[str, str] | None = None) -> list[str]:
+    """Return a fingerprint from each sealer. They change with an edit to a row that would go, or a new dependent."""
+    return [_state(sealer, cascades) for sealer in sealers(former_names)]
+
+
+def _state(sealer: Sealer, cascades: Sequence[Cascade]) -> str:
     facts = []
     for found in cascades:
-        facts += [fingerprint([type_of(r), r.pk, contents(r)]) for rows in found.deleted.values() for r in rows]
-        facts += [f"{type_of(row)}:{row.pk}" for row, _, _ in found.altered()]
-    return fingerprint(sorted(facts))
+        deleted = [row for rows in found.deleted.values() for row in rows]
+        facts += [sealer.fingerprint([sealer.type_of(row), row.pk, sealer.contents(row)]) for row in deleted]
+        facts += [f"{sealer.type_of(row)}:{row.pk}" for row, _, _ in found.altered()]
+    return sealer.fingerprint(sorted(facts))
 
 
 def extent_of(found: Cascade) -> str:

@@ -8,7 +8,7 @@ from django.db.models import Model
 
 from handrail.entities.access import Access
 from handrail.entities.approval.gate import checking
-from handrail.entities.changes import Change, Changes, held_by, set_removal
+from handrail.entities.changes import Change, Changes, set_removal
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.relations import as_list, related_ids
 from handrail.entities.row_editor import RowEditor
@@ -92,7 +92,7 @@ def set_inline(access: Access, inline: InlineLayout, changes: Changes, value: An
     for row_id in gone:
         if isinstance(row_id, str):
             inline.require_removable(row_id)
-            set_removal(change, row_id, held_by(inline.any_row, inline.rows[row_id]))
+            set_removal(change, row_id, inline.any_row, inline.rows[row_id])
     change["change"] = {key: row for key, row in change["change"].items() if row and key not in change["remove"]}
     if change["add"] or change["change"] or change["remove"]:
         changes[inline.name] = change

@@ -12,7 +12,7 @@ from handrail.entities.parsing import parse
 from handrail.entities.references import key_of, type_of
 from handrail.entities.relations import as_list, related_ids
 from handrail.entities.sheets import Sheet
-from handrail.entities.values import Field, encode, read, same
+from handrail.entities.values import Field, encode, is_unedited, read
 from handrail.tools import InputError, Problem
 from handrail.tools.coercion import decoded
 from handrail.tools.wording import quoted
@@ -72,4 +72,4 @@ def _compared(sheet: Sheet, field: Field, value: Any) -> tuple[bool, Any, Any]:
     if isinstance(field, JSONField) and isinstance(theirs, dict | list):
         value = decoded(value)
     expected = encode(field, parse(field, value))
-    return same(field, expected, theirs), expected, theirs
+    return is_unedited(field, expected, theirs), expected, theirs

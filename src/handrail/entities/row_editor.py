@@ -15,8 +15,9 @@ from handrail.entities.access import Access, where_written
 from handrail.entities.binding import clean_alone, new_submission
 from handrail.entities.changes import Change, Changes, first_members, set_column, set_members, with_delta
 from handrail.entities.choices import suggestion
-from handrail.entities.conflicts import seal_of
+from handrail.entities.conflicts import seals_of
 from handrail.entities.display import is_cut, related_links
+from handrail.entities.history.seals import key_id
 from handrail.entities.layouts import Layout
 from handrail.entities.parsing import calculate, choose, from_base64, is_number, is_text, number, parse
 from handrail.entities.references import id_of
@@ -210,5 +211,8 @@ class RowEditor:
         clean_alone(field, new)
         earlier, self.changes[name] = self.changes.get(name, {}), {"new": new}
         if name in self.layout.restated and self.stored is not None:
-            now = seal_of(name, self.stored)
-            self.changes[name]["seal"] = now if earlier.get("seen") == now else earlier.get("seal", now)
+            now = seals_of(name, self.stored)
+            if "seal" in earlier and earlier.get("seen") not in now:
+                self.changes[name] |= {"seal": earlier["seal"], "key": earlier.get("key")}
+            else:
+                self.changes[name] |= {"seal": now[0], "key": key_id()}

@@ -4,6 +4,7 @@ import base64
 import datetime
 import json
 import math
+import re
 from decimal import Decimal
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -93,6 +94,34 @@ def same(field: Field, left: Any, right: Any) -> bool:
     if isinstance(field, models.DecimalField) and None not in (left, right):
         return Decimal(left) == Decimal(right)
     return bool(left == right)
+
+
+def is_unedited(field: Field, before: Any, now: Any) -> bool:
+    """Whether ``now`` is the encoded value ``before``, or what a browser makes of it when it saves another field."""
+    if field.many_to_many:
+        return bool(before == now)
+    before, now = with_plain_line_ends(field, before), with_plain_line_ends(field, now)
+    if _holds_text(field) and not now:
+        return not as_posted(field, before)
+    return same(field, before, now) or same(field, as_posted(field, before), now)
+
+
+def as_posted(field: Field, value: Any) -> Any:
+    """Return a value less what an untouched form does not keep: line ends, outer whitespace and microseconds."""
+    if _holds_text(field) and isinstance(value, str):
+        return with_plain_line_ends(field, value).strip() or (None if field.null else "")
+    if isinstance(field, models.DateTimeField | models.TimeField) and value is not None:
+        return re.sub(r"\.\d+", "", str(value))
+    return value
+
+
+def with_plain_line_ends(field: Field, value: Any) -> Any:
+    """Return a text with a line feed for each line end, and any other value as it is."""
+    return re.sub(r"\r\n?", "\n", value) if _holds_text(field) and isinstance(value, str) else value
+
+
+def _holds_text(field: Field) -> bool:
+    return isinstance(field, models.CharField | models.TextField)
 
 
 def storable(value: Any) -> bool:

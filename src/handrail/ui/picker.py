@@ -21,7 +21,7 @@ from handrail.entities.selections import Selection
 from handrail.entities.sheets import Sheet
 from handrail.mcp import APP_ONLY, App
 from handrail.tools import Context, ImageBlock, InputError, Result, tool
-from handrail.ui.buttons import is_offered, version_of
+from handrail.ui.buttons import is_offered, is_version_of, version_of
 from handrail.ui.libraries import library_named, previews_of, relation_named
 
 PAGE = 12
@@ -180,7 +180,7 @@ def media_save(ctx: Context, entity: Model, field: str, version: str) -> Saved:
     """Only for the media picker's page: save a draft, unless it has changed since it was shown."""
     sheet = Sheet.of(ctx, entity)
     name, _ = relation_named(sheet, field)
-    changed = version != version_of(sheet)
+    changed = not is_version_of(sheet, version)
     outputs = {} if changed else ctx.call("entity_save", {"entity": entity}).outputs
     # The same sheet, since the saved row may be one that this user can no longer change.
     target = _target(sheet, name, _chosen(sheet, name))

@@ -18,7 +18,7 @@ from handrail.entities.reviews import render, section_of_draft
 from handrail.entities.sheets import Sheet
 from handrail.mcp import APP_ONLY, App
 from handrail.tools import Context, InputError, Result, tool
-from handrail.ui.buttons import is_offered, version_of
+from handrail.ui.buttons import is_offered, is_version_of, version_of
 
 SHOWN_ROWS = 20
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -87,7 +87,7 @@ def review_refresh(
 @tool(permission=WRITERS, operation="write", meta=APP_ONLY)
 def review_finish(ctx: Context, entity: Model, version: str, decision: Literal["save", "discard"]) -> Finished:
     """Only for the review's page: save or discard a draft, unless it has changed since it was shown."""
-    if version != version_of(Sheet.of(ctx, entity)):
+    if not is_version_of(Sheet.of(ctx, entity), version):
         return Finished(state="changed")
     outputs = ctx.call(f"entity_{decision}", {"entity": entity}).outputs
     if decision == "discard":

@@ -13,7 +13,7 @@ from django.db.models import Model
 from django.http import HttpRequest
 from django.utils import timezone
 
-from handrail.entities.acting import act, allowed_action, frozen_action
+from handrail.entities.acting import act, allowed_action, states_of_rows
 from handrail.entities.approval.freezing import removals
 from handrail.entities.approval.proposals import Frozen, writes_in
 from handrail.entities.approval.reviewing import refusal, sheets_for
@@ -21,14 +21,15 @@ from handrail.entities.approval.settling import settle
 from handrail.entities.approval.signals import proposal_decided
 from handrail.entities.cascades import Cascade
 from handrail.entities.changes import Changes
-from handrail.entities.deleting import cascade, delete, state_of
+from handrail.entities.deleting import cascade, delete, states_of
 from handrail.entities.drafts import Draft
+from handrail.entities.history.seals import KEY_IS_GONE, is_key_gone
 from handrail.entities.history.table import records
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.ledger import Ledger
 from handrail.entities.saving import save_sheet
 from handrail.entities.sheets import Sheet
-from handrail.entities.values import read, same
+from handrail.entities.values import is_unedited, read
 from handrail.entities.workspace import ENTITY_KIND
 from handrail.handles.expiry import database
 from handrail.handles.shelf import Entry, Shelf
@@ -126,20 +127,28 @@ def _perform(sheets: list[Sheet], write: Frozen, doomed: set[Model]) -> None:
 
 def _as_proposed(sheets: list[Sheet], write: Frozen) -> list[Model]:
     """Fail if what a save's own conflict check cannot see has changed. Return the rows that the write deletes."""
-    sheet, cascades = sheets[0], []
+    sheet, cascades = sheets[0], list[Cascade]()
     if write["verb"] == "action":
         rows = [each.draft.instance for each in sheets]
         allowed_action(sheet.access, write["action"], rows)
-        what, seen = "runs on", frozen_action(sheet.access, write["action"], rows)["seen"]
-    else:
-        cascades = _cascades(sheet, write)
-        what, seen = "deletes", state_of(cascades)
-    if seen != write["seen"]:
-        raise InputError(f"Conflict: a row that this {what} has changed since it was proposed. {_ADVICE}")
+        _require_state(write, states_of_rows(rows, write.get("former_names")), "runs on")
+    elif cascades := _cascades(sheet, write):
+        _require_state(write, states_of(cascades, write.get("former_names")), "deletes")
     for name, ids in write.get("siblings", {}).items():
         if (inline := sheet.inlines.get(name)) and _has_gained(inline, ids, write["changes"][name]["add"]):
             raise InputError(f"Conflict: a row that this adds has been added already. {_ADVICE}", path=name)
     return _rows_of(cascades)
+
+
+def _require_state(write: Frozen, states: list[str], what: str) -> None:
+    if write["seen"] in states:
+        return
+    changed = f"a row that this {what} has changed since it was proposed"
+    if is_key_gone(write.get("key")):
+        raise InputError(f"There is no telling whether {changed}: {KEY_IS_GONE}. {_ADVICE}")
+    # Release 0.1 did not store which key it used.
+    otherwise = "" if "key" in write else f", or else {KEY_IS_GONE}"
+    raise InputError(f"Conflict: {changed}{otherwise}. {_ADVICE}")
 
 
 def _cascades(sheet: Sheet, write: Frozen) -> list[Cascade]:
@@ -155,7 +164,7 @@ def _has_gained(inline: InlineLayout, earlier: list[str], additions: list[Change
     columns = {name: field for name, field in inline.any_row.columns.items() if not field.many_to_many}
     return any(
         all(
-            same(columns[name], read(columns[name], inline.rows[key]), change["new"])
+            is_unedited(columns[name], change["new"], read(columns[name], inline.rows[key]))
             for name, change in addition.items()
             if name in columns and "upload" not in change
         )

@@ -10,7 +10,7 @@ from handrail.entities.approval.gate import Write, writes_of_deletion
 from handrail.entities.approval.proposals import Frozen
 from handrail.entities.cascades import Cascade
 from handrail.entities.changes import Changes
-from handrail.entities.deleting import extent_of, state_of
+from handrail.entities.deleting import extent_of, states_of
 from handrail.entities.layouts import holds_password
 from handrail.entities.policies import Form
 from handrail.entities.references import id_of
@@ -87,7 +87,7 @@ def frozen_save(sheet: Sheet, secrets: Mapping[str, Any], columns: Mapping[str, 
         defaults=draft.defaults,
         handle=workspace.handle_of(draft) if draft in workspace.drafts else None,
         siblings={name: [*sheet.inlines[name].rows] for name, c in draft.changes.items() if "change" in c and c["add"]},
-        seen=state_of(found for _, found in removed),
+        states=states_of([found for _, found in removed]),
         note=" ".join(extent_of(found) for rows, found in removed if found.others(rows)),
     )
 

@@ -18,7 +18,7 @@ from handrail.conf import setting
 from handrail.entities.approval.signals import proposal_created
 from handrail.entities.changes import Changes, uploads_in
 from handrail.entities.exposures import exposures
-from handrail.entities.history.seals import fingerprint
+from handrail.entities.history.seals import key_id, sealers
 from handrail.entities.history.table import FORMAT, records
 from handrail.entities.ledger import Ledger
 from handrail.entities.links import absolute
@@ -46,7 +46,13 @@ class Frozen(TypedDict):
     handle: NotRequired[str | None]
     defaults: NotRequired[dict[str, Any]]
     action: NotRequired[str]
+    states: NotRequired[list[str]]
+    """Each sealer's fingerprint of the rows. Only the first is stored, as ``seen``."""
     seen: NotRequired[str]
+    key: NotRequired[str]
+    """Names the secret key of ``seen``."""
+    former_names: NotRequired[dict[str, str]]
+    """What migrations have renamed since ``seen`` was taken."""
     note: NotRequired[str]
     touches: NotRequired[list[str]]
     """Guarded types that the site's own code was found to write to."""
@@ -123,11 +129,14 @@ class Proposals(Transform):
         if ctx.parent is not None or not (ledger := Ledger.of(ctx)).proposed:
             return outputs
         writes = list(ledger.proposed.values())
-        digest = fingerprint([{**w, "cleaned": None, "handle": None if w["ids"] else w.get("handle")} for w in writes])
+        digests = [
+            sealer.fingerprint([_compared(write, position) for write in writes])
+            for position, sealer in enumerate(sealers())
+        ]
         # The same call again, as after a timeout, must not leave two proposals that could each take effect.
-        proposal = waiting().filter(user_id=ctx.user.pk, digest=digest).first()
+        proposal = waiting().filter(user_id=ctx.user.pk, digest__in=digests).first()
         if proposal is None:
-            _store(ctx, ledger, writes, digest)
+            _store(ctx, ledger, [_with_state(write, 0) | {"key": key_id()} for write in writes], digests[0])
             url = ledger.approval_url
         else:
             url = approval_url(ctx, proposal.pk, writes[0]["type"])
@@ -138,6 +147,16 @@ class Proposals(Transform):
             f"approval_url, {url} . entity_history shows their decision.",
         )
         return outputs
+
+
+def _with_state(write: dict[str, Any], position: int) -> dict[str, Any]:
+    """Return a write with the fingerprint that one of the sealers took."""
+    return {name: part for name, part in write.items() if name != "states"} | {"seen": write["states"][position]}
+
+
+def _compared(write: dict[str, Any], position: int) -> dict[str, Any]:
+    """Return what makes two writes the same one."""
+    return _with_state(write, position) | {"cleaned": None, "handle": None if write["ids"] else write.get("handle")}
 
 
 def _store(ctx: Context, ledger: Ledger, writes: list[dict[str, Any]], digest: str) -> None:

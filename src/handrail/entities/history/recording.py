@@ -2,7 +2,7 @@
 
 The form is that of a draft's changes. Beside it, ``"derived"`` marks a value that the site's own code set,
 ``"secret"`` stands in for a password or a field of the form's own, and an inline has the ``"keys"`` of its added rows
-and its ``"removed"`` rows. An added row has the ``"seals"`` of its other fields.
+and its ``"removed"`` rows. An added row has the ``"seals"`` of its other fields, and ``"key"`` names their secret key.
 Only what the user's form shows is recorded, so a hidden secret never is.
 """
 
@@ -13,7 +13,7 @@ from django.db.models import Model
 
 from handrail.entities.cascades import Cascade
 from handrail.entities.changes import Change, Changes, member_ids
-from handrail.entities.history.seals import seals
+from handrail.entities.history.seals import key_id, seals
 from handrail.entities.history.table import note
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout
@@ -94,6 +94,7 @@ class Recorder:
             irreversible=self.irreversible,
             changes=changes,
             seals=seals(row, but=changes.keys() - self.unrecorded) if self.before is None else {},
+            key=key_id(),
         )
 
     def _inline_change(self, inline: InlineLayout, rows: dict[str, Model]) -> Change:

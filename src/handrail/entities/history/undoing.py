@@ -8,19 +8,19 @@ from django.db import models
 from django.db.models import Model
 
 from handrail.entities.cascades import Cascade
-from handrail.entities.changes import Change, Changes, member_ids
+from handrail.entities.changes import Change, Changes
 from handrail.entities.conflicts import conflicts_of
 from handrail.entities.deleting import cascade, delete
+from handrail.entities.history.later_edits import require_unedited
 from handrail.entities.history.reading import edits_of_change, sheets_of, sheets_of_edits
 from handrail.entities.history.recording import snapshot
-from handrail.entities.history.seals import seals
 from handrail.entities.inlines import InlineLayout
-from handrail.entities.layouts import Layout, has_own_start, model_fields
+from handrail.entities.layouts import Layout, has_own_start
 from handrail.entities.ledger import Ledger
 from handrail.entities.references import reference_to
 from handrail.entities.saving import save_sheet
 from handrail.entities.sheets import Sheet
-from handrail.entities.values import read, same
+from handrail.entities.values import is_unedited, same
 from handrail.tools import AccessError, CallError, Context, InputError, Problem
 
 
@@ -103,8 +103,8 @@ def _prepare(sheet: Sheet, verb: str, data: dict[str, Any], undone: Sequence[Mod
     if None in inlines.values():
         raise AccessError(f"You may not change all that this change did to {reference_to(row)}.")
     if verb == "add":
-        own = [row, *(r for n, i in inlines.items() if i for r in _as_added(i, recorded[n]).values())]
-        _require_unedited(sheet.layout, row, recorded, data["seals"])
+        own = [row, *(r for n, i in inlines.items() if i for r in _as_added(i, recorded[n], data).values())]
+        require_unedited(sheet.layout, row, recorded, data["seals"], data)
         found = cascade(sheet, undone)
         if (others := found.others(own)) and not {*others} <= {*undone}:
             raise InputError("Other rows have come to depend on it since it was added.")
@@ -112,7 +112,7 @@ def _prepare(sheet: Sheet, verb: str, data: dict[str, Any], undone: Sequence[Mod
     sheet.require_write()
     changes = _inverse(sheet.layout, row, {name: change for name, change in recorded.items() if name not in inlines})
     for name, inline in inlines.items():
-        if inline and any((change := _inverse_inline(inline, recorded[name])).values()):
+        if inline and any((change := _inverse_inline(inline, recorded[name], data)).values()):
             changes[name] = change
     sheet.draft.changes = changes
     return None
@@ -134,9 +134,16 @@ def _inverse(layout: Layout, row: Model, recorded: Changes) -> Changes:
                 "remove": [member for member in change["add"] if member in now[name]],
             }
             changes |= {name: delta} if any(delta.values()) else {}
-        elif not same(field, now[name], change["old"]):
+        elif not _is_undone(field, change, now[name]):
             changes[name] = _returning(field, change["old"]) | {"old": change["new"], "derived": "derived" in change}
     return changes
+
+
+def _is_undone(field: Any, change: Change, now: Any) -> bool:
+    """Whether the field has its old value again. A change to nothing but whitespace is told by the exact value."""
+    if is_unedited(field, change["new"], now):
+        return same(field, change["old"], now)
+    return is_unedited(field, change["old"], now)
 
 
 def _returning(field: Any, value: Any) -> Change:
@@ -145,8 +152,8 @@ def _returning(field: Any, value: Any) -> Change:
     return {"new": value, "exact": True, "restores": True}
 
 
-def _inverse_inline(inline: InlineLayout, recorded: Change) -> Change:
-    added = _as_added(inline, recorded)
+def _inverse_inline(inline: InlineLayout, recorded: Change, data: dict[str, Any]) -> Change:
+    added = _as_added(inline, recorded, data)
     if added and Cascade(list(added.values())).others(list(added.values())):
         raise InputError("Other rows have come to depend on those that it added.", path=inline.name)
     if gone := recorded["change"].keys() - inline.rows.keys():
@@ -169,30 +176,11 @@ def _inverse_inline(inline: InlineLayout, recorded: Change) -> Change:
     }
 
 
-def _as_added(inline: InlineLayout, recorded: Change) -> dict[str, Model]:
+def _as_added(inline: InlineLayout, recorded: Change, data: dict[str, Any]) -> dict[str, Model]:
     """The rows that a change added and that are still there, none of which may have been edited since."""
     rows = {}
     for key, changes in zip(recorded["keys"], recorded["add"], strict=True):
         if key in inline.rows:
             rows[key] = inline.rows[key]
-            _require_unedited(inline.any_row, rows[key], changes, recorded["seals"][key], inline.name, key)
+            require_unedited(inline.any_row, rows[key], changes, recorded["seals"][key], data, inline.name, key)
     return rows
-
-
-def _require_unedited(layout: Layout, row: Model, recorded: Changes, sealed: dict[str, str], *path: str) -> None:
-    """In any field, even one that the add form lacked or that is hidden from this user."""
-    fields = model_fields(type(row))
-    now = seals(row, but=fields.keys() - sealed.keys())
-    for name, field in fields.items():
-        then = recorded.get(name, {})
-        if name in now:
-            edited = now[name] != sealed[name]
-        elif "add" in then:
-            edited = member_ids(field, row) != then["add"]
-        else:
-            edited = "new" in then and not same(field, then["new"], read(field, row))
-        if edited:
-            raise InputError(
-                "This was edited after the row was added, and deleting it would lose that.",
-                path=(*path, name) if name in layout.readable else path,
-            )
