@@ -65,7 +65,7 @@ def column_condition(name: str, field: Field, parts: Sequence[str], value: Any) 
     lookups = [lookup for lookup in offered if field.get_lookup(lookup)]
     lookup = "__".join(rest) if rest else "exact"
     if lookup not in lookups:
-        instead = "No lookup negates: name the wanted values with in, or use lt and gt. " * (lookup in _NEGATIONS)
+        instead = 'Put the filter in {"not": {…}}, or name the wanted values with in. ' * (lookup in _NEGATIONS)
         raise InputError(
             f"{name} has no lookup {quoted(lookup)}. {instead}{nearest(lookup, [*lookups, *transforms], 'lookups')}"
         )
@@ -82,6 +82,12 @@ def column_condition(name: str, field: Field, parts: Sequence[str], value: Any) 
         return column_condition(name, field, ["date", lookup], value)
     values = [_value(field, lookup, item, parts) for item in given]
     return Q(**{key: values if several else values[0]})
+
+
+def asks_for_null(condition: Q) -> bool:
+    """Whether a result of ``column_condition`` is ``__isnull=True``."""
+    key, value = condition.children[0]  # type: ignore[misc]
+    return str(key).endswith("__isnull") and value is True
 
 
 def _is_day(value: Any) -> bool:

@@ -1,17 +1,27 @@
 """The rows that match filters and a search. No hidden field or row has a say in which they are."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property, reduce
-from operator import or_
+from functools import cached_property
 from typing import Any
 
-from django.db.models import BooleanField, ExpressionWrapper, ForeignObjectRel, Model, Q, QuerySet
+from django.db.models import ForeignObjectRel, Model, Q, QuerySet
 from django.utils.text import smart_split, unescape_string_literal
 
 from handrail.conf import setting
 from handrail.entities.access import Access, access_to
+from handrail.entities.conditions import Condition, Group
+from handrail.entities.filters import Filter, Lookup, collecting, parse_filter
 from handrail.entities.layouts import Layout
-from handrail.entities.lookups import COMPARISONS, TEXT_LOOKUPS, column_condition, require_one, several_values, truth
+from handrail.entities.lookups import (
+    COMPARISONS,
+    TEXT_LOOKUPS,
+    asks_for_null,
+    column_condition,
+    require_one,
+    several_values,
+    truth,
+)
 from handrail.entities.parsing import is_text
 from handrail.entities.references import key_of
 from handrail.entities.related import accepted_rows, unhidden, varies_by_row, viewable_rows
@@ -21,17 +31,15 @@ from handrail.entities.scans import Scan, TooMany, bounded
 from handrail.entities.values import Field
 from handrail.prepared import first_rows
 from handrail.tools import InputError, Problem
-from handrail.tools.wording import quoted
 
 MAX_RELATIONS = 3
-MAX_FILTERS = 30
 MAX_SEARCH_WORDS = 12
 _SEARCH_PREFIXES = {"^": "istartswith", "=": "iexact", "@": "icontains"}
 _BY_KEY: tuple[list[str], ...] = ([], ["exact"], ["in"])
 
 
 class Selection:
-    """A query on one type, and the fields that it reads: a row that hides one of them is left out."""
+    """A query on one type. A field that a row hides from the user has no say in whether that row matches."""
 
     def __init__(self, access: Access, depth: int = 0) -> None:
         access.require("view")
@@ -39,8 +47,8 @@ class Selection:
         self.depth = depth
         self.queryset = access.rows()
         self.needs: set[str] = set()
-        self._hits: list[dict[str, set[str]]] = []
-        """For each searched word, the annotations that say where a row has it, and the fields that each reads."""
+        """The fields that every row must show, such as those of the order."""
+        self._conditions: list[Condition | Group] = []
 
     @cached_property
     def layout(self) -> Layout:
@@ -75,7 +83,6 @@ class Selection:
         if name in (*keys, "pk"):
             return pk
         if layout := self.layout_with(name):
-            self.needs.add(name)
             return layout.readable[name]
         if name not in self._reverse:
             raise InputError(f"{name} belongs to the form, not to the list, so rows cannot be found or ordered by it.")
@@ -85,7 +92,12 @@ class Selection:
         """A field that may be ordered by."""
         if isinstance(field := self._target(name), ForeignObjectRel):
             raise InputError(f"Rows cannot be ordered by {field.name}.")
+        self.needs |= self._reads(field)
         return field
+
+    def _reads(self, field: Field) -> set[str]:
+        """Return what a row must show for a test of ``field``. Every row shows its key."""
+        return set() if field is self.access.model._meta.pk or isinstance(field, ForeignObjectRel) else {field.name}
 
     @cached_property
     def _reverse(self) -> dict[str, ForeignObjectRel]:
@@ -98,18 +110,27 @@ class Selection:
         return found
 
     def filter(self, filters: Mapping[str, Any]) -> None:
-        if len(filters) > MAX_FILTERS:
-            raise InputError(f"Send at most {MAX_FILTERS} filters.", path="filters")
+        """Keep the rows that match the argument ``filters``. Only an empty one is without a condition."""
+        self._keep(self._group(parse_filter(filters)))
+
+    def _keep(self, group: Group) -> None:
+        if group.parts or group.any_holds:
+            self._conditions.append(group)
+            self.queryset = self.queryset.filter(group.query)
+            if not self.access.is_uniform:
+                self.queryset = self.queryset.annotate(**dict(group.flags()))
+
+    def _group(self, given: Filter) -> Group:
         problems: list[Problem] = []
-        conditions: list[Q] = []
-        for key, value in filters.items():
-            try:
-                conditions.append(self._condition(key.strip().replace(".", "__").split("__"), value))
-            except InputError as error:
-                problems += error.under("filters", quoted(key)[1:-1]).problems
+        parts: list[Condition | Group] = []
+        with collecting(problems):
+            parts += (c.negated(self._every_row) if given.negated else c for c in self._conditions_of(given.lookups))
+        for inner in given.nested:
+            with collecting(problems):
+                parts.append(self._group(inner))
         if problems:
             raise InputError(problems=problems)
-        self.queryset = self.queryset.filter(*conditions)
+        return Group(parts, given.any_holds)
 
     def search(self, text: str) -> None:
         """Every word, or quoted phrase, must be in one of the searched fields that the row shows."""
@@ -118,17 +139,11 @@ class Selection:
             raise InputError(f"Search for at most {MAX_SEARCH_WORDS} words.", path="search")
         paths = self._search_paths() if words else []
         for word in words:
-            hits = [hit for path in paths if (hit := self._hit(path, word))]
-            self.queryset = self.queryset.filter(reduce(or_, (condition for condition, _ in hits), Q(pk__in=[])))
-            if not self.access.is_uniform:
-                named = {f"handrail_hit_{len(self._hits)}_{position}": hit for position, hit in enumerate(hits)}
-                flags = {name: ExpressionWrapper(condition, BooleanField()) for name, (condition, _) in named.items()}
-                self.queryset = self.queryset.annotate(**flags)
-                self._hits.append({name: fields for name, (_, fields) in named.items()})
+            self._keep(Group([hit for path in paths if (hit := self._hit(path, word))], any_holds=True))
 
     def _search_paths(self) -> list[list[str]]:
         declared = [_search_path(name) for name in self.access.policy.search_fields(self.access.ctx)]
-        if paths := [path for path in declared if Selection(self.access, self.depth)._reaches(path)]:
+        if paths := [path for path in declared if self._reaches(path)]:
             return paths
         readable = {name: field for layout in self.access.layouts for name, field in layout.readable.items()}
         return [[name, "icontains"] for name, field in readable.items() if is_text(field)]
@@ -141,48 +156,94 @@ class Selection:
         except InputError:
             return False
 
-    def _hit(self, path: list[str], word: str) -> tuple[Q, set[str]] | None:
-        """A search field's condition and the fields that it reads, or ``None`` if it cannot hold the word."""
+    def _hit(self, path: list[str], word: str) -> Condition | None:
+        """Return a search field's condition, or ``None`` if the field cannot hold the word."""
         for attempt in (path, path[:-1]):
-            apart = Selection(self.access, self.depth)
             try:
-                return apart._condition(attempt, word), apart.needs
-            except TooMany as error:
-                raise error.under("search") from None
+                return self._conditions_of([Lookup(attempt, word, ("search",))])[0]
+            except TooMany:
+                raise
             except InputError:
                 continue
         return None
 
-    def _condition(self, parts: Sequence[str], value: Any) -> Q:
-        field, rest = self._target(parts[0]), list(parts[1:])
-        if isinstance(field, ForeignObjectRel):
-            return self._reverse_condition(field, rest, value)
+    def _conditions_of(self, lookups: Sequence[Lookup]) -> list[Condition]:
+        """Return the conditions of one filter object. The lookups through one relation make a single condition."""
+        problems: list[Problem] = []
+        conditions: list[Condition] = []
+        followed: dict[Field, list[Lookup]] = defaultdict(list)
+        for lookup in lookups:
+            with collecting(problems, lookup.path):
+                field = self._target(lookup.parts[0])
+                if condition := self._own_condition(field, lookup.parts[1:], lookup.value):
+                    conditions.append(condition)
+                else:
+                    followed[field].append(lookup.inside())
+        for field, inside in followed.items():
+            with collecting(problems, inside[0].path):
+                conditions.append(self._related_condition(field, inside))
+        if problems:
+            raise InputError(problems=problems)
+        return conditions
+
+    def _own_condition(self, field: Field, rest: list[str], value: Any) -> Condition | None:
+        """Return the condition of a lookup, or ``None`` if it tests a related row."""
         is_key = field is self.access.model._meta.pk
         if is_key and rest in _BY_KEY:
-            return self._key_condition(self.access.model, rest, value)
+            return Condition(self._key_condition(self.access.model, rest, value))
         if not field.concrete and not field.is_relation:
             raise InputError("A composite key takes only an id, or __in with a list of ids.")
         if not field.is_relation or (is_key and rest[0] in COMPARISONS):
-            return column_condition(field.name, field, rest, value)
-        lookup = rest[1:] if rest[:1] in (["pk"], ["id"]) else rest
-        if lookup == ["isnull"] or (lookup in ([], ["exact"]) and value is None):
-            empty = lookup != ["isnull"] or truth(value)
-            if not field.many_to_many:
-                return Q(**{f"{field.name}__isnull": empty})
-            has_some = self._linked(field, Q())
-            return ~has_some if empty else has_some
-        if lookup in _BY_KEY:
-            if lookup != ["in"] and not field.related_model._meta.is_composite_pk and isinstance(value, list):
-                require_one(field.name, value)
-            return self._linked(field, self._key_condition(field.related_model, lookup, value))
+            query = column_condition(field.name, field, rest, value)
+            return Condition(query, self._reads(field), holds_for_nulls=asks_for_null(query))
+        lookup = _without_key(rest)
+        if lookup != ["isnull"] and not (lookup in ([], ["exact"]) and value is None):
+            return None
+        empty = lookup != ["isnull"] or truth(value)
+        return Condition(self._is_empty(field) if empty else ~self._is_empty(field), self._reads(field), empty)
+
+    def _is_empty(self, field: Field) -> Q:
+        if isinstance(field, ForeignObjectRel):
+            return ~self._owning(field, self.through(field.related_model, field.name))
+        return ~self._linked(field, Q()) if field.many_to_many else Q(**{f"{field.name}__isnull": True})
+
+    def _related_condition(self, field: Field, lookups: Sequence[Lookup]) -> Condition:
+        """Return the condition that one and the same related row meets all of ``lookups``."""
+        problems: list[Problem] = []
+        wanted, inside = Q(), list[Lookup]()
+        for lookup in lookups:
+            with collecting(problems, lookup.path):
+                if (by_key := _without_key(lookup.parts)) not in _BY_KEY:
+                    self._require_field(field, lookup.parts)
+                    inside.append(lookup)
+                    continue
+                is_composite = field.related_model._meta.is_composite_pk
+                if by_key != ["in"] and not is_composite and isinstance(lookup.value, list):
+                    require_one(field.name, lookup.value)
+                wanted &= self._key_condition(field.related_model, by_key, lookup.value)
+        if problems:
+            raise InputError(problems=problems)
+        if not inside and not isinstance(field, ForeignObjectRel):
+            return Condition(self._linked(field, wanted), self._reads(field))
         other = self.through(field.related_model, field.name)
+        conditions = [*other._conditions_of(inside), *([Condition(wanted)] if wanted else [])]
+        other._keep(Group(conditions))
+        if isinstance(field, ForeignObjectRel):
+            query = self._owning(field, other)
+        else:
+            query = self._linked(field, Q(pk__in=other.subquery()))
+        if all(condition.holds_for_nulls for condition in conditions):
+            return Condition(query | self._is_empty(field), self._reads(field), holds_for_nulls=True)
+        return Condition(query, self._reads(field))
+
+    def _require_field(self, relation: Field, rest: list[str]) -> None:
+        """Refuse ``author__icontains``, which names no field of the related row."""
+        other = self.through(relation.related_model, relation.name)
         if len(rest) == 1 and rest[0] in TEXT_LOOKUPS and rest[0] not in other.layout.readable:
             texts = [name for name, column in other.layout.readable.items() if is_text(column)] or ["FIELD"]
             raise InputError(
-                f'Name the field of {other.access.type} to look in: "{field.name}__{texts[0]}__{rest[0]}".'
+                f'Name the field of {other.access.type} to look in: "{relation.name}__{texts[0]}__{rest[0]}".'
             )
-        other.queryset = other.queryset.filter(other._condition(rest, value))
-        return self._linked(field, Q(pk__in=other.subquery()))
 
     def _key_condition(self, model: type[Model], lookup: list[str], value: Any) -> Q:
         ids = related_ids(self.access.ctx, model, several_values(value) if lookup == ["in"] else [value])
@@ -223,16 +284,11 @@ class Selection:
         # A join to many rows would repeat ours.
         return Q(pk__in=self._every_row.filter(condition).values("pk")) if field.many_to_many else condition
 
-    def _reverse_condition(self, relation: ForeignObjectRel, rest: list[str], value: Any) -> Q:
-        other = self.through(relation.related_model, relation.name)
+    def _owning(self, relation: ForeignObjectRel, other: "Selection") -> Q:
+        """Our rows that one of ``other``'s shows a link to."""
         other.needs.add(relation.field.name)
-        if rest in ([], ["exact"]) and value is None:
-            rest, value = ["isnull"], True
-        if rest != ["isnull"]:
-            other.queryset = other.queryset.filter(other._condition(["pk", *rest] if rest in _BY_KEY else rest, value))
         owners = other.linked_rows(relation.field).filter(**{f"{relation.name}__pk__in": other.subquery()})
-        has_some = Q(pk__in=owners.values("pk"))
-        return ~has_some if rest == ["isnull"] and truth(value) else has_some
+        return Q(pk__in=owners.values("pk"))
 
     def through(self, model: type[Model], name: str) -> "Selection":
         other = access_to(self.access.ctx, model)
@@ -271,15 +327,24 @@ class Selection:
     @property
     def admits_all(self) -> bool:
         """Whether the database alone can say which rows match."""
-        return self.access.is_uniform or (self.access.views_all and not self.needs and not self._hits)
+        return self.access.is_uniform or (self.access.views_all and not self._reads_fields)
+
+    @property
+    def _reads_fields(self) -> bool:
+        return bool(self.needs) or any(condition.fields for condition in self._conditions)
 
     def _admits(self, row: Model) -> bool:
         if not self.access.can("view", row):
             return False
-        shown = self.access.layout_like(row).readable.keys() if self.needs or self._hits else {}.keys()
-        return self.needs <= shown and all(
-            any(getattr(row, flag) and fields <= shown for flag, fields in hits.items()) for hits in self._hits
-        )
+        if not self._reads_fields:
+            return True
+        shown = self.access.layout_like(row).readable.keys()
+        return self.needs <= shown and all(condition.holds(row, shown) for condition in self._conditions)
+
+
+def _without_key(parts: list[str]) -> list[str]:
+    """Return what follows a relation's name, less ``pk`` or ``id``: ``author__id__in`` is ``author__in``."""
+    return parts[1:] if parts[:1] in (["pk"], ["id"]) else parts
 
 
 def _search_path(name: str) -> list[str]:
