@@ -10,11 +10,11 @@ from handrail.entities.access import access_to
 from handrail.entities.approval.gate import Checked, gated, writes_of_deletion
 from handrail.entities.approval.proposals import Frozen
 from handrail.entities.cascades import Cascade
+from handrail.entities.deletions import Deletion, deletes_in_own_way
 from handrail.entities.display import label_of, labels_of
 from handrail.entities.history.recording import differences, snapshot
 from handrail.entities.history.seals import Sealer, sealers
 from handrail.entities.history.table import note
-from handrail.entities.ledger import Receipt
 from handrail.entities.references import id_of, type_of
 from handrail.entities.rows import copy_of
 from handrail.entities.sheets import Sheet
@@ -54,6 +54,17 @@ def counted(ctx: Context, rows: dict[type[Model], list[Model]]) -> list[dict[str
     ]
 
 
+def really_deleted(found: Cascade, preview: list[dict[str, Any]], deletion: Deletion) -> list[dict[str, Any]]:
+    """Return a preview's entries with the real counts, and then an entry for each other type that lost rows."""
+    counts = dict(deletion.counts)
+    entries = [
+        entry | {"count": counts.pop(type_of(model._meta.concrete_model or model), 0)}
+        for model, entry in zip(found.deleted, preview, strict=True)
+    ]
+    entries += [{"type": label, "count": count, "labels": []} for label, count in counts.items()]
+    return [entry for entry in entries if entry["count"]]
+
+
 def in_words(counts: Iterable[dict[str, Any]]) -> str:
     return "; ".join(
         f"{entry['count']} of {entry['type']}" + f" ({', '.join(entry['labels'])})" * bool(entry["labels"])
@@ -69,23 +80,26 @@ def _labels(ctx: Context, model: type[Model], rows: Iterable[Model]) -> list[str
     return labels_of(ctx, [visible[key] for key in sorted(visible)[:SHOWN_LABELS]])
 
 
-def delete(sheet: Sheet, found: Cascade) -> Receipt:
-    """Delete a row whose ``cascade`` has been checked."""
+def delete(sheet: Sheet, found: Cascade) -> Deletion:
+    """Delete a row whose ``cascade`` has been checked, or propose that."""
     ctx, row = sheet.ctx, sheet.draft.stored
     assert row is not None
+    deletion = Deletion(sheet.access, [found], has_hook=deletes_in_own_way(sheet.access.policy))
 
     def perform() -> None:
         label = label_of(ctx, row)
-        sheet.access.policy.delete(ctx, copy_of(row))
+        with deletion.watching():
+            sheet.access.policy.delete(ctx, copy_of(row))
         # Some sites only mark a row as deleted.
         kept = type(row)._base_manager.using(row._state.db).filter(pk=row.pk).exists()
         note(ctx, row, "delete", label=label, irreversible="A delete cannot be undone.", kept=kept)
         sheet.draft.changes = {}
 
-    return gated(ctx, lambda: Checked(lambda: writes_of_deletion(found), lambda: _frozen(sheet, found), perform))
+    gated(ctx, lambda: Checked(lambda: writes_of_deletion(found), lambda: _frozen(sheet, found, deletion), perform))
+    return deletion
 
 
-def _frozen(sheet: Sheet, found: Cascade) -> Frozen:
+def _frozen(sheet: Sheet, found: Cascade, deletion: Deletion) -> Frozen:
     row = sheet.draft.stored
     assert row is not None
     return Frozen(
@@ -95,7 +109,7 @@ def _frozen(sheet: Sheet, found: Cascade) -> Frozen:
         db=row._state.db,
         changes=differences(sheet.layout, None, snapshot(sheet.layout, row)),
         states=states_of([found]),
-        note=f"{extent_of(found)} It cannot be undone.",
+        note=" ".join(filter(None, [extent_of(found), deletion.warning, "It cannot be undone."])),
     )
 
 

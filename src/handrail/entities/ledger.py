@@ -1,6 +1,7 @@
 """What one call has written or proposed, and in whose name."""
 
 import uuid
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ class Receipt:
     """Whether this user could undo ``change`` now."""
     why_not: str = ""
     """Why a saved change cannot be undone."""
+    deleted: Mapping[str, int] = field(default_factory=dict)
+    """How many rows of each model and link table were deleted."""
 
 
 class Ledger:
@@ -36,6 +39,9 @@ class Ledger:
         self.written = 0
         self.adjusted: dict[str, dict[str, Any]] = {}
         """For each saved row's reference, the values that were stored otherwise than they were sent."""
+        self.deleted: Counter[str] = Counter()
+        self.may_delete_more = False
+        """Whether the site's own code has a part in one of the call's deletes."""
         self.undo_check = 0, ""
         """How many of the edits a receipt has looked at, and why they cannot be undone."""
         self.approver = ""

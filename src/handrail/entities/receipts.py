@@ -37,7 +37,9 @@ def receipt_of(ctx: Context, row: Model | None = None) -> Receipt:
     else:
         adjusted = ledger.adjusted.get(str(reference_to(row)), {})
     why_not = _why_not(ctx, ledger)
-    return replace(receipt, adjusted=_bounded(adjusted), can_undo=not why_not, why_not=why_not)
+    return replace(
+        receipt, adjusted=_bounded(adjusted), can_undo=not why_not, why_not=why_not, deleted=dict(+ledger.deleted)
+    )
 
 
 def _why_not(ctx: Context, ledger: Ledger) -> str:

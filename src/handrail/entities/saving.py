@@ -1,7 +1,7 @@
 """Writing a draft to its row."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,14 +10,17 @@ from django.db import IntegrityError, OperationalError, models
 from handrail.entities.adjustments import Adjustments
 from handrail.entities.approval.freezing import drafted_forms, frozen_save, writes_of_save
 from handrail.entities.approval.gate import Checked, gated
+from handrail.entities.conflicts import with_advice
+from handrail.entities.deletions import Deletion
 from handrail.entities.history.recording import Recorder
 from handrail.entities.history.restoring import restore_exactly
+from handrail.entities.inline_deletions import inline_deletion
 from handrail.entities.ledger import Receipt
 from handrail.entities.references import key_of
 from handrail.entities.rows import columns_of, with_keys
 from handrail.entities.sheets import Sheet
 from handrail.entities.validation import Validated, validate
-from handrail.tools import Context, InputError, Problem, ToolError
+from handrail.tools import Context, InputError, ToolError
 from handrail.tools.failures import logger
 
 
@@ -36,15 +39,16 @@ def _checked(sheet: Sheet, secrets: Mapping[str, Any], advice: str) -> Checked:
     try:
         validated = validate(sheet, secrets)
     except InputError as error:
-        raise (_advised(error, advice) if advice else error) from None
+        raise (InputError(problems=with_advice(error.problems, advice)) if advice else error) from None
     for _, form, changes, path in drafted_forms(sheet, validated):
         restore_exactly(form, changes, path)
     _return_under_their_ids(sheet, validated)
+    deletion = inline_deletion(sheet, validated)
     return Checked(
         partial(writes_of_save, sheet, validated),
         # The columns as they are now, before the site's hooks have a go at them.
-        partial(frozen_save, sheet, secrets, columns_of(validated.form.instance)),
-        partial(_perform, sheet, validated, secrets),
+        partial(frozen_save, sheet, secrets, columns_of(validated.form.instance), deletion.warning if deletion else ""),
+        partial(_perform, sheet, validated, secrets, deletion),
     )
 
 
@@ -60,22 +64,11 @@ def _return_under_their_ids(sheet: Sheet, validated: Validated) -> None:
                 form.instance.pk = key
 
 
-def _advised(error: InputError, advice: str) -> InputError:
-    return InputError(
-        problems=[
-            Problem(p.path, f"{p.message.rpartition(' Nothing was saved.')[0]} {advice}", p.data)
-            if "theirs" in p.data
-            else p
-            for p in error.problems
-        ]
-    )
-
-
-def _perform(sheet: Sheet, validated: Validated, secrets: Mapping[str, Any]) -> None:
+def _perform(sheet: Sheet, validated: Validated, secrets: Mapping[str, Any], deletion: Deletion | None) -> None:
     ctx, draft = sheet.ctx, sheet.draft
     recorder, adjustments = Recorder(sheet, secrets), Adjustments(sheet, validated)
     try:
-        with _files_removed_on_rollback(ctx, validated):
+        with _files_removed_on_rollback(ctx, validated), deletion.watching() if deletion else nullcontext():
             row = sheet.access.policy.save(ctx, validated.form, validated.formsets, adding=draft.stored is None)
     except IntegrityError as error:
         # The form cannot see a row that another call is adding now, nor a constraint on a field that it lacks.
@@ -92,6 +85,8 @@ def _perform(sheet: Sheet, validated: Validated, secrets: Mapping[str, Any]) -> 
     if stored is None:
         raise ToolError("The site's own code did not save this row.")
     stored.__dict__.update(row.__dict__ | stored.__dict__)
+    if deletion and deletion.took_more:
+        recorder.irreversible = "It removed inline rows, and the site's own code deleted others with them."
     recorder.record(stored)
     adjustments.record(stored)
     draft.changes = {}

@@ -1,6 +1,7 @@
 """Watching the SQL that a block of code sends, for writes that no signal reports."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -38,7 +39,28 @@ def watching_writes(is_watched: Callable[[str], bool], stop: Callable[[str], Bas
                     return result
             raise stop(table_name(match["table"]))
 
+    with _wrapping(watch):
+        yield
+
+
+@contextmanager
+def counting_writes() -> Iterator[Counter[tuple[str, str]]]:
+    """Count the rows that the block's statements write, by verb and table: ``("DELETE", "blog_tag")``."""
+    counts: Counter[tuple[str, str]] = Counter()
+
+    def count(execute: Any, sql: Any, params: Any, many: bool, context: Any) -> Any:
+        result = execute(sql, params, many, context)
+        if match := _WRITE.search(str(sql)):
+            counts[match["verb"].upper(), table_name(match["table"])] += max(context["cursor"].rowcount, 0)
+        return result
+
+    with _wrapping(count):
+        yield counts
+
+
+@contextmanager
+def _wrapping(wrapper: Callable[..., Any]) -> Iterator[None]:
     with ExitStack() as stack:
         for connection in connections.all():
-            stack.enter_context(connection.execute_wrapper(watch))
+            stack.enter_context(connection.execute_wrapper(wrapper))
         yield

@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from handrail import entities
 from tests.entities.admins import new, save, unsaved, value_of
-from tests.wire import ok, ref
+from tests.wire import exposed, ok, ref, refused
 
 ADMINS = [model for model in admin.site._registry if model.__module__.startswith("oscar.")]
 each_admin = pytest.mark.parametrize("model", ADMINS, ids=lambda model: model._meta.label_lower)
@@ -165,3 +165,30 @@ def test_a_category_is_added_and_moved_through_its_forms_own_fields(root):
     assert model.objects.get_parent(model.objects.get(name="Mugs")) == first
     save(root, handle, treebeard_ref_node=ref(second))
     assert model.objects.get_parent(model.objects.get(name="Mugs")) == second
+
+
+class TestDeletingATreeCategory:
+    """django-treebeard deletes a category's descendants, to which no foreign key leads."""
+
+    @pytest.fixture
+    def shelf(self, db):
+        model = apps.get_model("catalogue.category")
+        shelf = make("catalogue.category")
+        for name in ("Pots", "Pans"):
+            make("catalogue.product").categories.add(model.objects.add_child(shelf, {"name": name}))
+        with exposed(model, write=True, delete=True):
+            yield shelf
+
+    def test_the_preview_warns_and_the_receipt_counts(self, root, shelf):
+        assert ok(root, "entity_delete", entity=ref(shelf), dry_run=True)["may_delete_more"]
+        rows = ok(root, "entity_delete", entity=ref(shelf))["rows"]
+        assert {row["type"]: row["count"] for row in rows} == {"catalogue.category": 3, "catalogue.productcategory": 2}
+
+    def test_a_descendant_is_judged_while_it_still_has_its_links(self, root, shelf, monkeypatch):
+        def only_if_empty(request, row=None):
+            return row is None or not row.product_set.exists()
+
+        monkeypatch.setattr(admin.site.get_model_admin(type(shelf)), "has_delete_permission", only_if_empty)
+        refused("access", root, "entity_delete", entity=ref(shelf))
+        assert type(shelf).objects.count() == 3
+        assert apps.get_model("catalogue.productcategory").objects.count() == 2

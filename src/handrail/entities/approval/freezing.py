@@ -72,7 +72,7 @@ def removals(sheet: Sheet, changes: Changes) -> Iterator[tuple[list[Model], Casc
             yield rows, Cascade(rows)
 
 
-def frozen_save(sheet: Sheet, secrets: Mapping[str, Any], columns: Mapping[str, Any]) -> Frozen:
+def frozen_save(sheet: Sheet, secrets: Mapping[str, Any], columns: Mapping[str, Any], warning: str) -> Frozen:
     if secrets:
         raise AccessError("This needs approval, and a password cannot wait for it. A person must set it in the admin.")
     draft, workspace = sheet.draft, Workspace.of(sheet.ctx)
@@ -88,7 +88,7 @@ def frozen_save(sheet: Sheet, secrets: Mapping[str, Any], columns: Mapping[str, 
         handle=workspace.handle_of(draft) if draft in workspace.drafts else None,
         siblings={name: [*sheet.inlines[name].rows] for name, c in draft.changes.items() if "change" in c and c["add"]},
         states=states_of([found for _, found in removed]),
-        note=" ".join(extent_of(found) for rows, found in removed if found.others(rows)),
+        note=" ".join([*(extent_of(found) for rows, found in removed if found.others(rows)), warning]).strip(),
     )
 
 

@@ -11,7 +11,8 @@ from handrail.entities.approval.gate import together
 from handrail.entities.catalogue.drafting import set_values_of
 from handrail.entities.catalogue.finding import Filters
 from handrail.entities.catalogue.summaries import DryRun, Type, Written, written
-from handrail.entities.deleting import cascade, counted, delete
+from handrail.entities.deleting import cascade, counted, delete, really_deleted
+from handrail.entities.deletions import MAY_DELETE_MORE
 from handrail.entities.drafted import drafted_changes
 from handrail.entities.dry_runs import rehearsal
 from handrail.entities.references import reference_to, type_of
@@ -172,10 +173,13 @@ def entity_delete(ctx: Context, entity: Model, dry_run: DryRun = False) -> Resul
     found = cascade(sheet)
     rows = counted(ctx, found.deleted)
     with rehearsal(ctx, dry_run=dry_run):
-        receipt = delete(sheet, found)
-    return Result(
-        Deleted(rows=rows, **written(ctx)), message="Deleted." if receipt.saved else "These would be deleted."
-    )
+        deletion = delete(sheet, found)
+    outputs = Deleted(rows=rows, **written(ctx))
+    if not outputs["saved"]:
+        return Result(outputs, message="These would be deleted." + f" {MAY_DELETE_MORE}" * deletion.may_take_more)
+    outputs.pop("deleted", None)
+    outputs["rows"] = really_deleted(found, rows, deletion)
+    return Result(outputs, message="Deleted." if outputs["rows"] else "The site's own code ran, and removed no row.")
 
 
 @tool(permission=to_any_type("change"), operation="write", open_world=True)

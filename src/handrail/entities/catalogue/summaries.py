@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from handrail.entities.access import to_any_type
 from handrail.entities.display import label_of, pending_of
+from handrail.entities.ledger import Ledger
 from handrail.entities.notices import take_notices
 from handrail.entities.receipts import receipt_of
 from handrail.entities.references import reference_to
@@ -34,6 +35,8 @@ class Written(TypedDict):
     adjusted: NotRequired[dict[str, Any]]
     can_undo: NotRequired[bool]
     why_not: NotRequired[str]
+    deleted: NotRequired[dict[str, int]]
+    may_delete_more: NotRequired[bool]
     approval_url: NotRequired[str]
     notices: NotRequired[list[str]]
 
@@ -46,6 +49,10 @@ def written(ctx: Context, row: Model | None = None) -> Written:
         outputs["adjusted"], outputs["can_undo"] = dict(receipt.adjusted), receipt.can_undo
     if receipt.why_not:
         outputs["why_not"] = receipt.why_not
+    if receipt.deleted:
+        outputs["deleted"] = dict(receipt.deleted)
+    if not receipt.saved and Ledger.of(ctx).may_delete_more:
+        outputs["may_delete_more"] = True
     if receipt.approval_url:
         outputs["approval_url"] = receipt.approval_url
     if notices := take_notices(ctx):
