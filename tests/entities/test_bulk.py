@@ -3,11 +3,9 @@
 from decimal import Decimal
 
 import pytest
-from django.contrib import admin
 from django.contrib.admin.models import LogEntry
 from django.contrib.auth.models import Permission
 from django.db.models.signals import post_delete, post_save, pre_delete, pre_save
-from django.http import HttpResponse, HttpResponseRedirect
 
 from blog.models import Article, Source, Tag
 from handrail import ANY_USER, tool
@@ -96,17 +94,6 @@ class TestActions:
         refused("input", editor, "entity_action", action="delete_selected", entities=[ref(article)])
         with exposed(Article):
             refused("access", editor, "entity_action", action="publish", entities=[ref(article)])
-
-    @pytest.mark.parametrize("response", [HttpResponse("Sure?"), HttpResponseRedirect("/confirm/")])
-    def test_one_that_answers_with_a_page_fails_with_the_link(self, editor, article, monkeypatch, response):
-        def ask(model_admin, request, queryset):
-            queryset.update(title="Early")
-            return response
-
-        monkeypatch.setattr(admin.site.get_model_admin(Article), "actions", [ask])
-        failure = refused("runtime", editor, "entity_action", action="ask", entities=[ref(article)])
-        assert "/admin/blog/article/" in failure.message
-        assert Article.objects.get().title == article.title
 
 
 def step(name, **arguments):

@@ -3,8 +3,9 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
+from http import HTTPStatus
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from django.contrib import admin
 from django.contrib.admin import ModelAdmin
@@ -18,6 +19,7 @@ from handrail.entities.binding import post
 from handrail.entities.links import absolute
 from handrail.entities.policies import Action, Submission
 from handrail.entities.references import id_of
+from handrail.entities.statements import counting_writes
 from handrail.tools import Context, ToolError
 
 
@@ -55,15 +57,33 @@ def _run(
     form = type(blank)(data)
     form.fields["action"].choices = _ask_for_change_list(model_admin.get_action_choices, request)
     if not form.is_valid():
-        raise _for_a_person(ctx, request, f"The action {name} needs input from the admin's page")
-    response = function(model_admin, request, rows)
-    if isinstance(response, HttpResponseBase):
-        target = urlsplit(response.get("Location", "/a page"))
-        if target.netloc or target.path not in (request.path, ".", "./", ""):
-            raise _for_a_person(ctx, request, f"The action {name} answers with a page or a file")
-    return request.messages
+        raise ToolError(
+            f"The action {name} needs input from the admin's page, so a person must run it in the admin: "
+            f"{_link(ctx, request.path)} Nothing was changed."
+        )
+    with counting_writes() as written:
+        response = function(model_admin, request, rows)
+    if not isinstance(response, HttpResponseBase):
+        return request.messages
+    if location := response.get("Location"):
+        place = urljoin(request.path, location)
+        leads_back = place == request.path
+        return request.messages if leads_back else [*request.messages, f"It leads on to {_link(ctx, place)}"]
+    is_page = response.get("Content-Type", "").startswith("text/html") and not response.has_header(
+        "Content-Disposition"
+    )
+    answer = f"The action {name} has run, and answered with a {'page' if is_page else 'file'} that no tool can show."
+    again = f"Running it again repeats whatever it does, such as sending mail. Its page is {_link(ctx, request.path)}"
+    if response.status_code >= HTTPStatus.BAD_REQUEST:
+        raise ToolError(
+            f"The action {name} has run, and answered with the error {response.status_code}. Its changes to the "
+            f"database were rolled back. {again}"
+        )
+    if is_page and not any(count or verb == "INSERT" for (verb, _), count in written.items()):
+        # To report success would have a confirmation page pass for the work that it asks about.
+        raise ToolError(f"{answer} It wrote no row, so the page may be asking a person to confirm. {again}")
+    return [*request.messages, f"{answer} What it wrote is kept. {again}"]
 
 
-def _for_a_person(ctx: Context, request: AdminRequest, reason: str) -> ToolError:
-    link = absolute(ctx, request.path) or request.path
-    return ToolError(f"{reason}, so a person must run it in the admin: {link} Nothing was changed.")
+def _link(ctx: Context, place: str) -> str:
+    return place if urlsplit(place).netloc else absolute(ctx, place) or place
