@@ -1,13 +1,15 @@
 """Finding where a colleague has changed what a draft also changes."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 from django.db.models import Model
+from django.utils import timezone
 
 from handrail.entities.access import access_to
+from handrail.entities.authors import Author, author_of
 from handrail.entities.changes import Change, Changes, held_by, member_ids, with_delta
 from handrail.entities.display import is_cut, plain, shown
 from handrail.entities.drafts import Draft
@@ -19,10 +21,15 @@ from handrail.entities.values import Field, is_unedited, read, with_plain_line_e
 from handrail.entities.workspace import ENTITY_KIND
 from handrail.handles.shelf import Entry, Shelf
 from handrail.tools import Context, InputError, Problem
+from handrail.tools.wording import quoted
 from handrail.tools.work import Work
 
 SHOWN_TEXT = 300
 SHOWN_HUNKS = 3
+_ALREADY_APPLIED = (
+    "This call has probably been applied already, so do not repeat it. entity_history shows what that change did, "
+    "and entity_discard drops what a draft still holds."
+)
 _TO_REMOVE = (
     'Ours removes the row. To remove it all the same, send it in "remove" again and save. To keep it, drop this '
     "inline's changes with entity_discard."
@@ -106,9 +113,7 @@ def refuse_conflicts(
             if layout
             else "Set it again, or start again from a new handle."
         )
-        raise InputError(
-            problems=[conflict_problem(ctx, draft, c, _TO_REMOVE if _is_removal(c) else advice) for c in found]
-        )
+        raise conflict_error([conflict_problem(ctx, draft, c, _TO_REMOVE if _is_removal(c) else advice) for c in found])
 
 
 def _is_removal(conflict: Conflict) -> bool:
@@ -132,9 +137,40 @@ def conflict_problem(ctx: Context, draft: Draft, conflict: Conflict, advice: str
         old, theirs = (with_plain_line_ends(field, text) for text in (conflict.old, conflict.theirs))
         values["their_hunks"] = hunks(old, theirs, SHOWN_HUNKS)
     sides = ", ".join(f"{side} {json.dumps(value, ensure_ascii=False)}" for side, value in values.items())
-    return Problem(
-        conflict.path, f"Conflict: someone else has changed this: {sides}. Nothing was saved. {advice}", values
-    )
+    author = None
+    if access and draft.stored is not None and conflict.layout and field.name in conflict.layout.readable:
+        author = author_of(access, draft.stored, conflict.layout, conflict.path, conflict.old, conflict.theirs)
+    if author and author.change:
+        values |= {"changed_by": author.username, "change": author.change}
+        advice = _ALREADY_APPLIED if author.is_viewer else advice
+    return Problem(conflict.path, f"Conflict: {_who(author)}: {sides}. Nothing was saved. {advice}", values)
+
+
+def _who(author: Author | None) -> str:
+    if author is None:
+        return "someone else has changed this"
+    name = "you" if author.is_viewer else quoted(author.username)
+    at = (timezone.localtime(author.at) if timezone.is_aware(author.at) else author.at).isoformat(timespec="seconds")
+    if author.change is None:
+        return f"this has changed, and the admin's log last names {name} for it, at {at}"
+    return f"{name} changed this at {at}, in change {author.change}"
+
+
+def conflict_error(problems: list[Problem]) -> InputError:
+    """Return the error for these conflicts. Once the call looks like a repeat, none of them may advise a resend."""
+    if any(problem.message.endswith(_ALREADY_APPLIED) for problem in problems):
+        problems = with_advice(problems, _ALREADY_APPLIED)
+    return InputError(problems=problems)
+
+
+def with_advice(problems: Iterable[Problem], advice: str) -> list[Problem]:
+    """Return the problems with other advice in each conflict."""
+    return [
+        Problem(p.path, f"{p.message.rpartition(' Nothing was saved.')[0]} Nothing was saved. {advice}", p.data)
+        if "theirs" in p.data
+        else p
+        for p in problems
+    ]
 
 
 def _note_as_seen(draft: Draft, conflicts: list[Conflict]) -> None:

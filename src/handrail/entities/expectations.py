@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import JSONField
 
 from handrail.entities.changes import member_ids, with_delta
-from handrail.entities.conflicts import Conflict, conflict_problem
+from handrail.entities.conflicts import Conflict, conflict_error, conflict_problem
 from handrail.entities.display import HIDDEN, is_cut, related_links, shown
 from handrail.entities.parsing import parse
 from handrail.entities.references import key_of, type_of
@@ -16,6 +16,8 @@ from handrail.entities.values import Field, encode, is_unedited, read
 from handrail.tools import InputError, Problem
 from handrail.tools.coercion import decoded
 from handrail.tools.wording import quoted
+
+_ADVICE = "If your change is still wanted on top of theirs, expect theirs instead."
 
 
 def check_expected(sheet: Sheet, expect: Mapping[str, Any]) -> None:
@@ -39,12 +41,12 @@ def check_expected(sheet: Sheet, expect: Mapping[str, Any]) -> None:
         if not agree:
             ours = expected if change is None else with_delta(expected, change) if field.many_to_many else change["new"]
             conflict = Conflict((field.name,), field, expected, theirs, ours, sheet.layout)
-            problems.append(conflict_problem(sheet.ctx, draft, conflict, "To go on, expect theirs instead."))
+            problems.append(conflict_problem(sheet.ctx, draft, conflict, _ADVICE))
         elif change is not None and "old" in change:
             # The caller has shown that they know the stored value, so replacing it is no accident.
             change["old"] = member_ids(field, draft.stored) if field.many_to_many else theirs
     if problems:
-        raise InputError(problems=problems)
+        raise conflict_error(problems)
 
 
 def _compared(sheet: Sheet, field: Field, value: Any) -> tuple[bool, Any, Any]:
