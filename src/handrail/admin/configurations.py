@@ -12,6 +12,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from pydantic_core import to_json
 
+from handrail.admin.forms import MergingForm
 from handrail.admin.pages import Pages, typed_json
 from handrail.configuration import Rule, Unusable, derive, refresh
 from handrail.mcp import servers
@@ -52,7 +53,7 @@ class LockedField(forms.JSONField):
         return initial if self.disabled else InvalidJSONInput(data or "")
 
 
-class ToolConfigurationForm(forms.ModelForm):  # type: ignore[type-arg]
+class ToolConfigurationForm(MergingForm):
     tool = forms.ChoiceField(label=_("Tool"))
     server = forms.ChoiceField(
         label=_("Server"),
@@ -115,6 +116,14 @@ class ToolConfigurationAdmin(Pages):
         # Another worker may have saved a row a moment ago, and its state must not be told from an older copy.
         refresh()
         return super().get_queryset(request)
+
+    def get_changelist_form(self, request: Any, **kwargs: Any) -> Any:
+        return super().get_changelist_form(request, **{"form": MergingForm} | kwargs)
+
+    def save_model(self, request: Any, obj: ToolConfiguration, form: Any, change: bool) -> None:
+        # A colleague may have saved another column since this request read the row. An empty name follows the tool.
+        changed = {*form.changed_data, *(["name"] if "tool" in form.changed_data else [])}
+        obj.save(update_fields=changed.intersection(Rule._fields) if change else None)
 
     @admin.display(description=_("server"), ordering="server")
     def where(self, row: ToolConfiguration) -> str:
