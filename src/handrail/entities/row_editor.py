@@ -18,6 +18,7 @@ from handrail.entities.choices import suggestion
 from handrail.entities.conflicts import seals_of
 from handrail.entities.display import is_cut, related_links
 from handrail.entities.history.seals import key_id
+from handrail.entities.images import require_whole_image, takes_images
 from handrail.entities.layouts import Layout
 from handrail.entities.parsing import calculate, choose, from_base64, is_number, is_text, number, parse
 from handrail.entities.references import id_of
@@ -168,6 +169,8 @@ class RowEditor:
             file = open_upload(self.ctx.user, change["upload"], change["new"])
             change["new"] = file.name
             cleaned = field.clean(file)
+            if takes_images(field, column):
+                require_whole_image(file)
             if column is not None:
                 column.run_validators(cleaned)
         if column is None:

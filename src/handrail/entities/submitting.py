@@ -5,17 +5,18 @@ from typing import Any
 
 from django import forms
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
-from django.db.models import BinaryField, ForeignKey, Model, QuerySet
+from django.db.models import BinaryField, FileField, ForeignKey, Model, QuerySet
 from django.db.models.fields.files import FieldFile
 from django.forms.models import InlineForeignKeyField
-from django.utils.text import slugify
 
 from handrail.entities.binding import keep_moment, post
 from handrail.entities.changes import Changes, member_ids, with_delta
+from handrail.entities.images import require_whole_image, require_whole_stored_image, takes_images
 from handrail.entities.layouts import Layout, lock_fields, widget_of
 from handrail.entities.policies import Form, Submission
 from handrail.entities.references import id_of, key_of
 from handrail.entities.rows import detached
+from handrail.entities.slugs import urlify
 from handrail.entities.uploads import open_upload
 from handrail.entities.values import Field, decode
 from handrail.narrowing import may_hide_rows
@@ -71,26 +72,35 @@ class RowForm:
                 self._values[name] = given[name] if name in given else self._value(name, field)
         for name, sources in (prepopulated or {}).items():
             if name in self._values and not self._values[name]:
-                slug = slugify(
-                    " ".join(str(self._values.get(source) or "") for source in sources).casefold(),
-                    allow_unicode=getattr(unbound.fields[name], "allow_unicode", False),
-                )
-                self._values[name] = slug[: getattr(unbound.fields[name], "max_length", None)].rstrip("-")
+                self._values[name] = self._slug(unbound.fields[name], sources)
                 self._touched.add(name)
         for name, value in self._values.items():
             key, field = f"{prefix}-{name}" if prefix else name, unbound.fields[name]
             if not isinstance(field, forms.FileField):
                 post(submission.data, key, field, value)
-            elif "upload" in self.changes.get(name, ()):
-                submission.files[key] = self._file(name)
-            elif name in self.changes and not value:
-                submission.data[f"{key}-clear"] = "on"
+            elif name in self.changes:
+                try:
+                    self._fill_file(submission, key, name, field)
+                except InputError as error:
+                    raise error.under(*self.path, name) from None
 
-    def _file(self, name: str) -> Any:
-        try:
-            return open_upload(self.user, self.changes[name]["upload"], self.changes[name]["new"])
-        except InputError as error:
-            raise error.under(*self.path, name) from None
+    def _slug(self, field: forms.Field, sources: Sequence[str]) -> str:
+        fields = self.layout.form.fields
+        typed = [fields[name].prepare_value(self._values[name]) for name in sources if name in self._values]
+        text = " ".join(str(value) for value in typed if value is not None)
+        return urlify(text, getattr(field, "max_length", None), allow_unicode=getattr(field, "allow_unicode", False))
+
+    def _fill_file(self, submission: Submission, key: str, name: str, field: forms.FileField) -> None:
+        change, column = self.changes[name], self.layout.columns.get(name)
+        if "upload" in change:
+            submission.files[key] = file = open_upload(self.user, change["upload"], change["new"])
+            if takes_images(field, column):
+                require_whole_image(file)
+        elif not self._values[name]:
+            submission.data[f"{key}-clear"] = "on"
+        elif takes_images(field, column) and isinstance(column, FileField) and not change.get("restores"):
+            # A tool has put this file in storage itself.
+            require_whole_stored_image(column.storage, change["new"])
 
     def _value(self, name: str, field: forms.Field) -> Any:
         change, column = self.changes.get(name), self.layout.columns.get(name)
