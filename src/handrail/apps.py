@@ -8,6 +8,7 @@ from handrail import configuration
 from handrail.checks import check_settings, check_tools
 from handrail.entities import guards
 from handrail.entities.approval.proposals import Proposals
+from handrail.entities.budget import ReadBudget, WriteBudget
 from handrail.entities.checks import check_exposures
 from handrail.entities.history.table import records
 from handrail.entities.transformer import Entities
@@ -39,6 +40,8 @@ def _connect() -> None:
     Work.home = expiry.database
     Tool.is_switched_off = configuration.is_switched_off
     configuration.connect()
+    register_transform(ReadBudget)
+    register_transform(WriteBudget)
     register_transform(Coercion)
     register_transform(StoredValues)
     register_transform(Entities)

@@ -334,7 +334,9 @@ def queries(user, **arguments):
     return count, len(captured)
 
 
-def test_200_rows_cost_the_queries_that_5_do(root, editor, contributor, tags):
+def test_200_rows_cost_the_queries_that_5_do(root, editor, contributor, tags, settings):
+    settings.HANDRAIL = {"MAX_REPLY_CHARS": 1_000_000}
+
     def add(numbers):
         for number in numbers:
             region = Region.objects.create(name=str(number))

@@ -20,9 +20,11 @@ SCANNED_CHOICES = 10_000
 SUGGESTED_CHOICES = 3
 
 
-def related_choices(access: Access, layout: Layout, name: str, search: str) -> tuple[list[dict[str, Any]], bool]:
-    """The first choices that match, and whether there may be more."""
-    ctx, words = access.ctx, search.casefold().split()
+def related_choices(
+    access: Access, layout: Layout, name: str, search: str, offset: int = 0
+) -> tuple[list[dict[str, Any]], bool]:
+    """The choices that match, from ``offset`` on, and whether there may be more."""
+    ctx, words, end = access.ctx, search.casefold().split(), min(offset + SHOWN_CHOICES, SCANNED_CHOICES)
     # Not in the related model's usual order, which may follow a field that is hidden from this user.
     rows = shown_rows(access, layout, name, browsing=True).order_by("pk")
 
@@ -34,7 +36,7 @@ def related_choices(access: Access, layout: Layout, name: str, search: str) -> t
         return links_to(ctx, list({row.pk: row for row in found}.values()), layout.editable[name])
 
     other = access_to(ctx, rows.model)
-    matching = [] if words else links(rows, SHOWN_CHOICES + 1)
+    matching = [] if words else links(rows, end + 1)
     if words and other and other.can("view"):
         selection = Selection(other)
         selection.search(search)
@@ -43,12 +45,12 @@ def related_choices(access: Access, layout: Layout, name: str, search: str) -> t
         else:
             scans.append(scan := selection.scan())
             offered = selection.queryset.filter(pk__in=rows.order_by().values("pk")).order_by("pk")
-            keys = [row.pk for row in selection.first(offered, SHOWN_CHOICES + 1, scan)]
-        matching = links(rows.filter(pk__in=keys), SHOWN_CHOICES + 1)
+            keys = [row.pk for row in selection.first(offered, end + 1, scan)]
+        matching = links(rows.filter(pk__in=keys), end + 1)
     scanned = links(rows, SCANNED_CHOICES) if words and not matching else []
     matching += [link for link in scanned if all(word in link["label"].casefold() for word in words)]
     stopped = len(scanned) == SCANNED_CHOICES or any(scan.stopped_at is not None for scan in scans)
-    return matching[:SHOWN_CHOICES], len(matching) > SHOWN_CHOICES or stopped
+    return matching[offset:end], len(matching) > end or stopped
 
 
 def suggestion(access: Access, layout: Layout, name: str, text: str) -> str:

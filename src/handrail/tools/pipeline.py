@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from django.db import DatabaseError
 from django.views.decorators.debug import sensitive_variables
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from handrail.tools.tool import Tool
 
 DEADLOCK_RETRIES = 4
+OutcomeT = TypeVar("OutcomeT", bound=Outcome)
 
 current: ContextVar[Context | None] = ContextVar("handrail_call", default=None)
 """The innermost running call, for code that is not handed it, such as a signal receiver."""
@@ -49,7 +50,7 @@ def execute(
     except Exception as error:
         if parent is not None and is_deadlock(error):
             raise
-        outcome = _failure(tool, ctx, error)
+        outcome = _transformed(tool, ctx, _failure(tool, ctx, error))
     finally:
         current.reset(token)
         if observation is not None:
@@ -76,10 +77,17 @@ def _run(tool: "Tool", ctx: Context, given: Mapping[str, Any] | None) -> Result[
     for transform in plan.outputs:
         outputs = transform(ctx, outputs)
     if result is None:
-        return Result(outputs, hints=ctx.hints)
+        return _transformed(tool, ctx, Result(outputs, hints=ctx.hints))
     if not all(isinstance(block, Block) for block in result.content):
         raise BrokenOutput("content takes ImageBlock, AudioBlock, ResourceBlock and LinkBlock")
-    return Result(outputs, _json(result.message), _json(result.meta), result.content, hints=ctx.hints)
+    whole = Result(outputs, _json(result.message), _json(result.meta), result.content, hints=ctx.hints)
+    return _transformed(tool, ctx, whole)
+
+
+def _transformed(tool: "Tool", ctx: Context, outcome: OutcomeT) -> OutcomeT:
+    for transform in tool.plan(ctx.invoker).outcome:
+        outcome = cast("OutcomeT", transform(ctx, outcome))
+    return outcome
 
 
 def _permits(rule: Callable[[Context, dict[str, Any]], object], ctx: Context, inputs: dict[str, Any]) -> bool:

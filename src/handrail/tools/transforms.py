@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from handrail.tools.errors import DefinitionError
 from handrail.tools.invokers import ENTITIES_AS_HANDLES, Invoker
+from handrail.tools.results import Outcome
 from handrail.tools.schemas import Schema, plain_optionals, publish
 
 if TYPE_CHECKING:
@@ -48,6 +49,10 @@ class Transform:
     def outputs(self, ctx: "Context", outputs: dict[str, Any]) -> dict[str, Any]:
         return outputs
 
+    def outcome(self, ctx: "Context", outcome: Outcome) -> Outcome:
+        """Change the whole result, after every ``outputs`` hook, or the failure. Return the same kind."""
+        return outcome
+
 
 _transforms: list[Transform] = []
 _generation = 0
@@ -85,6 +90,7 @@ class Plan:
         inward = [transform for transform in _transforms if transform.applies(invoker, tool)]
         self.arguments: list[Hook] = [t.arguments for t in inward if type(t).arguments is not Transform.arguments]
         self.outputs: list[Hook] = [t.outputs for t in inward[::-1] if type(t).outputs is not Transform.outputs]
+        self.outcome = [t.outcome for t in inward[::-1] if type(t).outcome is not Transform.outcome]
         definition = Definition(
             name=tool.name,
             title=tool.title,

@@ -9,6 +9,8 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail.entities.access import Access, access_by_type, accesses
+from handrail.entities.budget import fitting
+from handrail.entities.catalogue.pages import Offset
 from handrail.entities.catalogue.summaries import READERS, Type
 from handrail.entities.choices import related_choices
 from handrail.entities.descriptions import described_fields, fixed_choices
@@ -23,6 +25,7 @@ from handrail.entities.sheets import Sheet
 from handrail.tools import Context, InputError, tool
 from handrail.tools.wording import listed
 
+LISTED_ROWS = 25
 LISTED_TEXT = 200
 SHOWN_FIXED_CHOICES = 300
 _VERBS: tuple[Verb, ...] = ("view", "add", "change", "delete")
@@ -67,6 +70,7 @@ class Listing(TypedDict):
 class Choices(TypedDict):
     choices: list[dict[str, Any]]
     more: bool
+    next_offset: NotRequired[int | None]
 
 
 @tool(permission=READERS, operation="read")
@@ -124,7 +128,7 @@ def entity_list(
     filters: Filters = None,
     order: Annotated[list[str] | None, Field(description='Field names; "-name" for descending.')] = None,
     fields: Annotated[list[str] | None, Field(description="The values to show. All by default.")] = None,
-    limit: Annotated[int, Field(ge=1, le=500)] = 25,
+    limit: Annotated[int, Field(ge=0, le=500)] = LISTED_ROWS,
     cursor: str | None = None,
 ) -> Listing:
     """Find rows. Each item's ref can be passed as an entity or a relation's value.
@@ -136,11 +140,11 @@ def entity_list(
     selection.filter(filters or {})
     if search.strip():
         selection.search(search)
-    wanted = None if fields is None else _wanted(selection, fields)
+    wanted = _wanted(selection, fields or []) or None
     found = page(
         selection,
         order or (),
-        limit,
+        limit or LISTED_ROWS,
         cursor if cursor not in ("", "null") else None,
         [access.type, search, filters or {}],
     )
@@ -149,7 +153,12 @@ def entity_list(
         Item(ref=link["ref"], label=link["label"], values=values[id(row)])
         for row, link in zip(found.rows, links_to(ctx, found.rows), strict=True)
     ]
-    return Listing(items=items, count=found.total, cursor=found.cursor)
+
+    def listing(count: int) -> Listing:
+        onward = found.cursor_after(found.rows[count - 1]) if count < len(items) else found.cursor
+        return Listing(items=items[:count], count=found.total, cursor=onward)
+
+    return listing(fitting(ctx, len(items), listing))
 
 
 def _wanted(selection: Selection, fields: list[str]) -> set[str]:
@@ -179,10 +188,10 @@ def _values(selection: Selection, rows: list[Model], wanted: set[str] | None) ->
 
 
 @tool(permission=READERS, operation="read")
-def field_choices(ctx: Context, type: Type, field: str, search: Search = "") -> Choices:
+def field_choices(ctx: Context, type: Type, field: str, search: Search = "", offset: Offset = 0) -> Choices:
     """List the values that a relation or a choice field can take. For an inline's field, write "inline.field".
 
-    If more is true, narrow the list with search.
+    If more is true, narrow the list with search, or pass next_offset as offset.
     """
     access = access_by_type(ctx, type)
     try:
@@ -191,12 +200,20 @@ def field_choices(ctx: Context, type: Type, field: str, search: Search = "") -> 
         raise error.under("field") from None
     words = search.casefold().split()
     if isinstance(layout.editable.get(name), ModelChoiceField):
-        choices, more = related_choices(access, layout, name, search)
-        return Choices(choices=choices, more=more)
+        choices, more = related_choices(access, layout, name, search, offset)
+        return _choices(choices, offset, more=more)
     if (fixed := fixed_choices(layout, name)) is None:
         raise InputError(f"{name} offers you no choices. See entity_describe for what it takes.", path="field")
     matching = [c for c in fixed if all(word in f"{c['value']} {c['label']}".casefold() for word in words)]
-    return Choices(choices=matching[:SHOWN_FIXED_CHOICES], more=len(matching) > SHOWN_FIXED_CHOICES)
+    end = offset + SHOWN_FIXED_CHOICES
+    return _choices(matching[offset:end], offset, more=len(matching) > end)
+
+
+def _choices(choices: list[dict[str, Any]], offset: int, *, more: bool) -> Choices:
+    found = Choices(choices=choices, more=more)
+    if more and choices:
+        found["next_offset"] = offset + len(choices)
+    return found
 
 
 def _owner(access: Access, field: str) -> tuple[Layout, str]:

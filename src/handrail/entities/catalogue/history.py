@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 
 from django.db.models import Model
 from pydantic import Field
@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 from handrail.entities.access import to_any_type
 from handrail.entities.approval.gate import together
 from handrail.entities.approval.proposals import approval_url
+from handrail.entities.catalogue.pages import Offset
 from handrail.entities.catalogue.summaries import READERS, Written, written
 from handrail.entities.history.reading import edits_of_row, section_of_edit
 from handrail.entities.history.table import records
@@ -19,6 +20,7 @@ from handrail.entities.references import reference_to
 from handrail.entities.sheets import Sheet
 from handrail.tools import Context, Result, tool
 
+SHOWN_CHANGES = 10
 SHOWN_PROPOSALS = 5
 CHECKED_EDITS = 50
 
@@ -26,6 +28,7 @@ CHECKED_EDITS = 50
 class History(TypedDict):
     changes: list[dict[str, Any]]
     proposals: list[dict[str, Any]]
+    next_offset: NotRequired[int | None]
 
 
 class Undone(Written):
@@ -33,10 +36,16 @@ class Undone(Written):
 
 
 @tool(permission=READERS, operation="read")
-def entity_history(ctx: Context, entity: Model, limit: Annotated[int, Field(ge=1, le=200)] = 10) -> History:
+def entity_history(
+    ctx: Context, entity: Model, limit: Annotated[int, Field(ge=0, le=200)] = SHOWN_CHANGES, offset: Offset = 0
+) -> History:
     """List the changes that tools have made to a row, newest first, and how your proposals for it were decided."""
-    sheet = Sheet.of(ctx, entity)
-    return History(changes=list(islice(_changes(sheet), limit)), proposals=list(_proposals(sheet)))
+    sheet, limit = Sheet.of(ctx, entity), limit or SHOWN_CHANGES
+    changes = list(islice(_changes(sheet), offset, offset + limit + 1))
+    history = History(changes=changes[:limit], proposals=list(_proposals(sheet)))
+    if len(changes) > limit:
+        history["next_offset"] = offset + limit
+    return history
 
 
 def _changes(sheet: Sheet) -> Iterator[dict[str, Any]]:

@@ -9,6 +9,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail.entities.access import access_by_type
+from handrail.entities.catalogue.pages import PAGE_OF_TEXT, Limit, Offset, page_of
 from handrail.entities.catalogue.summaries import READERS, Summary, Type, summary
 from handrail.entities.drafted import drafted_changes, drafted_value, drafted_values
 from handrail.entities.passages import Search
@@ -16,7 +17,6 @@ from handrail.entities.references import split_reference, type_of
 from handrail.entities.sheets import Sheet
 from handrail.entities.workspace import Workspace
 from handrail.handles import is_handle
-from handrail.handles.reading import PAGE_OF_TEXT, Limit, Offset, page_of
 from handrail.tools import Context, InputError, tool
 
 SHOWN_PASSAGES = 20
@@ -85,7 +85,7 @@ def field_get_value(
         return (
             Value(value=value, total=None, next_offset=None)
             if is_whole
-            else cast("Value", page_of(value, offset, limit))
+            else cast("Value", page_of(ctx, value, offset, limit))
         )
     if not isinstance(value, str):
         raise InputError(f"{name} holds no text to search. Leave find out.", path="find")
