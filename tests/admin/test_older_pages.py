@@ -21,8 +21,9 @@ def visit(page, chief):
 
 
 def save(page):
-    with page.expect_navigation():
+    with page.expect_navigation() as navigation:
         page.click("[name=_save]")
+    assert navigation.value.ok
 
 
 def test_an_older_list_saves_only_the_boxes_that_were_clicked(page, visit):

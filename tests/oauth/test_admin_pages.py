@@ -17,6 +17,7 @@ from oauth2_provider.models import AccessToken, Application, DeviceGrant, Grant,
 from handrail import tokens
 from handrail.mcp.oauth.admin import ConnectionAdmin
 from handrail.models import Token
+from tests.admin.conftest import URLCONF
 from tests.browsers import log_in, screenshot
 from tests.oauth import urls
 from tests.oauth.logins import App, works
@@ -205,7 +206,7 @@ call_command('check', '--tag=handrail')
 def test_a_person_ends_their_connection_in_a_browser(page, issued, editor, contributor):
     contributor.set_password("contributor")
     contributor.save()
-    with serve(urlconf="tests.oauth.urls") as site:
+    with serve(urlconf=URLCONF) as site:
         log_in(page, site.url, "contributor")
         page.goto(site.url + pages(AccessToken))
         screenshot(page, "oauth-tokens")
