@@ -23,7 +23,7 @@ from django.utils.crypto import salted_hmac
 from handrail.entities.secrets import is_secret_name, secrets_in
 from handrail.entities.values import Field
 
-KEY_IS_GONE = "Its values were encrypted with a SECRET_KEY that the site no longer has."
+UNREADABLE = "Its values were encrypted with a SECRET_KEY that the site no longer has."
 _BY_FIELD = ("changes", "cleaned", "defaults")
 """The parts of a record that map field names to values."""
 _TEXT = "probe@example.org"
