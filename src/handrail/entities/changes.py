@@ -8,6 +8,7 @@ an inline          ``{"add": [changes], "change": {id: changes}, "remove": [id]}
                    ``"going": {id: {field: {"old": …}}}`` for what the rows to remove held then
 =================  ==================================================================================
 
+``"secret_keys"`` names the secret keys of a JSON value that the caller has set.
 A new row's changes have no ``"old"``. ``"seen"`` holds a colleague's value that a refused save has shown the caller.
 ``"key"`` names the secret key of a seal.
 """

@@ -16,7 +16,8 @@ from handrail.entities.drafts import Draft
 from handrail.entities.history.seals import KEY_IS_GONE, is_key_gone, sealers
 from handrail.entities.hunks import hunks
 from handrail.entities.inlines import InlineLayout
-from handrail.entities.layouts import Layout, holds_password, model_fields
+from handrail.entities.layouts import Layout, model_fields
+from handrail.entities.secrets import masked, secret_columns
 from handrail.entities.values import Field, is_unedited, read, with_plain_line_ends
 from handrail.entities.workspace import ENTITY_KIND
 from handrail.handles.shelf import Entry, Shelf
@@ -128,10 +129,10 @@ def conflict_problem(ctx: Context, draft: Draft, conflict: Conflict, advice: str
     values = {"old": conflict.old, "theirs": conflict.theirs, "ours": conflict.ours}
     if access and conflict.layout and field.name in conflict.layout.readable:
         values = {side: shown(access, conflict.layout, field.name, v, SHOWN_TEXT) for side, v in values.items()}
-    elif access or holds_password(field):
+    elif access or field.name in secret_columns(draft.model):
         values = dict.fromkeys(values, "(hidden)")
     else:
-        values = {side: plain(field, value, SHOWN_TEXT) for side, value in values.items()}
+        values = {side: plain(field, masked(value), SHOWN_TEXT) for side, value in values.items()}
     if any(map(is_cut, values.values())) and all(isinstance(text, str) for text in (conflict.old, conflict.theirs)):
         # Long texts mostly begin alike, so their beginnings do not show what the colleague did.
         old, theirs = (with_plain_line_ends(field, text) for text in (conflict.old, conflict.theirs))

@@ -14,6 +14,7 @@ from django.db.models import Model, Q
 from django.db.models.expressions import DatabaseDefault
 
 from handrail.entities.changes import Changes, member_ids, set_column, set_members, with_delta
+from handrail.entities.encryption import decrypted, encrypted
 from handrail.entities.layouts import model_fields
 from handrail.entities.prefetches import CACHE, Prefetches, prefetches_of
 from handrail.entities.references import id_of, is_new, key_of, type_of
@@ -58,8 +59,9 @@ class Draft:
 
     @classmethod
     def load(cls, user: Any, handle: str, data: bytes) -> "Draft | None":
-        """``None`` if the site no longer has the model."""
-        state = json.loads(data)
+        """``None`` if the site no longer has the model, or the key that its values were encrypted with."""
+        if "encrypted" in (state := decrypted(json.loads(data))):
+            return None
         try:
             model = apps.get_model(state["type"])
         except LookupError:
@@ -72,7 +74,12 @@ class Draft:
     def dump(self) -> bytes:
         row_id = None if self.key is None else id_of(self.model, self.key)
         state = {"type": type_of(self.model), "id": row_id, "db": self.alias}
-        return dumps({"format": FORMAT, **state, "changes": self.changes, "defaults": self.defaults})
+        record = {"format": FORMAT, **state, "changes": self.changes, "defaults": self.defaults}
+        stored = encrypted(self.model, record)
+        # Encrypting gives other bytes each time, and a draft that has not changed must not be written again.
+        if "encrypted" in stored and self.written and dumps(decrypted(json.loads(self.written))) == dumps(record):
+            return self.written
+        return dumps(stored)
 
     @staticmethod
     def on(instance: Model) -> "Draft | None":

@@ -33,7 +33,7 @@ def set_values(sheet: Sheet, values: Mapping[str, Any], secrets: dict[str, Any] 
     for given, value in values.items():
         try:
             name = sheet.spelled(given)
-            if secrets is not None and name in sheet.layout.secret and name in sheet.layout.editable:
+            if secrets is not None and name in sheet.layout.passwords and name in sheet.layout.editable:
                 if not isinstance(value, str):
                     raise InputError("Send a password as text, in quotes.")
                 secrets[name] = value

@@ -11,6 +11,7 @@ from handrail.entities.display import HIDDEN, is_cut, related_links, shown
 from handrail.entities.parsing import parse
 from handrail.entities.references import key_of, type_of
 from handrail.entities.relations import as_list, related_ids
+from handrail.entities.secrets import revealed_in, same_secrets
 from handrail.entities.sheets import Sheet
 from handrail.entities.values import Field, encode, is_unedited, read
 from handrail.tools import InputError, Problem
@@ -42,11 +43,16 @@ def check_expected(sheet: Sheet, expect: Mapping[str, Any]) -> None:
             ours = expected if change is None else with_delta(expected, change) if field.many_to_many else change["new"]
             conflict = Conflict((field.name,), field, expected, theirs, ours, sheet.layout)
             problems.append(conflict_problem(sheet.ctx, draft, conflict, _ADVICE))
-        elif change is not None and "old" in change:
+        elif change is not None and "old" in change and _has_same_secrets(sheet, field, change["old"], theirs):
             # The caller has shown that they know the stored value, so replacing it is no accident.
             change["old"] = member_ids(field, draft.stored) if field.many_to_many else theirs
     if problems:
         raise conflict_error(problems)
+
+
+def _has_same_secrets(sheet: Sheet, field: Field, old: Any, theirs: Any) -> bool:
+    """Return whether no secret key has been replaced since the draft began, which the caller could not have seen."""
+    return same_secrets(old, theirs, revealed_in(field.name, sheet.layout.reveal))
 
 
 def _compared(sheet: Sheet, field: Field, value: Any) -> tuple[bool, Any, Any]:
@@ -74,4 +80,9 @@ def _compared(sheet: Sheet, field: Field, value: Any) -> tuple[bool, Any, Any]:
     if isinstance(field, JSONField) and isinstance(theirs, dict | list):
         value = decoded(value)
     expected = encode(field, parse(field, value))
-    return is_unedited(field, expected, theirs), expected, theirs
+    # Compared as they are shown, so that guessing cannot find a secret key's value.
+    return (
+        is_unedited(field, *(sheet.layout.without_secrets(field.name, v) for v in (expected, theirs))),
+        expected,
+        theirs,
+    )

@@ -27,6 +27,7 @@ class Exposure:
     approval: bool | Callable[..., object]
     fields: frozenset[str] | None
     policy: Policy
+    reveal: frozenset[str] = frozenset()
 
 
 exposures: dict[str, Exposure] = {}
@@ -40,17 +41,20 @@ def expose(
     fields: Collection[str] | None = None,
     policy: Policy | type[Policy] | None = None,
     site: AdminSite | None = None,
+    reveal: Collection[str] = (),
 ) -> None:
     """Let agents read ``model``, and with ``write`` or ``delete`` change it, as far as its policy lets each user.
 
     The default policy is the model's ``ModelAdmin`` on ``site``. ``fields`` hides all but the named fields and inlines.
+    ``reveal`` shows the named columns and JSON keys although their names are those of secrets.
     """
     if not (isinstance(model, type) and issubclass(model, Model)) or model._meta.abstract:
         raise DefinitionError(f"expose() takes a model class that has a table, not {model!r}.")
     if (model._meta.concrete_model or model)._meta.app_label == "handrail":
         raise DefinitionError(f"{model._meta.label} cannot be exposed: an agent could then approve or empower itself.")
-    if isinstance(fields, str):
-        raise DefinitionError(f"expose() takes a list of fields. Write fields=[{fields!r}].")
+    for option, names in (("fields", fields), ("reveal", reveal)):
+        if isinstance(names, str):
+            raise DefinitionError(f"expose() takes a list of fields. Write {option}=[{names!r}].")
     chosen: Any = AdminPolicy(site) if policy is None else policy() if isinstance(policy, type) else copy.copy(policy)
     if not isinstance(chosen, Policy):
         raise DefinitionError(f"{policy!r} is not a policy. Subclass handrail.entities.Policy.")
@@ -64,6 +68,7 @@ def expose(
         approval=approval,
         fields=None if fields is None else frozenset(fields),
         policy=chosen,
+        reveal=frozenset(reveal),
     )
     exposed.send(model)
 
@@ -75,3 +80,8 @@ def unexpose(model: type[Model]) -> None:
 
 def exposure_of(model: type[Model] | Model) -> Exposure | None:
     return exposures.get(model._meta.label_lower)
+
+
+def revealed(model: type[Model] | Model) -> frozenset[str]:
+    """Return the names that ``expose(reveal=...)`` has for this model."""
+    return exposure.reveal if (exposure := exposure_of(model)) else frozenset()

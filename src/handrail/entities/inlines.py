@@ -7,10 +7,11 @@ from django.db import router
 from django.db.models import Model
 from django.forms.formsets import DELETION_FIELD_NAME
 
-from handrail.entities.exposures import exposure_of
+from handrail.entities.exposures import exposure_of, revealed
 from handrail.entities.layouts import Layout, has_own_start
 from handrail.entities.policies import Form, Formset, Inline
 from handrail.entities.references import id_of
+from handrail.entities.secrets import revealed_in
 from handrail.tools import AccessError
 
 
@@ -95,4 +96,7 @@ class InlineLayout:
     def _layout(self, form: Form, *, writable: bool) -> Layout:
         exposure = exposure_of(self.model)
         only = exposure.fields if exposure else None
-        return Layout(form, self.inline.fields, only=only, writable=writable, readonly=self.inline.readonly)
+        reveal = revealed_in(self.name, revealed(self._parent)) | revealed(self.model)
+        return Layout(
+            form, self.inline.fields, only=only, writable=writable, readonly=self.inline.readonly, reveal=reveal
+        )

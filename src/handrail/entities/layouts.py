@@ -1,6 +1,5 @@
 """The fields of one row, as one user may read and write them."""
 
-import re
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import Any
@@ -9,11 +8,10 @@ from django import forms
 from django.contrib.admin.widgets import RelatedFieldWidgetWrapper
 from django.db import models
 
+from handrail.entities.secrets import is_json, is_secret_key, masked, revealed_in, secret_columns, secrets_in
 from handrail.entities.values import Field, encode, read
 from handrail.tools import InputError
 from handrail.tools.wording import nearest, quoted
-
-_PASSWORD = re.compile(r"passw(or)?d")
 
 
 def widget_of(field: forms.Field) -> Any:
@@ -41,7 +39,7 @@ def restated_by(form: "forms.ModelForm[Any]", readonly: Collection[str]) -> set[
             field = None if column.name in readonly else form.fields.get(column.name)
             if field is None or column.is_relation or isinstance(column, models.FileField):
                 continue
-            if holds_password(column) or _is_masked(widget_of(field)):
+            if _is_masked(widget_of(field)):
                 continue
             stored, initial = column.value_from_object(row), form.initial.get(column.name, field.initial)
             if initial is not stored and initial != stored and stored not in column.empty_values:
@@ -57,7 +55,7 @@ def model_fields(model: type[models.Model]) -> dict[str, Field]:
 
 
 def holds_password(field: Field) -> bool:
-    return isinstance(field, models.CharField | models.TextField) and _PASSWORD.search(field.name.lower()) is not None
+    return field.name in secret_columns(field.model)
 
 
 def _is_masked(widget: Any) -> bool:
@@ -90,6 +88,7 @@ class Layout:
         writable: bool,
         readonly: Collection[str],
         maker: "Callable[..., forms.ModelForm[Any]] | None" = None,
+        reveal: frozenset[str] = frozenset(),
     ) -> None:
         lock_fields(form, readonly)
         self.form = form
@@ -98,7 +97,9 @@ class Layout:
         """What the policy gave as the form's class. It may hand the request on to another class."""
         self.model: type[models.Model] = type(form.instance)
         self.shown = [name for name in shown if isinstance(name, str)]
-        self.restated = restated_by(form, readonly).intersection(self.shown)
+        self.reveal = reveal
+        self._secret_columns = secret_columns(self.model, self.reveal)
+        self.restated = restated_by(form, readonly).intersection(self.shown) - self._secret_columns
         """These count as the form's own fields, so that they are read as the page shows them and as they are typed."""
         self.columns = model_fields(self.model)
         for name in self.restated:
@@ -106,7 +107,9 @@ class Layout:
         self.readable: dict[str, Field] = {}
         self.editable: dict[str, forms.Field] = {}
         self.secret: set[str] = set()
-        """Fields that are never shown or stored. Those that are also editable are taken only by a save."""
+        """Fields whose values are never shown."""
+        self.passwords: set[str] = set()
+        """The secret fields that have a password input. They are never drafted, so only a save takes them."""
         for name in self.shown:
             if only is None or name in only:
                 self._place(name, writable=writable)
@@ -114,19 +117,40 @@ class Layout:
     def _place(self, name: str, *, writable: bool) -> None:
         column, field = self.columns.get(name), self.form.fields.get(name)
         widget = widget_of(field) if field else (self.form._meta.widgets or {}).get(name)
-        masked = _is_masked(widget)
-        if masked or (column is not None and (_draws_a_digest(widget) or holds_password(column))):
+        # A user's password column holds a hash, which typing into it would destroy.
+        is_hash = column is not None and (
+            _draws_a_digest(widget) or (name == "password" and hasattr(self.model, "set_password"))
+        )
+        if _is_masked(widget):
+            self.passwords.add(name)
             self.secret.add(name)
+        elif is_hash:
+            self.secret.add(name)
+            return
         elif getattr(widget, "is_hidden", False) is True:
             return
+        elif name in self._secret_columns or (column is None and self._is_own_secret(name, field)):
+            self.secret.add(name)
         elif column is not None:
             self.readable[name] = column
         # A new key in a change form would make a second row.
         is_key = column is not None and (column.primary_key or column in self.model._meta.pk_fields)
         locked = field is None or field.disabled or any(map(field.widget.attrs.get, ("readonly", "disabled")))
         locked = locked or (is_key and not self.form.instance._state.adding)
-        if writable and field is not None and not locked and (masked or name not in self.secret):
+        if writable and field is not None and not locked:
             self.editable[name] = field
+
+    def _is_own_secret(self, name: str, field: forms.Field | None) -> bool:
+        """Return whether a field that only the form has is named as a secret, or starts with secret keys."""
+        if isinstance(field, forms.JSONField):
+            initial = self.form.get_initial_for_field(field, name)
+            if any(secrets_in(initial, revealed_in(name, self.reveal))):
+                return True
+        return isinstance(field, forms.CharField) and is_secret_key(name, self.reveal)
+
+    def without_secrets(self, name: str, data: Any) -> Any:
+        """Return the encoded value of a column, with its secret JSON keys masked."""
+        return masked(data, revealed_in(name, self.reveal)) if is_json(self.columns[name]) else data
 
     def is_preset(self, name: str) -> bool:
         """Whether a new row's form starts this column at something other than the model's default."""

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -11,6 +11,7 @@ from django.db.models import Q
 
 from handrail.entities.parsing import choose, is_text, parse
 from handrail.entities.relations import as_list
+from handrail.entities.secrets import EVERY_KEY, is_secret_key, secrets_in
 from handrail.entities.values import Field, column_of, storable
 from handrail.tools import InputError
 from handrail.tools.coercion import decoded
@@ -50,13 +51,14 @@ def require_one(name: str, value: Any) -> None:
         raise InputError(f'The lookup goes in the key, with a plain value: {{"{name}__gte": …}}.')
 
 
-def column_condition(name: str, field: Field, parts: Sequence[str], value: Any) -> Q:
-    """``name__parts=value``, with the value read as that lookup needs it."""
+def column_condition(name: str, field: Field, parts: Sequence[str], value: Any, reveal: Collection[str] = ()) -> Q:
+    """``name__parts=value``, with the value read as that lookup needs it. ``reveal`` has revealed JSON keys."""
     field, rest, key = column_of(field), list(parts), "__".join([name, *parts])
     if value is None and rest in ([], ["exact"]):
         return Q(**{f"{name}__isnull": True})
     if isinstance(field, models.JSONField):
-        return Q(**{key: _json_value(field, rest, value)})
+        value = _json_value(field, rest, value)
+        return Q(**{key: value}) & _apart_from_secrets(name, rest, value, reveal)
     transforms = _transforms(field)
     while rest and rest[0] in transforms:
         field = transforms[rest.pop(0)]
@@ -125,6 +127,23 @@ def _pattern(text: Any) -> Any:
     if len(str(text)) > MAX_PATTERN:
         raise InputError(f"Look for at most {MAX_PATTERN} characters.")
     return text
+
+
+def _apart_from_secrets(name: str, parts: list[str], value: Any, reveal: Collection[str]) -> Q:
+    """Refuse a JSON lookup that would read a secret key, or return the condition that keeps it from reading one."""
+    lookup, keys = (parts[-1], parts[:-1]) if parts and parts[-1] in _JSON else ("exact", parts)
+    if any(is_secret_key(key, reveal) for key in keys) or any(secrets_in(decoded(value), reveal)):
+        raise InputError("Rows cannot be found by the value of a secret key. Filter by another key.")
+    if EVERY_KEY in reveal or lookup in ("isnull", "has_key") or (lookup == "exact" and not isinstance(value, str)):
+        return Q()
+    if not keys:
+        if lookup == "exact":
+            return Q()
+        raise InputError(f'The whole of {name} may hold secret keys. Name the key to look in: "{name}__KEY__{lookup}".')
+    # Databases compare an object as its text, which has the values of its secret keys.
+    path = "__".join([name, *keys])
+    has_object = Q(**{f"{path}__istartswith": "["}) & Q(**{f"{path}__icontains": '{"'})
+    return ~(Q(**{f"{path}__istartswith": '{"'}) | has_object)
 
 
 def _json_value(field: Field, parts: list[str], value: Any) -> Any:

@@ -13,6 +13,7 @@ from django.db.models import F, Model, OuterRef, Q, Subquery
 from django.db.models.fields.files import FieldFile
 from django.db.models.functions import Left
 
+from handrail.entities.encryption import is_encrypted
 from handrail.entities.related import shows_every_row
 from handrail.entities.selections import Selection
 from handrail.entities.values import Field, column_of, decode, encode
@@ -140,7 +141,8 @@ def _usual_terms(selection: Selection) -> list[Term]:
 
 
 def _has_order(field: Field) -> bool:
-    return not field.many_to_many and not isinstance(column_of(field), models.JSONField | models.BinaryField)
+    is_opaque = isinstance(column_of(field), models.JSONField | models.BinaryField) or is_encrypted(field)
+    return not field.many_to_many and not is_opaque
 
 
 def _is_plain(selection: Selection, field: Field) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 from django.template.loader import render_to_string
@@ -100,6 +100,21 @@ def section(sheet: Sheet, verb: str, changes: Changes, note: str = "") -> Sectio
     return Section(verb, access.type, reference_to(row), label_of(sheet.ctx, row), lines, note)
 
 
+def without_past_values(sheet: Sheet, shown: Section) -> Section:
+    """Return a past change as the sheet's user may see it. Unless they may change the row, it only names the fields."""
+    row = sheet.draft.stored
+    may_change = sheet.access.policy.allows(sheet.ctx, "add" if row is None else "change", row)
+
+    def is_open(line: Line) -> bool:
+        name, dot, _ = line.field.partition(".")
+        inline = sheet.inlines.get(name) if dot else None
+        return may_change and (inline is None or inline.inline.can_change)
+
+    # A new value is withheld too, since the next change made it an old one.
+    lines = [line if is_open(line) else Line(line.field, line.label, "(hidden)", "(hidden)") for line in shown.lines]
+    return replace(shown, lines=lines)
+
+
 def _lines(
     access: Access, layout: Layout, changes: Changes, prefix: tuple[str, str] = ("", ""), *, gone: bool = False
 ) -> Iterator[Line]:
@@ -108,8 +123,8 @@ def _lines(
         if field is None and name not in layout.editable:
             continue
         old, new = change.get("old"), change.get("new")
-        if change.get("secret"):
-            new = "(set)"
+        if change.get("secret") or name in layout.secret:
+            old, new = None, "(set)"
         elif field is not None and field.many_to_many:
             old, new = (_members(access, layout, name, change[side]) for side in ("remove", "add"))
         elif field is not None:
@@ -119,6 +134,8 @@ def _lines(
             textual = field is not None and is_text(field) and not field.choices
             old, new = (new, old) if gone else (old, new)
             yield Line(prefix[0] + name, f"{prefix[1]}{label}", old, new, textual, "add" in change)
+            for key in change.get("secret_keys", ()):
+                yield Line(f"{prefix[0]}{name}.{key}", f"{prefix[1]}{label}: {key}", None, "(set)")
 
 
 def _members(access: Access, layout: Layout, name: str, ids: list[str]) -> list[Any]:

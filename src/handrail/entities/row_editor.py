@@ -25,6 +25,7 @@ from handrail.entities.references import id_of
 from handrail.entities.related import accepted_rows
 from handrail.entities.relations import as_list, find_related, related_ids
 from handrail.entities.rows import copy_of
+from handrail.entities.secrets import MASK, is_json, redacted, revealed_in, secrets_in, unmasked
 from handrail.entities.submitting import RowForm
 from handrail.entities.uploads import check_size, open_upload, store_upload
 from handrail.entities.values import Field, decode, encode, read, storable
@@ -64,7 +65,7 @@ class RowEditor:
             raise InputError(
                 f"You may not change {name}. The fields that you may: {listed(layout.editable) or 'none'}."
             )
-        if name in layout.secret:
+        if name in layout.passwords:
             raise InputError("A password is never kept in a draft. Pass it in the values of entity_save.")
         return layout.editable[name]
 
@@ -82,7 +83,9 @@ class RowEditor:
             else:
                 self._set_column(field, column, value, notes)
         except ValidationError as error:
-            raise InputError(" ".join(error.messages)) from None
+            raise InputError(
+                redacted(" ".join(error.messages), filter(None, [self.stored]), self.layout.reveal)
+            ) from None
 
     def current(self, column: Field) -> Any:
         """The encoded value that the draft shows."""
@@ -105,6 +108,8 @@ class RowEditor:
             value = decoded(value)
         if (choices := choices_of(field)) is not None and not isinstance(field, forms.MultipleChoiceField):
             value = choose(choices, value) if value != "null" or "null" in dict(choices) else None
+        if is_json(column) and column.name not in self.layout.secret:
+            value, notes = self._with_kept_secrets(column, value, notes)
         new = encode(column, parse(column, value))
         cleaned = clean_alone(field, decode(column, new))
         if type(cleaned) is type(decode(column, new)) and cleaned not in column.empty_values:
@@ -113,6 +118,21 @@ class RowEditor:
         if is_text(column) and not notes.get("exact") and not is_stored and (cleaned or "") == (new or "").strip():
             new = encode(column, parse(column, cleaned))
         set_column(self.changes, column, self.stored, new, **notes)
+        if self.stored is not None and (column.name in self.layout.secret or "secret_keys" in notes):
+            # Were the stored secret no change, the reply would tell a right guess from a wrong one.
+            self.changes.setdefault(column.name, {"old": read(column, self.stored), "new": new, **notes})
+
+    def _with_kept_secrets(self, column: Field, value: Any, notes: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """Return a JSON value with the secrets that its masks stand for, and notes that name the secret keys it sets."""
+        reveal, source = revealed_in(column.name, self.layout.reveal), self.current(column)
+        earlier = self.changes.get(column.name, {})
+        keys = {key for key, item in secrets_in(value, reveal) if item != MASK}
+        if self.stored is not None and "old" in earlier and (stored := read(column, self.stored)) != earlier["old"]:
+            # A colleague may have replaced a secret, which the draft's copy must not put back.
+            source = None if "secret_keys" in earlier else stored
+        else:
+            keys |= {key for key, _ in secrets_in(value, reveal) if key in earlier.get("secret_keys", ())}
+        return unmasked(value, source, reveal), notes | ({"secret_keys": sorted(keys)} if keys else {})
 
     def _find(self, name: str, values: list[Any]) -> list[Model]:
         """The rows that the form takes as it stands, or else once it has the draft: choices may follow other values."""

@@ -11,6 +11,7 @@ from django.utils.text import smart_split, unescape_string_literal
 from handrail.conf import setting
 from handrail.entities.access import Access, access_to
 from handrail.entities.conditions import Condition, Group
+from handrail.entities.encryption import is_encrypted
 from handrail.entities.filters import Filter, Lookup, collecting, parse_filter
 from handrail.entities.layouts import Layout
 from handrail.entities.lookups import (
@@ -28,6 +29,7 @@ from handrail.entities.related import accepted_rows, unhidden, varies_by_row, vi
 from handrail.entities.relations import related_ids
 from handrail.entities.rows import keyed
 from handrail.entities.scans import Scan, TooMany, bounded
+from handrail.entities.secrets import revealed_in
 from handrail.entities.values import Field
 from handrail.prepared import first_rows
 from handrail.tools import InputError, Problem
@@ -83,7 +85,13 @@ class Selection:
         if name in (*keys, "pk"):
             return pk
         if layout := self.layout_with(name):
+            if is_encrypted(layout.readable[name]):
+                raise InputError(
+                    f"{name} is encrypted, so the database cannot find or order rows by it. Use another field."
+                )
             return layout.readable[name]
+        if name in self.layout.secret:
+            raise InputError(f"{name} is a secret, so rows cannot be found or ordered by it. Use another field.")
         if name not in self._reverse:
             raise InputError(f"{name} belongs to the form, not to the list, so rows cannot be found or ordered by it.")
         return self._reverse[name]
@@ -194,7 +202,7 @@ class Selection:
         if not field.concrete and not field.is_relation:
             raise InputError("A composite key takes only an id, or __in with a list of ids.")
         if not field.is_relation or (is_key and rest[0] in COMPARISONS):
-            query = column_condition(field.name, field, rest, value)
+            query = column_condition(field.name, field, rest, value, revealed_in(field.name, self.layout.reveal))
             return Condition(query, self._reads(field), holds_for_nulls=asks_for_null(query))
         lookup = _without_key(rest)
         if lookup != ["isnull"] and not (lookup in ([], ["exact"]) and value is None):

@@ -16,6 +16,7 @@ from handrail.entities.layouts import Layout, lock_fields, widget_of
 from handrail.entities.policies import Form, Submission
 from handrail.entities.references import id_of, key_of
 from handrail.entities.rows import detached
+from handrail.entities.secrets import redacted
 from handrail.entities.slugs import urlify
 from handrail.entities.uploads import open_upload
 from handrail.entities.values import Field, decode
@@ -43,7 +44,7 @@ class RowForm:
     def unwritable(self) -> Iterator[Problem]:
         """The drafted fields that the user may not write, now that it comes to saving."""
         for name in self.changes:
-            if name not in self.layout.editable or name in self.layout.secret:
+            if name not in self.layout.editable or name in self.layout.passwords:
                 known = name in self.layout.readable
                 yield Problem(
                     (*self.path, name) if known else self.path,
@@ -234,6 +235,11 @@ class RowForm:
         if any(key is not None and QuerySet(model, using=alias).filter(pk=key).exists() for model, key in keys.items()):
             yield Problem(self.path, f"A row with this {' and '.join(parts)} exists already. Choose another.")
 
+    def _without_secrets(self, messages: Sequence[Any]) -> str:
+        """Return a form's messages as one text. A validator may quote the value that it refuses."""
+        text = " ".join(map(str, messages))
+        return redacted(text, filter(None, (self.stored, self.form.instance)), self.layout.reveal)
+
     def problems(self) -> Iterator[Problem]:
         layout = self.layout
         for name in self.changes:
@@ -241,11 +247,11 @@ class RowForm:
                 yield Problem((*self.path, name), "With these values the form does not take this field. Discard it.")
         for name, messages in self.form.errors.items():
             if name == NON_FIELD_ERRORS:
-                yield Problem(self.path, " ".join(map(str, messages)))
+                yield Problem(self.path, self._without_secrets(messages))
             elif name in layout.readable or name in layout.editable:
                 untouched = self.stored is not None and name not in self._touched
                 note = " You have not changed this field, but the form needs it right." if untouched else ""
-                yield Problem((*self.path, name), " ".join(map(str, messages)) + note)
+                yield Problem((*self.path, name), self._without_secrets(messages) + note)
             else:
                 yield Problem(
                     self.path, "A field that is hidden from you is not valid. A person must mend it in the admin."

@@ -11,7 +11,6 @@ from handrail.entities.approval.proposals import Frozen
 from handrail.entities.cascades import Cascade
 from handrail.entities.changes import Changes
 from handrail.entities.deleting import extent_of, states_of
-from handrail.entities.layouts import holds_password
 from handrail.entities.policies import Form
 from handrail.entities.references import id_of
 from handrail.entities.reviews import with_removed_rows
@@ -40,7 +39,7 @@ def drafted_forms(sheet: Sheet, validated: Validated) -> Iterator[tuple[Model | 
 
 def writes_of_save(sheet: Sheet, validated: Validated) -> Iterator[Write]:
     for stored, form, changes, path in drafted_forms(sheet, validated):
-        model, secret = type(form.instance), () if path else sheet.layout.secret
+        model, secret = type(form.instance), () if path else sheet.layout.passwords
         values = {name: form.cleaned_data.get(name) for name in form.changed_data}
         # The form may set more than it was given, and a new row takes the form's initial values.
         values |= {
@@ -58,7 +57,7 @@ def _altered(before: Model, columns: Mapping[str, Any]) -> dict[Field, Any]:
     altered, had = {}, columns_of(before)
     for field in before._meta.concrete_fields:
         old, new = had.get(field.attname), columns.get(field.attname)
-        is_plain = not (isinstance(field, models.FileField) or holds_password(field) or hasattr(new, "as_sql"))
+        is_plain = not (isinstance(field, models.FileField) or hasattr(new, "as_sql"))
         if is_plain and field.attname in columns and new != old:
             altered[field] = encode(field, new)
     return altered

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, cast
 
 from django.contrib.admin.sites import all_sites
 from django.db import transaction
@@ -17,6 +17,7 @@ from django.utils import timezone
 from handrail.conf import setting
 from handrail.entities.approval.signals import proposal_created
 from handrail.entities.changes import Changes, uploads_in
+from handrail.entities.encryption import decrypted, encrypted
 from handrail.entities.exposures import exposures
 from handrail.entities.history.seals import key_id, sealers
 from handrail.entities.history.table import FORMAT, records
@@ -64,8 +65,7 @@ def waiting() -> QuerySet[Any]:
 
 
 def writes_in(proposal: Any) -> list[Frozen]:
-    writes: list[Frozen] = json.loads(proposal.data)["writes"]
-    return writes
+    return [cast("Frozen", decrypted(write)) for write in json.loads(proposal.data)["writes"]]
 
 
 def approval_path(proposal_id: uuid.UUID, label: str) -> str | None:
@@ -167,7 +167,7 @@ def _store(ctx: Context, ledger: Ledger, writes: list[dict[str, Any]], digest: s
     proposal = records("Proposal").create(
         **ledger.attribution | {"undoes": next(filter(None, (write["undoes"] for write in writes)), None)},
         id=ledger.id,
-        data=json.dumps({"format": FORMAT, "writes": writes}),
+        data=json.dumps({"format": FORMAT, "writes": [encrypted(exposures[w["type"]].model, w) for w in writes]}),
         digest=digest,
         targets="\n".join(["", *targets, ""]),
     )

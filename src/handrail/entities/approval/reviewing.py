@@ -9,12 +9,13 @@ from handrail.entities.acting import allowed_action
 from handrail.entities.approval.proposals import Frozen, writes_in
 from handrail.entities.changes import Change, Changes, uploads_in
 from handrail.entities.deleting import cascade
+from handrail.entities.encryption import UNREADABLE
 from handrail.entities.exposures import exposures
 from handrail.entities.history.reading import sheets_of, without_unseen_rows
 from handrail.entities.layouts import Layout
 from handrail.entities.references import key_of
 from handrail.entities.related import accepted_rows
-from handrail.entities.reviews import Section, section
+from handrail.entities.reviews import Section, section, without_past_values
 from handrail.entities.sheets import Sheet
 from handrail.entities.values import decode
 from handrail.tools import AccessError, CallError, Context, InputError
@@ -82,7 +83,8 @@ def sections_of_proposal(ctx: Context, proposal: Any) -> list[Section]:
                 sections.append(section(sheet, verb, changes, note.strip()))
             else:
                 # What a delete takes with it may be hidden from this user.
-                sections.append(section(sheet, verb, without_unseen_rows(sheet, changes), note * (verb == "action")))
+                shown = section(sheet, verb, without_unseen_rows(sheet, changes), note * (verb == "action"))
+                sections.append(shown if proposal.state == "waiting" else without_past_values(sheet, shown))
     return sections
 
 
@@ -103,6 +105,8 @@ def refusal(ctx: Context, proposal: Any, *, approving: bool = True) -> str | Non
     if own and setting("SEPARATE_APPROVER"):
         return "Someone other than the proposer must approve this."
     writes = writes_in(proposal)
+    if approving and any("encrypted" in write for write in writes):
+        return f"This proposal cannot be approved. {UNREADABLE}"
     sheets = sheets_for(ctx, writes)
     if sheets is None:
         return "A row of this proposal has been deleted, or you may not see it."
@@ -122,7 +126,7 @@ def _may_write(write: Frozen, sheets: list[Sheet]) -> bool:
         return False
     if write["verb"] == "delete":
         cascade(sheet)
-        return all(name in sheet.layout.readable for name in changes)
+        return all(name in sheet.layout.readable or name in sheet.layout.secret for name in changes)
     if write["verb"] == "action":
         rows = [each.draft.instance for each in sheets]
         return write["action"] in sheet.access.policy.actions(sheet.ctx) and bool(

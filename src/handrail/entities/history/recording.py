@@ -67,9 +67,13 @@ class Recorder:
         self.irreversible = ""
         # What the site's code does with a field that only the form has, nobody can tell.
         own = drafted.keys() - sheet.layout.columns.keys() - self.inlines.keys()
+        secrets = {*secrets, *(drafted.keys() & sheet.layout.secret)}
         self.unrecorded = {*secrets, *own}
-        if self.before is not None and secrets:
-            self.irreversible = "It set a password, which is not recorded."
+        in_rows = any(
+            r.keys() & i.any_row.secret for n, i in self.inlines.items() for r in drafted[n]["change"].values()
+        )
+        if self.before is not None and (secrets or in_rows):
+            self.irreversible = "It set a password or another secret, which is not recorded."
         elif self.before is not None and (own or any(_sets_own_field(i, drafted[n]) for n, i in self.inlines.items())):
             self.irreversible = "It set a field that only the form has, and what came of that is not recorded."
         elif not all(_can_return(inline, drafted[name]["remove"]) for name, inline in self.inlines.items()):
@@ -82,6 +86,9 @@ class Recorder:
         )
         for name in changes.keys() - self.drafted.keys():
             changes[name]["derived"] = True
+        for name in changes.keys() & self.drafted.keys():
+            if "secret_keys" in self.drafted[name]:
+                changes[name]["secret_keys"] = self.drafted[name]["secret_keys"]
         changes |= {name: {"secret": True} for name in self.unrecorded}
         for name, inline in self.inlines.items():
             after = InlineLayout(inline.inline, row, visible=True, writable=False)
@@ -110,6 +117,7 @@ class Recorder:
         for key, changes in changed.items():
             for name in changes.keys() - drafted.get(key, {}).keys():
                 changes[name]["derived"] = True
+            changes |= {name: {"secret": True} for name in layout.secret & drafted.get(key, {}).keys()}
         added, removed = [key for key in after if key not in before], [key for key in before if key not in after]
         values = {key: differences(layout, None, after[key]) for key in added}
         return {

@@ -11,8 +11,11 @@ from django.utils import timezone
 
 from handrail.conf import setting
 from handrail.entities.display import label_of
+from handrail.entities.encryption import decrypted, encrypted
+from handrail.entities.exposures import exposures, revealed
 from handrail.entities.ledger import Ledger
 from handrail.entities.references import id_of, type_of
+from handrail.entities.secrets import json_columns, secret_columns
 from handrail.handles.expiry import database, sweep
 from handrail.prepared import insert
 from handrail.tools import Context
@@ -34,9 +37,22 @@ def digest(row: Model) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:32]
 
 
+def data_of(edit: Any) -> dict[str, Any]:
+    """Return what an edit has recorded, decrypted, with the ``"label"`` that its row had."""
+    data = decrypted(json.loads(edit.data))
+    if "label" not in data:
+        # An edit of release 0.1 has its label only in the column, and made it with the row's secrets in reach.
+        model = exposures[edit.type].model if edit.type in exposures else None
+        is_unsafe = model is not None and (secret_columns(model, revealed(model)) or json_columns(model))
+        data["label"] = f"{edit.type}:{edit.row_id}" if is_unsafe or not edit.label else edit.label
+    return data
+
+
 def note(ctx: Context, row: Model, verb: str, *, label: str = "", irreversible: str = "", **data: Any) -> None:
     """Add an edit of ``row`` to this call's change."""
     ledger = Ledger.of(ctx)
+    label = label or label_of(ctx, row)
+    stored = encrypted(type(row), {"format": FORMAT, "db": row._state.db, "label": label, **data})
     edit = dict(
         **ledger.attribution,
         change=ledger.id,
@@ -45,9 +61,9 @@ def note(ctx: Context, row: Model, verb: str, *, label: str = "", irreversible: 
         row_id=id_of(row, row.pk),
         row_digest=digest(row),
         verb=verb,
-        label=label or label_of(ctx, row),
+        label=stored.get("label", ""),
         irreversible=irreversible[:255],
-        data=json.dumps({"format": FORMAT, "db": row._state.db, **data}),
+        data=json.dumps(stored),
     )
     insert(apps.get_model("handrail", "Edit"), database(), [edit])
     ledger.written += 1

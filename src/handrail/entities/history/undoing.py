@@ -1,6 +1,5 @@
 """Reversing a change, as a new change that passes every check."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,16 +10,18 @@ from handrail.entities.cascades import Cascade
 from handrail.entities.changes import Change, Changes
 from handrail.entities.conflicts import conflicts_of
 from handrail.entities.deleting import cascade, delete
+from handrail.entities.encryption import UNREADABLE
 from handrail.entities.history.later_edits import require_unedited
 from handrail.entities.history.reading import edits_of_change, sheets_of, sheets_of_edits
 from handrail.entities.history.recording import snapshot
+from handrail.entities.history.table import data_of
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout, has_own_start
 from handrail.entities.ledger import Ledger
 from handrail.entities.references import reference_to
 from handrail.entities.saving import save_sheet
 from handrail.entities.sheets import Sheet
-from handrail.entities.values import is_unedited, same
+from handrail.entities.values import is_unedited, read, same
 from handrail.tools import AccessError, CallError, Context, InputError, Problem
 
 
@@ -43,7 +44,7 @@ def obstacle(ctx: Context, edits: Sequence[Any]) -> str:
         if (alike := access.layout_like(row)).editable and not has_own_start(alike.form):
             sheet.layout = alike  # This spares a bulk edit a form for each row.
         try:
-            _prepare(sheet, edit.verb, json.loads(edit.data), rows)
+            _prepare(sheet, edit.verb, data_of(edit), rows)
             drafted = {name: change for name, change in sheet.draft.changes.items() if "change" in change}
             inlines = {name: sheet.inlines[name] for name in drafted}
             for name, change in drafted.items():
@@ -78,7 +79,7 @@ def undo(ctx: Context, change: str) -> int:
             if sheet is None:
                 raise InputError("You may no longer see this row.")
             with Ledger.of(ctx).undoing(edit.change):
-                if _reverse(sheet, edit.verb, json.loads(edit.data)):
+                if _reverse(sheet, edit.verb, data_of(edit)):
                     altered.add(place)
         except InputError as error:
             problems = [Problem(p.path, f"In {':'.join(place)}: {p.message}", p.data) for p in error.problems]
@@ -97,6 +98,8 @@ def _reverse(sheet: Sheet, verb: str, data: dict[str, Any]) -> bool:
 
 def _prepare(sheet: Sheet, verb: str, data: dict[str, Any], undone: Sequence[Model] = ()) -> Cascade | None:
     """Check an edit's undo, and draft it or return what it deletes. The rows in ``undone`` are undone with it."""
+    if "encrypted" in data:
+        raise InputError(UNREADABLE)
     row, recorded = sheet.draft.stored, data["changes"]
     assert row is not None
     inlines = {name: sheet.inlines.get(name) for name, change in recorded.items() if "change" in change}
@@ -123,6 +126,9 @@ def _inverse(layout: Layout, row: Model, recorded: Changes) -> Changes:
     now = snapshot(layout, row, recorded)
     for name, change in recorded.items():
         field = layout.readable.get(name)
+        if name in layout.secret - layout.passwords and "old" in change:
+            # Release 0.1 recorded the values of secret columns.
+            field, now[name] = layout.columns[name], read(layout.columns[name], row)
         if field is None or name not in layout.editable:
             # What the site's own code set, such as a total, it will set again.
             if change.get("derived"):
