@@ -394,8 +394,8 @@ def test_a_hooks_write_to_a_second_database_waits(editor, monkeypatch):
 @pytest.mark.django_db(transaction=True)
 def test_an_on_commit_hook_cannot_write_to_an_approval_model(editor, article, monkeypatch, caplog):
     def save_model(request, obj, form, change):
-        transaction.on_commit(lambda: Article.objects.update(title="Late"))
         transaction.on_commit(lambda: Tag.objects.create(name="free"))
+        transaction.on_commit(lambda: Article.objects.update(title="Late"))
 
     hook(monkeypatch, Author, "save_model", save_model)
     save(editor, editor.author, name="New")

@@ -98,6 +98,8 @@ class HistoryAdmin(Records):
         )
 
     def _undone(self, request: HttpRequest, outputs: dict[str, Any]) -> HttpResponse:
+        for notice in outputs.get("notices", ()):
+            self.message_user(request, notice, "warning")
         if url := outputs.get("approval_url"):
             self.message_user(request, gettext("Nothing is undone yet: this needs approval."), "warning")
             return HttpResponseRedirect(url)

@@ -47,6 +47,8 @@ def execute(
         if refusal := tool.refusal(ctx):
             raise AccessError(refusal)
         outcome = _write(tool, ctx, arguments) if ctx.writes else _run(tool, ctx, arguments)
+        if ctx.writes and parent is None:
+            outcome = _with_notices(tool, outcome, ctx.work.notices())
     except Exception as error:
         if parent is not None and is_deadlock(error):
             raise
@@ -110,9 +112,21 @@ def _write(tool: "Tool", ctx: Context, given: Mapping[str, Any] | None) -> Resul
             if not is_lost_race(error) or in_transaction() or ctx.work.committed:
                 raise
             logger.warning("%s runs again after %s", tool.name, "a deadlock" if is_deadlock(error) else "a lost race")
+            hooks_ran = ctx.work.hooks_rolled_back
             ctx.start_again()
+            ctx.work.hooks_rolled_back = hooks_ran
     with ctx.work.atomic():
         return _run(tool, ctx, given)
+
+
+def _with_notices(tool: "Tool", result: Result[dict[str, Any]], notices: list[str]) -> Result[dict[str, Any]]:
+    """Add what is known only after the transaction to the message and, if the outputs hold a receipt, to that."""
+    if not notices:
+        return result
+    outputs = result.outputs
+    if {"saved", "notices"} <= tool.outputs.shape.properties.keys():
+        outputs = outputs | {"notices": [*(outputs.get("notices") or ()), *notices]}
+    return replace(result, outputs=outputs, message="\n".join(filter(None, [str(result.message), *notices])))
 
 
 def _with_locked(tool: "Tool", given: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -135,4 +149,5 @@ def _failure(tool: "Tool", ctx: Context, error: Exception) -> Failure:
         known.meta = _json(known.meta)
     except ValueError as broken:
         known = categorise(BrokenOutput(str(broken)), tool.name)
-    return Failure(known, tool.definition(ctx.invoker).input_schema if known.category == "input" else None)
+    schema = tool.definition(ctx.invoker).input_schema if known.category == "input" else None
+    return Failure(known, schema, hooks_ran=ctx.writes and ctx.work.hooks_rolled_back)

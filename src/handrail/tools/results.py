@@ -8,6 +8,7 @@ from django.utils.functional import Promise
 
 from handrail.tools.content import Block
 from handrail.tools.errors import CallError, Category, InputError, Problem
+from handrail.tools.work import HOOKS_RAN
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -37,6 +38,8 @@ class Failure:
 
     error: CallError
     input_schema: Mapping[str, Any] | None = None
+    hooks_ran: bool = False
+    """Whether the site's hooks had run before the call failed. Their effects outside the database remain."""
 
     @property
     def ok(self) -> Literal[False]:
@@ -48,7 +51,7 @@ class Failure:
 
     @property
     def message(self) -> str:
-        return self.error.message
+        return f"{self.error.message}\n{HOOKS_RAN}" if self.hooks_ran else self.error.message
 
     @property
     def meta(self) -> Mapping[str, Any] | None:
@@ -60,10 +63,11 @@ class Failure:
 
     def details(self) -> dict[str, Any]:
         """The failure as JSON: its category and, where other arguments would help, the problems and the schema."""
+        details = {"category": self.category} | ({"hooks_ran": True} if self.hooks_ran else dict[str, Any]())
         if self.category != "input":
-            return {"category": self.category}
+            return details
         errors = [{"path": problem.location, "message": problem.message, **problem.data} for problem in self.errors]
-        return {"category": "input", "errors": errors, "input_schema": self.input_schema}
+        return details | {"errors": errors, "input_schema": self.input_schema}
 
 
 Outcome: TypeAlias = Result[dict[str, Any]] | Failure

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any, ClassVar, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connections, transaction
@@ -11,6 +12,12 @@ from handrail.tools import sqlite
 
 logger = logging.getLogger("handrail")
 T = TypeVar("T")
+
+HOOKS_RAN = (
+    "The site's hooks (its code for saving, deleting or an action) had already run when their work was rolled back. "
+    "Whatever they do outside the database, such as sending mail, has happened, and happens again each time they run."
+)
+_committing: ContextVar["Work | None"] = ContextVar("handrail_committing", default=None)
 
 
 class Work:
@@ -22,6 +29,11 @@ class Work:
     def __init__(self) -> None:
         self.dry_run = False
         self.committed: set[str] = set()
+        self.hooks_rolled_back = False
+        """Whether the site's hooks have run for a write that was then rolled back."""
+        self.commit_problems: list[str] = []
+        """What went wrong in ``on_commit`` hooks, in words for the caller."""
+        self._outermost: set[str] = set()
         self._state: dict[Hashable, Any] = {}
         self._aliases: list[str] = []
         self._levels: list[ExitStack] = []
@@ -43,7 +55,7 @@ class Work:
             with ExitStack() as level:
                 self._levels.append(level)
                 for alias in self._aliases:
-                    level.enter_context(_transaction(alias, self.committed))
+                    level.enter_context(self._transaction(alias))
                 self.join(Work.home())
                 yield
                 for alias in self._aliases:
@@ -68,7 +80,7 @@ class Work:
 
         def begin() -> None:
             for level in self._levels:
-                level.enter_context(_transaction(alias, self.committed))
+                level.enter_context(self._transaction(alias))
             self._aliases.append(alias)
 
         if connections[alias].vendor == "sqlite":
@@ -84,6 +96,64 @@ class Work:
     def afterwards(self, action: Callable[[], object]) -> None:
         """Run ``action`` once the outermost transaction has ended, either way."""
         self._afterwards.append(action)
+
+    def on_commit(self, action: Callable[[], object]) -> None:
+        """Run ``action`` in its turn among the ``on_commit`` hooks of each database that this work commits itself."""
+        for alias in self._outermost:
+            transaction.on_commit(action, alias)
+
+    def note_hooks(self) -> None:
+        """Record that the site's hooks are about to run, so that the reply can say so if they are rolled back."""
+        self.on_rollback(lambda: setattr(self, "hooks_rolled_back", True))
+
+    def note_commit_problem(self, problem: str) -> None:
+        """Record for the reply that an ``on_commit`` hook did not finish."""
+        if problem not in self.commit_problems:
+            self.commit_problems.append(problem)
+
+    def notices(self) -> list[str]:
+        """Return what the reply to a call that has succeeded must still say, once its transaction has ended."""
+        return [HOOKS_RAN] * self.hooks_rolled_back + self.commit_problems
+
+    @contextmanager
+    def _transaction(self, alias: str) -> Iterator[None]:
+        if connections[alias].in_atomic_block:
+            with transaction.atomic(alias):
+                yield
+            return
+        self.committed.discard(alias)
+        self._outermost.add(alias)
+        try:
+            with ExitStack() as hooks, transaction.atomic(alias):
+                _read_what_is_committed(connections[alias])
+                transaction.on_commit(lambda: self.committed.add(alias), alias)
+                yield
+                hooks.callback(_committing.reset, _committing.set(self))
+        except Exception as error:
+            if alias not in self.committed:
+                raise
+            # The work is saved. To report a failure would invite the caller to do it again.
+            logger.exception("An on_commit hook failed")
+            self.note_commit_problem(f"{_hook_failed(error)} Any on_commit hooks after it did not run.")
+        finally:
+            self._outermost.discard(alias)
+
+
+def _hook_failed(error: BaseException) -> str:
+    return (
+        f"The change is saved, so do not repeat it, but one of the site's on_commit hooks failed with "
+        f"{type(error).__name__}. The details are in the site's log."
+    )
+
+
+def _note_robust_failure(record: logging.LogRecord) -> bool:
+    """Note the error of a hook with ``robust=True``. Django catches it, and documents that it logs it here."""
+    if (work := _committing.get()) and record.exc_info and (error := record.exc_info[1]):
+        work.note_commit_problem(_hook_failed(error))
+    return True
+
+
+logging.getLogger("django.db.backends.base").addFilter(_note_robust_failure)
 
 
 def is_deadlock(error: Exception) -> bool:
@@ -102,23 +172,6 @@ def _state(error: Exception) -> str | None:
 
 def in_transaction() -> bool:
     return any(connection.in_atomic_block for connection in connections.all(initialized_only=True))
-
-
-@contextmanager
-def _transaction(alias: str, committed: set[str]) -> Iterator[None]:
-    committed.discard(alias)
-    outermost = not connections[alias].in_atomic_block
-    try:
-        with transaction.atomic(alias):
-            if outermost:
-                _read_what_is_committed(connections[alias])
-                transaction.on_commit(lambda: committed.add(alias), alias)
-            yield
-    except Exception:
-        if alias not in committed:
-            raise
-        # The work is saved. To report a failure would invite the caller to do it again.
-        logger.exception("An on_commit hook failed")
 
 
 def _read_what_is_committed(connection: Any) -> None:

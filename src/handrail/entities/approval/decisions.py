@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from django.contrib import messages
 from django.contrib.auth import SESSION_KEY
 from django.db import transaction
 from django.db.models import Model
@@ -33,9 +34,10 @@ from handrail.entities.values import is_unedited, read
 from handrail.entities.workspace import ENTITY_KIND
 from handrail.handles.expiry import database
 from handrail.handles.shelf import Entry, Shelf
-from handrail.tools import AccessError, Caller, Context, InputError, Invoker
+from handrail.tools import AccessError, Caller, Context, InputError, Invoker, ToolError
+from handrail.tools.failures import categorise
 from handrail.tools.pipeline import current
-from handrail.tools.work import Work
+from handrail.tools.work import HOOKS_RAN, Work
 
 ADMIN = Invoker("admin")
 _ADVICE = "Reject this proposal, so that it can be made again from the row as it is now."
@@ -70,8 +72,7 @@ def _deciding(request: HttpRequest, proposal_id: uuid.UUID, status: str) -> Iter
     logged_in = str(getattr(request, "session", {}).get(SESSION_KEY)) == str(user.pk) and user.is_active
     if current.get() is not None or not logged_in or request.method != "POST":
         raise AccessError("Only a person who is logged in to the admin can decide on a proposal.")
-    work = Work()
-    with work.atomic():
+    with _reported_work(request) as work:
         # The lock makes the second of two approvals wait, and then find the first.
         proposal = records("Proposal").select_for_update().filter(pk=proposal_id).first()
         if proposal is None:
@@ -82,7 +83,24 @@ def _deciding(request: HttpRequest, proposal_id: uuid.UUID, status: str) -> Iter
         proposal.status, proposal.decided_by, proposal.decided_at = status, user.get_username(), timezone.now()
         yield work, proposal
         proposal.save()
-        transaction.on_commit(partial(proposal_decided.send_robust, type(proposal), proposal=proposal), database())
+    # Not among the site's own on_commit hooks, where one that raises would keep this from being sent.
+    transaction.on_commit(partial(proposal_decided.send_robust, type(proposal), proposal=proposal), database())
+
+
+@contextmanager
+def _reported_work(request: HttpRequest) -> Iterator[Work]:
+    """Open a transaction, and tell the person if the site's hooks were rolled back or failed after the commit."""
+    work = Work()
+    try:
+        with work.atomic():
+            yield work
+    except Exception as error:
+        if not work.hooks_rolled_back:
+            raise
+        known = categorise(error, "The decision")
+        raise ToolError(f"{known.message} {HOOKS_RAN}") from error
+    for notice in work.notices():
+        messages.warning(request, notice, fail_silently=True)
 
 
 def _apply(ctx: Context, writes: list[Frozen]) -> None:

@@ -1,11 +1,10 @@
 """Every write passes here, and either happens or joins the call's proposal."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
-from django.db import connections
 from django.db.models import ManyToManyField, Model
 
 from handrail.entities.approval.proposals import Frozen, propose
@@ -16,7 +15,6 @@ from handrail.entities.ledger import Ledger, Receipt
 from handrail.entities.references import type_of
 from handrail.entities.statements import table_name, watching_writes
 from handrail.tools import AccessError, Context, ToolError
-from handrail.tools.failures import logger
 from handrail.tools.permissions import synchronous
 
 T = TypeVar("T")
@@ -44,6 +42,10 @@ class Checked:
     perform: Callable[[], None]
 
 
+class ApprovalRequired(Exception):
+    """Raised in an ``on_commit`` hook, in place of its write to a table that needs approval."""
+
+
 class _Held(Exception):
     """The write must wait, so whatever its form did while it was checked is rolled back."""
 
@@ -63,7 +65,9 @@ def gated(ctx: Context, check: Callable[[], Checked]) -> Receipt:
         check()
         return Receipt(saved=False)
     if not guarded:
-        check().perform()
+        checked = check()
+        ctx.work.note_hooks()
+        checked.perform()
         return ledger.receipt()
     try:
         with ctx.work.atomic():
@@ -75,7 +79,8 @@ def gated(ctx: Context, check: Callable[[], Checked]) -> Receipt:
             if any(_needs_approval(ctx, *pair) for pair in asked):
                 raise _Held
             owners = _owners({*guarded} - {exposure for exposure, _ in asked})
-            with _guarding(owners) if owners else nullcontext():
+            ctx.work.note_hooks()
+            with _guarding(ctx, owners) if owners else nullcontext():
                 checked.perform()
         return ledger.receipt()
     except _Held:
@@ -110,31 +115,26 @@ def _refusing(owners: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def _guarding(owners: Mapping[str, str]) -> Iterator[None]:
+def _guarding(ctx: Context, owners: Mapping[str, str]) -> Iterator[None]:
     """Keep the block from these tables, and also the ``on_commit`` hooks that it leaves."""
-    earlier = {connection.alias: len(connection.run_on_commit) for connection in connections.all()}
+
+    def stop(table: str) -> Exception:
+        # The save is committed, so it is too late to make a proposal of it.
+        ctx.work.note_commit_problem(
+            f"An on_commit hook of the site's was stopped from writing to {owners[table]}, which needs approval."
+        )
+        return ApprovalRequired(
+            f"Stopped an on_commit hook from writing to {owners[table]}, which needs approval. Make that write in the "
+            "save itself, and the whole save will wait for approval."
+        )
+
+    # Hooks run in the order in which they were added, so the watch is on for just those that the block adds.
+    watch = ExitStack()
+    ctx.work.on_commit(lambda: watch.enter_context(watching_writes(owners.__contains__, stop)))
     with watching_writes(owners.__contains__, _Touched):
         yield
-    for alias, count in earlier.items():
-        hooks: list[Any] = connections[alias].run_on_commit
-        hooks[count:] = [(savepoints, _kept_from(owners, hook), robust) for savepoints, hook, robust in hooks[count:]]
-
-
-def _kept_from(owners: Mapping[str, str], hook: Callable[[], object]) -> Callable[[], None]:
-    def run() -> None:
-        try:
-            with watching_writes(owners.__contains__, _Touched):
-                hook()
-        except _Touched as stop:
-            # The save is committed, so it is too late to make a proposal of it.
-            logger.error(
-                "Stopped the on_commit hook %r from writing to %s, which needs approval. Make that write in the "
-                "save itself, and the whole save will wait for approval.",
-                hook,
-                owners[stop.args[0]],
-            )
-
-    return run
+    ctx.work.on_commit(watch.close)
+    ctx.work.afterwards(watch.close)  # Django drops the remaining hooks when one raises.
 
 
 def _guarded(ctx: Context) -> list[Exposure]:
