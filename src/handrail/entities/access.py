@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db import router
 from django.db.models import Model, QuerySet
+from django.forms import ModelForm
 
 from handrail.entities.exposures import Exposure, exposure_of, exposures
 from handrail.entities.inlines import InlineLayout
@@ -25,6 +26,16 @@ SAMPLED_ROWS = 200
 def where_written(rows: QuerySet[Any]) -> QuerySet[Any]:
     """A replica may lag behind this user's last save, and one query cannot span two databases."""
     return rows.using(rows._db or router.db_for_write(rows.model))  # type: ignore[attr-defined]
+
+
+def _without_members(form_class: Any, row: Model) -> Any:
+    """Return a row's form without loading its many-to-many members, unless the site's code might read them."""
+    twin = copy_of(row)
+    if form_class.__init__ is ModelForm.__init__ and form_class.__new__ is ModelForm.__new__:
+        vars(twin)[CACHE] = {f.name: QuerySet(f.related_model).none() for f in row._meta.many_to_many}
+    form = form_class(instance=twin)
+    vars(twin).pop(CACHE, None)
+    return form
 
 
 class Access:
@@ -82,11 +93,14 @@ class Access:
             lock(self.ctx, self.model, rows.db, keys)
         return {row.pk: row for row in with_keys(rows, keys) if self.can("view", row)}
 
-    def layout(self, row: Model | None) -> Layout:
+    def layout(self, row: Model | None, *, with_members: bool = True) -> Layout:
         """The change form of a stored row, or the add form. It also serves as the layout of rows like this one."""
         shown = self.policy.fields(self.ctx, row)
         form_class = self.policy.form(self.ctx, row, shown)
-        form = form_class(initial=self.policy.initial(self.ctx)) if row is None else form_class(instance=copy_of(row))
+        if row is None:
+            form = form_class(initial=self.policy.initial(self.ctx))
+        else:
+            form = form_class(instance=copy_of(row)) if with_members else _without_members(form_class, row)
         writable = self.can_write(row)
         readonly = self.policy.readonly_fields(self.ctx, row)
         layout = Layout(form, shown, only=self.exposure.fields, writable=writable, readonly=readonly, maker=form_class)
@@ -98,7 +112,7 @@ class Access:
 
     def layout_like(self, row: Model | None) -> Layout:
         """A layout with the same readable fields as this row's, built once for many rows."""
-        alike = self._alike.get(self._likeness(row)) or self.layout(row)
+        alike = self._alike.get(self._likeness(row)) or self.layout(row, with_members=False)
         if row is None or not has_own_start(alike.form):
             return alike
         # The site's code may mask a value for this row alone, so its own form is asked.

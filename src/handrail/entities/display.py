@@ -12,10 +12,11 @@ from typing import Any
 from django import forms
 from django.conf import settings
 from django.db import models
-from django.db.models import F, Model, prefetch_related_objects
+from django.db.models import Count, F, Model, QuerySet, prefetch_related_objects
 from django.utils import timezone
 
 from handrail.entities.access import Access, access_to
+from handrail.entities.cuts import SHOWN_MEMBERS, cut, is_cut, list_marker  # noqa: F401
 from handrail.entities.drafts import Draft
 from handrail.entities.layouts import Layout, holds_password, model_fields
 from handrail.entities.references import is_new, reference_to, type_of
@@ -25,7 +26,10 @@ from handrail.entities.values import Field, column_of, decode, encode, read
 from handrail.tools import Context
 
 LABEL_LENGTH = 200
-SHOWN_MEMBERS = 100
+LOADED_MEMBERS = 2500
+"""A page's members are read in one query if they are this few. Otherwise each long list is read with its own limit."""
+EXAMINED_MEMBERS = 500
+"""How many of one row's members a policy that decides row by row is asked about."""
 HIDDEN = {"ref": None, "label": "(hidden from you)"}
 _SAFE_INTEGER = 2**53 - 1
 
@@ -143,17 +147,6 @@ def _local(moment: datetime.datetime) -> datetime.datetime:
         return moment
 
 
-def cut(text: str, limit: int) -> str:
-    if len(text) <= limit:
-        return text
-    return f"{text[:limit]}… [cut: {len(text)} characters in all; read on with field_get_value, offset {limit}]"
-
-
-def is_cut(value: Any) -> bool:
-    """Whether a caller is sending back a text as it was shown, cut short."""
-    return isinstance(value, str) and "… [cut: " in value and "; read on with field_get_value, offset " in value
-
-
 def related_links(access: Access, layout: Layout, name: str, data: Collection[Any]) -> dict[Any, dict[str, Any]]:
     """``ref`` and ``label`` for each encoded value of a relation that the user may see, in the order of their keys."""
     field = layout.columns[name]
@@ -231,20 +224,32 @@ _SHORT_WAYS: dict[type, tuple[type, Callable[[Any, Any], Any]]] = {
 
 
 def _members(access: Access, layout: Layout, field: Field, rows: Sequence[Model]) -> list[list[Any]]:
+    """Return each row's first members, with a marker where it has more. The others are not loaded."""
     keys = [row.pk for row in rows if not is_new(row)]
-    back = field.related_query_name()
-    members = shown_rows(access, layout, field.name).filter(**{f"{back}__in": keys}).annotate(handrail_owner=F(back))
+    back, every = field.related_query_name(), shown_rows(access, layout, field.name)
+
+    def members_of(owners: Collection[Any]) -> QuerySet[Any]:
+        # Not in the related model's usual order, which may follow a field that is hidden from this user.
+        return every.filter(**{f"{back}__in": owners}).annotate(handrail_owner=F(back)).order_by("pk")
+
+    found, totals = list(members_of(keys)[: LOADED_MEMBERS + 1]) if keys else [], dict[Any, int | None]()
+    if len(found) > LOADED_MEMBERS:
+        related = access_to(access.ctx, every.model)
+        is_asked = related is not None and related.can("view") and not related.views_all
+        most = EXAMINED_MEMBERS if is_asked else SHOWN_MEMBERS
+        counts = members_of(keys).order_by().values_list("handrail_owner").annotate(Count("pk", distinct=True))
+        # Where the policy is asked about each row, the database's count includes hidden ones.
+        totals = {owner: None if is_asked else count for owner, count in counts if count > most}
+        found = list(members_of([key for key in keys if key not in totals]))
+        found += [member for owner in totals for member in members_of([owner])[:most]]
     by_owner: dict[Any, dict[Any, Any]] = defaultdict(dict)
-    # Not in the related model's usual order, which may follow a field that is hidden from this user.
-    for member in viewable(access, members.order_by("pk") if keys else ()):
+    for member in viewable(access, found):
         by_owner[member.handrail_owner][member.pk] = member  # type: ignore[attr-defined]
-    lists = [cut_list(list(by_owner[row.pk].values()), SHOWN_MEMBERS) for row in rows]
-    listed = {member.pk: member for members in lists for member in members[:SHOWN_MEMBERS]}
+    firsts = [list(by_owner[row.pk].values())[:SHOWN_MEMBERS] for row in rows]
+    listed = {member.pk: member for first in firsts for member in first}
     links = dict(zip(listed, links_to(access.ctx, [*listed.values()], layout.form.fields.get(field.name)), strict=True))
-    return [[links[item.pk] if isinstance(item, Model) else item for item in members] for members in lists]
-
-
-def cut_list(items: list[Any], limit: int) -> list[Any]:
-    if len(items) <= limit:
-        return items
-    return [*items[:limit], f"[cut: {len(items)} in all; read on with field_get_value, offset {limit}]"]
+    lists: list[list[Any]] = [[links[member.pk] for member in first] for first in firsts]
+    for row, members in zip(rows, lists, strict=True):
+        if (total := totals.get(row.pk, len(by_owner[row.pk]))) != len(members):
+            members.append(list_marker(total, len(members)))
+    return lists

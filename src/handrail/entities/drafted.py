@@ -9,7 +9,8 @@ from pydantic_core import to_jsonable_python
 from handrail.entities.access import Access
 from handrail.entities.changes import Change, Changes, first_members, with_delta
 from handrail.entities.conflicts import conflicts_in, removal_conflicts
-from handrail.entities.display import SHOWN_MEMBERS, cut, cut_list, shown, values_of
+from handrail.entities.cuts import SHOWN_MEMBERS, cut, cut_list, dropped_keys
+from handrail.entities.display import shown, values_of
 from handrail.entities.hunks import hunks
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout
@@ -76,6 +77,27 @@ def _inline_rows(access: Access, inline: InlineLayout, change: Change | None, li
     return [{**values, "id": key} for key, values in stored.items()]
 
 
+def keys_dropped_by(sheet: Sheet) -> dict[str, list[str]]:
+    """Return, for each visible JSON field, the stored keys that its drafted value lacks."""
+    found: dict[str, list[str]] = {}
+    for name, change in sheet.draft.changes.items():
+        if (keys := _dropped(change)) and name in sheet.layout.readable:
+            found[name] = keys
+        for row_id, changes in change.get("change", {}).items():
+            for field, inner in changes.items():
+                if (
+                    (keys := _dropped(inner))
+                    and name in sheet.inlines
+                    and field in sheet.inlines[name].any_row.readable
+                ):
+                    found[f"{name}.{row_id}.{field}"] = keys
+    return found
+
+
+def _dropped(change: Change) -> list[str]:
+    return list(dropped_keys(change.get("old"), change.get("new")))
+
+
 def drafted_changes(sheet: Sheet) -> list[dict[str, Any]]:
     """Each visible change as ``field``, ``old`` and ``new``, or ``hunks`` for long text; ``theirs`` in a conflict."""
     draft, access = sheet.draft, sheet.access
@@ -124,5 +146,5 @@ def difference(access: Access, layout: Layout, name: str, old: Any, new: Any) ->
         return {"hunks": hunks(old, new)}
     if layout.columns[name].many_to_many and max(len(old), len(new)) > SHOWN_MEMBERS:
         sides = {"added": sorted({*new} - {*old}), "removed": sorted({*old} - {*new})}
-        return {side: shown(access, layout, name, ids)[:SHOWN_MEMBERS] for side, ids in sides.items()}
+        return {side: shown(access, layout, name, ids) for side, ids in sides.items()}
     return {"old": shown(access, layout, name, old, SHOWN_TEXT), "new": shown(access, layout, name, new, SHOWN_TEXT)}
