@@ -30,9 +30,7 @@ def allowed_action(access: Access, name: str, rows: Sequence[Model]) -> Action:
 def act(access: Access, name: str, rows: Sequence[Model]) -> tuple[Receipt, list[str]]:
     """Run an action on locked rows, and return its messages."""
     ctx, action = access.ctx, allowed_action(access, name, rows)
-    if ctx.work.dry_run:
-        return Receipt(saved=False), [f"Dry run: {name} would run on {len(rows)} rows."]
-    messages: list[str] = []
+    messages = [f"Dry run: {name} would run on {len(rows)} rows."] if ctx.work.dry_run else []
 
     def perform() -> None:
         for row in rows:

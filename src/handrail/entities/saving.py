@@ -17,6 +17,7 @@ from handrail.entities.history.restoring import restore_exactly
 from handrail.entities.inline_deletions import inline_deletion
 from handrail.entities.ledger import Receipt
 from handrail.entities.references import key_of
+from handrail.entities.rehearsed_saves import KeptForms, save_plainly
 from handrail.entities.rows import columns_of, with_keys
 from handrail.entities.sheets import Sheet
 from handrail.entities.validation import Validated, validate
@@ -35,7 +36,7 @@ def save_sheet(sheet: Sheet, secrets: Mapping[str, Any] | None = None, *, advice
     return gated(ctx, partial(_checked, sheet, secrets, advice))
 
 
-def _checked(sheet: Sheet, secrets: Mapping[str, Any], advice: str) -> Checked:
+def _validated(sheet: Sheet, secrets: Mapping[str, Any], advice: str) -> Validated:
     try:
         validated = validate(sheet, secrets)
     except InputError as error:
@@ -43,12 +44,20 @@ def _checked(sheet: Sheet, secrets: Mapping[str, Any], advice: str) -> Checked:
     for _, form, changes, path in drafted_forms(sheet, validated):
         restore_exactly(form, changes, path)
     _return_under_their_ids(sheet, validated)
+    if not secrets:
+        KeptForms.of(sheet).keep(sheet, validated)
+    return validated
+
+
+def _checked(sheet: Sheet, secrets: Mapping[str, Any], advice: str) -> Checked:
+    validated = (None if secrets else KeptForms.of(sheet).take(sheet)) or _validated(sheet, secrets, advice)
     deletion = inline_deletion(sheet, validated)
     return Checked(
         partial(writes_of_save, sheet, validated),
         # The columns as they are now, before the site's hooks have a go at them.
         partial(frozen_save, sheet, secrets, columns_of(validated.form.instance), deletion.warning if deletion else ""),
         partial(_perform, sheet, validated, secrets, deletion),
+        partial(save_plainly, sheet, validated),
     )
 
 

@@ -24,6 +24,7 @@ from handrail.entities.cascades import Cascade
 from handrail.entities.changes import Changes
 from handrail.entities.deleting import cascade, delete, states_of
 from handrail.entities.drafts import Draft
+from handrail.entities.dry_runs import Rehearsal, checked_first, followed, left_to_real_run
 from handrail.entities.history.seals import KEY_IS_GONE, is_key_gone
 from handrail.entities.history.table import records
 from handrail.entities.inlines import InlineLayout
@@ -110,16 +111,29 @@ def _apply(ctx: Context, writes: list[Frozen]) -> None:
     # Each write was frozen against the stored rows, so all are compared before the first alters any.
     locked = _sheets(ctx, writes, locked=True)
     doomed = {row for sheets, write in zip(locked, writes, strict=True) for row in _as_proposed(sheets, write)}
-    for position, write in enumerate(writes):
-        sheets = _sheets(ctx, [write])[0] if position else locked[0]
-        draft = drafts.get(write.get("handle") or "")
-        if write["verb"] == "add" and draft is not None and draft.key is not None:
-            raise InputError("This row has been added already, by another proposal from the same draft.")
-        with Ledger.of(ctx).undoing((undoes := write.get("undoes")) and uuid.UUID(undoes)):
-            _perform(sheets, write, doomed)
-        if draft is not None and draft.handle:
-            settle(draft, write["changes"], sheets[0].draft)
-            shelf.replace({draft.handle: Entry(ENTITY_KIND, draft.dump())}, kinds=[ENTITY_KIND])
+
+    def perform_all() -> None:
+        types: set[str] = set()
+        for position, write in enumerate(writes):
+            draft = drafts.get(write.get("handle") or "")
+            if write["verb"] == "add" and draft is not None and draft.key is not None:
+                raise InputError("This row has been added already, by another proposal from the same draft.")
+            with (
+                left_to_real_run(ctx, if_it_fails=bool(Rehearsal.of(ctx).gap) and write["type"] in types),
+                followed(ctx, position < len(writes) - 1),
+                Ledger.of(ctx).undoing((undoes := write.get("undoes")) and uuid.UUID(undoes)),
+            ):
+                sheets = _sheets(ctx, [write])[0] if position else locked[0]
+                _perform(sheets, write, doomed)
+            types.add(write["type"])
+            if draft is not None and draft.handle and not ctx.work.dry_run:
+                settle(draft, write["changes"], sheets[0].draft)
+                shelf.replace({draft.handle: Entry(ENTITY_KIND, draft.dump())}, kinds=[ENTITY_KIND])
+
+    if len(writes) > 1:
+        checked_first(ctx, perform_all)
+    else:
+        perform_all()
 
 
 def _sheets(ctx: Context, writes: list[Frozen], *, locked: bool = False) -> list[list[Sheet]]:

@@ -9,9 +9,10 @@ from django.db.models import ManyToManyField, Model
 
 from handrail.entities.approval.proposals import Frozen, propose
 from handrail.entities.cascades import Cascade
-from handrail.entities.dry_runs import without_raw_writes
+from handrail.entities.dry_runs import Rehearsal, without_raw_writes
 from handrail.entities.exposures import Exposure, exposures
 from handrail.entities.ledger import Ledger, Receipt
+from handrail.entities.plain_writes import apply_writes, attempt
 from handrail.entities.references import type_of
 from handrail.entities.statements import table_name, watching_writes
 from handrail.tools import AccessError, Context, ToolError
@@ -40,6 +41,8 @@ class Checked:
     writes: Callable[[], Iterable[Write]]
     freeze: Callable[[], Frozen]
     perform: Callable[[], None]
+    perform_plainly: Callable[[], None] | None = None
+    """Makes the write without any hook, for a rehearsal. By default, ``writes`` says what to delete."""
 
 
 class ApprovalRequired(Exception):
@@ -62,7 +65,7 @@ def gated(ctx: Context, check: Callable[[], Checked]) -> Receipt:
     """``check`` a write and perform it, unless it needs approval or turns out to touch something that does."""
     ledger, guarded = Ledger.of(ctx), _guarded(ctx)
     if ctx.work.dry_run:
-        check()
+        _rehearse(ctx, check, guarded)
         return Receipt(saved=False)
     if not guarded:
         checked = check()
@@ -73,10 +76,8 @@ def gated(ctx: Context, check: Callable[[], Checked]) -> Receipt:
         with ctx.work.atomic():
             with checking(ctx):
                 checked = check()
-            if ledger.proposes_all or ledger.proposed:
-                raise _Held
-            asked = [(each, write) for write in checked.writes() for each in guarded if _concerns(each, write)]
-            if any(_needs_approval(ctx, *pair) for pair in asked):
+            asked = _asked(checked, guarded)
+            if _must_wait(ctx, asked):
                 raise _Held
             owners = _owners({*guarded} - {exposure for exposure, _ in asked})
             ctx.work.note_hooks()
@@ -95,6 +96,25 @@ def gated(ctx: Context, check: Callable[[], Checked]) -> Receipt:
         )
     propose(ctx, checked.freeze(), touched)
     return ledger.receipt()
+
+
+def _rehearse(ctx: Context, check: Callable[[], Checked], guarded: list[Exposure]) -> None:
+    state = Rehearsal.of(ctx)
+    with checking(ctx):
+        checked = check()
+    if guarded and state.precedes_real_run and _must_wait(ctx, _asked(checked, guarded)):
+        raise _Restart
+    if state.is_followed:
+        attempt(ctx, checked.perform_plainly or (lambda: apply_writes(ctx, checked.writes())))
+
+
+def _asked(checked: Checked, guarded: list[Exposure]) -> list[tuple[Exposure, Write]]:
+    return [(each, write) for write in checked.writes() for each in guarded if _concerns(each, write)]
+
+
+def _must_wait(ctx: Context, asked: list[tuple[Exposure, Write]]) -> bool:
+    ledger = Ledger.of(ctx)
+    return ledger.proposes_all or bool(ledger.proposed) or any(_needs_approval(ctx, *pair) for pair in asked)
 
 
 def checking(ctx: Context) -> AbstractContextManager[None]:
@@ -144,7 +164,7 @@ def _guarded(ctx: Context) -> list[Exposure]:
 
 def _owners(guarded: Iterable[Exposure]) -> dict[str, str]:
     """The type that each guarded table belongs to."""
-    return {table: type_of(each.model) for each in guarded for table in _tables(each.model, links=True)}
+    return {table: type_of(each.model) for each in guarded for table in tables_of(each.model, links=True)}
 
 
 def together(ctx: Context, run: Callable[[], T]) -> T:
@@ -160,7 +180,7 @@ def together(ctx: Context, run: Callable[[], T]) -> T:
         ledger.proposes_all = True
     finally:
         ledger.can_restart = False
-    with without_raw_writes("steps that wait for approval"):
+    with without_raw_writes(ctx, "steps that wait for approval"):
         return run()
 
 
@@ -172,7 +192,7 @@ def writes_of_deletion(cascade: Cascade) -> Iterator[Write]:
 
 
 def _concerns(exposure: Exposure, write: Write) -> bool:
-    return not _tables(exposure.model, links=True).isdisjoint(_tables(write.model, links=False))
+    return not tables_of(exposure.model, links=True).isdisjoint(tables_of(write.model, links=False))
 
 
 def _needs_approval(ctx: Context, exposure: Exposure, write: Write) -> bool:
@@ -181,7 +201,7 @@ def _needs_approval(ctx: Context, exposure: Exposure, write: Write) -> bool:
     return not (own and callable(exposure.approval)) or bool(synchronous(exposure.approval)(ctx, write))
 
 
-def _tables(model: type[Model], *, links: bool) -> set[str]:
+def tables_of(model: type[Model], *, links: bool) -> set[str]:
     """The tables that hold a model's rows and, with ``links``, its many-to-many members."""
     models: list[Any] = [model, *model._meta.get_parent_list()]
     if links:

@@ -1,5 +1,6 @@
 """The tools that act on stored rows at once: a bulk edit, a delete and an admin action."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from django.db.models import Model
@@ -14,7 +15,7 @@ from handrail.entities.catalogue.summaries import DryRun, Type, Written, written
 from handrail.entities.deleting import cascade, counted, delete, really_deleted
 from handrail.entities.deletions import MAY_DELETE_MORE
 from handrail.entities.drafted import drafted_changes
-from handrail.entities.dry_runs import rehearsal
+from handrail.entities.dry_runs import checked_first, followed, rehearsal
 from handrail.entities.references import reference_to, type_of
 from handrail.entities.rows import columns_of, copy_of, with_keys
 from handrail.entities.saving import save_sheet
@@ -66,8 +67,9 @@ def entity_update_many(
             f"{len(rows)} rows match, not {expect_count}, so nothing was saved. Look at them with entity_list.",
             path="expect_count",
         )
-    with rehearsal(ctx, dry_run=dry_run):
-        count, sample = together(ctx, lambda: _update(access, rows, values))
+    update = partial(_update, access, rows, values)
+    with rehearsal(ctx, dry_run=dry_run), followed(ctx, len(rows) > 1):
+        count, sample = together(ctx, partial(checked_first, ctx, update) if len(rows) > 1 else update)
     outputs = Updated(count=count, matched=len(rows), sample=sample, **written(ctx))
     verb = "would change" if count and not outputs["saved"] else "changed"
     return Result(outputs, message=f"This {verb} {count} of the {len(rows)} rows.")
@@ -89,7 +91,7 @@ def _update(access: Access, rows: list[Model], values: dict[str, Any]) -> tuple[
             if count <= SAMPLE_ROWS:
                 sample.append({"ref": reference_to(row), "changes": drafted_changes(sheet)})
             # After a failure the other rows are only checked, to report more than the first.
-            with rehearsal(access.ctx, dry_run=bool(problems)):
+            with rehearsal(access.ctx, dry_run=bool(problems) and not access.ctx.work.dry_run):
                 save_sheet(sheet)
         except AccessError:
             raise AccessError(f"You may not change {reference_to(row)} in this way, so nothing was saved.") from None
@@ -157,7 +159,7 @@ def _stored_rows(access: Access, entities: list[Model]) -> list[Model]:
 
 
 def _require_distinct(sheet: Sheet, taken: set[Any]) -> None:
-    """In a dry run no row is written, so the form cannot see that an earlier row has taken a unique value."""
+    """For a proposal no row is written, so the form cannot see that an earlier row has taken a unique value."""
     for name, change in sheet.draft.changes.items():
         column = sheet.layout.columns.get(name)
         if column is not None and column.unique and change.get("new") is not None:

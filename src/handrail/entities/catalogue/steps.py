@@ -1,7 +1,9 @@
 """Several calls in one, kept or undone together."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from functools import partial
+from itertools import groupby
 from typing import Annotated, Any, NotRequired
 
 from django.db import connections
@@ -11,8 +13,18 @@ from typing_extensions import TypedDict
 from handrail.conf import setting
 from handrail.entities.access import access_by_type
 from handrail.entities.approval.gate import together
+from handrail.entities.catalogue.step_outputs import filled, sources, without
 from handrail.entities.catalogue.summaries import DryRun, Written, written
-from handrail.entities.dry_runs import rehearsal
+from handrail.entities.dry_runs import (
+    Rehearsal,
+    checked_first,
+    ending_at_raw_writes,
+    followed,
+    left_to_real_run,
+    rehearsal,
+)
+from handrail.entities.exposures import exposures
+from handrail.entities.ledger import Ledger
 from handrail.entities.transformer import entity_name
 from handrail.entities.workspace import Workspace
 from handrail.tools import (
@@ -23,17 +35,18 @@ from handrail.tools import (
     InputError,
     Problem,
     Result,
+    Tool,
     ToolError,
     tool,
 )
-from handrail.tools.wording import nearest, quoted
-
-FROM = "$from"
 
 
 class Step(TypedDict):
     tool: str
     arguments: NotRequired[dict[str, Any]]
+
+
+StepResult = Result[dict[str, Any]]
 
 
 class Results(Written):
@@ -47,7 +60,7 @@ def run_steps(
     """Run several tools in order, as one transaction: all take effect or none. results has each step's outputs.
 
     Anywhere in a step's arguments, {"$from": "0.entity"} stands for step 0's output "entity", and
-    {"$from": "0.items.*.ref"} for the list of each item's "ref".
+    {"$from": "0.items.*.ref"} for the list of each item's "ref", if they all fit on that page.
     """
     _check(ctx, steps)
     with rehearsal(ctx, dry_run=dry_run):
@@ -56,23 +69,85 @@ def run_steps(
             Workspace.of(ctx).resolve(ctx, filter(None, map(entity_name, _mentions(ctx, steps))), locked=True)
         results = together(ctx, lambda: _run(ctx, steps))
     messages = [f"Step {index}: {result.message}" for index, result in enumerate(results) if result.message]
-    messages += ["This was a dry run: nothing was kept, and new handles in the results do not exist."] * dry_run
+    outputs = [result.outputs for result in results]
+    if dry_run:
+        messages.append("This was a dry run: nothing was kept. New rows, their ids and new handles do not exist.")
+        outputs = without(Rehearsal.of(ctx).new_rows, outputs)
     return Result(
-        Results(results=[result.outputs for result in results], **written(ctx)),
+        Results(results=outputs, **written(ctx)),
         message="\n".join(messages),
         content=[block for result in results for block in result.content],
     )
 
 
-def _run(ctx: Context, steps: Sequence[Step]) -> list[Result[dict[str, Any]]]:
-    results: list[Result[dict[str, Any]]] = []
-    for index, step in enumerate(steps):
-        try:
-            arguments = _filled(step.get("arguments", {}), [result.outputs for result in results])
-            results.append(ctx.call(step["tool"], arguments, invoker=ctx.invoker))
-        except CallError as error:
-            raise _failed(ctx, index, step["tool"], error) from None
+def _run(ctx: Context, steps: Sequence[Step]) -> list[StepResult]:
+    """Run the steps. Each stretch of them that can be rehearsed is checked whole before its first hook runs."""
+    results: list[StepResult] = []
+    for can_rehearse, group in groupby((ctx.find(step["tool"]) for step in steps), _can_rehearse):
+        tools = list(group)
+        run = partial(_run_next, ctx, steps, results, len(tools))
+        results = checked_first(ctx, run) if can_rehearse and any(map(_may_save, tools[:-1])) else run()
     return results
+
+
+def _run_next(ctx: Context, steps: Sequence[Step], done: list[StepResult], count: int) -> list[StepResult]:
+    """Run ``count`` more steps, and return all of the results so far."""
+    results, state = list(done), Rehearsal.of(ctx)
+    for index, step in enumerate(steps[len(done) : len(done) + count], len(done)):
+        given, found = step.get("arguments", {}), ctx.find(step["tool"])
+        first_save = next((n for n in range(index) if _may_save(ctx.find(steps[n]["tool"]))), index)
+        if ctx.work.dry_run and any(n >= first_save and path not in ("entity", "ref") for n, path in sources(given)):
+            state.gap = state.gap or "This step takes a value that was read after them."
+        with (
+            left_to_real_run(ctx, if_it_fails=bool(state.gap) and _depends(ctx, step, steps[:index])),
+            followed(ctx, index < len(steps) - 1),
+            nullcontext() if _is_ready_made(found) else ending_at_raw_writes(ctx),
+        ):
+            try:
+                arguments = filled(given, [result.outputs for result in results])
+                results.append(ctx.call(step["tool"], arguments, invoker=ctx.invoker))
+            except CallError as error:
+                raise _failed(ctx, index, step["tool"], error, _circumstances(ctx) * (first_save < index)) from None
+    return results
+
+
+def _is_ready_made(found: Tool) -> bool:
+    return found.origin.startswith("handrail.")
+
+
+def _may_save(found: Tool) -> bool:
+    return "saved" in found.outputs.shape.properties if _is_ready_made(found) else found.operation != "read"
+
+
+def _can_rehearse(found: Tool) -> bool:
+    """A site's own tool runs an extra time only if that can find a need for approval, and never if it is open_world."""
+    if _is_ready_made(found):
+        return True
+    has_approval = any(exposure.approval for exposure in exposures.values())
+    return has_approval and bool(found.inputs.context_names) and not found.open_world
+
+
+def _depends(ctx: Context, step: Step, earlier: Sequence[Step]) -> bool:
+    """Return whether a step may concern a row that an earlier one has written."""
+    arguments = step.get("arguments", {})
+    own, others = ({*filter(None, map(entity_name, _mentions(ctx, part)))} for part in ([step], earlier))
+    return any(sources(arguments)) or "type" in arguments or not own or not own.isdisjoint(others)
+
+
+def _circumstances(ctx: Context) -> str:
+    """Return what a caller needs to know about the saves before a step that has failed."""
+    if ctx.work.dry_run:
+        return (
+            " The earlier steps were checked without running the site's own code for saving."
+            f"{' ' * bool(gap := Rehearsal.of(ctx).gap)}{gap}"
+            " If this step relies on what that code does, send it in a later call."
+        )
+    if Ledger.of(ctx).proposed:
+        return (
+            " These steps need approval, so no step can use a row that an earlier one adds: propose that row first, "
+            "or add the others in its inline."
+        )
+    return ""
 
 
 def _check(ctx: Context, steps: Sequence[Step]) -> None:
@@ -95,8 +170,8 @@ def _check(ctx: Context, steps: Sequence[Step]) -> None:
             raise InputError("Steps cannot hold steps. Put them all in one list.", path=path)
 
 
-def _failed(ctx: Context, index: int, name: str, error: CallError) -> CallError:
-    heading = f"Step {index} ({name}) failed, so no step took effect."
+def _failed(ctx: Context, index: int, name: str, error: CallError, note: str) -> CallError:
+    heading = f"Step {index} ({name}) failed, so no step took effect.{note}"
     if isinstance(error, AccessError):
         return AccessError(f"{heading} {error.message}")
     if not isinstance(error, InputError):
@@ -124,33 +199,3 @@ def _leaves(value: Any) -> Iterator[Any]:
             yield from _leaves(item)
     else:
         yield value
-
-
-def _filled(value: Any, results: list[dict[str, Any]]) -> Any:
-    if isinstance(value, list):
-        return [_filled(item, results) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if value.keys() == {FROM}:
-        return _follow(results, str(value[FROM]).strip().split("."), value[FROM])
-    return {key: _filled(item, results) for key, item in value.items()}
-
-
-def _follow(value: Any, parts: Sequence[str], whole: Any) -> Any:
-    if not parts:
-        return value
-    if parts[0] == "*" and isinstance(value, list):
-        return [_follow(item, parts[1:], whole) for item in value]
-    named = (
-        value
-        if isinstance(value, dict)
-        else {str(n): item for n, item in enumerate(value)}
-        if isinstance(value, list)
-        else {}
-    )
-    if parts[0] not in named:
-        raise InputError(
-            f"{FROM} {quoted(whole)} finds nothing at {quoted(parts[0])}. It takes an earlier step's number and an "
-            f'output\'s name, such as "0.entity". {nearest(parts[0], named, "names there")}'
-        )
-    return _follow(named[parts[0]], parts[1:], whole)

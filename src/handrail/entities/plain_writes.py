@@ -1,0 +1,103 @@
+"""Writing rows without ``save()``, a hook or a signal, so that the rest of a rehearsal sees them until the rollback."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from django.contrib.auth import get_user_model
+from django.core.files import File
+from django.db import connections
+from django.db.models import Model, QuerySet
+
+from handrail.entities.changes import Change, Changes
+from handrail.entities.dry_runs import Rehearsal
+from handrail.entities.policies import Form
+from handrail.entities.references import key_of
+from handrail.entities.rows import columns_of, copy_of
+from handrail.tools import Context
+from handrail.tools.failures import logger
+from handrail.tools.work import is_deadlock
+
+if TYPE_CHECKING:
+    from handrail.entities.approval.gate import Write
+
+
+def attempt(ctx: Context, write: Callable[[], None]) -> None:
+    """Make plain writes. If they fail, that is a gap in the rehearsal and no error: the site's hooks may do better."""
+    state = Rehearsal.of(ctx)
+    state.is_writing = True
+    try:
+        with ctx.work.atomic():
+            write()
+    except Exception as error:
+        if is_deadlock(error):
+            raise
+        logger.debug("A row could not be written without the site's hooks", exc_info=error)
+        state.gap = "One of their rows cannot be written without that code."
+    finally:
+        state.is_writing = False
+
+
+def save_form(ctx: Context, alias: str, stored: Model | None, form: Form, changes: Changes, **links: Any) -> Model:
+    """Write a valid form's row and the drafted members. ``links`` holds an inline row's key to its parent."""
+    row, model = copy_of(form.instance), type(form.instance)
+    # Only a file's name is written, so that nothing reaches the storage.
+    values = {name: value.name if isinstance(value, File) else value for name, value in columns_of(row).items()}
+    if stored is None:
+        required = {field.attname: ctx.user.pk for field in unset_users(form) if not field.null}
+        vars(row).update(values | required | links)
+        row._state.fields_cache = {}
+        QuerySet(model, using=alias).bulk_create([row])
+    else:
+        before = columns_of(stored)
+        if altered := {name: value for name, value in values.items() if value != before.get(name, value)}:
+            QuerySet(model, using=alias).filter(pk=stored.pk).update(**altered)
+    for field in model._meta.many_to_many:
+        if field.name in changes:
+            _save_members(alias, row, field, changes[field.name])
+    return row
+
+
+def unset_users(form: Form) -> list[Any]:
+    """Return the empty foreign keys to a user that the form lacks. ``save_model`` mostly sets them to the caller."""
+    return [
+        field
+        for field in form.instance._meta.concrete_fields
+        if field.related_model is get_user_model() and field.name not in form.fields
+        if getattr(form.instance, field.attname) is None
+    ]
+
+
+def _save_members(alias: str, row: Model, field: Any, change: Change) -> None:
+    through, member = field.remote_field.through, f"{field.m2m_reverse_field_name()}_id"
+    links: QuerySet[Any] = QuerySet(through, using=alias)
+    owner = {f"{field.m2m_field_name()}_id": row.pk}
+    added, removed = ([key_of(field.related_model, each) for each in change[side]] for side in ("add", "remove"))
+    links.bulk_create([through(**owner, **{member: key}) for key in added], ignore_conflicts=True)
+    for link in links.filter(**owner, **{f"{member}__in": removed}):
+        _delete(link)
+
+
+def apply_writes(ctx: Context, writes: Iterable["Write"]) -> None:
+    """Delete rows and reset the relations to them. What an action would do cannot be known."""
+    doomed: list[Model] = []
+    for write in writes:
+        assert write.row is not None
+        if write.verb == "action":
+            Rehearsal.of(ctx).gap = "Their action did not run."
+        elif write.verb == "delete":
+            doomed.append(write.row)
+        else:
+            QuerySet(write.model, using=write.row._state.db).filter(pk=write.row.pk).update(**write.values)
+    # The dependent rows go first, for the databases that check each statement.
+    for row in reversed(doomed):
+        _delete(row)
+
+
+def _delete(row: Model) -> None:
+    """Delete one row from its own table. Django's ``delete()`` cannot be told to send no signal."""
+    connection = connections[row._state.db or ""]
+    quote, keys = connection.ops.quote_name, row._meta.pk_fields
+    where = " AND ".join(f"{quote(key.column)} = %s" for key in keys)
+    values = [key.get_db_prep_value(getattr(row, key.attname), connection) for key in keys]
+    with connection.cursor() as cursor:
+        cursor.execute(f"DELETE FROM {quote(row._meta.db_table)} WHERE {where}", values)  # noqa: S608 - names are quoted
