@@ -91,20 +91,25 @@ def test_a_damaged_image_from_a_link_is_refused_as_it_is_drafted(root, image, cl
 
 
 @tool(operation="write", permission="blog.change_image")
-def put_cut_photo(ctx: Context, image: Image, into_storage: bool) -> None:
-    """Give the image a damaged file."""
+def put_photo(ctx: Context, image: Image, into_storage: bool, size: int) -> None:
+    """Give the image the first bytes of a photo."""
+    content = picture("JPEG")[:size]
     if into_storage:
-        image.file.save("photo.jpg", ContentFile(CUT), save=False)
+        image.file.save("photo.jpg", ContentFile(content), save=False)
     else:
-        image.file = ContentFile(CUT, "photo.jpg")
+        image.file = ContentFile(content, "photo.jpg")
     entities.save(ctx, image)
 
 
 @pytest.mark.parametrize("into_storage", [False, True])
 def test_a_tools_own_file_is_checked(root, image, into_storage):
-    failure = refused("input", root, put_cut_photo, image=ref(image), into_storage=into_storage)
-    assert (REFUSAL in failure.message, places(failure)) == (True, ["file"])
+    arguments = {"image": ref(image), "into_storage": into_storage}
+    for size in (2, -300):
+        failure = refused("input", root, put_photo, size=size, **arguments)
+        assert ("valid image" in failure.message, places(failure)) == (True, ["file"])
     assert fresh(image).file == image.file
+    ok(root, put_photo, size=1_000_000, **arguments)
+    assert fresh(image).file.width == 64
 
 
 def test_an_inlines_image_is_checked(root, administer):

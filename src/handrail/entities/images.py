@@ -23,7 +23,7 @@ def takes_images(field: forms.Field, column: Field | None) -> bool:
 
 def require_whole_image(file: IO[Any]) -> None:
     """Raise ``InputError`` if Pillow knows the file's format and cannot decode it. The form decides about others."""
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     data = file.read()
     file.seek(0)
@@ -31,7 +31,7 @@ def require_whole_image(file: IO[Any]) -> None:
         return
     try:
         reader = type(Image.open(file))
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         return
     except Exception as error:  # Each of Pillow's plugins has errors of its own.
         raise _refusal(error) from None
@@ -46,11 +46,16 @@ def require_whole_image(file: IO[Any]) -> None:
     _whole.add(digest)
 
 
-def require_whole_stored_image(storage: Storage, name: str) -> None:
+def require_whole_stored_image(field: forms.FileField, storage: Storage, name: str) -> None:
+    """Check a file that is in storage already, which a form would take unread."""
     if storage.exists(name):
         check_size(storage.size(name))
         with storage.open(name) as file:
             require_whole_image(file)
+            try:
+                field.to_python(file)
+            except forms.ValidationError as error:
+                raise InputError(" ".join(error.messages)) from None
 
 
 def _refusal(reason: Exception) -> InputError:

@@ -101,7 +101,7 @@ class RowForm:
             submission.data[f"{key}-clear"] = "on"
         elif takes_images(field, column) and isinstance(column, FileField) and not change.get("restores"):
             # A tool has put this file in storage itself.
-            require_whole_stored_image(column.storage, change["new"])
+            require_whole_stored_image(field, column.storage, change["new"])
 
     def _value(self, name: str, field: forms.Field) -> Any:
         change, column = self.changes.get(name), self.layout.columns.get(name)

@@ -57,7 +57,7 @@ class ConnectionAdmin(ModelAdmin):
         paths = {"user": f"user__{get_user_model().USERNAME_FIELD}", "application": "application__name"}
         return [paths[name] for name in self.get_list_select_related(request)]
 
-    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest) -> bool:
         # The list filters by any column that its address names, which would spell out a code letter by letter.
         return lookup.partition("__")[0] in ("id", *_SHOWN) and super().lookup_allowed(lookup, value, request)
 
