@@ -1,6 +1,6 @@
 """What one user may do with one exposed model: its exposure and its policy, asked together."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -8,10 +8,13 @@ from django.db import router
 from django.db.models import Model, QuerySet
 from django.forms import ModelForm
 
+from handrail.entities.admin_forms import overrides
+from handrail.entities.admin_policy import AdminPolicy
 from handrail.entities.exposures import Exposure, exposure_of, exposures
+from handrail.entities.faults import faults_of, unless_broken
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout, has_own_start
-from handrail.entities.policies import Verb
+from handrail.entities.policies import Policy, Verb
 from handrail.entities.prefetches import CACHE
 from handrail.entities.references import type_of
 from handrail.entities.rows import copy_of, lock, with_keys
@@ -48,6 +51,9 @@ class Access:
         self.model = exposure.model
         self.type = type_of(exposure.model)
         self._alike: dict[Hashable, Layout] = {}
+        self._admin = self.policy if isinstance(self.policy, AdminPolicy) else None
+        self._builds_each_form = self._admin is None and overrides(self.policy, "form", base=Policy)
+        """Whether the site's code has been seen to choose a form class in a way that may depend on the row."""
 
     def can(self, verb: Verb, row: Model | None = None) -> bool:
         open_to = verb == "view" or (self.exposure.delete if verb == "delete" else self.exposure.write)
@@ -66,15 +72,25 @@ class Access:
         """Whether the type is listed and suggested to this user."""
         return self.can("view") or self.can("add")
 
+    def offers(self, *verbs: Verb) -> bool:
+        """Whether the user can do one of these things to the type. A policy that raises offers nothing."""
+        return unless_broken(self.ctx, self.model, lambda: any(map(self.can, verbs)), default=False)
+
     @cached_property
     def views_all(self) -> bool:
-        """Whether the policy lets this user view each of its rows, with the same fields."""
-        return self.policy.is_uniform(self.ctx)
+        """Whether the policy is known to let this user view each of its rows."""
+        return self._admin is not None and self._admin._views_all(self.ctx)
 
     @cached_property
     def is_uniform(self) -> bool:
-        """Whether one layout serves for every row."""
-        return self.views_all and (self.sample is None or not has_own_start(self.layout_like(self.sample).form))
+        """Whether, besides, one layout is known to serve for every row."""
+        if self._admin is None or not self._admin._shows_same_fields() or not self.views_all:
+            return False
+        return self.sample is None or not self._asks_each_form(self.layout_like(self.sample))
+
+    def _asks_each_form(self, layout: Layout) -> bool:
+        """Whether the site's code may mask a value in one row's form, and not in that of a row like it."""
+        return self._builds_each_form or has_own_start(layout.form)
 
     def rows(self) -> QuerySet[Any]:
         """The policy's rows, whole and free to be ordered: a column that it defers would cost a query for each row."""
@@ -104,23 +120,29 @@ class Access:
         writable = self.can_write(row)
         readonly = self.policy.readonly_fields(self.ctx, row)
         layout = Layout(form, shown, only=self.exposure.fields, writable=writable, readonly=readonly, maker=form_class)
-        self._alike[self._likeness(row)] = layout
+        if row is not None and self._admin is not None and self._admin._form_follows_row(self.ctx, row):
+            self._builds_each_form = True
+        self._alike[self._likeness(row, shown, readonly, writable)] = layout
         return layout
 
-    def _likeness(self, row: Model | None) -> Hashable:
-        return (row is None, self.policy.likeness(self.ctx, row))
+    def _likeness(self, row: Model | None, shown: Sequence[str], readonly: Sequence[str], writable: bool) -> Hashable:
+        admins = self._admin and self._admin._form_key(self.ctx, row)
+        return (row is None, tuple(shown), tuple(readonly), writable, admins)
 
     def layout_like(self, row: Model | None) -> Layout:
         """A layout with the same readable fields as this row's, built once for many rows."""
-        alike = self._alike.get(self._likeness(row)) or self.layout(row, with_members=False)
-        if row is None or not has_own_start(alike.form):
+        shown, readonly = self.policy.fields(self.ctx, row), self.policy.readonly_fields(self.ctx, row)
+        likeness = self._likeness(row, shown, readonly, self.can_write(row))
+        alike = self._alike.get(likeness) or self.layout(row, with_members=False)
+        if row is None or not self._asks_each_form(alike):
             return alike
-        # The site's code may mask a value for this row alone, so its own form is asked.
         twin = copy_of(row)
         vars(twin)[CACHE] = dict(vars(row).get(CACHE, {}))
-        form = alike.maker(instance=twin)
-        own = Layout(form, alike.shown, only=self.exposure.fields, writable=False, readonly=alike.readonly)
-        key = (self._likeness(row), *own.readable)
+        maker = self.policy.form(self.ctx, row, shown) if self._builds_each_form else alike.maker
+        own = Layout(
+            maker(instance=twin), alike.shown, only=self.exposure.fields, writable=False, readonly=alike.readonly
+        )
+        key = (likeness, *own.readable)
         if key not in self._alike:
             self._alike[key] = alike if alike.readable.keys() == own.readable.keys() else self.layout(row)
         return self._alike[key]
@@ -153,9 +175,9 @@ class Access:
 
     def ready_for_forms(self, rows: QuerySet[Any]) -> QuerySet[Any]:
         """``rows`` with the members that a form loads, where each row's form will be asked."""
-        if self.sample is None or not has_own_start(form := self.layout_like(self.sample).form):
+        if self.sample is None or not self._asks_each_form(layout := self.layout_like(self.sample)):
             return rows
-        return rows.prefetch_related(*(f.name for f in self.model._meta.many_to_many if f.name in form.initial))
+        return rows.prefetch_related(*(f.name for f in self.model._meta.many_to_many if f.name in layout.form.initial))
 
     def inlines(self, row: Model | None, parent: Model) -> dict[str, InlineLayout]:
         """Every inline of the form, by name. Those that ``fields`` hides are validated, but not ``visible``."""
@@ -186,13 +208,22 @@ def access_by_type(ctx: Context, name: str, path: str = "type") -> Access:
         if not access.is_known:
             access.require("view")
         return access
-    known = {access.type: access for access in accesses(ctx) if access.is_known}
-    matches = [access for label, access in known.items() if label.partition(".")[2] == wanted]
+    matches = [access for access in accesses(ctx) if access.type.partition(".")[2] == wanted and access.is_known]
     if len(matches) == 1:
         return matches[0]
+    known = [access.type for access in accesses(ctx) if access.offers("view", "add")]
     raise InputError(f"There is no type {quoted(name)}. {nearest(name, sorted(known), 'types')}", path=path)
 
 
 def to_any_type(*verbs: Verb) -> Permission:
     """The permission of a ready-made tool: the user can do one of these things to some exposed model."""
-    return Permission(test=lambda ctx: any(access.can(verb) for access in accesses(ctx) for verb in verbs))
+
+    def test(ctx: Context) -> bool:
+        if any(access.offers(*verbs) for access in accesses(ctx)):
+            return True
+        # A list of tools leaves this one out. A call fails with the cause, which may not be a lack of permission.
+        if ctx.tool is not None and (faults := faults_of(ctx)):
+            raise next(iter(faults.values()))
+        return False
+
+    return Permission(test=test)

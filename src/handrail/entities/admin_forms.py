@@ -7,10 +7,11 @@ from typing import Any
 from django.contrib.admin import ModelAdmin
 from django.contrib.admin.utils import flatten_fieldsets
 from django.db import models
-from django.forms import ModelForm
+from django.forms import HiddenInput, ModelForm, PasswordInput
 
 _FORM_MAKERS = (
     *("get_form", "get_fields", "get_fieldsets", "get_autocomplete_fields", "get_field_queryset"),
+    "_get_form_for_get_fields",
     *("formfield_for_dbfield", "formfield_for_choice_field", "formfield_for_foreignkey", "formfield_for_manytomany"),
 )
 _FORM_OPTIONS = (
@@ -19,9 +20,33 @@ _FORM_OPTIONS = (
 _FIELD_CLASSES = ("form_class", "choices_form_class")
 
 
-def overrides(model_admin: "ModelAdmin[Any]", *names: str) -> bool:
-    """Whether the site has replaced any of these ``ModelAdmin`` methods."""
-    return any(getattr(getattr(model_admin, n), "__func__", None) is not getattr(ModelAdmin, n) for n in names)
+def overrides(instance: object, *names: str, base: type = ModelAdmin) -> bool:
+    """Whether the site has replaced any of these methods of ``base``, in a subclass, the instance or ``base``."""
+    for name in names:
+        method, stock = getattr(instance, name), getattr(base, name)
+        if getattr(method, "__func__", None) is not stock or method.__self__ is not instance:
+            return True
+        # functools.wraps copies __module__ to a patch, but not this.
+        if getattr(stock, "__globals__", {}).get("__name__") != base.__module__:
+            return True
+    return False
+
+
+def is_made_by_site(form: Any) -> bool:
+    """Whether the site's code builds this form class, or chooses the class of each instance."""
+    return type(form) is not type(ModelForm) or form.__new__ is not object.__new__
+
+
+def may_mask_values(model_admin: "ModelAdmin[Any]") -> bool:
+    """Whether a field's input may hide something that the page shows where the field is read-only."""
+    if form_options(model_admin) is None or model_admin.form.declared_fields:
+        return True
+    widgets = (options.get("widget") for options in model_admin.formfield_overrides.values())
+    fields: Any = (*model_admin.opts.concrete_fields, *model_admin.opts.many_to_many)
+    return any(field.is_relation and field.remote_field.limit_choices_to for field in fields) or any(
+        issubclass(widget if isinstance(widget, type) else type(widget), PasswordInput | HiddenInput)
+        for widget in widgets
+    )
 
 
 def form_options(model_admin: "ModelAdmin[Any]") -> Hashable | None:
@@ -34,11 +59,7 @@ def form_options(model_admin: "ModelAdmin[Any]") -> Hashable | None:
         return None
     # In the admin each request has a class of its own, so a form's __init__ is free to alter its base_fields.
     form: Any = model_admin.form
-    if (
-        type(form) is not type(ModelForm)
-        or form.__new__ is not object.__new__
-        or form.__init__ is not ModelForm.__init__
-    ):
+    if is_made_by_site(form) or form.__init__ is not ModelForm.__init__:
         return None
     named = [options.get(key) for options in model_admin.formfield_overrides.values() for key in _FIELD_CLASSES]
     named += (getattr(getattr(form, "_meta", None), "field_classes", None) or {}).values()

@@ -11,7 +11,7 @@ from django.db.models import F, Model, OrderBy, QuerySet
 from django.forms import ModelForm
 
 from handrail.entities.admin_actions import actions_of
-from handrail.entities.admin_forms import form_options, overrides
+from handrail.entities.admin_forms import form_options, is_made_by_site, may_mask_values, overrides
 from handrail.entities.admin_inlines import inlines_of
 from handrail.entities.admin_requests import AdminRequest
 from handrail.entities.notices import tell
@@ -46,11 +46,6 @@ class AdminPolicy(Policy):
 
     def _form_request(self, ctx: Context, row: Model | None) -> AdminRequest:
         return self.request(ctx, "add" if row is None else "change", row)
-
-    def _declares_fields(self) -> bool:
-        return bool(self.admin.fields or self.admin.fieldsets) and not overrides(
-            self.admin, "get_fieldsets", "get_fields"
-        )
 
     def rows(self, ctx: Context) -> QuerySet[Any]:
         return self.admin.get_queryset(self.request(ctx, "changelist"))
@@ -95,11 +90,15 @@ class AdminPolicy(Policy):
     def fields(self, ctx: Context, row: Any) -> Sequence[str]:
         if (kept := self._kept_form(ctx, row)) is not None:
             return kept[0]
-        if overrides(self.admin, "get_fieldsets", "get_fields", "get_form"):
+        if overrides(self.admin, "get_fieldsets", "get_fields"):
             return self._fields(ctx, row)
         # The admin builds a whole form to list them, which a bulk edit need not repeat for each row.
-        key = (self, "fields", row is None, AdminPolicy.likeness(self, ctx, row))
-        return ctx.work.once(key, lambda: self._fields(ctx, row))
+        known: dict[Hashable, tuple[str, ...]] = ctx.work.once((self, "fields"), dict)
+        if (fields := known.get(key := self._form_key(ctx, row))) is None:
+            fields = self._fields(ctx, row)
+            if not self._form_follows_row(ctx, row):
+                known[key] = fields
+        return fields
 
     def readonly_fields(self, ctx: Context, row: Any) -> Sequence[str]:
         return self.admin.get_readonly_fields(self._form_request(ctx, row), row)
@@ -116,10 +115,9 @@ class AdminPolicy(Policy):
 
     def _kept_form(self, ctx: Context, row: Any) -> "tuple[tuple[str, ...], type[ModelForm[Any]]] | None":
         """The class is kept under this user's present rights, which are asked anew each time."""
-        options = ctx.work.once((self, form_options), lambda: form_options(self.admin))
-        if options is None:
+        if (options := self._form_options(ctx)) is None:
             return None
-        key = (options, row is None, AdminPolicy.likeness(self, ctx, row))
+        key = (options, self._form_key(ctx, row))
         if (kept := _forms.get(key)) is None:
             if len(_forms) >= KEPT_FORMS:
                 _forms.clear()
@@ -130,27 +128,60 @@ class AdminPolicy(Policy):
             kept = _forms[key] = fields, form
         return kept
 
-    def is_uniform(self, ctx: Context) -> bool:
-        return (
-            not overrides(self.admin, "has_view_permission", "has_view_or_change_permission")
-            and not overrides(self.admin, "get_fieldsets", "get_fields", "get_form")
-            and (self._declares_fields() or not overrides(self.admin, "get_exclude", "get_readonly_fields"))
-            and self.admin.has_view_permission(self.request(ctx, "changelist"))
-            and not self._opens_fewer_rows(ctx)
-        )
+    # The next methods tell Access which questions it need not repeat for each row. Each says so only where it knows
+    # all of the code that would answer: any override of the site's, here or in the admin, may look at the row.
 
-    def likeness(self, ctx: Context, row: Any) -> Hashable:
+    def _overrides(self, *names: str) -> bool:
+        return overrides(self, "request", *names, base=AdminPolicy)
+
+    def _form_options(self, ctx: Context) -> Hashable | None:
+        """Return what a kept form class depends on, or ``None``. An override of ``form`` might alter that class."""
+        return ctx.work.once((self, "options"), lambda: None if self._overrides("form") else form_options(self.admin))
+
+    def _form_key(self, ctx: Context, row: Any) -> Hashable:
+        """Return the answers from which Django's own code builds this row's form."""
         request, model_admin = self._form_request(ctx, row), self.admin
-        # Where the admin derives its fields from a form, they follow from the rest of this key, at far less cost.
-        derived = not overrides(self.admin, "get_fieldsets", "get_fields", "get_form")
         # Only None lets the form's own exclusions apply.
         excluded = model_admin.get_exclude(request, row)
         return (
-            None if derived else tuple(self.fields(ctx, row)),
+            row is None,
             tuple(model_admin.get_readonly_fields(request, row)),
             None if excluded is None else tuple(excluded),
             model_admin.has_change_permission(request, row),
         )
+
+    def _form_follows_row(self, ctx: Context, row: Any) -> bool:
+        """Whether rows with the same ``_form_key`` may have different forms. Ask once this row's form is built."""
+        if self._form_options(ctx) is not None:
+            return False
+        return (
+            self._overrides("form")
+            or overrides(self.admin, "get_form", "_get_form_for_get_fields")
+            or is_made_by_site(self.admin.form)
+            # The formfield_for_* methods are not given the row, but can find it in the page's address.
+            or self._form_request(ctx, row).has_told_its_page
+        )
+
+    def _views_all(self, ctx: Context) -> bool:
+        """Whether this user may view every one of ``rows``."""
+        if self._overrides("allows") or overrides(self.admin, "has_view_permission", "has_view_or_change_permission"):
+            return False
+        request = AdminRequest(ctx, self.admin, "changelist")
+        return (
+            self.site.has_permission(request)
+            and self.admin.has_view_permission(request)
+            and not request.has_told_its_page
+            and not self._opens_fewer_rows(ctx)
+        )
+
+    def _shows_same_fields(self) -> bool:
+        """Whether all rows show the same fields, unless ``_form_follows_row``."""
+        model_admin = self.admin
+        if self._overrides("fields", "readonly_fields") or overrides(model_admin, "get_fieldsets", "get_fields"):
+            return False
+        if overrides(model_admin, "get_exclude", "get_readonly_fields"):
+            return bool(model_admin.fields or model_admin.fieldsets) and not may_mask_values(model_admin)
+        return not overrides(model_admin, "has_change_permission") or not may_mask_values(model_admin)
 
     def inlines(self, ctx: Context, row: Any) -> Sequence[Inline]:
         return list(inlines_of(self.admin, self._form_request(ctx, row), row))

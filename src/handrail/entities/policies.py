@@ -1,7 +1,7 @@
 """The policy interface: who sees and edits which rows and fields of an exposed model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -124,14 +124,6 @@ class Policy(ABC):
 
     def delete(self, ctx: Context, row: Any) -> None:
         row.delete()
-
-    def is_uniform(self, ctx: Context) -> bool:
-        """True if this user may view all of ``rows`` and sees the same fields in each, so lists need not ask."""
-        return False
-
-    def likeness(self, ctx: Context, row: Any) -> Hashable:
-        """Rows with equal answers have the same form, which a list then builds once."""
-        return (tuple(self.fields(ctx, row)), tuple(self.readonly_fields(ctx, row)))
 
     def check(self) -> str | None:
         """What is wrong with this policy's set-up, for ``manage.py check``."""

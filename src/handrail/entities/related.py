@@ -1,6 +1,7 @@
 """Which rows of another model a user is shown through a relation."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -8,8 +9,11 @@ from django.core.exceptions import EmptyResultSet
 from django.db.models import Model, QuerySet
 
 from handrail.entities.access import Access, access_to, where_written
+from handrail.entities.faults import unless_broken
 from handrail.entities.layouts import Layout, widget_of
 from handrail.narrowing import may_hide_rows
+
+LEFT_OUT = "Some related rows are hidden here because the site's code for their type failed. It is in the site's log."
 
 
 def accepted_rows(access: Access, layout: Layout, name: str) -> QuerySet[Any]:
@@ -23,7 +27,13 @@ def accepted_rows(access: Access, layout: Layout, name: str) -> QuerySet[Any]:
 def shown_rows(access: Access, layout: Layout, name: str, *, browsing: bool = False) -> QuerySet[Any]:
     """The accepted rows, less those that the related model's own policy or admin hides from this user."""
     field = layout.form.fields.get(name)
-    return unhidden(access, accepted_rows(access, layout, name), widget_of(field) if browsing and field else None)
+    rows = accepted_rows(access, layout, name)
+
+    def ask() -> QuerySet[Any]:
+        _judge(access, rows.model)
+        return unhidden(access, rows, widget_of(field) if browsing and field else None)
+
+    return unless_broken(access.ctx, rows.model, ask, rows.none(), LEFT_OUT)
 
 
 def unhidden(access: Access, rows: QuerySet[Any], widget: Any = None) -> QuerySet[Any]:
@@ -63,7 +73,8 @@ def viewable(access: Access, rows: Iterable[Model]) -> Iterator[Model]:
     for row in rows:
         if type(row) not in judges:
             judges[type(row)] = _judge(access, type(row))
-        if (judge := judges[type(row)]) is None or judge.can("view", row):
+        judge = judges[type(row)]
+        if judge is None or unless_broken(access.ctx, judge.model, partial(judge.can, "view", row), False, LEFT_OUT):
             yield row
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from django.db.models import ForeignObjectRel, Model, Q, QuerySet
@@ -12,6 +12,7 @@ from handrail.conf import setting
 from handrail.entities.access import Access, access_to
 from handrail.entities.conditions import Condition, Group
 from handrail.entities.encryption import is_encrypted
+from handrail.entities.faults import unless_broken
 from handrail.entities.filters import Filter, Lookup, collecting, parse_filter
 from handrail.entities.layouts import Layout
 from handrail.entities.lookups import (
@@ -25,7 +26,7 @@ from handrail.entities.lookups import (
 )
 from handrail.entities.parsing import is_text
 from handrail.entities.references import key_of
-from handrail.entities.related import accepted_rows, unhidden, varies_by_row, viewable_rows
+from handrail.entities.related import LEFT_OUT, accepted_rows, unhidden, varies_by_row, viewable_rows
 from handrail.entities.relations import related_ids
 from handrail.entities.rows import keyed
 from handrail.entities.scans import Scan, TooMany, bounded
@@ -113,7 +114,7 @@ class Selection:
         found = {}
         for relation in self.access.model._meta.related_objects:
             other = access_to(self.access.ctx, relation.related_model)
-            if other and other.can("view") and Selection(other).layout_with(relation.field.name):
+            if other and unless_broken(other.ctx, other.model, partial(_shows, other, relation.field.name), False):
                 found[relation.name] = relation
         return found
 
@@ -160,9 +161,17 @@ class Selection:
         try:
             field = self._target(path[0])
             inside = field.is_relation and len(path) > len(("relation", "lookup"))
-            return not inside or self.through(field.related_model, field.name)._reaches(path[1:])
         except InputError:
             return False
+
+        def reaches_inside() -> bool:
+            try:
+                other = self.through(field.related_model, field.name)
+            except InputError:
+                return False
+            return other._reaches(path[1:])
+
+        return not inside or unless_broken(self.access.ctx, field.related_model, reaches_inside, False, LEFT_OUT)
 
     def _hit(self, path: list[str], word: str) -> Condition | None:
         """Return a search field's condition, or ``None`` if the field cannot hold the word."""
@@ -348,6 +357,10 @@ class Selection:
             return True
         shown = self.access.layout_like(row).readable.keys()
         return self.needs <= shown and all(condition.holds(row, shown) for condition in self._conditions)
+
+
+def _shows(access: Access, name: str) -> bool:
+    return access.can("view") and Selection(access).layout_with(name) is not None
 
 
 def _without_key(parts: list[str]) -> list[str]:

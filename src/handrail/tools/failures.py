@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
 
 from handrail.tools.errors import AccessError, CallError, InputError, Problem, ToolError
+from handrail.tools.work import is_timeout
 
 logger = logging.getLogger("handrail")
 
@@ -19,6 +20,12 @@ def categorise(error: Exception, name: str) -> CallError:
     if isinstance(error, PermissionDenied):
         # Django's own 403 page does not show this exception's text, so sites do not write it for users.
         return AccessError()
+    if is_timeout(error):
+        logger.warning("%s met the database's statement timeout", name, exc_info=error)
+        return InputError(
+            "The database stopped a query that took too long. Narrow it: filter by a range of ids or dates, leave out "
+            "search and order, or follow fewer relations. If it is narrow already, the database is busy: try later."
+        )
     logger.error("%s failed", name, exc_info=error)
     return ToolError(f"{name} failed with {type(error).__name__}. The details are in the site's log.")
 

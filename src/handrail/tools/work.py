@@ -161,6 +161,11 @@ def is_deadlock(error: Exception) -> bool:
     return isinstance(error, OperationalError) and (_state(error) in ("40P01", "40001") or error.args[:1] == (1213,))
 
 
+def is_timeout(error: Exception) -> bool:
+    """Whether the database has stopped a statement for taking too long, as PostgreSQL, MariaDB or MySQL says it."""
+    return isinstance(error, OperationalError) and (_state(error) == "57014" or error.args[:1] in ((1969,), (3024,)))
+
+
 def is_lost_race(error: Exception) -> bool:
     """A deadlock, or a link to a row that another call has deleted, which PostgreSQL finds only at the commit."""
     return is_deadlock(error) or _state(error) == "23503"

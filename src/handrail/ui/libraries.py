@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from django.db.models import ImageField, Model
 
 from handrail.entities.access import Access, access_by_type, access_to, accesses
+from handrail.entities.faults import unless_broken
 from handrail.entities.layouts import Layout, model_fields
 from handrail.entities.references import reference_to
 from handrail.entities.row_editor import RowEditor
@@ -26,6 +27,10 @@ def is_library(access: Access | None) -> bool:
     )
 
 
+def _is_working_library(access: Access) -> bool:
+    return unless_broken(access.ctx, access.model, lambda: is_library(access), default=False)
+
+
 def library_named(ctx: Context, type: str | None) -> Access:
     """The type's library, or the only one that there is."""
     if type:
@@ -33,7 +38,7 @@ def library_named(ctx: Context, type: str | None) -> Access:
         access.require("view")
         if is_library(access):
             return access
-    libraries = {access.type: access for access in accesses(ctx) if is_library(access)}
+    libraries = {access.type: access for access in accesses(ctx) if _is_working_library(access)}
     if not type and len(libraries) == 1:
         return next(iter(libraries.values()))
     fault = f"{access.type} has no image field." if type else "Pass a type, or an entity."
@@ -49,7 +54,7 @@ def relation_named(sheet: Sheet, field: str | None) -> tuple[str, Access]:
         for name, column in layout.readable.items()
         if column.is_relation and name in layout.editable
     }
-    libraries = {name: access for name, access in related.items() if access and is_library(access)}
+    libraries = {name: access for name, access in related.items() if access and _is_working_library(access)}
     if not field and len(libraries) == 1:
         return next(iter(libraries.items()))
     fault = "Name the field to choose for."

@@ -16,6 +16,7 @@ from handrail.entities.choices import related_choices
 from handrail.entities.descriptions import described_fields, fixed_choices
 from handrail.entities.display import links_to, values_of
 from handrail.entities.drafts import Draft
+from handrail.entities.faults import faults_of
 from handrail.entities.layouts import Layout
 from handrail.entities.paging import page
 from handrail.entities.policies import Verb
@@ -33,7 +34,10 @@ _VERBS: tuple[Verb, ...] = ("view", "add", "change", "delete")
 Search = Annotated[str, Field(max_length=500)]
 Filters = Annotated[
     dict[str, Any] | None,
-    Field(description='Django lookups, all of which must hold: {"price__gte": 5, "author__name__icontains": "ann"}.'),
+    Field(
+        description='Django lookups, all of which must hold: {"price__gte": 5, "author__name__icontains": "ann"}. '
+        'Also "or", "and" (lists of filters) and "not" (one).'
+    ),
 ]
 
 
@@ -77,10 +81,13 @@ class Choices(TypedDict):
 def entity_types(ctx: Context) -> Types:
     """Start here: list the site's types of row, and what you can do with each."""
     kinds = [
-        Kind(type=access.type, label=str(access.model._meta.verbose_name), can=[v for v in _VERBS if access.can(v)])
+        Kind(type=access.type, label=str(access.model._meta.verbose_name), can=[v for v in _VERBS if access.offers(v)])
         for access in accesses(ctx)
-        if access.is_known
+        if access.offers("view", "add")
     ]
+    if faults_of(ctx):
+        # The user may have no right to know of that type, so it is not named.
+        ctx.hints.append("A type or a right may be left out because the site's code failed. It is in the site's log.")
     return Types(types=sorted(kinds, key=lambda kind: kind["type"]))
 
 
@@ -133,7 +140,7 @@ def entity_list(
 ) -> Listing:
     """Find rows. Each item's ref can be passed as an entity or a relation's value.
 
-    count is of all matches (null if too many to count). For the next page, repeat the call with the returned cursor.
+    count is of all matches (null if too many to count). While cursor is set, repeat the call with it for more.
     """
     access = access_by_type(ctx, type)
     selection = Selection(access)
