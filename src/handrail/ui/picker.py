@@ -220,6 +220,8 @@ def _as_meta(previews: Mapping[str, bytes]) -> dict[str, Any]:
 
 
 def _message(media: Media) -> str:
+    if not media["items"] and media["cursor"]:
+        return "No image has been found yet. Repeat the call with the cursor, or narrow the search."
     if not media["items"]:
         return "No image matches. Try fewer words, or no search." if media["search"] else "There are no images here."
     lines = [f"Showing {len(media['items'])} of {media['count'] or 'many'} images:"]
