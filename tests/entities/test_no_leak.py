@@ -1,6 +1,7 @@
 """Two worlds differ only in what is hidden from a clerk. Every tool must give the clerk the same replies in both."""
 
 import json
+import random
 import re
 from contextlib import contextmanager
 from itertools import product
@@ -159,6 +160,29 @@ FILTERS = [
     for kind, paths in PATHS.items()
     for path in paths
     for lookup, value in (ON_A_RELATION if path in RELATIONS else ON_A_VALUE)
+]
+
+
+def combined(kind, chance, depth):
+    """Return a filter of and, or and not over this type's probes."""
+    lookups = [filters for owner, filters in FILTERS if owner == kind and filters.keys().isdisjoint(REFUSED)]
+    if not depth:
+        return chance.choice(lookups) | (chance.choice(lookups) if chance.random() < 0.3 else {})
+    operator = chance.choice(["and", "or", "or", "not", "not"])
+    inner = [combined(kind, chance, chance.randrange(depth)) for _ in range(2)]
+    return {operator: inner[0] if operator == "not" else inner}
+
+
+# These are refused outright, which would leave the rest of a combined filter untried.
+HIDDEN_PATHS = r"source|budget|password|covert|handle|office__[cn]|remark|real_nam|clues|payments|sourc|unlisted"
+REFUSED = {key for _, filters in FILTERS for key in filters if re.search(HIDDEN_PATHS, key)}
+FILTERS += [
+    *((kind, {"not": filters}) for kind, filters in FILTERS if filters.keys().isdisjoint(REFUSED)),
+    *((kind, combined(kind, random.Random(seed), 3)) for seed, kind in enumerate([CASE, CASE, AGENT, TOPIC] * 15)),
+    (CASE, {"or": [{"summary__icontains": "alpha"}, {"title": "Case 104"}]}),
+    (CASE, {"topics__name__icontains": "alpha", "topics__in": HIDDEN_IDS}),
+    (CASE, {"lead__alias__isnull": True}),
+    (CASE, {"topics__name": None}),
 ]
 SEARCHES = ["alpha", "omega", "101", "102", "1", "open", "Internal", '"Agent 101"']
 TYPES = [*PATHS, "vault.office", "vault.clue", "vault.ofice"]
