@@ -11,7 +11,8 @@ from django.utils import timezone
 from handrail.entities.access import access_to
 from handrail.entities.authors import Author, author_of
 from handrail.entities.changes import Change, Changes, held_by, member_ids, with_delta
-from handrail.entities.display import is_cut, plain, shown
+from handrail.entities.cuts import is_cut
+from handrail.entities.display import plain, shown
 from handrail.entities.drafts import Draft
 from handrail.entities.history.seals import KEY_IS_GONE, is_key_gone, sealers
 from handrail.entities.hunks import hunks

@@ -16,7 +16,7 @@ from django.db.models import Count, F, Model, QuerySet, prefetch_related_objects
 from django.utils import timezone
 
 from handrail.entities.access import Access, access_to
-from handrail.entities.cuts import SHOWN_MEMBERS, cut, is_cut, list_marker  # noqa: F401
+from handrail.entities.cuts import SHOWN_MEMBERS, cut, list_marker
 from handrail.entities.drafts import Draft
 from handrail.entities.layouts import Layout, holds_password, model_fields
 from handrail.entities.references import is_new, reference_to, type_of

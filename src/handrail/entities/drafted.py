@@ -14,6 +14,7 @@ from handrail.entities.display import shown, values_of
 from handrail.entities.hunks import hunks
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout
+from handrail.entities.secrets import masked, revealed_in
 from handrail.entities.sheets import Sheet
 
 SHOWN_TEXT = 2000
@@ -79,23 +80,21 @@ def _inline_rows(access: Access, inline: InlineLayout, change: Change | None, li
 
 def keys_dropped_by(sheet: Sheet) -> dict[str, list[str]]:
     """Return, for each visible JSON field, the stored keys that its drafted value lacks."""
-    found: dict[str, list[str]] = {}
-    for name, change in sheet.draft.changes.items():
-        if (keys := _dropped(change)) and name in sheet.layout.readable:
-            found[name] = keys
-        for row_id, changes in change.get("change", {}).items():
-            for field, inner in changes.items():
-                if (
-                    (keys := _dropped(inner))
-                    and name in sheet.inlines
-                    and field in sheet.inlines[name].any_row.readable
-                ):
-                    found[f"{name}.{row_id}.{field}"] = keys
+    changes = sheet.draft.changes
+    found = _dropped(sheet.layout, changes, "") if changes else {}
+    for name, change in changes.items():
+        for row_id, row in change["change"].items() if "change" in change and name in sheet.inlines else ():
+            found |= _dropped(sheet.inlines[name].any_row, row, f"{name}.{row_id}.")
     return found
 
 
-def _dropped(change: Change) -> list[str]:
-    return list(dropped_keys(change.get("old"), change.get("new")))
+def _dropped(layout: Layout, changes: Changes, prefix: str) -> dict[str, list[str]]:
+    found = {}
+    for name in [name for name in changes if name in layout.readable]:
+        old = masked(changes[name].get("old"), revealed_in(name, layout.reveal))
+        if keys := list(dropped_keys(old, changes[name].get("new"))):
+            found[prefix + name] = keys
+    return found
 
 
 def drafted_changes(sheet: Sheet) -> list[dict[str, Any]]:

@@ -7,7 +7,8 @@ from django.db.models import JSONField
 
 from handrail.entities.changes import member_ids, with_delta
 from handrail.entities.conflicts import Conflict, conflict_error, conflict_problem
-from handrail.entities.display import HIDDEN, is_cut, related_links, shown
+from handrail.entities.cuts import is_cut
+from handrail.entities.display import HIDDEN, related_links, shown
 from handrail.entities.parsing import parse
 from handrail.entities.references import key_of, type_of
 from handrail.entities.relations import as_list, related_ids
@@ -72,7 +73,7 @@ def _compared(sheet: Sheet, field: Field, value: Any) -> tuple[bool, Any, Any]:
         [row_id] = related_ids(sheet.ctx, field.related_model, [decoded(value)])
         expected = encode(field, key_of(field.related_model, row_id)) if field.target_field.primary_key else None
         return link is not None and link["ref"] == f"{type_of(field.related_model)}:{row_id}", expected, theirs
-    if is_cut(value) and value != theirs:
+    if is_cut(value, theirs):
         raise InputError(
             "This text was cut short when you read it, so it cannot show a later change. Leave it out: a draft that "
             "field_edit_text makes is checked for conflicts anyway."

@@ -11,7 +11,8 @@ from django.utils.text import capfirst
 
 from handrail.entities.access import Access
 from handrail.entities.changes import Change, Changes
-from handrail.entities.display import HIDDEN, cut, label_of, shown
+from handrail.entities.cuts import cut
+from handrail.entities.display import HIDDEN, label_of, shown
 from handrail.entities.drafted import LONG_TEXT
 from handrail.entities.history.recording import removed_rows
 from handrail.entities.hunks import changed_spans, hunks

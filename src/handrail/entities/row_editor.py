@@ -16,7 +16,8 @@ from handrail.entities.binding import clean_alone, new_submission
 from handrail.entities.changes import Change, Changes, first_members, set_column, set_members, with_delta
 from handrail.entities.choices import suggestion
 from handrail.entities.conflicts import seals_of
-from handrail.entities.display import is_cut, related_links
+from handrail.entities.cuts import OVERWRITE, is_cut, is_page_of, is_part_of
+from handrail.entities.display import related_links
 from handrail.entities.history.seals import key_id
 from handrail.entities.images import require_whole_image, takes_images
 from handrail.entities.layouts import Layout
@@ -25,7 +26,7 @@ from handrail.entities.references import id_of
 from handrail.entities.related import accepted_rows
 from handrail.entities.relations import as_list, find_related, related_ids
 from handrail.entities.rows import copy_of
-from handrail.entities.secrets import MASK, is_json, redacted, revealed_in, secrets_in, unmasked
+from handrail.entities.secrets import MASK, is_json, masked, redacted, revealed_in, secrets_in, unmasked
 from handrail.entities.submitting import RowForm
 from handrail.entities.uploads import check_size, open_upload, store_upload
 from handrail.entities.values import Field, decode, encode, read, storable
@@ -43,6 +44,7 @@ _TWINS: tuple[tuple[type, type[Any]], ...] = (
     (forms.DurationField, models.DurationField),
 )
 """A form's own field reads its value as this column would, and not in a locale's way."""
+_ON_PURPOSE = f'To lose the remainder on purpose, send {{"{OVERWRITE}": your value}}.'
 
 
 def choices_of(field: forms.Field) -> list[tuple[Any, Any]] | None:
@@ -71,13 +73,18 @@ class RowEditor:
 
     def set(self, name: str, value: Any, **notes: Any) -> None:
         field, column = self.require_editable(name), self.layout.columns.get(name)
+        wrapped = decoded(value)
+        if is_meant := isinstance(wrapped, dict) and wrapped.keys() == {OVERWRITE}:
+            value = wrapped[OVERWRITE]
+        if not isinstance(field, forms.FileField) and name not in self.layout.secret:
+            self._refuse_cut(name, column, value, is_meant=is_meant or bool(notes.get("exact")))
         try:
             if isinstance(field, forms.FileField):
                 self._set_file(name, field, column, decoded(value))
             elif column is None:
                 self._set_form_value(name, field, value)
             elif column.many_to_many:
-                self._set_members(column, decoded(value))
+                self._set_members(column, decoded(value), is_meant=is_meant)
             elif column.is_relation:
                 self._set_relation(field, column, decoded(value))
             else:
@@ -93,9 +100,37 @@ class RowEditor:
             return self.changes[column.name]["new"]
         return self.layout.start(column, self.layout.form.instance if self.stored is None else self.stored)
 
+    def _refuse_cut(self, name: str, column: Field | None, value: Any, *, is_meant: bool) -> None:
+        """Refuse a value that was read cut short, since saving it would lose the remainder."""
+        current = stored = None
+        advice = "Read all of it with field_get_value, and send all of it."
+        if column is None:
+            current = self.changes[name]["new"] if name in self.changes else self.layout.form[name].value()
+        elif column.many_to_many:
+            advice = 'Send only the difference, as {"add": [], "remove": []}.'
+        elif not column.is_relation and (name in self.changes or self.stored is not None):
+            current, stored = self.current(column), None if self.stored is None else read(column, self.stored)
+        if column is not None and is_text(column) and self.layout.form.prefix is None:
+            advice = "Change a part of it with field_edit_text."
+        if isinstance(current, dict | list):
+            value = decoded(value)
+        # They are compared as they are shown, so that a refusal says nothing about a secret.
+        reveal = revealed_in(name, self.layout.reveal)
+        current, stored = masked(current, reveal), masked(stored, reveal)
+        if is_cut(value, current):
+            raise InputError(f"This value was cut short when you read it. {advice}")
+        if is_meant or value == stored:
+            return
+        # A diff shows the stored value cut, too.
+        if is_part_of(value, current) or (
+            stored != current and is_part_of(value, stored) and not is_part_of(current, stored)
+        ):
+            raise InputError(
+                f"This is only a part of the present value, as a read that was cut short shows it. {advice} "
+                f"{_ON_PURPOSE}"
+            )
+
     def _set_column(self, field: forms.Field, column: Field, value: Any, notes: dict[str, Any]) -> None:
-        if is_cut(value) and not is_cut(self.current(column)):
-            raise InputError("This text was cut short when you read it. Change a part of it with field_edit_text.")
         if is_text(column) and isinstance(value, dict):
             raise InputError("Send the whole text, or change a part of it with field_edit_text.")
         is_calculation = is_number(column) and isinstance(decoded(value), dict)
@@ -123,7 +158,7 @@ class RowEditor:
             self.changes.setdefault(column.name, {"old": read(column, self.stored), "new": new, **notes})
 
     def _with_kept_secrets(self, column: Field, value: Any, notes: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        """Return a JSON value with the secrets that its masks stand for, and notes that name the secret keys it sets."""
+        """Return a JSON value with the secrets that its masks stand for, and notes on the secret keys that it sets."""
         reveal, source = revealed_in(column.name, self.layout.reveal), self.current(column)
         earlier = self.changes.get(column.name, {})
         keys = {key for key, item in secrets_in(value, reveal) if item != MASK}
@@ -158,7 +193,7 @@ class RowEditor:
                 clean_alone(field, new)
         set_column(self.changes, column, self.stored, new)
 
-    def _set_members(self, column: Field, value: Any) -> None:
+    def _set_members(self, column: Field, value: Any, *, is_meant: bool) -> None:
         stored = first_members(self.layout, column, self.stored)
         members = with_delta(stored, self.changes.get(column.name))
         whole = not isinstance(value, dict) or "ref" in value
@@ -169,6 +204,11 @@ class RowEditor:
         removable = (
             related_links(self.access, self.layout, column.name, members) if whole or value.get("remove") else {}
         )
+        if whole and not is_meant and is_page_of({*added}, list(removable)):
+            raise InputError(
+                f"These are only some of the {len(removable)} members, as a read that was cut short shows them. Send "
+                f'only the difference, as {{"add": [], "remove": []}}. {_ON_PURPOSE}'
+            )
         named = list(removable) if whole else related_ids(self.ctx, column.related_model, as_list(value.get("remove")))
         if not whole and (both := {*added} & {*named}):
             raise InputError(f"{quoted(min(both))} is in both add and remove. Send it in one.")

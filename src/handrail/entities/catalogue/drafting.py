@@ -10,6 +10,7 @@ from handrail.entities.access import access_by_type, to_any_type
 from handrail.entities.approval.gate import checking
 from handrail.entities.catalogue.reading import visible_name
 from handrail.entities.catalogue.summaries import WRITERS, Summary, Type, Written, summary, written
+from handrail.entities.drafted import keys_dropped_by
 from handrail.entities.editing import set_values
 from handrail.entities.expectations import check_expected
 from handrail.entities.parsing import is_text
@@ -130,6 +131,7 @@ def entity_save(
     if expect:
         check_expected(sheet, expect)
     unchanged = sheet.draft.stored is not None and not sheet.draft.changes and not secrets
+    dropped = keys_dropped_by(sheet)
     receipt = save_sheet(sheet, secrets)
     if unchanged:
         message = "There were no changes to save." + " A reference carries none: pass the handle that has them." * (
@@ -138,6 +140,8 @@ def entity_save(
     else:
         message = "Saved." if receipt.saved else "" if receipt.approval_url else "This would be saved."
     outputs = Saved(**summary(sheet), **written(ctx, sheet.draft.stored))
+    if dropped:
+        outputs["dropped_keys"] = dropped
     if outputs.get("adjusted"):
         message += " The site stored some values otherwise than they were sent: see adjusted."
     return Result(outputs, message=message)

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from handrail.entities.access import to_any_type
 from handrail.entities.display import label_of, pending_of
+from handrail.entities.drafted import keys_dropped_by
 from handrail.entities.ledger import Ledger
 from handrail.entities.notices import take_notices
 from handrail.entities.receipts import receipt_of
@@ -27,6 +28,7 @@ class Summary(TypedDict):
     ref: str | None
     label: str
     pending: list[str]
+    dropped_keys: NotRequired[dict[str, list[str]]]
 
 
 class Written(TypedDict):
@@ -62,9 +64,12 @@ def written(ctx: Context, row: Model | None = None) -> Written:
 
 def summary(sheet: Sheet) -> Summary:
     instance = sheet.draft.instance
-    return Summary(
+    outputs = Summary(
         entity=instance,
         ref=reference_to(instance),
         label=label_of(sheet.ctx, instance),
         pending=pending_of(sheet.ctx, sheet.draft),
     )
+    if dropped := keys_dropped_by(sheet):
+        outputs["dropped_keys"] = dropped
+    return outputs
