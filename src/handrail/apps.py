@@ -2,6 +2,7 @@ from functools import cache, partial
 
 from django.apps import AppConfig
 from django.core import checks
+from django.db.models.signals import pre_migrate
 from django.utils.module_loading import autodiscover_modules
 
 from handrail import configuration
@@ -11,6 +12,7 @@ from handrail.entities.approval.proposals import Proposals
 from handrail.entities.budget import ReadBudget, WriteBudget
 from handrail.entities.checks import check_exposures
 from handrail.entities.history.table import records
+from handrail.entities.migrating.operations import add_to_plan
 from handrail.entities.transformer import Entities
 from handrail.handles import HandleStore, expiry
 from handrail.handles.stored import StoredValues
@@ -48,6 +50,7 @@ def _connect() -> None:
     register_transform(Proposals)
     expiry.expiring += [partial(records, name, expired=True) for name in ("Edit", "Proposal")]
     guards.connect()
+    pre_migrate.connect(add_to_plan)
     checks.register(check_apps, "handrail")
     checks.register(check_exposures, "handrail")
     checks.register(check_oauth, "handrail")

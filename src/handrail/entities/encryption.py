@@ -8,7 +8,7 @@ cannot serve: it takes only values of the field's type, and some turn 0 into nul
 import base64
 import datetime
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -114,6 +114,17 @@ def decrypted(stored: Mapping[str, Any]) -> dict[str, Any]:
             for part, value in json.loads(_cipher().decrypt(record["encrypted"])).items():
                 record[part] = record[part] | value if part in _BY_FIELD else value
             del record["encrypted"]
+    return record
+
+
+def rewritten(stored: Mapping[str, Any], rewrite: Callable[[dict[str, Any]], dict[str, Any]]) -> dict[str, Any]:
+    """Return a stored record with ``rewrite`` applied both to its open parts and to its encrypted ones."""
+    record = rewrite(dict(stored))
+    if "encrypted" in record:
+        with suppress(InvalidToken):
+            moved = json.loads(_cipher().decrypt(record["encrypted"]))
+            if (changed := rewrite(moved)) != moved:
+                record["encrypted"] = _cipher().encrypt(json.dumps(changed).encode()).decode()
     return record
 
 

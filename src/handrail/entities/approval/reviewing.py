@@ -13,6 +13,7 @@ from handrail.entities.encryption import UNREADABLE
 from handrail.entities.exposures import exposures
 from handrail.entities.history.reading import sheets_of, without_unseen_rows
 from handrail.entities.layouts import Layout
+from handrail.entities.migrating.renames import removed_in
 from handrail.entities.references import key_of
 from handrail.entities.related import accepted_rows
 from handrail.entities.reviews import Section, section, without_past_values
@@ -110,6 +111,8 @@ def refusal(ctx: Context, proposal: Any, *, approving: bool = True) -> str | Non
     sheets = sheets_for(ctx, writes)
     if sheets is None:
         return "A row of this proposal has been deleted, or you may not see it."
+    if any(write["verb"] != "delete" and removed_in(write["changes"]) for write in writes):
+        return "This proposal sets a field that the model no longer has, so it must be made again."
     try:
         allowed = all(_may_write(write, own_sheets) for write, own_sheets in zip(writes, sheets, strict=True))
     except AccessError:

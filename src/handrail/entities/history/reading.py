@@ -14,6 +14,7 @@ from handrail.entities.access import access_to
 from handrail.entities.changes import Changes
 from handrail.entities.display import HIDDEN
 from handrail.entities.exposures import exposures
+from handrail.entities.history.former_fields import former_lines
 from handrail.entities.history.table import data_of, digest, records
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.references import id_of, key_of
@@ -125,14 +126,15 @@ def _hides_rows(inline: InlineLayout) -> bool:
 
 def section_of_edit(ctx: Context, edit: Any, sheet: Sheet | None) -> Section | None:
     data = data_of(edit)
+    may_know = edit.user_id == ctx.user.pk or getattr(ctx.user, "is_superuser", False)
     if sheet is None:
         # No policy can be asked about a row that is gone, so only its name is shown, and to few.
-        may_know = edit.user_id == ctx.user.pk or getattr(ctx.user, "is_superuser", False)
         return Section(edit.verb, edit.type, None, data["label"], [], data.get("action", "")) if may_know else None
     changes = data.get("changes", {})
     changes = changes if edit.user_id == ctx.user.pk else without_unseen_rows(sheet, changes)
     shown = section(sheet, edit.verb, _masked(sheet, changes), data.get("action", ""))
     lines = [line for line in map(_without_hidden_members, shown.lines) if line.old or line.new or not line.is_members]
+    lines += former_lines(sheet, changes) if may_know else ()
     return without_past_values(sheet, replace(shown, lines=lines)) if lines or edit.verb != "change" else None
 
 

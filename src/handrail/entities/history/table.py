@@ -33,8 +33,11 @@ def records(name: str, *, expired: bool = False) -> QuerySet[Any]:
 
 def digest(row: Model) -> str:
     """A proxy's edits are its table's."""
-    name = f"{type_of(row._meta.concrete_model or row)}:{id_of(row, row.pk)}"
-    return hashlib.sha256(name.encode()).hexdigest()[:32]
+    return digest_of(type_of(row._meta.concrete_model or row), id_of(row, row.pk))
+
+
+def digest_of(label: str, row_id: str) -> str:
+    return hashlib.sha256(f"{label}:{row_id}".encode()).hexdigest()[:32]
 
 
 def data_of(edit: Any) -> dict[str, Any]:

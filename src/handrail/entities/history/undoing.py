@@ -18,6 +18,7 @@ from handrail.entities.history.table import data_of
 from handrail.entities.inlines import InlineLayout
 from handrail.entities.layouts import Layout, has_own_start
 from handrail.entities.ledger import Ledger
+from handrail.entities.migrating.renames import REMOVED, removed_in
 from handrail.entities.references import reference_to
 from handrail.entities.saving import save_sheet
 from handrail.entities.sheets import Sheet
@@ -102,7 +103,9 @@ def _prepare(sheet: Sheet, verb: str, data: dict[str, Any], undone: Sequence[Mod
         raise InputError(UNREADABLE)
     row, recorded = sheet.draft.stored, data["changes"]
     assert row is not None
-    inlines = {name: sheet.inlines.get(name) for name, change in recorded.items() if "change" in change}
+    if verb != "add" and removed_in({n: c | {"add": []} if "change" in c else c for n, c in recorded.items()}):
+        raise InputError("This change set a field that the model no longer has, so it cannot be undone.")
+    inlines = {name: sheet.inlines.get(name) for name, c in recorded.items() if "change" in c and REMOVED not in name}
     if None in inlines.values():
         raise AccessError(f"You may not change all that this change did to {reference_to(row)}.")
     if verb == "add":

@@ -1,0 +1,1 @@
+"""Keeping history, drafts and proposals in step with the site's migrations."""

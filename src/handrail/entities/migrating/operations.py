@@ -1,0 +1,88 @@
+"""Adding a step to each migration that renames or removes something, as Django does for its content types.
+
+The step runs in the migration's own transaction, so the stored names are right even if a later migration fails.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+from django.apps import AppConfig
+from django.db import connections, migrations
+from django.db.migrations.operations.base import Operation
+from django.db.migrations.state import ProjectState
+
+from handrail.entities.migrating.renames import Renames
+from handrail.entities.migrating.rewriting import rewrite, table
+from handrail.handles.expiry import database
+
+_RENAMING = (migrations.RenameField, migrations.RenameModel)
+_REMOVING = (migrations.RemoveField, migrations.DeleteModel)
+_ADDING = (migrations.AddField, migrations.CreateModel)
+
+
+class FollowRenames(Operation):
+    """Rewrites Handrail's records for the operations that it stands just before."""
+
+    reduces_to_sql = False
+    atomic = True
+
+    def __init__(self, operations: Sequence[Operation]) -> None:
+        self.operations = operations
+
+    def state_forwards(self, app_label: str, state: ProjectState) -> None:
+        pass
+
+    def database_forwards(self, app_label: str, schema_editor: Any, from_state: ProjectState, to_state: Any) -> None:
+        self._follow(app_label, from_state, backwards=False)
+
+    def database_backwards(self, app_label: str, schema_editor: Any, from_state: ProjectState, to_state: Any) -> None:
+        self._follow(app_label, from_state, backwards=True)
+
+    def _follow(self, app_label: str, state: ProjectState, *, backwards: bool) -> None:
+        # The same run may have unapplied Handrail's own migrations.
+        if not _has_records():
+            return
+        states = [state]
+        for operation in self.operations:
+            states.append(states[-1].clone())
+            operation.state_forwards(app_label, states[-1])
+        for each in states:
+            each.clear_delayed_apps_cache()
+        steps = list(zip(self.operations, pairwise(each.apps for each in states), strict=True))
+        for operation, pair in reversed(steps) if backwards else steps:
+            before, after = reversed(pair) if backwards else pair
+            if renames := Renames.of(operation, app_label, before, after, backwards=backwards):
+                rewrite(renames)
+
+
+def add_to_plan(sender: AppConfig, *, using: str, plan: Sequence[tuple[Any, bool]] | None = None, **_: Any) -> None:
+    """Receive ``pre_migrate``. Each database runs every migration, so only the run on Handrail's own is followed."""
+    if sender.label != "handrail" or not plan or using != database() or not _has_records():
+        return
+    for migration, backwards in plan:
+        operations = []
+        for operation in migration.operations:
+            parts = _state_operations(operation)
+            if any(_changes_names(part, backwards=backwards) for part in parts):
+                operations.append(FollowRenames(parts))
+            operations.append(operation)
+        migration.operations = operations
+
+
+def _state_operations(operation: Operation) -> Sequence[Operation]:
+    if isinstance(operation, migrations.SeparateDatabaseAndState | migrations.RunSQL):
+        return operation.state_operations
+    return [operation]
+
+
+def _changes_names(operation: Operation, *, backwards: bool) -> bool:
+    if isinstance(operation, migrations.AlterField):
+        return bool(operation.field.is_relation)  # Its related name is the name of an inline.
+    return isinstance(operation, (*_RENAMING, *(_ADDING if backwards else _REMOVING)))
+
+
+def _has_records() -> bool:
+    tables = [table(name) for name in ("Edit", "Proposal", "Handle")]
+    existing = connections[database()].introspection.table_names()
+    return all(rows.model._meta.db_table in existing for rows in tables) and any(rows.exists() for rows in tables)
