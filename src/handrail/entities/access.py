@@ -119,7 +119,15 @@ class Access:
             form = form_class(instance=copy_of(row)) if with_members else _without_members(form_class, row)
         writable = self.can_write(row)
         readonly = self.policy.readonly_fields(self.ctx, row)
-        layout = Layout(form, shown, only=self.exposure.fields, writable=writable, readonly=readonly, maker=form_class)
+        layout = Layout(
+            form,
+            shown,
+            only=self.exposure.fields,
+            reveal=self.exposure.reveal,
+            writable=writable,
+            readonly=readonly,
+            maker=form_class,
+        )
         if row is not None and self._admin is not None and self._admin._form_follows_row(self.ctx, row):
             self._builds_each_form = True
         self._alike[self._likeness(row, shown, readonly, writable)] = layout
@@ -140,7 +148,12 @@ class Access:
         vars(twin)[CACHE] = dict(vars(row).get(CACHE, {}))
         maker = self.policy.form(self.ctx, row, shown) if self._builds_each_form else alike.maker
         own = Layout(
-            maker(instance=twin), alike.shown, only=self.exposure.fields, writable=False, readonly=alike.readonly
+            maker(instance=twin),
+            alike.shown,
+            only=self.exposure.fields,
+            reveal=alike.reveal,
+            writable=False,
+            readonly=alike.readonly,
         )
         key = (likeness, *own.readable)
         if key not in self._alike:
