@@ -16,8 +16,8 @@ from handrail.entities.sheets import Sheet
 from handrail.entities.validation import Validated
 from handrail.entities.workspace import Workspace
 
-MAX_KEPT_FORMS = 1000
-"""This bounds the memory of a large edit. The rows past it are validated again."""
+MAX_KEPT_FORMS = 500
+"""This bounds the memory of a large edit, since a form takes about 150 KB. The rows past it are validated again."""
 
 
 def save_plainly(sheet: Sheet, validated: Validated) -> None:

@@ -1,6 +1,7 @@
 """Reversing a change, as a new change that passes every check."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from django.db import models
@@ -12,6 +13,7 @@ from handrail.entities.conflicts import conflicts_of
 from handrail.entities.deleting import cascade, delete
 from handrail.entities.encryption import UNREADABLE
 from handrail.entities.history.later_edits import require_unedited
+from handrail.entities.dry_runs import Rehearsal, checked_first, followed, left_to_real_run
 from handrail.entities.history.reading import edits_of_change, sheets_of, sheets_of_edits
 from handrail.entities.history.recording import snapshot
 from handrail.entities.history.table import data_of
@@ -64,7 +66,6 @@ def _irreversible(edits: Sequence[Any]) -> str:
 def undo(ctx: Context, change: str) -> int:
     """Reverse every edit of a change, newest first, and count the rows that this alters."""
     edits = edits_of_change(change)
-    places = [(edit.type, edit.row_id) for edit in edits]
     sheets = sheets_of_edits(ctx, edits, locked=True)
     if not any(sheets) and not any(edit.user_id == ctx.user.pk for edit in edits):
         raise InputError("There is no such change, or you may not see it. entity_history lists them.", path="change")
@@ -72,14 +73,27 @@ def undo(ctx: Context, change: str) -> int:
         raise InputError(f"This change cannot be undone. {reason}", path="change")
     if not all(sheets):
         raise InputError("A row of this change is gone, or you may not see it, so it cannot be undone.", path="change")
-    altered = set()
-    for edit, place in zip(reversed(edits), reversed(places), strict=True):
+    reverse = partial(_reverse_all, ctx, edits, sheets[-1])
+    return checked_first(ctx, reverse) if len(edits) > 1 else reverse()
+
+
+def _reverse_all(ctx: Context, edits: Sequence[Any], last: Sheet | None) -> int:
+    altered, types = set[tuple[str, str]](), set[str]()
+    for edit in reversed(edits):
+        place = (edit.type, edit.row_id)
+        # The hooks of the edits that are undone before this one may put back what they derived, such as a total.
+        needs_hooks = place in altered or (edit.verb == "add" and bool(types - {edit.type}))
+        types.add(edit.type)
         # Read again after the first, whose hooks may have written to this row too.
-        sheet = sheets[-1] if edit is edits[-1] else sheets_of(ctx, [place]).get(place)
+        sheet = last if edit is edits[-1] else sheets_of(ctx, [place]).get(place)
         try:
             if sheet is None:
                 raise InputError("You may no longer see this row.")
-            with Ledger.of(ctx).undoing(edit.change):
+            with (
+                left_to_real_run(ctx, if_it_fails=needs_hooks or bool(Rehearsal.of(ctx).gap)),
+                followed(ctx, edit is not edits[0]),
+                Ledger.of(ctx).undoing(edit.change),
+            ):
                 if _reverse(sheet, edit.verb, data_of(edit)):
                     altered.add(place)
         except InputError as error:
