@@ -5,8 +5,9 @@ import json
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -18,10 +19,12 @@ from django.utils import timezone
 from handrail.entities.access import Access, access_to
 from handrail.entities.cuts import SHOWN_MEMBERS, cut, list_marker
 from handrail.entities.drafts import Draft
-from handrail.entities.layouts import Layout, holds_password, model_fields
+from handrail.entities.exposures import revealed
+from handrail.entities.layouts import Layout, model_fields
 from handrail.entities.references import is_new, reference_to, type_of
 from handrail.entities.related import shown_rows, viewable
 from handrail.entities.rows import with_keys
+from handrail.entities.secrets import is_json, json_columns, masked, revealed_in, secret_columns
 from handrail.entities.values import Field, column_of, decode, encode, read
 from handrail.tools import Context
 
@@ -38,21 +41,27 @@ Naming = Callable[[Model], Any]
 
 
 class _Withheld(Exception):
-    """A label has tried to read a column that is not exposed."""
+    """A label has tried to read a column that is secret or not exposed."""
 
 
 @contextmanager
-def _showing(row: Model, fields: Collection[str]) -> Iterator[None]:
-    """Take the other columns off the row for a while. Django then tries to load one that is read."""
+def _showing(row: Model, only: Collection[str] | None) -> Iterator[None]:
+    """Take secrets, and the columns outside ``only``, off the row for a while. Django tries to load one that is read."""
 
-    def refuse(*args: Any, **kwargs: Any) -> None:
-        raise _Withheld
-
-    keys = row._meta.pk_fields
+    keys, reveal = row._meta.pk_fields, revealed(row)
+    fields = {*(model_fields(row._meta.model) if only is None else only)} - secret_columns(row._meta.model, reveal)
     hidden = [f for f in row._meta.concrete_fields if f.name not in fields and not f.primary_key and f not in keys]
     loaded, cache = vars(row), row._state.fields_cache
     values = {field.attname: loaded.pop(field.attname) for field in hidden if field.attname in loaded}
     related = {field.name: cache.pop(field.name) for field in hidden if field.name in cache}
+    for name in json_columns(row._meta.model) & loaded.keys():
+        values[name], loaded[name] = loaded[name], masked(loaded[name], revealed_in(name, reveal))
+
+    def refuse(using: str | None = None, fields: Collection[str] | None = None, **kwargs: Any) -> None:
+        if fields is None or any(field.attname in fields for field in hidden):
+            raise _Withheld
+        row._meta.model.refresh_from_db(row, using, fields, **kwargs)
+
     loaded["refresh_from_db"] = refuse
     try:
         yield
@@ -62,15 +71,38 @@ def _showing(row: Model, fields: Collection[str]) -> Iterator[None]:
         cache.update(related)
 
 
+def _named(row: Model, naming: Naming, only: Collection[str] | None) -> str:
+    """Return a row's label, made while no secret is on that row or on the related rows that the label reads."""
+    while True:
+        holders = _secret_holders(row, {})
+        if only is None and not holders:
+            label = str(naming(row))
+        else:
+            with ExitStack() as stack:
+                for each in ({id(row): row} | holders).values():
+                    stack.enter_context(_showing(each, only if each is row else None))
+                label = str(naming(row))
+        # A related row that the label has just loaded still had its secrets.
+        if len(_secret_holders(row, {})) <= len(holders):
+            return label
+
+
+def _secret_holders(row: Model, seen: dict[int, Model]) -> dict[int, Model]:
+    """Return, by identity, those that may hold a secret among a row and the related rows that are loaded with it."""
+    seen[id(row)], model = row, row._meta.model
+    holders = {id(row): row} if secret_columns(model) or json_columns(model) else {}
+    for related in row._state.fields_cache.values():
+        if isinstance(related, Model) and id(related) not in seen:
+            holders |= _secret_holders(related, seen)
+    return holders
+
+
 def label_of(ctx: Context, row: Model, naming: Naming = str) -> str:
     """``naming`` serves for a model that is not exposed."""
     access = access_to(ctx, row)
     try:
-        if access is None or access.exposure.fields is None:
-            label = str(access.policy.label(ctx, row) if access else naming(row))
-        else:
-            with _showing(row, access.exposure.fields):
-                label = str(access.policy.label(ctx, row))
+        only = access.exposure.fields if access else None
+        label = _named(row, partial(access.policy.label, ctx) if access else naming, only)
     except _Withheld:
         label = ""
     except Exception:
@@ -112,8 +144,8 @@ def links_to(ctx: Context, rows: Sequence[Model], field: forms.Field | None = No
 def visible_columns(ctx: Context, draft: Draft) -> Collection[str]:
     if access := access_to(ctx, draft.model):
         layout = access.layout_like(draft.stored)
-        return layout.readable.keys() | (layout.restated & layout.editable.keys())
-    return [name for name, field in model_fields(draft.model).items() if not holds_password(field)]
+        return layout.readable.keys() | ((layout.restated | layout.secret) & layout.editable.keys())
+    return model_fields(draft.model).keys() - secret_columns(draft.model)
 
 
 def pending_of(ctx: Context, draft: Draft) -> list[str]:
@@ -170,7 +202,7 @@ def shown(access: Access, layout: Layout, name: str, data: Any, limit: int | Non
         return list(related_links(access, layout, name, data).values())
     if field.is_relation and data is not None:
         return related_links(access, layout, name, [data]).get(data, HIDDEN)
-    return plain(field, data, limit)
+    return plain(field, layout.without_secrets(name, data), limit)
 
 
 def values_of(
@@ -185,6 +217,8 @@ def values_of(
             keys = [read(field, row) for row in rows]
             links = related_links(access, layout, name, keys)
             column = [None if key is None else links.get(key, HIDDEN) for key in keys]
+        elif is_json(field):
+            column = [shown(access, layout, name, read(field, row), limit) for row in rows]
         else:
             column = _plain_column(field, rows, limit)
         for row_values, value in zip(values, column, strict=True):

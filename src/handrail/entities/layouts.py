@@ -54,10 +54,6 @@ def model_fields(model: type[models.Model]) -> dict[str, Field]:
     return {field.name: field for field in (*options.concrete_fields, *relations)}
 
 
-def holds_password(field: Field) -> bool:
-    return field.name in secret_columns(field.model)
-
-
 def _is_masked(widget: Any) -> bool:
     return isinstance(widget, forms.PasswordInput) or widget is forms.PasswordInput
 

@@ -269,6 +269,12 @@ def test_an_encrypted_field_conflicts_and_waits_for_approval(root, patient):
     assert fresh(patient).diagnosis == "hush-ours"
 
 
+def test_a_conflict_in_an_encrypted_field_names_the_change(root, patient):
+    handle = draft(root, patient, diagnosis="ours")
+    change = save(staff("change_patient"), patient, diagnosis="theirs")["change"]
+    assert change in unsaved(root, handle).message
+
+
 def test_encrypted_records_open_with_a_fallback_key_and_are_refused_without(root, service, settings):
     change = save(root, service, config={})["change"]
     handle, old = draft(root, service, api_key="hush-2"), settings.SECRET_KEY

@@ -15,7 +15,7 @@ from handrail.entities.encryption import decrypted, encrypted
 from handrail.entities.exposures import exposures, revealed
 from handrail.entities.ledger import Ledger
 from handrail.entities.references import id_of, type_of
-from handrail.entities.secrets import json_columns, secret_columns
+from handrail.entities.secrets import secret_columns
 from handrail.handles.expiry import database, sweep
 from handrail.prepared import insert
 from handrail.tools import Context
@@ -46,7 +46,7 @@ def data_of(edit: Any) -> dict[str, Any]:
     if "label" not in data:
         # An edit of release 0.1 has its label only in the column, and made it with the row's secrets in reach.
         model = exposures[edit.type].model if edit.type in exposures else None
-        is_unsafe = model is not None and (secret_columns(model, revealed(model)) or json_columns(model))
+        is_unsafe = model is not None and secret_columns(model, revealed(model))
         data["label"] = f"{edit.type}:{edit.row_id}" if is_unsafe or not edit.label else edit.label
     return data
 
