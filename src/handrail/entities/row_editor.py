@@ -20,6 +20,7 @@ from handrail.entities.cuts import OVERWRITE, is_cut, is_page_of, is_part_of
 from handrail.entities.display import related_links
 from handrail.entities.history.seals import key_id
 from handrail.entities.images import require_whole_image, takes_images
+from handrail.entities.faults import faults_of
 from handrail.entities.layouts import Layout
 from handrail.entities.parsing import calculate, choose, from_base64, is_number, is_text, number, parse
 from handrail.entities.references import id_of
@@ -209,6 +210,9 @@ class RowEditor:
                 f"These are only some of the {len(removable)} members, as a read that was cut short shows them. Send "
                 f'only the difference, as {{"add": [], "remove": []}}. {_ON_PURPOSE}'
             )
+        if (whole or value.get("remove")) and (fault := faults_of(self.ctx).get(column.related_model)):
+            # Its rows then read as hidden, so a member that was to go would stay.
+            raise fault
         named = list(removable) if whole else related_ids(self.ctx, column.related_model, as_list(value.get("remove")))
         if not whole and (both := {*added} & {*named}):
             raise InputError(f"{quoted(min(both))} is in both add and remove. Send it in one.")
