@@ -429,9 +429,8 @@ def test_a_change_that_the_sites_code_drops_without_a_word_is_named(administer, 
         obj.save()
 
     administer(Enclosure, save_model=save_model)
-    [notice] = save(root, pen, name="Paddock", locked=True)["notices"]
-    assert notice.endswith("the new value of locked.")
-    assert "notices" not in save(root, pen, name="Yard")
+    assert save(root, pen, name="Paddock", locked=True)["adjusted"] == {"locked": False}
+    assert save(root, pen, name="Yard")["adjusted"] == {}
 
 
 def test_the_history_does_not_show_what_was_typed_into_a_masked_field(administer, root):

@@ -11,7 +11,7 @@ from blog.models import Author
 from handrail import Context, entities, tool
 from tests.entities.admins import fresh, inline, new, save
 from tests.wire import exposed, ok, ref, refused
-from tests.zoo.models import Animal, Enclosure, Keeper
+from tests.zoo.models import Animal, Enclosure, Keeper, Specimen
 
 
 @pytest.fixture
@@ -86,6 +86,18 @@ class TestAdjusted:
         administer(Enclosure, get_fields=get_fields, save_model=save_model)
         assert save(root, pen, gate_code="1234")["adjusted"] == {}
         assert fresh(pen).gate_code == "made by the site"
+
+    def test_a_secret_key_is_neither_shown_nor_compared(self, administer, root):
+        def save_model(self, request, row, form, change):
+            row.json = row.json | {"password": "made by the site", "size": min(row.json["size"], 5)}
+            row.save()
+
+        administer(Specimen, fields=["json"], save_model=save_model)
+        row = Specimen.objects.create()
+        assert save(root, row, json={"size": 1, "password": "a"})["adjusted"] == {}
+        adjusted = save(root, row, json={"size": 9, "password": "b"})["adjusted"]
+        assert adjusted["json"]["size"] == 5
+        assert "made by the site" not in json.dumps(adjusted)
 
     def test_a_sites_own_tool_gets_the_same_receipt(self, administer, root, pen, monkeypatch):
         receipts = []

@@ -1,6 +1,7 @@
 """The values that the site's form, hooks or model stored otherwise than they were sent."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from django.db.models import Model
@@ -85,12 +86,12 @@ def _differing(layout: Layout, row: Model, sent: dict[str, Any]) -> Iterator[tup
 def _shown(sheet: Sheet, layout: Layout, stored: dict[str, Any], sent: dict[str, Any], prefix: str) -> dict[str, Any]:
     values = {}
     for name in [name for name in stored if name in layout.readable]:
-        value = shown(sheet.access, layout, name, stored[name], SHOWN_TEXT)
-        if layout.readable[name].many_to_many:
-            # A difference in members that are hidden from the user is none to them.
-            if value == shown(sheet.access, layout, name, sent[name]):
-                continue
-            if len(value) > SHOWN_MEMBERS:
-                value = [*value[:SHOWN_MEMBERS], f"[cut: {len(value)} in all; read them with field_get_value]"]
+        show = partial(shown, sheet.access, layout, name)
+        # A difference in hidden members or secret keys is none to this user.
+        if show(stored[name]) == show(sent[name]):
+            continue
+        value = show(stored[name], SHOWN_TEXT)
+        if layout.readable[name].many_to_many and len(value) > SHOWN_MEMBERS:
+            value = [*value[:SHOWN_MEMBERS], f"[cut: {len(value)} in all; read them with field_get_value]"]
         values[prefix + name] = value
     return values

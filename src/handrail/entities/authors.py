@@ -13,6 +13,7 @@ from handrail.entities.access import Access
 from handrail.entities.admin_policy import AdminPolicy
 from handrail.entities.changes import Change
 from handrail.entities.encryption import decrypted
+from handrail.entities.history.table import data_of
 from handrail.entities.layouts import Layout
 from handrail.entities.values import Field, same
 
@@ -43,8 +44,8 @@ def author_of(access: Access, row: Model, layout: Layout, path: tuple[str, ...],
     start = next((n for n, (_, change) in enumerate(changes) if _starts_at(field, change, old)), None)
     newest = changes[0][0] if changes else None
     is_current = bool(changes) and _ends_at(field, changes[0][1], now)
-    since = [edit for edit, _ in changes[: start + 1]] if start is not None else [newest] * is_current
-    if own := next((edit for edit in since if edit.user_id == user.pk), None):
+    since = changes[: start + 1] if start is not None else changes[:1] if is_current else []
+    if own := next((edit for edit, _ in since if edit.user_id == user.pk), None):
         return Author(own.username, own.at, is_viewer=True, change=str(own.change))
     if newest and is_current:
         return Author(newest.username, newest.at, is_viewer=False, change=str(newest.change))

@@ -4,6 +4,7 @@ import datetime
 from decimal import Decimal
 from io import BytesIO
 from itertools import count
+from unittest.mock import Mock
 
 import PIL.Image
 import pytest
@@ -171,7 +172,9 @@ class TestDeletingATreeCategory:
     """django-treebeard deletes a category's descendants, to which no foreign key leads."""
 
     @pytest.fixture
-    def shelf(self, db):
+    def shelf(self, db, monkeypatch):
+        # Oscar's receiver asks for a thumbnail package, even for a category without an image.
+        monkeypatch.setattr("oscar.apps.catalogue.receivers.get_thumbnailer", Mock)
         model = apps.get_model("catalogue.category")
         shelf = make("catalogue.category")
         for name in ("Pots", "Pans"):
