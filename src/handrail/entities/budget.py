@@ -16,7 +16,18 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from handrail.conf import setting
-from handrail.tools import CallError, Context, Definition, Failure, InputError, Invoker, Problem, Result, Transform
+from handrail.tools import (
+    ENTITIES_AS_HANDLES,
+    CallError,
+    Context,
+    Definition,
+    Failure,
+    InputError,
+    Invoker,
+    Problem,
+    Result,
+    Transform,
+)
 from handrail.tools.results import Outcome
 from handrail.tools.schemas import Schema
 
@@ -193,7 +204,8 @@ class WriteBudget(Transform):
     order = 90
 
     def applies(self, invoker: Invoker, tool: "Tool") -> bool:
-        return _is_ready_made(tool) and tool.operation != "read"
+        # Outputs with model instances cannot be stored, and they go to Python code, not to a model.
+        return _is_ready_made(tool) and tool.operation != "read" and ENTITIES_AS_HANDLES in invoker.capabilities
 
     def definition(self, definition: Definition, invoker: Invoker) -> Definition:
         return replace(definition, output_schema=_with_texts(definition.output_schema, "rest", "incomplete"))
@@ -211,7 +223,7 @@ class WriteBudget(Transform):
         note = "This is the first part of a long reply. Do not repeat the call."
         try:
             first |= {"rest": ctx.handles.store(rest), "incomplete": f"{note} Pass rest to handle_read for the others."}
-        except (CallError, TypeError, ValueError):
+        except CallError:
             first |= {"incomplete": f"{note} The others could not be stored. Use entity_history or entity_load."}
         return _with_fewer_words(replace(outcome, outputs=first))
 
@@ -236,12 +248,12 @@ def _shortened_failure(failure: Failure) -> Failure:
     if size([failure.message, failure.details()]) <= limit:
         return failure
     if not isinstance(error, InputError):
-        error.message, _ = _part(error.message, _room())
+        error.message = _without_middle(error.message, _room())
         return failure
     share = limit // 8
-    heading, _ = _part(error.message.replace("\n".join(map(str, error.problems)), "").strip(), share)
+    heading = _without_middle(error.message.replace("\n".join(map(str, error.problems)), "").strip(), share)
     problems = [
-        Problem(problem.path, _part(problem.message, share)[0], _shortened_data(problem, share))
+        Problem(problem.path, _without_middle(problem.message, share), _shortened_data(problem, share))
         for problem in error.problems[: limit // 50]
     ]
 
@@ -251,6 +263,17 @@ def _shortened_failure(failure: Failure) -> Failure:
         return replace(failure, error=InputError(heading, problems=[*problems[:count], *more], meta=error.meta))
 
     return with_first(_most(len(problems), lambda n: [(shown := with_first(n)).message, shown.details()], limit))
+
+
+def _without_middle(message: str, room: int) -> str:
+    """Return an error's message cut to fit. Its end is kept, since that says what to do."""
+    if size(message) <= room:
+        return message
+
+    def ends(length: int) -> str:
+        return f"{message[:length]}… [cut: {len(message)} characters in all] …{message[-length:]}"
+
+    return ends(_most(len(message) // 2, ends, room))
 
 
 def _shortened_data(problem: Problem, room: int) -> dict[str, Any]:
