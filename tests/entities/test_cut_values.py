@@ -167,3 +167,14 @@ def test_replacing_json_names_the_keys_that_go(root):
     assert {*save(root, drafted["entity"])["dropped_keys"]["json"]} == gone
     assert "dropped_keys" not in save(root, specimen, json=value | {"new": 1})
     assert save(root, specimen, json=value)["dropped_keys"] == {"json": ["new"]}
+    Specimen.objects.create(json={"other": 1})
+    bulk = ok(root, "entity_update_many", type="zoo.specimen", all=True, values={"json": {"parts": []}})
+    assert bulk["dropped_keys"] == {"json": ["other", "size"]}
+
+
+def test_a_secret_has_no_say_in_a_refusal_or_in_the_dropped_keys(root):
+    specimen = Specimen.objects.create(json={"about": prose(150), "credentials": {"inner": prose(3000, seed=2)}})
+    guess = {"about": prose(150), "credentials": {"inner": prose(3000, seed=2)[:1500]}}
+    assert "dropped_keys" not in ok(root, "field_set_value", entity=ref(specimen), field="json", value=guess)
+    assert "dropped_keys" not in save(root, specimen, json=loaded(root, specimen)["json"] | {"more": 1})
+    assert save(root, specimen, json={"about": "x", "more": 1, "credentials": {}}).get("dropped_keys") is None

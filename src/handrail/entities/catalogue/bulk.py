@@ -1,7 +1,7 @@
 """The tools that act on stored rows at once: a bulk edit, a delete and an admin action."""
 
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 
 from django.db.models import Model
 from pydantic import Field
@@ -14,7 +14,7 @@ from handrail.entities.catalogue.finding import Filters
 from handrail.entities.catalogue.summaries import DryRun, Type, Written, written
 from handrail.entities.deleting import cascade, counted, delete, really_deleted
 from handrail.entities.deletions import MAY_DELETE_MORE
-from handrail.entities.drafted import drafted_changes
+from handrail.entities.drafted import drafted_changes, keys_dropped_by
 from handrail.entities.dry_runs import checked_first, followed, rehearsal
 from handrail.entities.references import reference_to, type_of
 from handrail.entities.rows import columns_of, copy_of, with_keys
@@ -33,6 +33,7 @@ class Updated(Written):
     count: int
     matched: int
     sample: list[dict[str, Any]]
+    dropped_keys: NotRequired[dict[str, list[str]]]
 
 
 class Deleted(Written):
@@ -67,15 +68,21 @@ def entity_update_many(
             f"{len(rows)} rows match, not {expect_count}, so nothing was saved. Look at them with entity_list.",
             path="expect_count",
         )
-    update = partial(_update, access, rows, values)
+    dropped: dict[str, set[str]] = {}
+    update = partial(_update, access, rows, values, dropped)
     with rehearsal(ctx, dry_run=dry_run), followed(ctx, len(rows) > 1):
         count, sample = together(ctx, partial(checked_first, ctx, update) if len(rows) > 1 else update)
     outputs = Updated(count=count, matched=len(rows), sample=sample, **written(ctx))
+    if dropped:
+        outputs["dropped_keys"] = {name: sorted(keys) for name, keys in dropped.items()}
     verb = "would change" if count and not outputs["saved"] else "changed"
     return Result(outputs, message=f"This {verb} {count} of the {len(rows)} rows.")
 
 
-def _update(access: Access, rows: list[Model], values: dict[str, Any]) -> tuple[int, list[dict[str, Any]]]:
+def _update(
+    access: Access, rows: list[Model], values: dict[str, Any], dropped: dict[str, set[str]]
+) -> tuple[int, list[dict[str, Any]]]:
+    """Return the count and a sample of the changed rows. The JSON keys that any of them loses go into ``dropped``."""
     sample, count, problems, taken = [], 0, list[Problem](), set[Any]()
     for chosen in rows:
         if (row := _as_it_is_now(chosen) if count and not access.ctx.work.dry_run else chosen) is None:
@@ -87,6 +94,8 @@ def _update(access: Access, rows: list[Model], values: dict[str, Any]) -> tuple[
             if not sheet.draft.changes:
                 continue
             _require_distinct(sheet, taken)
+            for name, keys in keys_dropped_by(sheet).items():
+                dropped.setdefault(name, set()).update(keys)
             count += 1
             if count <= SAMPLE_ROWS:
                 sample.append({"ref": reference_to(row), "changes": drafted_changes(sheet)})
