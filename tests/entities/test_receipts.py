@@ -37,6 +37,11 @@ class TestAdjusted:
         assert save(root, pen, name="Barn", notes="Dry")["adjusted"] == {"name": "BARN"}
         assert save(root, new(root, Enclosure, name="Sty"))["adjusted"] == {"name": "STY"}
 
+    def test_a_value_that_was_sent_as_it_was_stored_counts_too(self, administer, root, pen, monkeypatch):
+        administer(Enclosure, fields=["name", "notes"])
+        shouting(monkeypatch, Enclosure)
+        assert save(root, pen, name="Pen", notes="Dry")["adjusted"] == {"name": "PEN"}
+
     def test_the_form_and_save_model_are_reported(self, administer, root, pen):
         def save_model(self, request, row, form, change):
             row.area = 1

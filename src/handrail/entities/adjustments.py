@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Model
 
 from handrail.entities.approval.freezing import drafted_forms
-from handrail.entities.changes import Changes, first_members, member_ids, with_delta
+from handrail.entities.changes import Change, Changes, first_members, member_ids, with_delta
 from handrail.entities.display import shown
 from handrail.entities.layouts import Layout
 from handrail.entities.ledger import Ledger
@@ -29,7 +29,9 @@ class Adjustments:
         self.sent = []
         for stored, form, changes, path in drafted_forms(sheet, validated):
             layout = sheet.inlines[str(path[0])].any_row if path else sheet.layout
-            self.sent.append((form.instance, path, layout, dict(_sent(layout, stored, changes))))
+            given = [name for name in layout.readable if name in sheet.given and not path]
+            unchanged = {name: _unchanged(layout, stored, name) for name in given} if stored is not None else {}
+            self.sent.append((form.instance, path, layout, dict(_sent(layout, stored, unchanged | changes))))
 
     def record(self, stored: Model) -> None:
         """Put the differences in the call's ledger. The saved row's own form decides which of them the user sees."""
@@ -68,6 +70,12 @@ def _sent(layout: Layout, stored: Model | None, changes: Changes) -> Iterator[tu
             yield name, sorted(with_delta(first_members(layout, field, stored), change))
         else:
             yield name, change["new"]
+
+
+def _unchanged(layout: Layout, stored: Model, name: str) -> Change:
+    """Return the change for a value that was sent as it is stored. The site's code may still replace it."""
+    field = layout.readable[name]
+    return {"add": [], "remove": []} if field.many_to_many else {"new": read(field, stored)}
 
 
 def _read_again(row: Model) -> Model | None:

@@ -12,7 +12,6 @@ from django.utils import translation
 from handrail.entities.access import Access
 from handrail.entities.admin_policy import AdminPolicy
 from handrail.entities.changes import Change
-from handrail.entities.encryption import decrypted
 from handrail.entities.history.table import data_of
 from handrail.entities.layouts import Layout
 from handrail.entities.values import Field, same
@@ -54,7 +53,7 @@ def author_of(access: Access, row: Model, layout: Layout, path: tuple[str, ...],
 
 def _change_at(edit: Any, path: tuple[str, ...]) -> Change | None:
     """Return what an edit did to a field, or to a field of an inline's row. A new row's first values are no change."""
-    change: Change = decrypted(json.loads(edit.data)).get("changes", {}) if edit.verb == "change" else {}
+    change: Change = data_of(edit).get("changes", {}) if edit.verb == "change" else {}
     for step in path if len(path) == 1 else (path[0], "change", *path[2:]):
         change = change.get(step, {})
     return change if "old" in change or "add" in change else None

@@ -39,6 +39,7 @@ def set_values(sheet: Sheet, values: Mapping[str, Any], secrets: dict[str, Any] 
                 secrets[name] = value
             elif name in sheet.layout.readable or name in sheet.layout.editable:
                 RowEditor(sheet.access, sheet.layout, sheet.draft.stored, changes).set(name, value)
+                sheet.given.add(name)
             else:
                 set_inline(sheet.access, sheet.inlines[name], changes, decoded(value))
         except InputError as error:

@@ -24,6 +24,8 @@ class Sheet:
         self.ctx = ctx
         self.access = access
         self.draft = draft
+        self.given: set[str] = set()
+        """The fields that this call has set, also those that had the value already and so are not in the draft."""
         self._may_write: object = _NOT_ASKED
         """The stored row that was last found writable. Each step of one save asks."""
 
