@@ -46,7 +46,7 @@ class _Withheld(Exception):
 
 @contextmanager
 def _showing(row: Model, only: Collection[str] | None) -> Iterator[None]:
-    """Take secrets, and the columns outside ``only``, off the row for a while. Django tries to load one that is read."""
+    """Take secrets and the columns outside ``only`` off the row for a while. Django loads one that is read."""
 
     keys, reveal = row._meta.pk_fields, revealed(row)
     fields = {*(model_fields(row._meta.model) if only is None else only)} - secret_columns(row._meta.model, reveal)

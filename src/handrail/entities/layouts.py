@@ -94,7 +94,7 @@ class Layout:
         self.model: type[models.Model] = type(form.instance)
         self.shown = [name for name in shown if isinstance(name, str)]
         self.reveal = reveal
-        self._secret_columns = secret_columns(self.model, self.reveal)
+        self._secret_columns = secret_columns(form.instance._meta.model, self.reveal)
         self.restated = restated_by(form, readonly).intersection(self.shown) - self._secret_columns
         """These count as the form's own fields, so that they are read as the page shows them and as they are typed."""
         self.columns = model_fields(self.model)

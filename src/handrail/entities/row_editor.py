@@ -103,6 +103,8 @@ class RowEditor:
 
     def _refuse_cut(self, name: str, column: Field | None, value: Any, *, is_meant: bool) -> None:
         """Refuse a value that was read cut short, since saving it would lose the remainder."""
+        if name in self.layout.secret:
+            return  # It was never read, and a refusal would confirm a guess at a part of it.
         current = stored = None
         advice = "Read all of it with field_get_value, and send all of it."
         if column is None:

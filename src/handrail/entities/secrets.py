@@ -121,7 +121,7 @@ def redacted(text: str, rows: Iterable[models.Model], reveal: frozenset[str]) ->
 
 
 def unmasked(value: Any, source: Any, reveal: Collection[str]) -> Any:
-    """Return a JSON value that a caller has sent, with each ``MASK`` replaced by the secret that ``source`` has there."""
+    """Return a caller's JSON value, with each ``MASK`` replaced by the secret that ``source`` has there."""
     if isinstance(value, list):
         origins = _origins(value, source if isinstance(source, list) else [], reveal)
         return [unmasked(item, origin, reveal) for item, origin in zip(value, origins, strict=True)]

@@ -96,7 +96,7 @@ def test_which_names_are_those_of_secrets(root, key, is_secret):
 
 def test_reveal_shows_a_column_a_key_and_an_inlines_column(root, service):
     with opened(Service, reveal=["api_key", "config.password", "hooks.access_token"]):
-        assert not [message for message in checks.run_checks() if message.id == "handrail.E004"]
+        assert not [message for message in checks.run_checks(databases=["default"]) if message.id == "handrail.E004"]
         values = ok(root, "entity_load", type="clinic.service", id=str(service.pk))["values"]
         assert (values["api_key"], values["config"]["db"]["password"]) == ("hush-key", "hush-db")
         assert values["hooks"][0]["access_token"] == "hush-token"
@@ -110,7 +110,7 @@ def test_reveal_shows_a_column_a_key_and_an_inlines_column(root, service):
 @pytest.mark.parametrize("name", ["api_kye", "title", "title.password", "config.host", "hooks.acess_token", "*"])
 def test_a_wrong_name_in_reveal_fails_the_check(db, name):
     with opened(Service, reveal=[name]):
-        assert [name in message.msg for message in checks.run_checks() if message.id == "handrail.E004"] == [True]
+        assert [name in message.msg for message in checks.run_checks(databases=["default"]) if message.id == "handrail.E004"] == [True]
 
 
 @pytest.mark.parametrize(
@@ -158,6 +158,12 @@ def test_a_right_guess_reads_as_a_wrong_one(root, service):
         guess = CONFIG | {"db": {"host": "a", "password": password}}
         assert ok(root, "field_set_value", entity=ref(service), field="config", value=guess)["pending"] == ["config"]
         ok(root, "entity_save", entity=ref(service), expect={"config": guess})
+
+
+def test_a_part_of_a_long_secret_is_taken_as_any_other_value(root, service):
+    secret = " ".join(map(str, range(1000)))
+    Service.objects.update(client_secret=secret)
+    assert save(root, service, client_secret=secret[:2000])["saved"]
 
 
 def test_untouched_secrets_survive_a_save_an_undo_and_an_approval(root, service, client):
@@ -229,7 +235,7 @@ def test_a_decided_proposal_shows_a_viewer_no_past_values(root, service):
 
 
 def test_encrypted_values_are_stored_encrypted_and_can_be_undone(root, patient):
-    values = {"name": "hush-bea", "diagnosis": "hush-cold", "allergy": "hush-egg", "weight": 0, "born": "1980-02-03"}
+    values = {"name": "hush-bea", "diagnosis": "hush-cold", "allergy": "hush-egg", "weight": 65, "born": "1980-02-03"}
     handle = draft(root, patient, **values, ward="west", visits={"add": [{"finding": "hush-rash"}]})
     assert value_of(root, handle, "diagnosis") == "hush-cold"
     drafted = stored()

@@ -26,7 +26,7 @@ class Lowered(models.CharField):
 class Patient(models.Model):
     name = fernet.EncryptedCharField(max_length=50)
     diagnosis = model_fields.EncryptedTextField(blank=True)
-    weight = model_fields.EncryptedIntegerField(default=70)
+    weight = fernet.EncryptedIntegerField(default=70)
     born = fernet.EncryptedDateField(null=True, blank=True)
     allergy = Scrambled(max_length=50, blank=True)
     ward = Lowered(max_length=50, blank=True)
