@@ -39,7 +39,8 @@ def attempt(ctx: Context, write: Callable[[], None]) -> None:
 
 def save_form(ctx: Context, alias: str, stored: Model | None, form: Form, changes: Changes, **links: Any) -> Model:
     """Write a valid form's row and the drafted members. ``links`` holds an inline row's key to its parent."""
-    row, model = copy_of(form.instance), type(form.instance)
+    row: Model = copy_of(form.instance)
+    model = type(row)
     # Only a file's name is written, so that nothing reaches the storage.
     values = {name: value.name if isinstance(value, File) else value for name, value in columns_of(row).items()}
     if stored is None:
@@ -97,7 +98,7 @@ def _delete(row: Model) -> None:
     """Delete one row from its own table. Django's ``delete()`` cannot be told to send no signal."""
     connection = connections[row._state.db or ""]
     quote, keys = connection.ops.quote_name, row._meta.pk_fields
-    where = " AND ".join(f"{quote(key.column)} = %s" for key in keys)
+    where = " AND ".join(f"{quote(str(key.column))} = %s" for key in keys)
     values = [key.get_db_prep_value(getattr(row, key.attname), connection) for key in keys]
     with connection.cursor() as cursor:
         cursor.execute(f"DELETE FROM {quote(row._meta.db_table)} WHERE {where}", values)  # noqa: S608 - names are quoted

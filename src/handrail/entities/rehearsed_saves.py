@@ -71,7 +71,7 @@ class KeptForms:
         if draft.stored is None or not state.precedes_real_run or state.written_tables is None:
             return
         # An inline's rows must be locked, a file can be read once, and hooks may change a related row of this model.
-        related = [field.related_model for field in draft.model._meta.concrete_fields if field.is_relation]
+        related: list[Any] = [field.related_model for field in draft.model._meta.concrete_fields if field.is_relation]
         if (
             draft.changes.keys() & sheet.inlines.keys()
             or any(uploads_in(draft.changes))
