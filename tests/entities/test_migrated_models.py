@@ -159,6 +159,12 @@ def test_a_column_that_nobody_can_edit_stops_an_undo_if_the_site_filled_it_later
     assert undo(root, added)["count"] == 1
 
 
+def test_a_column_that_has_become_editable_has_no_record(shelf, root, added):
+    shelf.migrate("AlterField('book', 'token', models.UUIDField(default=uuid.uuid4))")
+    shelf.parent.objects.update(token="0" * 32)
+    assert "counts as edited" in refused("input", root, "entity_undo", change=added).message
+
+
 def test_history_its_page_and_undo_follow_renames(shelf, root, added, client):
     page = shelf.child.objects.get().pk
     change = save(root, shelf.ref, title="Second", page_set={"change": {str(page): {"text": "Twice"}}})["change"]

@@ -33,7 +33,8 @@ def require_unedited(
     }
     _require_key(row, intact, data.get("key"), path)
     for name, field in fields.items():
-        if name in sealed:
+        # A column without a seal is the site's own, unless a migration has made it editable since.
+        if name in intact or (name in sealed and not field.editable):
             problem = "" if intact.get(name, True) else _EDITED
         elif "add" in (then := recorded.get(name, {})) or "new" in then:
             problem = "" if _holds(row, field, then) else _EDITED
