@@ -18,9 +18,9 @@ from handrail.entities.choices import suggestion
 from handrail.entities.conflicts import seals_of
 from handrail.entities.cuts import OVERWRITE, is_cut, is_page_of, is_part_of
 from handrail.entities.display import related_links
+from handrail.entities.faults import faults_of
 from handrail.entities.history.seals import key_id
 from handrail.entities.images import require_whole_image, takes_images
-from handrail.entities.faults import faults_of
 from handrail.entities.layouts import Layout
 from handrail.entities.parsing import calculate, choose, from_base64, is_number, is_text, number, parse
 from handrail.entities.references import id_of
