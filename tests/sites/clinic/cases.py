@@ -110,7 +110,9 @@ def test_reveal_shows_a_column_a_key_and_an_inlines_column(root, service):
 @pytest.mark.parametrize("name", ["api_kye", "title", "title.password", "config.host", "hooks.acess_token", "*"])
 def test_a_wrong_name_in_reveal_fails_the_check(db, name):
     with opened(Service, reveal=[name]):
-        assert [name in message.msg for message in checks.run_checks(databases=["default"]) if message.id == "handrail.E004"] == [True]
+        assert [
+            name in message.msg for message in checks.run_checks(databases=["default"]) if message.id == "handrail.E004"
+        ] == [True]
 
 
 @pytest.mark.parametrize(

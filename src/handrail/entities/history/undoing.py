@@ -11,9 +11,9 @@ from handrail.entities.cascades import Cascade
 from handrail.entities.changes import Change, Changes
 from handrail.entities.conflicts import conflicts_of
 from handrail.entities.deleting import cascade, delete
+from handrail.entities.dry_runs import Rehearsal, checked_first, followed, left_to_real_run
 from handrail.entities.encryption import UNREADABLE
 from handrail.entities.history.later_edits import require_unedited
-from handrail.entities.dry_runs import Rehearsal, checked_first, followed, left_to_real_run
 from handrail.entities.history.reading import edits_of_change, sheets_of, sheets_of_edits
 from handrail.entities.history.recording import snapshot
 from handrail.entities.history.table import data_of
