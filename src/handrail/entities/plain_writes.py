@@ -47,7 +47,7 @@ def save_form(ctx: Context, alias: str, stored: Model | None, form: Form, change
         required = {field.attname: ctx.user.pk for field in unset_users(form) if not field.null}
         vars(row).update(values | required | links)
         row._state.fields_cache = {}
-        QuerySet(model, using=alias).bulk_create([row])
+        QuerySet[Any](model, using=alias).bulk_create([row])
     else:
         before = columns_of(stored)
         if altered := {name: value for name, value in values.items() if value != before.get(name, value)}:
