@@ -188,7 +188,7 @@ class ReadBudget(Transform):
                 path="cursor",
             )
         # The tool's own way to go on is given with the last part, so that nobody passes over the others.
-        onward = {name: outputs[name] for name in ("cursor", "next_offset") if name in outputs}
+        onward: dict[str, Any] = {name: outputs[name] for name in ("cursor", "next_offset") if name in outputs}
         part, following = _part_of_outputs(outputs | dict.fromkeys(onward), _room() - size([own, onward]), start)
         if following:
             onward = {

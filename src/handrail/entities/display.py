@@ -264,7 +264,8 @@ def _members(access: Access, layout: Layout, field: Field, rows: Sequence[Model]
 
     def members_of(owners: Collection[Any]) -> QuerySet[Any]:
         # Not in the related model's usual order, which may follow a field that is hidden from this user.
-        return every.filter(**{f"{back}__in": owners}).annotate(handrail_owner=F(back)).order_by("pk")
+        members: QuerySet[Any] = every.filter(**{f"{back}__in": owners}).annotate(handrail_owner=F(back))
+        return members.order_by("pk")
 
     found, totals = list(members_of(keys)[: LOADED_MEMBERS + 1]) if keys else [], dict[Any, int | None]()
     if len(found) > LOADED_MEMBERS:

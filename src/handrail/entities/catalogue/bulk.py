@@ -72,7 +72,7 @@ def entity_update_many(
     update = partial(_update, access, rows, values, dropped)
     with rehearsal(ctx, dry_run=dry_run), followed(ctx, len(rows) > 1):
         count, sample = together(ctx, partial(checked_first, ctx, update) if len(rows) > 1 else update)
-    outputs = Updated(count=count, matched=len(rows), sample=sample, **written(ctx))
+    outputs = Updated(count=count, matched=len(rows), sample=sample, **written(ctx))  # type: ignore[typeddict-item]
     if dropped:
         outputs["dropped_keys"] = {name: sorted(keys) for name, keys in dropped.items()}
     verb = "would change" if count and not outputs["saved"] else "changed"
