@@ -97,7 +97,8 @@ def test_the_ready_made_tools_fit_gemini(editor):
     for function in declared["function_declarations"]:
         if "parameters" in function:
             check_gemini(function["parameters"])
-    assert "parameters" not in declared["function_declarations"][0]
+    without = [function["name"] for function in declared["function_declarations"] if "parameters" not in function]
+    assert without == ["file_upload_link"]
 
 
 def test_the_ordinary_schemas_would_not_fit(editor, dialect):

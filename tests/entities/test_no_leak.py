@@ -192,11 +192,11 @@ PROBES = {
     "entity_describe": [*({"type": kind} for kind in TYPES), *({"entity": entity} for entity in ENTITIES)],
     "entity_list": [
         *({"type": kind} for kind in TYPES),
-        *({"type": kind, "filters": filters, "fields": []} for kind, filters in FILTERS),
-        *({"type": kind, "search": search, "fields": []} for kind in PATHS for search in SEARCHES),
+        *({"type": kind, "filters": filters, "fields": ["id"]} for kind, filters in FILTERS),
+        *({"type": kind, "search": search, "fields": ["id"]} for kind in PATHS for search in SEARCHES),
         *({"type": kind, "fields": [path]} for kind, paths in PATHS.items() for path in paths[:7]),
         *(
-            {"type": kind, "order": [path], "limit": 2, "fields": [], "cursor": None}
+            {"type": kind, "order": [path], "limit": 2, "fields": ["id"], "cursor": None}
             for kind, paths in PATHS.items()
             for path in paths
         ),
@@ -262,6 +262,10 @@ PROBES = {
         for dry_run in (True, False)
     ],
 }
+for paged in ("field_choices", "entity_history"):
+    PROBES[paged] += [probe | {"offset": 1} for probe in PROBES[paged]]
+for read in (tool.name for tool in entities.TOOLS if tool.operation == "read"):
+    PROBES[read].append(PROBES[read][0] | {"cursor": "part:0:0:"})
 
 
 def reply(user, tool, arguments):
