@@ -92,7 +92,7 @@ def test_the_page_on_exposing_a_model(nothing_exposed, editor, contributor, arti
 
 
 def test_the_reference_has_every_tool_with_its_arguments():
-    text = (ROOT / "docs/reference/entity-tools.md").read_text()
+    text = (ROOT / "docs/reference/entity-tools.md").read_text().partition("## The tools")[2].partition("\n## ")[0]
     rows = dict(re.findall(r"^\| `(\w+)` \|([^|]*)\|", text, re.MULTILINE))
     for tool in entities.TOOLS:
         schema = tool.definition(WIRE).input_schema
