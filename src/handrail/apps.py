@@ -18,7 +18,7 @@ from handrail.handles import HandleStore, expiry
 from handrail.handles.stored import StoredValues
 from handrail.mcp.oauth.checks import check_oauth
 from handrail.tools import Context, Tool, register_transform
-from handrail.tools.coercion import Coercion
+from handrail.tools.transforms import Coercion
 from handrail.tools.work import Work
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from django.utils.translation import gettext as _
 
 from handrail.tools import Context, InputError, Permission, Tool, registry
+from handrail.tools.base import NAME
 from handrail.tools.locks import lock_problems
-from handrail.tools.tool import NAME
 from handrail.tools.wording import nearest, quoted
 
 logger = logging.getLogger("handrail")
@@ -78,7 +78,8 @@ def _base(name: str, listed: Mapping[str, Tool]) -> Tool:
         raise Unusable("tool", _("The site has no tool %s now. Choose another, or delete this row.") % quoted(name))
     if name in registry.disputes():
         raise Unusable("tool", _("The site has several tools named %s. Its developers must rename one.") % name)
-    return registry[name]
+    tool: Tool = registry[name]
+    return tool
 
 
 def _check_locked(locked: Any, base: Tool) -> None:

@@ -13,7 +13,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from handrail.conf import setting
 from handrail.tools import (
@@ -28,11 +28,9 @@ from handrail.tools import (
     Result,
     Transform,
 )
+from handrail.tools.base import BaseTool
 from handrail.tools.results import Outcome
 from handrail.tools.schemas import Schema
-
-if TYPE_CHECKING:
-    from handrail.tools import Tool
 
 SHORT = 400
 """An object's members up to this size are repeated in each of its parts, since they say what the part belongs to."""
@@ -136,7 +134,7 @@ def _with_texts(schema: Schema, *names: str) -> Schema:
     return {**schema, "properties": known | {name: {"type": "string"} for name in names if name not in known}}
 
 
-def _is_ready_made(tool: "Tool") -> bool:
+def _is_ready_made(tool: BaseTool) -> bool:
     return tool.origin.startswith(f"{__package__}.catalogue.")
 
 
@@ -145,7 +143,7 @@ class ReadBudget(Transform):
 
     order = 90
 
-    def applies(self, invoker: Invoker, tool: "Tool") -> bool:
+    def applies(self, invoker: Invoker, tool: BaseTool) -> bool:
         return _is_ready_made(tool) and tool.operation == "read"
 
     def definition(self, definition: Definition, invoker: Invoker) -> Definition:
@@ -203,7 +201,7 @@ class WriteBudget(Transform):
 
     order = 90
 
-    def applies(self, invoker: Invoker, tool: "Tool") -> bool:
+    def applies(self, invoker: Invoker, tool: BaseTool) -> bool:
         # Outputs with model instances cannot be stored, and they go to Python code, not to a model.
         return _is_ready_made(tool) and tool.operation != "read" and ENTITIES_AS_HANDLES in invoker.capabilities
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.db.models import Model
 
@@ -15,13 +15,11 @@ from handrail.entities.references import split_reference, type_of
 from handrail.entities.workspace import Workspace, as_stored
 from handrail.handles import is_handle
 from handrail.tools import ENTITIES_AS_HANDLES, Context, Definition, Invoker, Transform
+from handrail.tools.base import BaseTool
 from handrail.tools.errors import Path
 from handrail.tools.schemas import ENTITY, Schema, described, rewrite
 from handrail.tools.shapes import Shape
 from handrail.tools.wording import quoted
-
-if TYPE_CHECKING:
-    from handrail.tools import Tool
 
 _STEP = re.compile(r"[$@{ ]*(steps\W)?\d+\W+entity[ }]*")
 """The ways in which a model guesses at an earlier step's output."""
@@ -31,7 +29,7 @@ _LEAVES = frozenset({str, int, bool, float, type(None)})
 class Entities(Transform):
     order = 300
 
-    def applies(self, invoker: Invoker, tool: "Tool") -> bool:
+    def applies(self, invoker: Invoker, tool: BaseTool) -> bool:
         for shape in tool.outputs.shape.reach:
             if ENTITY in shape.marks:
                 watch_loading(shape.marks[ENTITY])

@@ -2,23 +2,22 @@
 
 import base64
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import GetJsonSchemaHandler
 from pydantic_core import CoreSchema, to_jsonable_python
 
 from handrail.handles.shelf import Entry, Shelf, is_handle, new_handle
 from handrail.handles.store import entry_of, value_of
+from handrail.tools.base import BaseTool
 from handrail.tools.context import Context
 from handrail.tools.errors import DefinitionError, InputError, Path
 from handrail.tools.invokers import Invoker
 from handrail.tools.schemas import ENTITY, MARK, Schema, described, rewrite
 from handrail.tools.shapes import Shape
-from handrail.tools.transforms import Definition, Transform
+from handrail.tools.signatures import Definition
+from handrail.tools.transforms import Transform
 from handrail.tools.wording import quoted
-
-if TYPE_CHECKING:
-    from handrail.tools.tool import Tool
 
 STORED = MARK + "stored"
 _BYTES = "byte string"
@@ -41,7 +40,7 @@ Stored = Annotated[T, _ByHandle()]
 class StoredValues(Transform):
     order = 200
 
-    def applies(self, invoker: Invoker, tool: "Tool") -> bool:
+    def applies(self, invoker: Invoker, tool: BaseTool) -> bool:
         return STORED in tool.inputs.shape.all_marks | tool.outputs.shape.all_marks
 
     def definition(self, definition: Definition, invoker: Invoker) -> Definition:

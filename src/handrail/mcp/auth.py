@@ -11,7 +11,7 @@ from django.http import HttpRequest
 
 from handrail.mcp.jsonrpc import UNAUTHENTICATED, ProtocolError
 from handrail.tools import DefinitionError
-from handrail.tools.permissions import synchronous
+from handrail.tools.signatures import synchronous
 from handrail.users import read_afresh
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ from pydantic_core import from_json
 from handrail.mcp.catalogue import INVOKER
 from handrail.tools import Context, DefinitionError, Permission, Tool
 from handrail.tools.outputs import encoded
-from handrail.tools.permissions import PermissionLike, synchronous
+from handrail.tools.permissions import PermissionLike
 from handrail.tools.schemas import Schema
-from handrail.tools.signatures import Signature
+from handrail.tools.signatures import Signature, synchronous
 from handrail.tools.wording import nearest
 
 Completer: TypeAlias = Iterable[Any] | Callable[[Context, str, Mapping[str, str]], Iterable[Any]]
@@ -43,7 +43,7 @@ class Reader:
         self.completers = dict(complete or {})
         self.owner = f"{self.kind} {self.name!r}"
         self.tool = Tool(
-            signature=Signature(self._rendering(function)),
+            signature=Signature(self._rendering(function), Context),
             name=re.sub(r"[^A-Za-z0-9_-]", "_", self.name)[:64],
             title=self.title or self.name,
             description=self.description or self.name,

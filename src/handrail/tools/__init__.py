@@ -9,8 +9,9 @@ from handrail.tools.permissions import ANY_USER, Permission
 from handrail.tools.pipeline import execute
 from handrail.tools.registry import registry
 from handrail.tools.results import Failure, Outcome, Result
+from handrail.tools.signatures import Definition
 from handrail.tools.tool import Tool, tool
-from handrail.tools.transforms import Definition, Transform, register_transform, unregister_transform
+from handrail.tools.transforms import Transform, register_transform, unregister_transform
 
 __all__ = [
     "ANY_USER",

@@ -1,16 +1,14 @@
 """Reading arguments as models really send them, wherever there is only one reading."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from pydantic_core import from_json
 
 from handrail.conf import setting
-from handrail.tools.context import Context
-from handrail.tools.errors import InputError, Path
+from handrail.tools.errors import InputError, Path, Problem
 from handrail.tools.shapes import Shape, kind_of
-from handrail.tools.transforms import Transform
 from handrail.tools.wording import nearest, quoted
 
 _NUMBER = re.compile(r"\s*[-+]?\d+(\.\d*)?\s*")
@@ -18,14 +16,11 @@ _MOMENTS = {"date": "2027-01-31", "date-time": "2027-01-31T09:30:00+01:00", "tim
 _ANYTHING = Shape({})
 
 
-class Coercion(Transform):
-    """Mends the form of arguments, and refuses unknown names and oversized values. Pydantic then reads "5"."""
-
-    order = 100
-
-    def arguments(self, ctx: Context, arguments: dict[str, Any]) -> dict[str, Any]:
-        assert ctx.tool is not None
-        return _mapping(ctx, ctx.tool.inputs.shape, arguments, ())
+def coerce(
+    shape: Shape, arguments: Mapping[str, Any], problems: list[Problem], locked: Collection[str] = ()
+) -> dict[str, Any]:
+    """Return the arguments with their form mended. Unknown names and ambiguous values are added to ``problems``."""
+    return _mapping(problems, shape, arguments, (), locked)
 
 
 def decoded(value: Any) -> Any:
@@ -38,7 +33,7 @@ def decoded(value: Any) -> Any:
     return value
 
 
-def _coerce(ctx: Context, shape: Shape, value: Any, path: Path) -> Any:
+def _coerce(problems: list[Problem], shape: Shape, value: Any, path: Path) -> Any:
     if type(value) in shape.plain_types:
         return value
     kind, kinds = kind_of(value), shape.kinds
@@ -46,24 +41,26 @@ def _coerce(ctx: Context, shape: Shape, value: Any, path: Path) -> Any:
         text, value = value, decoded(value)
         kind = kind_of(value)
         if value is text and text.startswith(("[", "{")) and text.endswith(("]", "}")):
-            ctx.refuse(path, f"{quoted(text)} looks like JSON but is not valid. Send a real list or object.")
+            problems.append(
+                Problem(path, f"{quoted(text)} looks like JSON but is not valid. Send a real list or object.")
+            )
     if kind == "array" or (kind == "object" and ("object" in kinds or "array" not in kinds)):
         _check_size(value, path)
         inner = shape.container(value, kind) or _ANYTHING
         if kind == "object":
-            return _mapping(ctx, inner, value, path)
-        items = [_coerce(ctx, inner.item(index), item, (*path, index)) for index, item in enumerate(value)]
+            return _mapping(problems, inner, value, path)
+        items = [_coerce(problems, inner.item(index), item, (*path, index)) for index, item in enumerate(value)]
         return tuple(items) if isinstance(value, tuple) else items
     is_one_value = kind != "null" and (kind is not None or not isinstance(value, Iterable))
     # Where a list of lists is wanted, [1, 2] could be [[1, 2]] or [[1], [2]].
     if is_one_value and kinds - {"null"} == {"array"} and not (path and type(path[-1]) is int):
-        return _coerce(ctx, shape, [value], path)
-    return value if shape.is_open else _scalar(ctx, shape, value, kind, path)
+        return _coerce(problems, shape, [value], path)
+    return value if shape.is_open else _scalar(problems, shape, value, kind, path)
 
 
-def _scalar(ctx: Context, shape: Shape, value: Any, kind: str | None, path: Path) -> Any:
+def _scalar(problems: list[Problem], shape: Shape, value: Any, kind: str | None, path: Path) -> Any:
     if kind == "boolean" and kind not in shape.kinds and not shape.kinds.isdisjoint(("integer", "number")):
-        ctx.refuse(path, "Send a number, not true or false.")
+        problems.append(Problem(path, "Send a number, not true or false."))
     if kind == "integer" and kind not in shape.kinds and shape.is_text:
         return str(value)
     if kind not in ("string", "integer", "number") or shape.is_text:
@@ -72,7 +69,7 @@ def _scalar(ctx: Context, shape: Shape, value: Any, kind: str | None, path: Path
         example = _MOMENTS.get(option.schema.get("format", ""))
         # Pydantic would read 2027 as a number of seconds since 1970.
         if example and "integer" not in shape.kinds and _NUMBER.fullmatch(str(value)):
-            ctx.refuse(path, f'Write it in full, such as "{example}".')
+            problems.append(Problem(path, f'Write it in full, such as "{example}".'))
         if option.choices and value not in option.choices:
             wanted = str(value).strip().casefold()
             matches = [choice for choice in option.choices if str(choice).casefold() == wanted]
@@ -81,22 +78,25 @@ def _scalar(ctx: Context, shape: Shape, value: Any, kind: str | None, path: Path
     return value
 
 
-def _mapping(ctx: Context, shape: Shape, value: Mapping[Any, Any], path: Path) -> dict[Any, Any]:
+def _mapping(
+    problems: list[Problem], shape: Shape, value: Mapping[Any, Any], path: Path, locked: Collection[str] = ()
+) -> dict[Any, Any]:
     result = {}
     for key, item in value.items():
         child = shape.properties.get(key)
         if child is None:
             child = shape.others
             if child is None:
-                assert ctx.tool is not None
-                names = [name for name in shape.properties if path or name not in ctx.tool.locked]
-                ctx.refuse((*path, quoted(key)[1:-1]), f"Unknown argument. {nearest(key, names, 'arguments')}")
+                names = [name for name in shape.properties if name not in locked]
+                problems.append(
+                    Problem((*path, quoted(key)[1:-1]), f"Unknown argument. {nearest(key, names, 'arguments')}")
+                )
                 continue
         elif key not in shape.required and _is_unset(child, item):
             continue
         elif isinstance(item, str) and "null" in child.kinds and _is_unset(child, item):
             item = None  # noqa: PLW2901
-        result[key] = _coerce(ctx, child, item, (*path, key))
+        result[key] = _coerce(problems, child, item, (*path, key))
     return result
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 from asgiref.sync import sync_to_async
+from django.http import HttpRequest
 
+from handrail.tools.base import BaseTool
 from handrail.tools.client import Client
 from handrail.tools.errors import InputError, Path, Problem
 from handrail.tools.invokers import ENTITIES_AS_HANDLES, PYTHON, Invoker
@@ -14,11 +16,6 @@ from handrail.tools.registry import registry
 from handrail.tools.results import Failure, Result
 from handrail.tools.wording import nearest, quoted
 from handrail.tools.work import Work
-
-if TYPE_CHECKING:
-    from django.http import HttpRequest
-
-    from handrail.tools.tool import Tool
 
 _NO_CLIENT = Client()
 
@@ -39,8 +36,8 @@ class Caller:
 
     user: Any
     invoker: Invoker = PYTHON
-    request: "HttpRequest | None" = None
-    tools: "Mapping[str, Tool]" = registry
+    request: HttpRequest | None = None
+    tools: Mapping[str, Any] = registry
     """The catalogue: what ``ctx.call`` and ``run_steps`` can reach."""
     limited_to: Collection[str] | None = None
     """The only tools that the credential is good for."""
@@ -61,7 +58,7 @@ class Context:
     """Wired by the app's ``ready()``."""
 
     def __init__(
-        self, caller: Caller, tool: "Tool | None" = None, parent: "Context | None" = None, *, work: Work | None = None
+        self, caller: Caller, tool: BaseTool | None = None, parent: "Context | None" = None, *, work: Work | None = None
     ) -> None:
         """``work`` is an open transaction, for writing without a tool."""
         self.caller = caller
@@ -81,7 +78,7 @@ class Context:
         return self.caller.user
 
     @property
-    def request(self) -> "HttpRequest | None":
+    def request(self) -> HttpRequest | None:
         return self.caller.request
 
     @property
@@ -111,13 +108,14 @@ class Context:
         """Report a bad argument from a transform. The call fails after validation, with every problem at once."""
         self.problems.append(Problem(path, message))
 
-    def find(self, name: str) -> "Tool":
+    def find(self, name: str) -> BaseTool:
         """The tool of this name in the caller's catalogue."""
         if name not in self.caller.tools:
             asking = Context(self.caller)
             names = [tool.name for tool in self.caller.tools.values() if tool.for_models and tool.permits(asking)]
             raise InputError(f"There is no tool {quoted(name)}. {nearest(name, names, 'tools')}")
-        return self.caller.tools[name]
+        found: BaseTool = self.caller.tools[name]
+        return found
 
     def call(
         self, name: str, arguments: Mapping[str, Any] | None = None, *, invoker: Invoker | None = None
@@ -126,11 +124,9 @@ class Context:
 
         The outputs are Python values and model instances whoever the caller is, unless ``invoker`` says otherwise.
         """
-        from handrail.tools.pipeline import execute
-
         invoker = invoker or Invoker(self.invoker.id, {*self.invoker.capabilities} - {ENTITIES_AS_HANDLES})
         caller = replace(self.caller, invoker=invoker, read_only=self.caller.read_only or not self.writes)
-        outcome = execute(self.find(name), caller, arguments, parent=self)
+        outcome = self.find(name).execute(caller, arguments, self)
         if isinstance(outcome, Failure):
             raise outcome.error
         return outcome

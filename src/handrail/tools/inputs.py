@@ -9,7 +9,6 @@ from pydantic import Field, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
-from handrail.tools.context import Context
 from handrail.tools.errors import DefinitionError, InputError, Path, Problem, ToolError
 from handrail.tools.records import Record, record_of
 from handrail.tools.schemas import Schema
@@ -20,7 +19,7 @@ SHOWN_PROBLEMS = 50
 class Inputs(Record):
     """The inputs of one function, and the names of its ``Context`` parameters."""
 
-    def __init__(self, function: Callable[..., Any], hints: Mapping[str, Any]) -> None:
+    def __init__(self, function: Callable[..., Any], hints: Mapping[str, Any], context_type: type) -> None:
         fields: dict[str, Any] = {}
         self.context_names: list[str] = []
         for name, parameter in inspect.signature(function).parameters.items():
@@ -28,7 +27,7 @@ class Inputs(Record):
                 raise DefinitionError(f"Inputs are passed by name. Replace `{parameter}` with named parameters.")
             if name not in hints:
                 raise DefinitionError(f"`{name}` has no type. Annotate it, such as `{name}: str` or `{name}: Context`.")
-            if _is_context(hints[name]):
+            if _is_of_type(hints[name], context_type):
                 self.context_names.append(name)
             else:
                 fields[name] = _with_default(hints[name], parameter.default)
@@ -46,12 +45,14 @@ class Inputs(Record):
         }
         return {key: value for key, value in schema.items() if value != []}
 
-    def validate(self, ctx: Context, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The function's keyword arguments, or an ``InputError`` with the transforms' problems and pydantic's."""
-        assert ctx.tool is not None
-        problems = ctx.problems
+    def validate(
+        self, arguments: dict[str, Any], problems: list[Problem], locked: Collection[str], context: object
+    ) -> dict[str, Any]:
+        """Return the function's keyword arguments, or raise the transforms' ``problems`` together with pydantic's."""
         try:
-            inputs: dict[str, Any] = self.adapter.validator.validate_python(arguments, context=ctx, extra=self._extra)
+            inputs: dict[str, Any] = self.adapter.validator.validate_python(
+                arguments, context=context, extra=self._extra
+            )
         except ValidationError as error:
             problems = problems + problems_of(error, arguments, known={problem.path for problem in problems})
         except Exception:
@@ -60,7 +61,7 @@ class Inputs(Record):
                 raise
         if not problems:
             return inputs
-        theirs = [problem for problem in problems if not problem.path or problem.path[0] not in ctx.tool.locked]
+        theirs = [problem for problem in problems if not problem.path or problem.path[0] not in locked]
         if not theirs:
             names = ", ".join(dict.fromkeys(str(problem.path[0]) for problem in problems))
             raise ToolError(f"The site has locked {names} to a value that cannot be used for this call.")
@@ -93,11 +94,11 @@ def _path(details: ErrorDetails, value: Any) -> Path:
     return tuple(path)
 
 
-def _is_context(hint: Any) -> bool:
+def _is_of_type(hint: Any, wanted: type) -> bool:
     origin = get_origin(hint)
     if origin is Annotated:
-        return _is_context(get_args(hint)[0])
-    return hint is Context or (origin in (Union, types.UnionType) and Context in get_args(hint))
+        return _is_of_type(get_args(hint)[0], wanted)
+    return hint is wanted or (origin in (Union, types.UnionType) and wanted in get_args(hint))
 
 
 def _with_default(hint: Any, default: Any) -> Any:

@@ -3,17 +3,15 @@
 import json
 from collections import Counter
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from handrail.tools.base import BaseTool
 from handrail.tools.context import Caller
 from handrail.tools.errors import InputError
 from handrail.tools.outputs import encoded
 from handrail.tools.pipeline import execute
 from handrail.tools.results import Failure, Outcome
 from handrail.tools.wording import quoted
-
-if TYPE_CHECKING:
-    from handrail.tools.tool import Tool
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -40,7 +38,7 @@ def parse_json(text: str | bytes) -> Any:
     return value
 
 
-def execute_json(tool: "Tool", caller: Caller, text: str | bytes) -> Outcome:
+def execute_json(tool: BaseTool, caller: Caller, text: str | bytes) -> Outcome:
     """As ``execute``, for arguments in JSON text."""
     try:
         arguments = parse_json(text)

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from handrail.tools.coercion import Coercion
+from handrail.tools.coercion import coerce
 from handrail.tools.context import Caller, Context
 from handrail.tools.errors import Problem
 from handrail.tools.inputs import problems_of
@@ -19,7 +19,7 @@ def lock_problems(tool: Tool) -> list[Problem]:
     ctx = Context(Caller(user=None), tool)
     shapes = tool.inputs.shape.properties
     values = {name: value for name, value in tool.locked.items() if shapes[name].all_marks <= {NUMERAL}}
-    arguments = Coercion().arguments(ctx, values)
+    arguments = coerce(tool.inputs.shape, values, ctx.problems)
     with suppress(Exception):  # A validator may need the user or the other inputs.
         try:
             tool.inputs.adapter.validator.validate_python(arguments, context=ctx)

@@ -48,9 +48,8 @@ class Outputs(Record):
         # Values of no declared type follow the serializer's own settings, under which NaN would turn into null.
         settings = CoreConfig(ser_json_inf_nan="constants", ser_json_bytes="base64")
         self._serializer = SchemaSerializer(self.adapter.core_schema, settings)
-        has_models = "'type': 'model'" in repr(self.adapter.core_schema)
-        self._has_limited_models = has_models and any(_LIMITS & shape.schema.keys() for shape in self.shape.reach)
-        self._stray_null = _stray_null(self.shape) if has_models else None
+        self._has_limited_models = self.has_models and any(_LIMITS & shape.schema.keys() for shape in self.shape.reach)
+        self._stray_null = _stray_null(self.shape) if self.has_models else None
         # In a union, an entity's serializer takes any value, and would write all of a subclass's fields.
         self._has_loose_unions = any(
             sum(option.type != "null" for option in shape.options) > 1

@@ -1,18 +1,14 @@
 """The rule that says who may use a tool."""
 
 import enum
-import inspect
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Final, TypeAlias
+from typing import Any, Final, TypeAlias
 
-from asgiref.sync import async_to_sync
-
+from handrail.tools.context import Context
 from handrail.tools.errors import DefinitionError
-
-if TYPE_CHECKING:
-    from handrail.tools.context import Context
+from handrail.tools.signatures import synchronous
 
 
 class _AnyUser(enum.Enum):
@@ -25,26 +21,12 @@ ANY_USER: Final = _AnyUser.ANY_USER
 PermissionLike: TypeAlias = "str | Iterable[str] | Callable[[Any], object] | _AnyUser | Permission"
 
 
-def synchronous(function: Callable[..., Any]) -> Callable[..., Any]:
-    """``function`` as a plain callable. A coroutine that nobody awaits would otherwise read as a true value."""
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        value = function(*args, **kwargs)
-        return async_to_sync(_wait)(value) if inspect.iscoroutine(value) else value
-
-    return call
-
-
-async def _wait(coroutine: Any) -> Any:
-    return await coroutine
-
-
 @dataclass(frozen=True, slots=True)
 class Permission:
     """An active user who has all of the Django permissions ``names``, and passes ``test`` where there is one."""
 
     names: tuple[str, ...] = ()
-    test: "Callable[[Context], object] | None" = None
+    test: Callable[[Context], object] | None = None
 
     @classmethod
     def of(cls, declared: "PermissionLike | None", owner: str) -> "Permission":
@@ -65,7 +47,7 @@ class Permission:
             )
         return cls(valid)
 
-    def refusal(self, ctx: "Context") -> str | None:
+    def refusal(self, ctx: Context) -> str | None:
         """Why this caller is refused, or ``None``."""
         user = ctx.user
         if not user.is_active and not (ctx.caller.allow_anonymous and user.is_anonymous):
@@ -77,5 +59,5 @@ class Permission:
             return "You do not have permission to do this."
         return None
 
-    def allows(self, ctx: "Context") -> bool:
+    def allows(self, ctx: Context) -> bool:
         return self.refusal(ctx) is None

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from django.db import DatabaseError
 from django.views.decorators.debug import sensitive_variables
 from pydantic_core import from_json
 
+from handrail.tools.base import BaseTool
 from handrail.tools.content import Block
 from handrail.tools.context import Caller, Context
 from handrail.tools.errors import AccessError, CallError, InputError
@@ -17,10 +18,8 @@ from handrail.tools.observability import observe
 from handrail.tools.outputs import BrokenOutput, encoded
 from handrail.tools.results import Failure, Outcome, Result
 from handrail.tools.signals import call_finished, call_started
+from handrail.tools.transforms import plan_for
 from handrail.tools.work import in_transaction, is_deadlock, is_lost_race
-
-if TYPE_CHECKING:
-    from handrail.tools.tool import Tool
 
 DEADLOCK_RETRIES = 4
 OutcomeT = TypeVar("OutcomeT", bound=Outcome)
@@ -31,7 +30,7 @@ current: ContextVar[Context | None] = ContextVar("handrail_call", default=None)
 
 @sensitive_variables()  # Django's error reports would otherwise list the arguments among the frames' variables.
 def execute(
-    tool: "Tool", caller: Caller, arguments: Mapping[str, Any] | None, parent: Context | None = None
+    tool: BaseTool, caller: Caller, arguments: Mapping[str, Any] | None, parent: Context | None = None
 ) -> Outcome:
     """Run ``tool`` for ``caller``. A failure is returned, not raised, and has changed nothing."""
     outer = current.get()
@@ -61,13 +60,13 @@ def execute(
     return outcome
 
 
-def _run(tool: "Tool", ctx: Context, given: Mapping[str, Any] | None) -> Result[dict[str, Any]]:
-    plan = tool.plan(ctx.invoker)
+def _run(tool: BaseTool, ctx: Context, given: Mapping[str, Any] | None) -> Result[dict[str, Any]]:
+    plan = plan_for(tool, ctx.invoker)
 
     arguments = _with_locked(tool, given)
     for transform in plan.arguments:
         arguments = transform(ctx, arguments)
-    inputs = tool.inputs.validate(ctx, arguments)
+    inputs = tool.inputs.validate(arguments, ctx.problems, tool.locked, context=ctx)
 
     if tool.object_permission is not None and not _permits(tool.object_permission, ctx, inputs):
         raise AccessError("You do not have permission to do this to that object.")
@@ -86,7 +85,7 @@ def _run(tool: "Tool", ctx: Context, given: Mapping[str, Any] | None) -> Result[
     return _transformed(tool, ctx, whole)
 
 
-def _transformed(tool: "Tool", ctx: Context, outcome: OutcomeT) -> OutcomeT:
+def _transformed(tool: BaseTool, ctx: Context, outcome: OutcomeT) -> OutcomeT:
     for transform in tool.plan(ctx.invoker).outcome:
         outcome = cast("OutcomeT", transform(ctx, outcome))
     return outcome
@@ -101,7 +100,7 @@ def _permits(rule: Callable[[Context, dict[str, Any]], object], ctx: Context, in
     return bool(rule(ctx, inputs))
 
 
-def _write(tool: "Tool", ctx: Context, given: Mapping[str, Any] | None) -> Result[dict[str, Any]]:
+def _write(tool: BaseTool, ctx: Context, given: Mapping[str, Any] | None) -> Result[dict[str, Any]]:
     # Handrail locks in a fixed order, but a cascade or the site's own code may not, and the database then ends a call.
     repeatable = ctx.parent is None and tool.operation == "write" and not tool.open_world
     for _ in range(DEADLOCK_RETRIES if repeatable else 0):
@@ -119,7 +118,7 @@ def _write(tool: "Tool", ctx: Context, given: Mapping[str, Any] | None) -> Resul
         return _run(tool, ctx, given)
 
 
-def _with_notices(tool: "Tool", result: Result[dict[str, Any]], notices: list[str]) -> Result[dict[str, Any]]:
+def _with_notices(tool: BaseTool, result: Result[dict[str, Any]], notices: list[str]) -> Result[dict[str, Any]]:
     """Add what is known only after the transaction to the message and, if the outputs hold a receipt, to that."""
     if not notices:
         return result
@@ -129,7 +128,7 @@ def _with_notices(tool: "Tool", result: Result[dict[str, Any]], notices: list[st
     return replace(result, outputs=outputs, message="\n".join(filter(None, [str(result.message), *notices])))
 
 
-def _with_locked(tool: "Tool", given: Mapping[str, Any] | None) -> dict[str, Any]:
+def _with_locked(tool: BaseTool, given: Mapping[str, Any] | None) -> dict[str, Any]:
     if given is not None and not isinstance(given, Mapping):
         raise InputError("The arguments must be an object that maps each input's name to its value.")
     for name in tool.locked:
@@ -143,7 +142,7 @@ def _json(value: Any) -> Any:
     return from_json(encoded(value)) if value else value
 
 
-def _failure(tool: "Tool", ctx: Context, error: Exception) -> Failure:
+def _failure(tool: BaseTool, ctx: Context, error: Exception) -> Failure:
     known: CallError = categorise(error, tool.name)
     try:
         known.meta = _json(known.meta)

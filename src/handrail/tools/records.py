@@ -55,10 +55,17 @@ class Record:
     """A record type's validator, schema and shape."""
 
     def __init__(self, record: type, mode: JsonSchemaMode) -> None:
+        models: list[type] = []
+
+        class NotingGenerator(_Generator):
+            def model_schema(self, schema: core_schema.ModelSchema) -> Schema:
+                models.append(schema["cls"])
+                return super().model_schema(schema)
+
         try:
             # Named here, since pydantic imports it on first use and most manage.py commands need not wait for that.
             self.adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(record)
-            schema = self.adapter.json_schema(mode=mode, schema_generator=_Generator)
+            schema = self.adapter.json_schema(mode=mode, schema_generator=NotingGenerator)
         except PydanticInvalidForJsonSchema as error:
             raise DefinitionError(
                 f"A type cannot travel as JSON ({error.message}). Use JSON types, dates, decimals, enums, "
@@ -68,3 +75,5 @@ class Record:
             raise DefinitionError(error.message) from error
         self.schema = rewrite(inline(schema), _with_plain_text)
         self.shape = Shape(self.schema)
+        self.has_models = bool(models)
+        """Whether a pydantic model is among the types, at any depth."""

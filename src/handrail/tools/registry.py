@@ -1,26 +1,24 @@
 """Every tool that the site has defined, by name."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import Any
 
+from handrail.tools.base import BaseTool
 from handrail.tools.errors import ToolError
 
-if TYPE_CHECKING:
-    from handrail.tools.tool import Tool
 
-
-class Registry(Mapping[str, "Tool"]):
+class Registry(Mapping[str, Any]):
     """The catalogue of callers that have no list of their own. A name that two functions claim reaches neither."""
 
     __hash__ = object.__hash__
 
     def __init__(self) -> None:
-        self._claims: dict[str, dict[str, Tool]] = {}
+        self._claims: dict[str, dict[str, BaseTool]] = {}
 
-    def add(self, tool: "Tool") -> None:
+    def add(self, tool: BaseTool) -> None:
         self._claims.setdefault(tool.name, {})[tool.origin] = tool
 
-    def every(self) -> list["Tool"]:
+    def every(self) -> list[Any]:
         """All tools, those with a disputed name included."""
         return [tool for claims in self._claims.values() for tool in claims.values()]
 
@@ -28,7 +26,7 @@ class Registry(Mapping[str, "Tool"]):
         """The functions that claim each disputed name."""
         return {name: list(claims) for name, claims in self._claims.items() if len(claims) > 1}
 
-    def __getitem__(self, name: str) -> "Tool":
+    def __getitem__(self, name: str) -> Any:
         claims = self._claims[name]
         if len(claims) > 1:
             raise ToolError(f"The site has {len(claims)} tools named {name}. Its developers must rename one.")

@@ -3,41 +3,61 @@
 import inspect
 import typing
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+
+from asgiref.sync import async_to_sync
 
 from handrail.tools.errors import DefinitionError
 from handrail.tools.inputs import Inputs
 from handrail.tools.outputs import Outputs
-from handrail.tools.permissions import synchronous
+from handrail.tools.schemas import Schema
+
+
+def synchronous(function: Callable[..., Any]) -> Callable[..., Any]:
+    """``function`` as a plain callable. A coroutine that nobody awaits would otherwise read as a true value."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        value = function(*args, **kwargs)
+        return async_to_sync(_wait)(value) if inspect.iscoroutine(value) else value
+
+    return call
+
+
+async def _wait(coroutine: Any) -> Any:
+    return await coroutine
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Definition:
+    """A tool as one kind of caller sees it."""
+
+    name: str
+    title: str
+    description: str
+    input_schema: Schema
+    output_schema: Schema
 
 
 class Signature:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    """A tool's function, with its inputs and outputs. A parameter of ``context_type`` is not an input."""
+
+    def __init__(self, function: Callable[..., Any], context_type: type) -> None:
         if not inspect.isroutine(function):
             raise DefinitionError(f"{function!r} is not a function. Put @tool on a `def` or an `async def`.")
         self.function = function
+        self.context_type = context_type
         self.call = synchronous(function)
         self.origin = f"{function.__module__}.{function.__qualname__}"
 
-    def compile(self) -> tuple[Inputs, Outputs]:
-        return self._compiled
-
-    @property
-    def inputs(self) -> Inputs:
-        return self._compiled[0]
-
-    @property
-    def outputs(self) -> Outputs:
-        return self._compiled[1]
-
     @cached_property
-    def _compiled(self) -> tuple[Inputs, Outputs]:
+    def compiled(self) -> tuple[Inputs, Outputs]:
         try:
             if inspect.isgeneratorfunction(self.function) or inspect.isasyncgenfunction(self.function):
                 raise DefinitionError("It is a generator. Return a list, and report progress with ctx.client.progress.")
             hints = typing.get_type_hints(self.function, include_extras=True)
-            return Inputs(self.function, hints), Outputs(hints)
+            return Inputs(self.function, hints, self.context_type), Outputs(hints)
         except NameError as error:
             raise DefinitionError(
                 f"Tool {self.origin}: {error}. Define or import each type at module level, above the tool, "

@@ -3,95 +3,35 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, get_args
+from typing import Any, ClassVar
 
 from asgiref.sync import sync_to_async
 from django.utils.functional import Promise
 from pydantic_core import from_json
 
+from handrail.tools.base import BaseTool, Operation
 from handrail.tools.context import Caller, Context
 from handrail.tools.errors import DefinitionError
 from handrail.tools.invokers import PYTHON, Invoker
 from handrail.tools.outputs import encoded
-from handrail.tools.permissions import Permission, PermissionLike, synchronous
+from handrail.tools.permissions import Permission, PermissionLike
 from handrail.tools.pipeline import execute
 from handrail.tools.registry import registry
 from handrail.tools.results import Outcome
-from handrail.tools.signatures import Signature
-from handrail.tools.transforms import Definition, Plan
-from handrail.tools.wording import nearest
-
-if TYPE_CHECKING:
-    from handrail.tools.inputs import Inputs
-    from handrail.tools.outputs import Outputs
-
-Operation: TypeAlias = Literal["read", "write", "trigger"]
-NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+from handrail.tools.signatures import Definition, Signature, synchronous
+from handrail.tools.transforms import Plan, plan_for
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Tool:
-    """Made by ``@tool``. Calling it calls the bare function; ``run`` is the pipeline."""
+class Tool(BaseTool):
+    """A typed function with a permission, made by ``@tool``. ``run`` checks it; a plain call is the bare function."""
 
-    signature: Signature = field(repr=False)
-    name: str
-    title: str
-    description: str = field(repr=False)
     permission: Permission
-    object_permission: Callable[[Context, dict[str, Any]], object] | None = None
-    operation: Operation
-    destructive: bool
-    idempotent: bool
-    open_world: bool
-    meta: Mapping[str, Any] | None = None
-    locked: Mapping[str, Any] = field(default_factory=lambda: MappingProxyType({}), repr=False)
-    lineage: tuple[str, ...] = field(default=(), repr=False)
-    """The names of the tools that this one derives from, then its own."""
-    _plans: dict[Invoker, Plan] = field(default_factory=dict, init=False, repr=False)
 
     is_switched_off: ClassVar[Callable[["Tool"], bool]] = lambda tool: False
-    """Whether an administrator has switched the tool off for every caller. Wired by the app's ``ready()``."""
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not NAME.fullmatch(self.name):
-            raise self._wrong("has a name that clients refuse. Pass name= with 1 to 64 of A-Z, a-z, 0-9, _ and -.")
-        if self.operation not in get_args(Operation):
-            raise self._wrong('needs operation="read", "write" or "trigger" (an effect that cannot be rolled back).')
-        if not self.description.strip():
-            raise self._wrong("has no description. Write a docstring that tells a model when to use it.")
-        if self.operation == "read" and self.destructive:
-            raise self._wrong('is destructive, so it is not a read. Use operation="write".')
-        for name in self.locked:
-            if name not in self.inputs.shape.properties:
-                raise self._wrong(f"has no input {name!r} to lock. {nearest(name, self.inputs.shape.properties)}")
-
-    def _wrong(self, fault: str) -> DefinitionError:
-        return DefinitionError(f"Tool {self.name!r} {fault}")
-
-    @property
-    def function(self) -> Callable[..., Any]:
-        return self.signature.function
-
-    @property
-    def origin(self) -> str:
-        return self.signature.origin
-
-    @cached_property
-    def inputs(self) -> "Inputs":
-        return self.signature.inputs
-
-    @cached_property
-    def outputs(self) -> "Outputs":
-        return self.signature.outputs
-
-    @cached_property
-    def for_models(self) -> bool:
-        """False for a tool that only an App's page may call."""
-        ui = (self.meta or {}).get("ui")
-        return not isinstance(ui, Mapping) or "model" in ui.get("visibility", ["model"])
+    """Whether an administrator has switched the tool off for every caller. The app's ``ready()`` sets this."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -121,17 +61,12 @@ class Tool:
         return derived
 
     def plan(self, invoker: Invoker) -> Plan:
-        plan = self._plans.get(invoker)
-        if plan is None or not plan.is_current:
-            plan = self._plans[invoker] = Plan(self, invoker)
-        return plan
+        return plan_for(self, invoker)
 
     def definition(self, invoker: Invoker = PYTHON) -> Definition:
-        """The name, description and schemas that this kind of caller is shown."""
-        return self.plan(invoker).definition
+        return plan_for(self, invoker).definition
 
     def refusal(self, ctx: Context) -> str | None:
-        """Why this caller may not run the tool, whatever the arguments, or ``None``."""
         if self.is_switched_off():
             return f"An administrator has switched {self.name} off."
         if ctx.caller.limited_to is not None and self.name not in ctx.caller.limited_to:
@@ -140,8 +75,8 @@ class Tool:
             return f"{self.name} changes things, and this caller is read-only."
         return self.permission.refusal(ctx)
 
-    def permits(self, ctx: Context) -> bool:
-        return self.refusal(ctx) is None
+    def execute(self, caller: Caller, arguments: Mapping[str, Any] | None, parent: Context | None) -> Outcome:
+        return execute(self, caller, arguments, parent)
 
     def run(self, user: Any, arguments: Mapping[str, Any] | None = None, **caller: Any) -> Outcome:
         """Run the tool as ``user``, with every check. Keywords, such as ``invoker``, are those of ``Caller``."""
@@ -179,7 +114,7 @@ def tool(
         if object_permission is not None and not callable(object_permission):
             raise DefinitionError(f"Tool {called!r} needs a callable of (ctx, inputs) as its object_permission.")
         defined = Tool(
-            signature=Signature(function),
+            signature=Signature(function, Context),
             name=called,
             title=str(title or _title(str(called))),
             description=str(description or inspect.getdoc(function) or ""),
@@ -194,7 +129,7 @@ def tool(
         )
         # Handrail's own tools compile on first use, which spares every manage.py command their cost.
         if not defined.origin.startswith("handrail."):
-            defined.signature.compile()
+            _ = defined.inputs
         registry.add(defined)
         return defined
 

@@ -1,30 +1,19 @@
 """Transforms: changes to arguments, outputs and definitions that depend on who calls."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from dataclasses import replace
+from typing import Any, TypeAlias, TypeVar
 
+from handrail.tools.base import BaseTool
+from handrail.tools.coercion import coerce
+from handrail.tools.context import Context
 from handrail.tools.errors import DefinitionError
 from handrail.tools.invokers import ENTITIES_AS_HANDLES, Invoker
 from handrail.tools.results import Outcome
-from handrail.tools.schemas import Schema, plain_optionals, publish
+from handrail.tools.schemas import plain_optionals, publish
+from handrail.tools.signatures import Definition
 
-if TYPE_CHECKING:
-    from handrail.tools.context import Context
-    from handrail.tools.tool import Tool
-
-Hook: TypeAlias = Callable[["Context", dict[str, Any]], dict[str, Any]]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Definition:
-    """A tool as one kind of caller sees it."""
-
-    name: str
-    title: str
-    description: str
-    input_schema: Schema
-    output_schema: Schema
+Hook: TypeAlias = Callable[[Context, dict[str, Any]], dict[str, Any]]
 
 
 class Transform:
@@ -36,22 +25,32 @@ class Transform:
 
     order: int = 0
 
-    def applies(self, invoker: Invoker, tool: "Tool") -> bool:
-        """Asked once for each tool and invoker."""
+    def applies(self, invoker: Invoker, tool: Any) -> bool:
+        """Return whether to transform this ``Tool``'s calls by this invoker. It is asked once for each pair."""
         return True
 
     def definition(self, definition: Definition, invoker: Invoker) -> Definition:
         return definition
 
-    def arguments(self, ctx: "Context", arguments: dict[str, Any]) -> dict[str, Any]:
+    def arguments(self, ctx: Context, arguments: dict[str, Any]) -> dict[str, Any]:
         return arguments
 
-    def outputs(self, ctx: "Context", outputs: dict[str, Any]) -> dict[str, Any]:
+    def outputs(self, ctx: Context, outputs: dict[str, Any]) -> dict[str, Any]:
         return outputs
 
     def outcome(self, ctx: "Context", outcome: Outcome) -> Outcome:
         """Change the whole result, after every ``outputs`` hook, or the failure. Return the same kind."""
         return outcome
+
+
+class Coercion(Transform):
+    """The transform that reads arguments as models really send them. Pydantic then reads "5" as a number."""
+
+    order = 100
+
+    def arguments(self, ctx: Context, arguments: dict[str, Any]) -> dict[str, Any]:
+        assert ctx.tool is not None
+        return coerce(ctx.tool.inputs.shape, arguments, ctx.problems, ctx.tool.locked)
 
 
 _transforms: list[Transform] = []
@@ -84,7 +83,7 @@ def _set_transforms(transforms: list[Transform]) -> None:
 class Plan:
     """What applies to one tool and one invoker, worked out once."""
 
-    def __init__(self, tool: "Tool", invoker: Invoker) -> None:
+    def __init__(self, tool: BaseTool, invoker: Invoker) -> None:
         self._generation = _generation
         self.as_json = ENTITIES_AS_HANDLES in invoker.capabilities
         inward = [transform for transform in _transforms if transform.applies(invoker, tool)]
@@ -109,3 +108,11 @@ class Plan:
     @property
     def is_current(self) -> bool:
         return self._generation == _generation
+
+
+def plan_for(tool: BaseTool, invoker: Invoker) -> Plan:
+    """Return the tool's plan for this invoker. It is made again after a transform is registered or removed."""
+    plan: Plan | None = tool.plans.get(invoker)
+    if plan is None or not plan.is_current:
+        plan = tool.plans[invoker] = Plan(tool, invoker)
+    return plan

@@ -16,7 +16,7 @@ from handrail.entities.plain_writes import apply_writes, attempt
 from handrail.entities.references import type_of
 from handrail.entities.statements import table_name, watching_writes
 from handrail.tools import AccessError, Context, ToolError
-from handrail.tools.permissions import synchronous
+from handrail.tools.signatures import synchronous
 
 T = TypeVar("T")
 

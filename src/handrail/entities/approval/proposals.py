@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from django.contrib.admin.sites import all_sites
 from django.db import transaction
@@ -26,9 +26,7 @@ from handrail.entities.links import absolute
 from handrail.entities.uploads import open_upload, store_upload
 from handrail.handles.expiry import database
 from handrail.tools import Context, InputError, Invoker, ToolError, Transform
-
-if TYPE_CHECKING:
-    from handrail.tools import Tool
+from handrail.tools.base import BaseTool
 
 
 class Frozen(TypedDict):
@@ -122,7 +120,7 @@ class Proposals(Transform):
 
     order = 250
 
-    def applies(self, invoker: Invoker, tool: "Tool") -> bool:
+    def applies(self, invoker: Invoker, tool: BaseTool) -> bool:
         return tool.operation != "read" and bool(tool.inputs.context_names)
 
     def outputs(self, ctx: Context, outputs: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,94 @@
+"""``BaseTool``, which holds what ``@tool`` was told. ``Tool`` adds the methods that need the pipeline."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Literal, TypeAlias, get_args
+
+from handrail.tools.errors import DefinitionError
+from handrail.tools.inputs import Inputs
+from handrail.tools.invokers import Invoker
+from handrail.tools.outputs import Outputs
+from handrail.tools.results import Outcome
+from handrail.tools.signatures import Definition, Signature
+from handrail.tools.wording import nearest
+
+Operation: TypeAlias = Literal["read", "write", "trigger"]
+NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BaseTool(ABC):
+    """A tool's declaration, checked when it is made. The context, transforms and pipeline know a tool by this class."""
+
+    signature: Signature = field(repr=False)
+    name: str
+    title: str
+    description: str = field(repr=False)
+    object_permission: Callable[[Any, dict[str, Any]], object] | None = None
+    operation: Operation
+    destructive: bool
+    idempotent: bool
+    open_world: bool
+    meta: Mapping[str, Any] | None = None
+    locked: Mapping[str, Any] = field(default_factory=lambda: MappingProxyType({}), repr=False)
+    lineage: tuple[str, ...] = field(default=(), repr=False)
+    """The names of the tools that this one derives from, then its own."""
+    plans: dict[Invoker, Any] = field(default_factory=dict, init=False, repr=False)
+    """The cache of ``transforms.plan_for``."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not NAME.fullmatch(self.name):
+            raise self._wrong("has a name that clients refuse. Pass name= with 1 to 64 of A-Z, a-z, 0-9, _ and -.")
+        if self.operation not in get_args(Operation):
+            raise self._wrong('needs operation="read", "write" or "trigger" (an effect that cannot be rolled back).')
+        if not self.description.strip():
+            raise self._wrong("has no description. Write a docstring that tells a model when to use it.")
+        if self.operation == "read" and self.destructive:
+            raise self._wrong('is destructive, so it is not a read. Use operation="write".')
+        for name in self.locked:
+            if name not in self.inputs.shape.properties:
+                raise self._wrong(f"has no input {name!r} to lock. {nearest(name, self.inputs.shape.properties)}")
+
+    def _wrong(self, fault: str) -> DefinitionError:
+        return DefinitionError(f"Tool {self.name!r} {fault}")
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        return self.signature.function
+
+    @property
+    def origin(self) -> str:
+        return self.signature.origin
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return self.signature.compiled[0]
+
+    @cached_property
+    def outputs(self) -> Outputs:
+        return self.signature.compiled[1]
+
+    @cached_property
+    def for_models(self) -> bool:
+        """Whether a language model is offered this tool. It is not if only an App's page may call it."""
+        ui = (self.meta or {}).get("ui")
+        return not isinstance(ui, Mapping) or "model" in ui.get("visibility", ["model"])
+
+    @abstractmethod
+    def definition(self, invoker: Invoker) -> Definition:
+        """Return the name, description and schemas that this kind of caller is shown."""
+
+    @abstractmethod
+    def refusal(self, ctx: Any) -> str | None:
+        """Return why this caller may not run the tool, whatever the arguments, or ``None`` if they may."""
+
+    @abstractmethod
+    def execute(self, caller: Any, arguments: Mapping[str, Any] | None, parent: Any) -> Outcome:
+        """Run the tool through the pipeline, as part of the call whose context is ``parent``."""
+
+    def permits(self, ctx: Any) -> bool:
+        return self.refusal(ctx) is None
