@@ -10,6 +10,7 @@ from django.dispatch import receiver
 DEFAULTS: dict[str, Any] = {
     "ALLOWED_ORIGINS": (),
     "ANSWER_SECONDS": None,
+    "CONFIGURATION_SECONDS": 1,
     "HANDLE_DAYS": 7,
     "MAX_BODY_BYTES": 16 * 1024 * 1024,
     "MAX_CALLS_PER_MINUTE": 6000,

@@ -213,9 +213,9 @@ def test_rows_travel_with_dumpdata_and_loaddata(desk, tmp_path, natural):
 
 
 @pytest.mark.django_db(transaction=True)
-def test_calls_share_one_reading_and_one_catalogue(editor, monkeypatch):
+def test_calls_share_one_reading_and_one_catalogue(editor, settings):
     configure(tool="mirror", enabled=False)
-    monkeypatch.setattr(configuration.snapshots, "MAX_AGE", 600)
+    settings.HANDRAIL = {"CONFIGURATION_SECONDS": 600}
     queries = []
     with connection.execute_wrapper(lambda run, sql, *rest: queries.append(sql) or run(sql, *rest)):
         first = server.catalogue()
@@ -228,9 +228,12 @@ def test_calls_share_one_reading_and_one_catalogue(editor, monkeypatch):
     configuration.refresh()
 
 
-def test_the_reading_never_upsets_a_sites_count_of_queries(editor, django_assert_num_queries):
+@pytest.mark.parametrize(("seconds", "queries"), [(None, 0), (0, 1)])
+def test_a_site_chooses_when_the_rows_are_read_again(editor, settings, django_assert_num_queries, seconds, queries):
+    settings.HANDRAIL = {"CONFIGURATION_SECONDS": seconds}
     configuration.refresh()
-    with django_assert_num_queries(0):
+    assert hail.run(editor, {"name": "Ada"}).ok
+    with django_assert_num_queries(queries):
         assert hail.run(editor, {"name": "Ada"}).ok
 
 

@@ -1,9 +1,12 @@
-"""This process's copy of the rows, read again once it is a second old."""
+"""This process's copy of the rows, read again once it is ``CONFIGURATION_SECONDS`` old."""
 
 import logging
+import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from django.apps import apps
 from django.core.exceptions import SynchronousOnlyOperation
@@ -11,13 +14,15 @@ from django.db import Error, connections, router, transaction
 from django.db.models import QuerySet
 from django.db.models.signals import post_delete, post_migrate, post_save, pre_migrate
 
+from handrail.conf import setting
 from handrail.configuration.rules import Rule, offered
 from handrail.tools import Tool
 
 logger = logging.getLogger("handrail")
 C = TypeVar("C", bound=Mapping[str, Tool])
 
-MAX_AGE = 1.0
+_uncommitted: WeakSet[Callable[[], None]] = WeakSet()
+"""The ``on_commit`` hooks of changes to the rows. Django drops a hook once its transaction has ended, either way."""
 
 
 class Snapshot:
@@ -66,7 +71,8 @@ def connect() -> None:
 
 def _changed(using: str, **kwargs: Any) -> None:
     refresh()
-    transaction.on_commit(refresh, using)
+    _uncommitted.add(hook := partial(refresh))
+    transaction.on_commit(hook, using)
 
 
 def _migrated(**kwargs: Any) -> None:
@@ -78,9 +84,7 @@ def _renew() -> Snapshot:
     global _snapshot  # noqa: PLW0603 - one copy for the process
     started, model = monotonic(), apps.get_model("handrail", "ToolConfiguration")
     # A replica may not have heard of a change yet.
-    connection: Any = connections[router.db_for_write(model)]
-    # This query comes by the clock, so it would fail a site's assertNumQueries at random.
-    counting, connection.force_debug_cursor = connection.force_debug_cursor, False
+    connection = connections[router.db_for_write(model)]
     try:
         # Asked first, because on PostgreSQL a failed query would ruin the caller's transaction.
         has_table = _snapshot.has_table or model._meta.db_table in connection.introspection.table_names()
@@ -93,12 +97,11 @@ def _renew() -> Snapshot:
         # A test without a database allows no query, and has no rows.
         logger.debug("The tool configuration was not read", exc_info=True)
         return _snapshot
-    finally:
-        connection.force_debug_cursor = counting
     # By repr, since 1 == True, and a locked value may change from one to the other.
     snapshot = _snapshot if repr(rules) == repr(_snapshot.rules) else Snapshot(rules)
-    # Rows that this transaction has changed may yet be rolled back, and nothing would say so.
-    uncommitted = any(hook is refresh for _, hook, _ in connection.run_on_commit)
-    snapshot.expires, snapshot.has_table = 0.0 if uncommitted else started + MAX_AGE, has_table
+    seconds = setting("CONFIGURATION_SECONDS")
+    # Rows that a transaction has changed may yet be rolled back, and no signal would say so.
+    snapshot.expires = 0.0 if _uncommitted else math.inf if seconds is None else started + seconds
+    snapshot.has_table = has_table
     _snapshot = snapshot
     return snapshot
