@@ -35,8 +35,7 @@ class HandrailConfig(AppConfig):
 @cache
 def _connect() -> None:
     """Join Handrail's parts, once in a process. Django calls ``ready`` again whenever INSTALLED_APPS is overridden."""
-    from handrail.mcp.app_checks import check_apps
-    from handrail.mcp.url_checks import check_urls
+    from handrail.mcp.checks import check_apps, check_urls
 
     Context.open_handles = lambda ctx: HandleStore(ctx.user, lock=ctx.writes)
     Work.home = expiry.database

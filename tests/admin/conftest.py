@@ -2,7 +2,7 @@ import pytest
 from django.contrib.auth.models import Permission, User
 
 from handrail import tokens
-from tests.mcp_server.clients import Wire
+from tests.mcp.clients import Wire
 
 URLCONF = "tests.admin.offers"
 

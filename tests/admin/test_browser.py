@@ -9,7 +9,7 @@ from handrail import configuration, tokens
 from handrail.models import Token, ToolConfiguration
 from tests.admin.conftest import URLCONF
 from tests.browsers import log_in, screenshot
-from tests.mcp_server.clients import Wire, over_http
+from tests.mcp.clients import Wire, over_http
 from tests.servers import serve
 from tests.wire import ref
 

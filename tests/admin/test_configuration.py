@@ -16,7 +16,7 @@ from handrail.models import ToolConfiguration
 from tests.admin.conftest import URLCONF
 from tests.admin.offers import desk as server
 from tests.admin.offers import hail, hail_coldly, hail_through
-from tests.mcp_server.clients import Wire, details
+from tests.mcp.clients import Wire, details
 from tests.servers import environment, serve
 from tests.wire import refused
 

@@ -4,7 +4,7 @@ from django.contrib.auth.models import User
 
 from handrail import tokens
 from handrail.models import Token
-from tests.mcp_server.clients import Wire
+from tests.mcp.clients import Wire
 
 TOKENS = "/admin/handrail/token/"
 

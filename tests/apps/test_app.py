@@ -10,7 +10,7 @@ from mcp.server import apps as sdk
 from handrail import ANY_USER, DefinitionError, tokens, tool
 from handrail.mcp import App, Server
 from handrail.ui import picker, review
-from tests.mcp_server.clients import LATEST, OLDER, Wire, over_http
+from tests.mcp.clients import LATEST, OLDER, Wire, over_http
 
 BASE = "handrail/apps/base.html"
 urlpatterns = []

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from blog.models import Article
 from handrail import tokens
 from tests import docs
-from tests.mcp_server.clients import Wire
+from tests.mcp.clients import Wire
 from tests.servers import serve
 from tests.wire import ref
 

@@ -13,7 +13,7 @@ from handrail.ui import picker
 from tests.apps.conftest import photo, stored
 from tests.apps.gallery import rules
 from tests.apps.gallery.models import Album, Photo
-from tests.mcp_server.clients import Wire, details
+from tests.mcp.clients import Wire, details
 from tests.wire import exposed, ok, ref, refused, run
 
 

@@ -7,7 +7,7 @@ import pytest
 from blog.models import Article
 from handrail import entities, tokens
 from handrail.ui import review
-from tests.mcp_server.clients import Wire
+from tests.mcp.clients import Wire
 from tests.wire import WIRE, exposed, ok, ref, refused, run
 
 

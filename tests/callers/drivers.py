@@ -24,7 +24,7 @@ from handrail.agents.pydantic_ai import HandrailToolset
 from handrail.tools import registry
 from tests.callers.constrained import written
 from tests.callers.offers import TOOLS, server
-from tests.mcp_server.clients import over_http
+from tests.mcp.clients import over_http
 from tests.wire import WIRE
 
 

@@ -16,7 +16,7 @@ from blog.models import Article
 from handrail import HandleStore, tokens
 from handrail.models import Handle, Token, ToolConfiguration
 from tests.callers import offers
-from tests.mcp_server.clients import over_stdio
+from tests.mcp.clients import over_stdio
 from tests.servers import environment
 from tests.wire import exposed, ref
 

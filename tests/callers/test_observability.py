@@ -12,7 +12,7 @@ from handrail import ANY_USER, Context, testing, tokens, tool
 from handrail.mcp import Server
 from handrail.signals import call_finished, call_started
 from tests.callers import offers
-from tests.mcp_server.clients import Wire
+from tests.mcp.clients import Wire
 from tests.wire import ref, run
 
 

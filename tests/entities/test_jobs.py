@@ -15,7 +15,7 @@ from handrail.entities.exposures import exposures
 from handrail.mcp import Server
 from handrail.tokens.issuing import issue
 from tests import docs
-from tests.mcp_server.clients import Wire
+from tests.mcp.clients import Wire
 from tests.servers import ROOT
 from tests.wire import WIRE
 

@@ -24,7 +24,7 @@ from handrail.handles.expiry import purge
 from handrail.models import Handle
 from handrail.tokens.issuing import issue
 from tests.browsers import screenshot
-from tests.mcp_server.clients import Wire
+from tests.mcp.clients import Wire
 from tests.servers import serve
 from tests.vault.models import Reading
 from tests.wire import exposed, ok, ref, refused

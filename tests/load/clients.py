@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPMessage
 
-from tests.mcp_server.clients import LATEST, details
+from tests.mcp.clients import LATEST, details
 from tests.servers import serve
 
 OLDER = "2025-11-25"

@@ -12,7 +12,7 @@ from blog.models import Article, Author, Tag
 from handrail import ANY_USER, Context, entities, tool
 from handrail.mcp import Server
 from handrail.ui import picker, review
-from tests.mcp_server import offers
+from tests.mcp import offers
 
 for model in (Article, Author, Tag):
     entities.unexpose(model)

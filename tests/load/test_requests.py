@@ -10,7 +10,7 @@ import pytest
 from blog.agent_tools import choose_hero, set_hero
 from handrail.ui import picker, review
 from tests.load.clients import LATEST, OLDER, Remote, serve_site, size, step
-from tests.mcp_server.clients import details
+from tests.mcp.clients import details
 from tests.oddities import INTERNALS, ODD, spoiled
 from tests.wire import ref
 

@@ -1,13 +1,14 @@
-"""The MCP server. Importing this is cheap: the official SDK loads with the first request."""
+"""This package is the MCP server. It imports the official SDK only with the first request."""
 
 from handrail.mcp.app import APP_ONLY, App
 from handrail.mcp.auth import Anonymous, Authenticator, Grant, Tokens, Unauthenticated, bearer
 from handrail.mcp.catalogue import INVOKER, Catalogue
-from handrail.mcp.jsonrpc import ProtocolError
-from handrail.mcp.local import respond, result_of, serve_stdio
-from handrail.mcp.prompts import Prompt, prompt
-from handrail.mcp.resources import Resource, resource
+from handrail.mcp.protocol.jsonrpc import ProtocolError
+from handrail.mcp.readers import Prompt, Resource, prompt, resource
 from handrail.mcp.server import Server, servers
+from handrail.mcp.transports.entrypoints import respond, result_of, serve_http, serve_stdio
+
+Server.serve_http = serve_http
 
 __all__ = [
     "APP_ONLY",

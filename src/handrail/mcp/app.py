@@ -1,4 +1,4 @@
-"""MCP Apps: pages that a host shows beside a tool's result."""
+"""This module defines MCP Apps: pages that a host shows beside a tool's result."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -7,9 +7,9 @@ from typing import Any, Final
 
 from django.template.loader import render_to_string
 
-from handrail.mcp.jsonrpc import Json, present
-from handrail.mcp.resources import Resource
-from handrail.tools import ANY_USER, DefinitionError
+from handrail.mcp.protocol.jsonrpc import Json, present
+from handrail.mcp.readers import Resource
+from handrail.tools import ANY_USER, DefinitionError, Tool
 from handrail.tools.permissions import PermissionLike
 from handrail.tools.wording import nearest
 
@@ -19,18 +19,18 @@ MIME_TYPE = "text/html;profile=mcp-app"
 FEATURES = ("camera", "microphone", "geolocation", "clipboardWrite")
 
 APP_ONLY: Final[Mapping[str, Any]] = MappingProxyType({"ui": {"visibility": ["app"]}})
-"""The ``meta`` of a tool that pages call and hosts keep from the model. Its permission is still what guards it."""
+"""This ``meta`` asks hosts to hide a tool from the model. Only its permission guards it."""
 
 # A space, quote or semicolon would change the meaning of the policy that the host builds from these.
 _SOURCE = re.compile(r"[a-z][a-z0-9+.-]*://[^\s;,'\"/][^\s;,'\"]*", re.IGNORECASE)
 
 
 class App(Resource):
-    """A page rendered from ``template``. Put it in a server's ``resources``, and its ``tool_meta`` on a tool.
+    """An App is a page made from ``template``. Put it in a server's ``resources``, and its ``tool_meta`` on a tool.
 
     Hosts cache the page, so it is rendered with ``context`` alone, never a user or request: data comes from tools.
     It has no network but the domains named here, and no browser feature but those in ``allow``. ``calls`` names the
-    tools that the page calls, so that a system check can miss them.
+    tools that the page calls, for a system check.
     """
 
     kind = "App"
@@ -84,8 +84,14 @@ class App(Resource):
 
     @property
     def tool_meta(self) -> dict[str, Any]:
-        """The ``meta`` of a tool whose result opens this page."""
+        """Return the ``meta`` of a tool whose result opens this page."""
         return {"ui": {"resourceUri": self.uri}}
+
+
+def app_uri(tool: Tool) -> Any:
+    """Return the URI of the page that the tool's result opens, or ``None``."""
+    ui = (tool.meta or {}).get("ui")
+    return ui.get("resourceUri") if isinstance(ui, Mapping) else None
 
 
 def _listed(values: Iterable[str]) -> list[str]:

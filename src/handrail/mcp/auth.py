@@ -1,113 +1,96 @@
-"""Who a request is from, and how much of that user's power it carries."""
+"""This module finds out who sent a request."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.conf import settings
 from django.http import HttpRequest
+from django.urls import URLPattern, URLResolver
 
-from handrail.mcp.jsonrpc import UNAUTHENTICATED, ProtocolError
+from handrail.mcp.protocol.jsonrpc import UNAUTHENTICATED, ProtocolError
 from handrail.tools import DefinitionError
 from handrail.tools.signatures import synchronous
 from handrail.users import read_afresh
-
-if TYPE_CHECKING:
-    from django.urls import URLPattern, URLResolver
-
-    from handrail.mcp.server import Server
 
 _ARRIVED_AS = "_handrail_arrived_as"
 
 
 @dataclass(slots=True)
 class Grant:
-    """A user, and the limits of the credential that they came with."""
+    """A grant is a user with the limits of their credential."""
 
     user: Any
     _: KW_ONLY
     name: str = ""
-    """The credential's name, for the record."""
+    """History records this name of the credential."""
     read_only: bool = False
     tools: Collection[str] | None = None
-    """The only tools that it reaches, or ``None`` for all."""
+    """The grant reaches only these tools, or all for ``None``."""
     step_up: Mapping[str, str] | None = None
-    """For a read-only grant that its client can widen: write tools are listed, and a call to one gets a 403 whose
+    """If the client can widen a read-only grant, write tools are listed, and a call to one gets a 403 whose
     ``WWW-Authenticate`` header has ``error="insufficient_scope"`` and these parameters."""
 
 
 class Unauthenticated(ProtocolError):
-    """Raised by an authenticator for a credential of its own kind that is no good. The client sees the message."""
+    """An authenticator raises this for a bad credential of its own kind. The client sees the message."""
 
     def __init__(self, message: str) -> None:
         super().__init__(UNAUTHENTICATED, message, status=401)
 
 
 class Authenticator:
-    """One way to identify a request. A server tries its authenticators in order."""
+    """An authenticator identifies requests to a ``Server``, which tries each of its own in order."""
 
-    def authenticate(self, request: HttpRequest, server: "Server") -> Grant | None:
-        """The grant, or ``None`` to leave the request to the next authenticator. May raise ``Unauthenticated``."""
+    def authenticate(self, request: HttpRequest, server: Any) -> Grant | None:
+        """Return a grant, or ``None`` to let the next authenticator try. May raise ``Unauthenticated``."""
         raise NotImplementedError
 
-    def challenge(self, request: HttpRequest, server: "Server") -> Mapping[str, str]:
-        """Parameters for the ``WWW-Authenticate: Bearer`` header of a 401."""
+    def challenge(self, request: HttpRequest, server: Any) -> Mapping[str, str]:
+        """Return parameters for the ``WWW-Authenticate: Bearer`` header of a 401."""
         return {}
 
-    def urls(self, server: "Server") -> "list[URLPattern | URLResolver]":
-        """Routes to add to ``server.urls``, such as metadata for discovery."""
+    def urls(self, server: Any) -> list[URLPattern | URLResolver]:
+        """Return routes to add to ``server.urls``, such as metadata for discovery."""
         return []
 
 
 def bearer(request: HttpRequest) -> str:
-    """The token in the request's ``Authorization: Bearer`` header, or an empty string."""
+    """Return the token in the ``Authorization: Bearer`` header, or an empty string."""
     scheme, _, token = str(request.META.get("HTTP_AUTHORIZATION", "")).strip().partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""
 
 
 class Tokens(Authenticator):
-    """Handrail's own tokens, as ``manage.py handrail token`` issues them."""
+    """This authenticator accepts the tokens that ``manage.py handrail token`` issues."""
 
-    @cached_property
-    def _tokens(self) -> ModuleType:
-        # A server may be defined before the models are loaded.
-        from handrail import tokens
+    def authenticate(self, request: HttpRequest, server: Any) -> Grant | None:
+        from handrail import tokens  # A server may be defined before the models are loaded.
 
-        return tokens
-
-    def authenticate(self, request: HttpRequest, server: "Server") -> Grant | None:
         secret = bearer(request)
-        if not secret.startswith(self._tokens.PREFIX):
+        if not secret.startswith(tokens.PREFIX):
             return None
         try:
-            token = self._tokens.verify(secret)
-        except self._tokens.InvalidToken as error:
+            token = tokens.verify(secret)
+        except tokens.InvalidToken as error:
             raise Unauthenticated(str(error)) from None
         return Grant(token.user, name=token.name, read_only=token.read_only, tools=token.tools)
 
 
 class Anonymous(Authenticator):
-    """Lets everyone in, as Django's ``AnonymousUser``. That user passes ``ANY_USER``."""
+    """This authenticator lets everyone in as ``AnonymousUser``, who passes ``ANY_USER``."""
 
-    @cached_property
-    def _model(self) -> type[Any]:
-        from django.contrib.auth.models import AnonymousUser
-
-        return AnonymousUser
-
-    def authenticate(self, request: HttpRequest, server: "Server") -> Grant:
-        return Grant(self._model())
+    def authenticate(self, request: HttpRequest, server: Any) -> Grant:
+        return Grant(_anonymous())
 
 
 class _Function(Authenticator):
-    """A site's own callable, which takes the request and returns a user, a ``Grant`` or ``None``."""
+    """This wraps a site's callable, which takes the request and returns a user, a ``Grant`` or ``None``."""
 
     def __init__(self, function: Callable[[HttpRequest], Any]) -> None:
         self._function = synchronous(function)
 
-    def authenticate(self, request: HttpRequest, server: "Server") -> Grant | None:
+    def authenticate(self, request: HttpRequest, server: Any) -> Grant | None:
         found = self._function(request)
         if not found:
             return None
@@ -129,20 +112,21 @@ def authenticators(declared: Any, owner: str) -> tuple[Authenticator, ...]:
     return tuple(one if isinstance(one, Authenticator) else _Function(one) for one in every)
 
 
-def authenticate(request: HttpRequest, server: "Server") -> Grant:
+def authenticate(request: HttpRequest, server: Any) -> Grant:
     """Identify the request afresh, and make its ``user`` the grant's. Raises ``Unauthenticated``."""
     state, session = vars(request), None
     # Browsers send cookies unasked and the endpoint has no CSRF check, so no authenticator may see a session's user.
     if "HTTP_COOKIE" in request.META and _has_session(request):
-        _restore_user(request, None)
+        act_as(request, _anonymous())
         if (session := state.get("session")) is not None:
             request.session = type(session)()
     elif _ARRIVED_AS in state:
         # An authenticator that reads request.user would take the last grant's user, without that grant's limits.
-        _restore_user(request, state[_ARRIVED_AS])
+        act_as(request, _anonymous() if (user := state[_ARRIVED_AS]) is None else read_afresh(user))
     state.setdefault(_ARRIVED_AS, state.get("user"))
+    auth: tuple[Authenticator, ...] = server.auth
     try:
-        for authenticator in server.auth:
+        for authenticator in auth:
             if (grant := authenticator.authenticate(request, server)) is not None:
                 if not (grant.user.is_active or grant.user.is_anonymous):
                     raise Unauthenticated("This user is not active.")
@@ -153,7 +137,7 @@ def authenticate(request: HttpRequest, server: "Server") -> Grant:
         raise Unauthenticated("This server needs a token. Send the header `Authorization: Bearer TOKEN`.")
     except Unauthenticated as refusal:
         parameters = {"error": "invalid_token"} if bearer(request) else {}
-        for authenticator in server.auth:
+        for authenticator in auth:
             parameters |= authenticator.challenge(request, server)
         refusal.headers = challenge(parameters)
         raise
@@ -168,13 +152,14 @@ def _has_session(request: HttpRequest) -> bool:
     return settings.SESSION_COOKIE_NAME in request.COOKIES or key in request.COOKIES.values()
 
 
-def _restore_user(request: HttpRequest, user: Any) -> None:
+def _anonymous() -> Any:
     from django.contrib.auth.models import AnonymousUser
 
-    act_as(request, AnonymousUser() if user is None else read_afresh(user))
+    return AnonymousUser()
 
 
 def challenge(parameters: Mapping[str, str]) -> dict[str, str]:
+    """Build a ``WWW-Authenticate`` header."""
     escaped = {name: value.replace("\\", "\\\\").replace('"', '\\"') for name, value in parameters.items()}
     listed = ", ".join(f'{name}="{value}"' for name, value in (escaped or {"realm": "mcp"}).items())
     return {"WWW-Authenticate": f"Bearer {listed}"}

@@ -1,25 +1,61 @@
-"""A server's tools, and their list on the wire."""
+"""This module holds a server's tools, and encodes them for ``tools/list``."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 from pydantic_core import to_json
 
-from handrail.mcp.jsonrpc import present
-from handrail.mcp.portability import SpelledOut
-from handrail.tools import ENTITIES_AS_HANDLES, Context, Invoker, Tool, register_transform
+from handrail.mcp.protocol.jsonrpc import present
+from handrail.tools import ENTITIES_AS_HANDLES, Context, Definition, Invoker, Tool, Transform, register_transform
 from handrail.tools.catalogues import by_name
+from handrail.tools.schemas import Schema, plain_optionals, rewrite
 from handrail.tools.transforms import Plan
 
 INVOKER = Invoker("mcp_server", {ENTITIES_AS_HANDLES})
-register_transform(SpelledOut(INVOKER))
+_ANNOTATIONS = {"title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"}
+_ANY: list[Schema] = [
+    {"type": "string"},
+    {"type": "number"},
+    {"type": "boolean"},
+    {"type": "object"},
+    # Listing the items' types again would never end without a $ref, which clients refuse. Every value fits this.
+    {"type": "array", "items": {"minItems": 0}},
+    {"type": "null"},
+]
+
+
+class ExplicitTypes(Transform):
+    """This transform lists JSON's types where any value will do. Providers may refuse a schema without a type."""
+
+    order = -1000
+
+    def applies(self, invoker: Invoker, tool: Tool) -> bool:
+        return invoker == INVOKER
+
+    def definition(self, definition: Definition, invoker: Invoker) -> Definition:
+        return replace(
+            definition,
+            input_schema=plain_optionals(rewrite(definition.input_schema, _add_types)),
+            output_schema=rewrite(definition.output_schema, _add_types),
+        )
+
+
+def _add_types(node: Schema) -> Schema:
+    if node.keys() <= _ANNOTATIONS:
+        return node | {"anyOf": _ANY}
+    if node.get("type") == "array" and "items" not in node:
+        return node | {"items": {"anyOf": _ANY}}
+    return node
+
+
+register_transform(ExplicitTypes())
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One tool in ``tools/list``."""
+    """An entry is one tool in ``tools/list``."""
 
     plan: Plan
     encoded: bytes
@@ -59,16 +95,16 @@ def _encode(tool: Tool, plan: Plan) -> bytes:
 
 
 class Catalogue(Mapping[str, Tool]):
-    """Tools by name. It never changes, and it remembers its encoded lists, so keep one for as long as it is right."""
+    """A catalogue maps names to tools. It never changes and caches its encoded lists, so reuse it."""
 
     __hash__ = object.__hash__
 
     def __init__(self, tools: Iterable[Tool]) -> None:
         self._tools = by_name(tools, "A server")
-        # Tools that share a rule share its verdict, so a list asks about each rule once.
+        # Tools that share a rule get the same answer, so a list asks about each rule once.
         rules: dict[object, int] = {}
         self._rule_of = [rules.setdefault((t.permission, t.operation), len(rules)) for t in self._tools.values()]
-        self._judges = list(dict(zip(self._rule_of, self._tools.values(), strict=True)).values())
+        self._one_per_rule = list(dict(zip(self._rule_of, self._tools.values(), strict=True)).values())
         self._list = lru_cache(maxsize=16)(self._join)
         self._part = lru_cache(maxsize=64)(self._select)
 
@@ -82,19 +118,19 @@ class Catalogue(Mapping[str, Tool]):
         return len(self._tools)
 
     def only(self, names: Collection[str] | None) -> "Catalogue":
-        """The named tools, or all of them for ``None``."""
+        """Return the named tools, or all of them for ``None``."""
         return self if names is None else self._part(frozenset([names] if isinstance(names, str) else names))
 
     def encoded(self, ctx: Context) -> bytes:
-        """The entries of the tools that this caller may run, joined by commas."""
-        if not self._judges:
+        """Return the entries of the tools that this caller may run, joined by commas."""
+        if not (tools := self._one_per_rule):
             return b""
-        # A change of transforms replaces every plan, so one plan stands for all.
-        return self._list(tuple([tool.permits(ctx) for tool in self._judges]), self._judges[0].plan(INVOKER))
+        # A change of transforms replaces every plan, so one plan is enough for the cache key.
+        return self._list(tuple([tool.permits(ctx) for tool in tools]), tools[0].plan(INVOKER))
 
-    def _join(self, verdicts: tuple[bool, ...], plan: Plan) -> bytes:
+    def _join(self, allowed: tuple[bool, ...], plan: Plan) -> bytes:
         ruled = zip(self._tools.values(), self._rule_of, strict=True)
-        return b",".join([entry(tool).encoded for tool, rule in ruled if verdicts[rule]])
+        return b",".join([entry(tool).encoded for tool, rule in ruled if allowed[rule]])
 
     def _select(self, names: frozenset[str]) -> "Catalogue":
         return Catalogue(tool for name, tool in self._tools.items() if name in names)

@@ -1,9 +1,8 @@
-"""A server: what it offers, whom it lets in, and where it answers."""
+"""This module defines ``Server``."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponseBase
@@ -13,8 +12,7 @@ from handrail import configuration
 from handrail.endpoints import endpoint
 from handrail.mcp.auth import Tokens, authenticators
 from handrail.mcp.catalogue import Catalogue
-from handrail.mcp.prompts import Prompt
-from handrail.mcp.resources import Resource
+from handrail.mcp.readers import Prompt, Resource
 from handrail.tools import DefinitionError, Tool
 
 T = TypeVar("T", Resource, Prompt)
@@ -25,10 +23,13 @@ _servers: dict[str, "Server"] = {}
 
 
 class Server:
-    """An MCP server. Put ``*server.urls`` in the site's ``urlpatterns``.
+    """A server offers tools, resources and prompts over MCP. Put ``*server.urls`` in the site's ``urlpatterns``.
 
     ``auth`` is an authenticator, a callable of the request, or a list of them. The default is Handrail's tokens.
     """
+
+    serve_http: ClassVar[Callable[["Server", HttpRequest], HttpResponseBase]]
+    """``handrail.mcp`` sets this, since the transports import this module."""
 
     def __init__(
         self,
@@ -51,7 +52,7 @@ class Server:
         self.instructions = instructions
         self.path = path.strip("/")
         self.tools = Catalogue(tools)
-        """The tools that the code lists. ``catalogue()`` has those that are served."""
+        """The code lists these tools. ``catalogue()`` has those that are served."""
         self.resources = _index(resources, Resource, "uri")
         self.prompts = _index(prompts, Prompt, "name")
         self.auth = authenticators(auth, f"Server {name!r}")
@@ -63,12 +64,12 @@ class Server:
         return f"<Server {self.name!r}>"
 
     def catalogue(self) -> Catalogue:
-        """The tools that the server has now. Every request that lists or calls a tool asks this once."""
+        """Return the tools as administrators have configured them. A request asks this once."""
         return configuration.catalogue(self.name, self.tools, Catalogue)
 
     @property
     def urls(self) -> list[URLPattern | URLResolver]:
-        """The endpoint, with and without its final slash, since a redirect would lose the POST."""
+        """Return the routes. The final slash is optional, since a redirect would lose the POST."""
         from handrail.entities.urls import urlpatterns as uploads
 
         view = self.as_view()
@@ -79,20 +80,13 @@ class Server:
 
     def as_view(self) -> Callable[..., HttpResponseBase]:
         def view(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
-            return _transport()(self, request)
+            return self.serve_http(request)
 
         return endpoint(view)
 
 
-@cache
-def _transport() -> Callable[[Server, HttpRequest], HttpResponseBase]:
-    from handrail.mcp.http import serve
-
-    return serve
-
-
 def servers() -> Mapping[str, Server]:
-    """The site's servers by name. Most are defined with the URLs, so those are loaded first."""
+    """Return the site's servers by name. Most are defined with the URLs, so those are loaded first."""
     if urlconf := getattr(settings, "ROOT_URLCONF", None):
         import_module(urlconf)
     return dict(_servers)

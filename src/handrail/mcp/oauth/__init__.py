@@ -1,4 +1,4 @@
-"""OAuth logins, on django-oauth-toolkit. Importing this loads nothing of the toolkit, so ``settings.py`` may."""
+"""This package adds OAuth logins. Importing it loads nothing of django-oauth-toolkit, so ``settings.py`` may."""
 
 from handrail.mcp.oauth.authenticator import OAuth
 from handrail.mcp.oauth.settings import provider_settings

@@ -1,15 +1,30 @@
-"""The addresses that a login is bound to: the site's, each server's and the client's."""
+"""This module gives the addresses that a login uses."""
 
+import re
+from collections.abc import Iterable
 from urllib.parse import urlsplit
 
+from django.conf import global_settings, settings
 from django.http import HttpRequest
-from django.http.request import split_domain_port
-from django.urls import get_script_prefix, reverse
+from django.shortcuts import resolve_url
+from django.urls import (
+    NoReverseMatch,
+    Resolver404,
+    URLPattern,
+    URLResolver,
+    get_resolver,
+    get_script_prefix,
+    get_urlconf,
+    resolve,
+    reverse,
+)
 from django.utils.encoding import escape_uri_path
 
 from handrail.mcp.server import Server
 
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
+ISSUER_METADATA = ".well-known/oauth-authorization-server"
+RESOURCE_ROUTE = "handrail-oauth-resource"
 
 
 def is_loopback(host: str | None) -> bool:
@@ -17,9 +32,9 @@ def is_loopback(host: str | None) -> bool:
 
 
 def issuer(request: HttpRequest) -> str:
-    """The site's origin. OAuth allows plain HTTP only on loopback, so elsewhere it means that a proxy ended the TLS."""
+    """Return the site's origin. OAuth allows plain HTTP only on loopback, so elsewhere a proxy ended the TLS."""
     host = request.get_host()
-    domain, _ = split_domain_port(host)
+    domain = re.sub(r"\.?(:\d+)?$", "", host.lower())
     local = is_loopback(domain) or domain.endswith(".localhost")
     return canonical(f"{request.scheme if local else 'https'}://{host}")
 
@@ -29,7 +44,7 @@ def route_url(request: HttpRequest, name: str) -> str:
 
 
 def resource(request: HttpRequest, server: Server) -> str:
-    """The server's URL, which is the audience of its tokens."""
+    """Return the server's URL, which is the audience of its tokens."""
     return issuer(request) + server_path(server)
 
 
@@ -38,7 +53,7 @@ def server_path(server: Server) -> str:
 
 
 def canonical(url: str) -> str:
-    """One spelling of a URL: the case of its scheme and host, a default port and a final slash do not count."""
+    """Normalize a URL: the case of its scheme and host, a default port and a final slash do not count."""
     scheme, _, rest = url.partition("://")
     host, slash, path = rest.partition("/")
     scheme = scheme.lower()
@@ -47,8 +62,48 @@ def canonical(url: str) -> str:
 
 
 def destination(redirect_uri: str) -> tuple[str, bool]:
-    """Where a code goes, as a person should read it, and whether that is a program on their own computer."""
+    """Say where a code goes, for a person to read, and whether that is on their own computer."""
     parts = urlsplit(redirect_uri)
     if parts.scheme not in _DEFAULT_PORTS:
         return f"{parts.scheme}:", True
     return parts.hostname or "", is_loopback(parts.hostname)
+
+
+def metadata_path(server: Server) -> str:
+    return f".well-known/oauth-protected-resource/{server.path}".rstrip("/")
+
+
+def routed_servers() -> list[Server]:
+    """Return the servers with OAuth in the site's URL patterns, at any depth."""
+    return _servers_in(get_resolver(get_urlconf()).url_patterns)
+
+
+def _servers_in(patterns: Iterable[URLPattern | URLResolver]) -> list[Server]:
+    found: list[Server] = []
+    for pattern in patterns:
+        if isinstance(pattern, URLResolver):
+            found += _servers_in(pattern.url_patterns)
+        elif pattern.name == RESOURCE_ROUTE:
+            found.append(pattern.default_args["server"])
+    return found
+
+
+def login_url() -> str | None:
+    """Return ``LOGIN_URL``, or the admin's login where that is Django's default and has no page.
+
+    Handrail has no password form of its own, which would go around a site's second factor.
+    """
+    try:
+        if settings.LOGIN_URL != global_settings.LOGIN_URL or _has_default_page():
+            return resolve_url(settings.LOGIN_URL)
+        return reverse("admin:login")
+    except NoReverseMatch:
+        return None
+
+
+def _has_default_page() -> bool:
+    try:
+        # A CMS's last pattern matches every path.
+        return "login" in resolve(global_settings.LOGIN_URL).route
+    except Resolver404:
+        return False

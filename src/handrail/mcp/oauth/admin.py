@@ -1,4 +1,4 @@
-"""Admins for the toolkit's models, which it loads by the names in its settings.
+"""This module holds admins for the toolkit's models, which it loads by the names in its settings.
 
 None derives from the toolkit's own admins. That module imports this one as it loads, so an app that imported this one
 first would fail.
@@ -30,7 +30,7 @@ def _may_revoke(request: HttpRequest, row: Any) -> bool:
 
 
 class ConnectionAdmin(ModelAdmin):
-    """The pages of tokens or codes. Nobody adds or edits one, and whoever may open the pages revokes their own.
+    """This admin lists tokens or codes. Nobody adds or edits one, and whoever may open it revokes their own.
 
     As with bearer tokens, ``handrail.view_token`` shows everyone's and ``handrail.change_token`` revokes everyone's.
     """
@@ -92,15 +92,15 @@ class ConnectionAdmin(ModelAdmin):
 
 
 class AccessTokenAdmin(ConnectionAdmin):
-    """The pages of access tokens."""
+    """This admin lists access tokens."""
 
 
 class RefreshTokenAdmin(ConnectionAdmin):
-    """The pages of refresh tokens."""
+    """This admin lists refresh tokens."""
 
 
 class ApplicationAdmin(ModelAdmin):
-    """The pages of clients. People gave their consent to a client as it was, so nobody changes who it is."""
+    """This admin lists clients. People consented to a client as it was, so nobody changes who it is."""
 
     form = ApplicationForm
     list_display = ["pk", "name", "user", "client_type", "authorization_grant_type", "registration_source"]

@@ -1,30 +1,25 @@
-"""The check of an OAuth access token, on every request."""
+"""This module defines the ``OAuth`` authenticator."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from hashlib import sha256
 from typing import Any
 
 from django.db import router
 from django.http import HttpRequest
-from django.urls import URLPattern, URLResolver, get_script_prefix
+from django.urls import URLPattern, URLResolver, get_script_prefix, path
 from django.utils.encoding import escape_uri_path
+from django.utils.module_loading import import_string
 
+from handrail.endpoints import endpoint
 from handrail.mcp.auth import Authenticator, Grant, Unauthenticated, bearer
-from handrail.mcp.oauth.addresses import canonical, issuer, resource
-from handrail.mcp.oauth.routes import metadata_path, routes
-from handrail.mcp.oauth.scopes import SCOPES, WRITE, is_for_mcp
+from handrail.mcp.oauth.addresses import ISSUER_METADATA, RESOURCE_ROUTE, canonical, issuer, metadata_path, resource
+from handrail.mcp.oauth.settings import SCOPES, WRITE, checksum, is_for_mcp
 from handrail.mcp.server import Server
 from handrail.users import read_afresh
 
 
-def checksum(secret: str) -> str:
-    """The form in which the toolkit stores a token."""
-    return sha256(secret.encode()).hexdigest()
-
-
 class OAuth(Authenticator):
-    """Lets a person connect a client by logging in to the site. It needs the ``oauth`` extra."""
+    """This authenticator lets a person connect a client by logging in. It needs the ``oauth`` extra."""
 
     @cached_property
     def _model(self) -> Any:
@@ -62,4 +57,21 @@ class OAuth(Authenticator):
         return {"resource_metadata": metadata, "scope": " ".join(SCOPES)}
 
     def urls(self, server: Server) -> list[URLPattern | URLResolver]:
-        return routes(server)
+        """Return the routes of discovery and login. All of a site's servers share all but the first."""
+        return [
+            path(metadata_path(server), _view("protected_resource"), {"server": server}, RESOURCE_ROUTE),
+            path(ISSUER_METADATA, _view("authorization_server"), name="handrail-oauth-metadata"),
+            path("handrail/oauth/register", _view("register"), name="handrail-oauth-register"),
+            path("handrail/oauth/authorize", _view("authorize"), name="handrail-oauth-authorize"),
+            path("handrail/oauth/token", _view("issue"), name="handrail-oauth-token"),
+            path("handrail/oauth/revoke", _view("revoke"), name="handrail-oauth-revoke"),
+        ]
+
+
+def _view(name: str) -> Callable[..., Any]:
+    """Return a view that loads on first use, since the toolkit's validator is slow to import."""
+
+    def view(request: HttpRequest, **kwargs: Any) -> Any:
+        return import_string(f"handrail.mcp.oauth.views.{name}")(request, **kwargs)
+
+    return endpoint(view)

@@ -1,4 +1,4 @@
-"""System checks for a site that has a server with OAuth."""
+"""This module holds the system checks of OAuth."""
 
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -13,8 +13,7 @@ from django.template.loader import get_template
 from django.urls import Resolver404, resolve
 from django.utils.module_loading import import_string
 
-from handrail.mcp.oauth.login import login_url
-from handrail.mcp.oauth.routes import ISSUER_METADATA, metadata_path, routed_servers
+from handrail.mcp.oauth.addresses import ISSUER_METADATA, login_url, metadata_path, routed_servers
 from handrail.mcp.oauth.settings import REQUIRED, provider_settings
 from handrail.mcp.server import Server
 from handrail.tools.wording import nearest
@@ -47,7 +46,7 @@ def _check_settings() -> Iterator[CheckMessage]:
     for name, (wanted, otherwise) in REQUIRED.items():
         extensible = name in ("OAUTH2_VALIDATOR_CLASS", "CIMD_METADATA_FETCHER")
         if values[name] != wanted and not (extensible and _extends(values[name], wanted)):
-            hint = f"Use {wanted!r}{' or a subclass' * extensible}, as provider_settings() does."
+            hint = f"Use {wanted!r}{' or a subclass' if extensible else ''}, as provider_settings() does."
             yield Error(f"OAUTH2_PROVIDER[{name!r}] is {values[name]!r}, so {otherwise}.", hint, id="handrail.E104")
     name = "CIMD_REGISTRATION_PERMISSION_CLASSES"
     (permission,) = provider_settings()[name]

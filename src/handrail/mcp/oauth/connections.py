@@ -1,4 +1,4 @@
-"""Ending OAuth connections."""
+"""This module ends OAuth connections."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from django.utils import timezone
 from oauth2_provider import models
 
 from handrail.mcp.oauth.addresses import canonical
-from handrail.mcp.oauth.scopes import WRITE
+from handrail.mcp.oauth.settings import WRITE
 
 AccessToken = models.get_access_token_model()
 Code = models.get_grant_model()
@@ -51,7 +51,7 @@ def _on_primary(model: Any) -> Any:
 
 @contextmanager
 def locked(rows: Any) -> Iterator[int]:
-    """A transaction that begins with a write, so that parallel requests wait their turn, on SQLite too."""
+    """Open a transaction that begins with a write, so that parallel requests wait, on SQLite too."""
     alias = router.db_for_write(rows.model)
     # By key, since MariaDB would lock the index that finds the row first, and deadlock with a request that alters it.
     keys = list(rows.using(alias).values_list("pk", flat=True))

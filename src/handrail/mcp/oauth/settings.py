@@ -1,6 +1,13 @@
-"""The toolkit's settings, with the values that MCP clients need."""
+"""This module holds the scopes, and the toolkit's settings that MCP clients need."""
 
+from hashlib import sha256
 from typing import Any
+
+# These stay out of the toolkit's SCOPES, so that only Handrail's consent page grants them.
+READ = "mcp:read"
+WRITE = "mcp:write"
+SCOPES = (READ, WRITE)
+
 
 REQUIRED: dict[str, tuple[Any, str]] = {
     "OAUTH2_VALIDATOR_CLASS": (
@@ -22,7 +29,7 @@ REQUIRED: dict[str, tuple[Any, str]] = {
     "REFRESH_TOKEN_REUSE_PROTECTION": (True, "the use of a stolen refresh token goes unnoticed"),
     "REFRESH_TOKEN_GRACE_PERIOD_SECONDS": (0, "a repeated refresh gets empty tokens, since only hashes are kept"),
 }
-"""The settings that a site must keep: each one's value, and what happens with another."""
+"""A site must keep these settings. Each has its value, and what happens with another."""
 
 _ADJUSTABLE: dict[str, Any] = {
     "ACCESS_TOKEN_EXPIRE_SECONDS": 60 * 60,
@@ -48,5 +55,14 @@ _ADJUSTABLE: dict[str, Any] = {
 
 
 def provider_settings(**changes: Any) -> dict[str, Any]:
-    """The value for ``OAUTH2_PROVIDER``. A keyword is one of the toolkit's settings, and replaces Handrail's value."""
+    """Return the value for ``OAUTH2_PROVIDER``. A keyword replaces Handrail's value of that setting."""
     return {name: value for name, (value, _) in REQUIRED.items()} | _ADJUSTABLE | changes
+
+
+def is_for_mcp(scope: str) -> bool:
+    return any(name in SCOPES for name in scope.split())
+
+
+def checksum(secret: str) -> str:
+    """Hash a token as the toolkit stores it."""
+    return sha256(secret.encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""Handrail's rules within the toolkit: which clients may ask, and how tokens are renewed."""
+"""This module decides which clients may ask for tokens, and how tokens are renewed."""
 
 from datetime import timedelta
 from typing import Any
@@ -10,17 +10,15 @@ from oauth2_provider.oauth2_validators import OAuth2Validator, validate_resource
 from oauth2_provider.settings import oauth2_settings
 from oauthlib.oauth2 import InvalidGrantError, WebApplicationServer
 
-from handrail.mcp.oauth.addresses import server_path
-from handrail.mcp.oauth.authenticator import checksum
+from handrail.mcp.oauth.addresses import routed_servers, server_path
 from handrail.mcp.oauth.connections import Code, RefreshToken, locked
-from handrail.mcp.oauth.routes import routed_servers
-from handrail.mcp.oauth.scopes import SCOPES, is_for_mcp
+from handrail.mcp.oauth.settings import SCOPES, checksum, is_for_mcp
 
 CONSENT = "handrail.consent"
-"""The header by which the consent page marks its requests. A header from outside starts with ``HTTP_`` here."""
+"""The consent page marks its requests with this header. A header from outside starts with ``HTTP_`` here."""
 
 OWN_ENDPOINT = "handrail.endpoint"
-"""Likewise for Handrail's token and revocation endpoints."""
+"""Handrail's token and revocation endpoints use this one."""
 
 RACE = timedelta(seconds=30)
 """A refresh token that comes again this soon is refused, and is not taken for a stolen one."""
@@ -30,26 +28,26 @@ def is_consent(request: Any) -> bool:
     return CONSENT in request.headers
 
 
-def protocol() -> Any:
-    """oauthlib's server for the authorization code and refresh grants alone, whatever else the site's clients use."""
+def oauth_server() -> Any:
+    """Return an oauthlib server that has only the authorization code and refresh grants."""
     return WebApplicationServer(oauth2_settings.OAUTH2_VALIDATOR_CLASS(), **oauth2_settings.server_kwargs)
 
 
 def reaches_other_api(request_uri: str, audiences: list[str]) -> bool:
-    """The toolkit's audience check, for the site's other APIs. A token for ``/mcp`` must not open ``/mcp/other``."""
+    """Check a token's audience for the site's other APIs. A token for ``/mcp`` must not open ``/mcp/other``."""
     ours = {server_path(server) for server in routed_servers()}
     others = [audience for audience in audiences if urlsplit(audience).path.removesuffix("/") not in ours]
     return bool(others and validate_resource_as_url_prefix(request_uri, others))
 
 
 class Validator(OAuth2Validator):  # type: ignore[misc]
-    """Also keeps clients that describe themselves away from the toolkit's own views."""
+    """This validator also keeps clients that describe themselves away from the toolkit's own views."""
 
     def authenticate_client(self, request: Any, *args: Any, **kwargs: Any) -> bool:
-        return super().authenticate_client(request, *args, **kwargs) and _is_welcome(request)
+        return super().authenticate_client(request, *args, **kwargs) and _may_use_endpoint(request)
 
     def authenticate_client_id(self, client_id: str, request: Any, *args: Any, **kwargs: Any) -> bool:
-        return super().authenticate_client_id(client_id, request, *args, **kwargs) and _is_welcome(request)
+        return super().authenticate_client_id(client_id, request, *args, **kwargs) and _may_use_endpoint(request)
 
     def validate_client_id(self, client_id: str, request: Any, *args: Any, **kwargs: Any) -> bool:
         # MariaDB finds a client whatever the letter case, and two URLs that differ so may have two owners.
@@ -103,14 +101,14 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
                 unspent.delete()
 
     def invalidate_authorization_code(self, client_id: str, code: str, request: Any, *args: Any, **kwargs: Any) -> None:
-        """The code went in the transaction that saved its token."""
+        """Do nothing: ``save_bearer_token`` has deleted the code."""
 
     def revoke_token(self, token: str, token_type_hint: str | None, request: Any, *args: Any, **kwargs: Any) -> None:
         with locked(RefreshToken.objects.filter(token_checksum=checksum(token))):
             super().revoke_token(token, token_type_hint, request, *args, **kwargs)
 
 
-def _is_welcome(request: Any) -> bool:
-    """The toolkit's views let in any client that has credentials, and anyone can get those by registering."""
+def _may_use_endpoint(request: Any) -> bool:
+    """Keep self-registered clients to Handrail's views. The toolkit's let in any client with credentials."""
     source, sources = request.client.registration_source, request.client.RegistrationSource
     return OWN_ENDPOINT in request.headers or source not in (sources.DCR, sources.CIMD)

@@ -1,0 +1,1 @@
+"""This package answers a request, whichever transport brought it."""

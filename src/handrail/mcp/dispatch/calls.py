@@ -1,0 +1,199 @@
+"""This module serves the requests that run a site's function."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from pydantic_core import to_json
+
+from handrail.mcp.app import app_uri
+from handrail.mcp.dispatch.client import CAPABILITIES, RemoteClient, has_answers, progress_token
+from handrail.mcp.dispatch.exchange import Exchange
+from handrail.mcp.protocol.formats import for_revision, tool_result
+from handrail.mcp.protocol.jsonrpc import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    MISSING_CAPABILITY,
+    ProtocolError,
+    encode_result,
+    present,
+)
+from handrail.mcp.readers import NotFound, Reader, Resource
+from handrail.tools import Context, Failure, Outcome, Result, Tool, execute
+from handrail.tools.client import Question, Unanswered, Unsupported
+from handrail.tools.wording import nearest, quoted
+
+R = TypeVar("R", bound=Reader)
+
+# Whether a tool has reported progress or logged in this process. It has no entry until it reports or succeeds.
+_reports: WeakKeyDictionary[Tool, bool] = WeakKeyDictionary()
+
+
+class Call:
+    """A call is one such request. A transport can look at its ``tool`` before it runs."""
+
+    def __init__(self, exchange: Exchange) -> None:
+        self.exchange = exchange
+        self.questions: Mapping[str, Question] = {}
+        self.client = RemoteClient(exchange)
+        self._look_up()
+        if exchange.peer.revision.stateless and has_answers(exchange.params):
+            self.client.resume()
+
+    def _look_up(self) -> None:
+        exchange = self.exchange
+        exchange.tools = exchange.server.catalogue()
+        exchange.arguments = exchange.params.get("arguments")
+        self.tool = self.find()
+        exchange.tools = exchange.tools.only(exchange.grant.tools)
+
+    def find(self) -> Tool:
+        """Return the tool to run, or raise ``ProtocolError``."""
+        raise NotImplementedError
+
+    def encode(self, outcome: Outcome) -> bytes:
+        raise NotImplementedError
+
+    def execute(self) -> Outcome:
+        return execute(self.tool, self.exchange.caller(self.client), self.exchange.arguments)
+
+    def expects_reports(self) -> bool:
+        """Say whether to stream the response. That is decided before the tool runs, and costs a thread."""
+        tool, peer = self.tool, self.exchange.peer
+        asked = bool(peer.log_level) or progress_token(self.exchange.params) is not None
+        if (known := _reports.get(tool)) is not None:
+            return known and (asked or not peer.revision.stateless)
+        return asked and bool(tool.inputs.context_names) and not tool.origin.startswith("handrail.")
+
+    def attempt(self) -> bytes | None:
+        """Run once. ``None`` means that an older client must first be asked ``questions``, which ``finish`` does."""
+        stateless = self.exchange.peer.revision.stateless
+        outcome = None
+        try:
+            outcome = self.execute()
+        except* Unanswered as group:
+            self.questions = dict(_questions(group))
+        if self.client.has_reported:
+            _reports[self.tool] = True
+        elif isinstance(outcome, Result):
+            _reports.setdefault(self.tool, False)
+        if outcome is None:
+            return to_json(self.client.suspend(self.questions)) if stateless else None
+        if stateless and isinstance(outcome, Failure) and isinstance(outcome.error, Unsupported):
+            needed = {"requiredCapabilities": CAPABILITIES[outcome.error.ability]}
+            raise ProtocolError(MISSING_CAPABILITY, outcome.message, needed, status=400)
+        return self.encode(outcome)
+
+    def finish(self) -> bytes:
+        """Run to the end, waiting on the channel for any answers."""
+        while True:
+            if self.questions:
+                self.client.wait(self.questions)
+            if (result := self.exchange.channel.run_step(self._next_attempt)) is not None:
+                return result
+
+    def _next_attempt(self) -> bytes | None:
+        # During a wait the credential may have been revoked, or the tool withdrawn or given locks.
+        if self.questions or self.exchange.channel.own_thread:
+            self.exchange.grant = self.exchange.identify()
+            self._look_up()
+        return self.attempt()
+
+
+class ToolCall(Call):
+    """This call runs a tool."""
+
+    def find(self) -> Tool:
+        exchange, name = self.exchange, self.exchange.params["name"]
+        try:
+            return exchange.tools[name]
+        except KeyError:
+            ctx = Context(exchange.caller())
+            tools = exchange.tools.only(exchange.grant.tools).values()
+            names = [tool.name for tool in tools if tool.for_models and tool.permits(ctx)]
+            message = f"There is no tool {quoted(name)}. {nearest(name, names, 'tools')}"
+            raise ProtocolError(INVALID_PARAMS, message) from None
+
+    def execute(self) -> Outcome:
+        exchange = self.exchange
+        caller = exchange.caller(self.client)
+        caller.limited_to = exchange.grant.tools
+        return execute(self.tool, caller, exchange.arguments)
+
+    def encode(self, outcome: Outcome) -> bytes:
+        revision = self.exchange.peer.revision
+        return encode_result(revision.complete, tool_result(outcome, revision))
+
+
+class ResourceRead(Call):
+    """This call reads a resource."""
+
+    def find(self) -> Tool:
+        exchange, uri = self.exchange, self.exchange.params["uri"]
+        exact = exchange.server.resources.get(uri)
+        candidates = [exact] if exact and not exact.variables else exchange.server.templates
+        for resource in candidates:
+            arguments = resource.match(uri)
+            if arguments is not None and _is_granted(exchange, resource):
+                self.resource, exchange.arguments = resource, arguments
+                return resource.tool
+        raise self._missing()
+
+    def encode(self, outcome: Outcome) -> bytes:
+        if isinstance(outcome, Failure):
+            raise self._missing() if isinstance(outcome.error, NotFound) else _error(outcome)
+        contents = [one | {"uri": self.exchange.params["uri"]} for one in outcome.outputs["result"]]
+        return encode_result(self.exchange.peer.revision.cacheable, {"contents": contents})
+
+    def _missing(self) -> ProtocolError:
+        uri = self.exchange.params["uri"]
+        message = f"There is no resource at {quoted(uri)}."
+        return ProtocolError(self.exchange.peer.revision.missing_resource, message, {"uri": uri})
+
+
+class PromptGet(Call):
+    """This call renders a prompt."""
+
+    def find(self) -> Tool:
+        self.prompt = find_reader(self.exchange, self.exchange.server.prompts, self.exchange.params["name"], "prompt")
+        return self.prompt.tool
+
+    def encode(self, outcome: Outcome) -> bytes:
+        if isinstance(outcome, Failure):
+            raise _error(outcome)
+        revision = self.exchange.peer.revision
+        messages = [one | {"content": for_revision(one["content"], revision)} for one in outcome.outputs["result"]]
+        return encode_result(revision.complete, present(description=self.prompt.description, messages=messages))
+
+
+def _is_granted(exchange: Exchange, reader: Reader) -> bool:
+    """Say whether the grant covers this. A grant of certain tools covers only those tools' Apps."""
+    if exchange.grant.tools is None:
+        return True
+    return isinstance(reader, Resource) and reader.uri in map(app_uri, exchange.granted_tools().values())
+
+
+def visible(exchange: Exchange, readers: Mapping[str, R]) -> dict[str, R]:
+    ctx = Context(exchange.caller())
+    return {key: one for key, one in readers.items() if _is_granted(exchange, one) and one.tool.permits(ctx)}
+
+
+def find_reader(exchange: Exchange, readers: Mapping[str, R], name: str, noun: str) -> R:
+    if name not in readers or not _is_granted(exchange, readers[name]):
+        guess = nearest(name, visible(exchange, readers), f"{noun}s")
+        raise ProtocolError(INVALID_PARAMS, f"There is no {noun} {quoted(name)}. {guess}")
+    return readers[name]
+
+
+def _error(failure: Failure) -> ProtocolError:
+    code = INTERNAL_ERROR if failure.category == "runtime" else INVALID_PARAMS
+    return ProtocolError(code, failure.message, failure.details())
+
+
+def _questions(raised: Any) -> Iterator[tuple[str, Question]]:
+    # An async tool's task group may raise several at once.
+    if isinstance(raised, Unanswered):
+        yield from raised.questions.items()
+    else:
+        for inner in raised.exceptions:
+            yield from _questions(inner)

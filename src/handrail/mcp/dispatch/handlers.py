@@ -1,0 +1,195 @@
+"""This module maps each MCP method to its handler."""
+
+from collections.abc import Callable
+from itertools import islice
+from operator import attrgetter
+
+from django.db import InterfaceError, OperationalError
+from mcp_types.methods import CLIENT_REQUESTS, validate_client_request
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from handrail.mcp.dispatch import subscriptions
+from handrail.mcp.dispatch.calls import Call, PromptGet, ResourceRead, ToolCall, find_reader, visible
+from handrail.mcp.dispatch.client import has_answers
+from handrail.mcp.dispatch.exchange import Exchange
+from handrail.mcp.dispatch.notes import SESSION_SECONDS, Slot
+from handrail.mcp.protocol.formats import REVISIONS, SERVER_INFO_KEY
+from handrail.mcp.protocol.jsonrpc import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    METHOD_NOT_FOUND,
+    Json,
+    ProtocolError,
+    encode_result,
+    present,
+)
+from handrail.mcp.readers import Reader
+from handrail.tools import Context
+from handrail.tools.client import LEVELS
+from handrail.tools.failures import categorise, logger
+from handrail.tools.inputs import problems_of
+from handrail.tools.wording import quoted
+
+MAX_COMPLETIONS = 100
+Work = bytes | Call | subscriptions.Listening
+
+
+def begin(exchange: Exchange) -> Work:
+    """Return the request's result, or the work that will give it. Raises ``ProtocolError``."""
+    method, params, revision = exchange.method, exchange.params, exchange.peer.revision
+    handler, offered = _METHODS.get(method, (None, None))
+    if handler is None or (method, revision.name) not in CLIENT_REQUESTS or (offered and not offered(exchange)):
+        status = 404 if revision.stateless else 200
+        message = f"This server has no method {quoted(method)} at revision {revision.name}."
+        raise ProtocolError(METHOD_NOT_FOUND, message, status=status)
+    if not _is_plain(method, params):
+        try:
+            validate_client_request(method, revision.name, params)
+        except ValidationError as error:
+            problems = " ".join(f"{problem}." for problem in problems_of(error, {"params": params})[:5])
+            raise ProtocolError(INVALID_PARAMS, f"This {method} request is malformed. {problems}") from None
+    return handler(exchange)
+
+
+def _is_plain(method: str, params: Json) -> bool:
+    """Say whether this is a usual ``tools/call`` or ``tools/list``, which needs no more validation."""
+    if method == "tools/call":
+        named = type(params.get("name")) is str
+        return named and type(params.get("arguments", params)) is dict and not has_answers(params)
+    return method == "tools/list"
+
+
+def as_protocol_error(error: Exception) -> ProtocolError:
+    """Return the error for the client, and log an unexpected one."""
+    if isinstance(error, ProtocolError):
+        return error
+    logger.error("An MCP request failed", exc_info=error)
+    if isinstance(error, OperationalError | InterfaceError):
+        message = "The site cannot use its database just now. Try again shortly. The details are in the site's log."
+        return ProtocolError(INTERNAL_ERROR, message, status=503, headers={"Retry-After": "1"})
+    message = f"The server failed with {type(error).__name__}. The details are in the site's log."
+    return ProtocolError(INTERNAL_ERROR, message, status=500)
+
+
+def wanted_levels(exchange: Exchange) -> tuple[str, ...]:
+    """Return the log levels that the client wants."""
+    peer = exchange.peer
+    level = peer.log_level or (peer.session and _level_slot(exchange).read()) or "info"
+    return LEVELS[LEVELS.index(level) :]
+
+
+def is_wanted(notification: Json, levels: tuple[str, ...]) -> bool:
+    return "level" not in notification or notification["level"] in levels
+
+
+def _level_slot(exchange: Exchange) -> Slot:
+    return Slot("log level", exchange.owner, exchange.peer.session)
+
+
+def _introduction(exchange: Exchange) -> tuple[Json, Json]:
+    """Return the server's identity and capabilities."""
+    server = exchange.server
+    extensions = {name: value for one in server.resources.values() for name, value in one.extensions.items()}
+    capabilities = present(
+        tools={},
+        logging={},
+        resources=({"subscribe": True} if subscriptions.are_offered(exchange) else {}) if server.resources else None,
+        prompts={} if server.prompts else None,
+        completions={} if _completes(exchange) else None,
+        extensions=extensions or None,
+    )
+    info = present(name=server.name, title=server.title and str(server.title), version=str(server.version))
+    return info, present(capabilities=capabilities, instructions=server.instructions and str(server.instructions))
+
+
+def _initialize(exchange: Exchange) -> bytes:
+    info, offer = _introduction(exchange)
+    return to_json({"protocolVersion": exchange.peer.revision.name, "serverInfo": info, **offer})
+
+
+def _discover(exchange: Exchange) -> bytes:
+    info, offer = _introduction(exchange)
+    result = {"supportedVersions": list(REVISIONS), **offer, "_meta": {SERVER_INFO_KEY: info}}
+    return encode_result(exchange.peer.revision.cacheable, result)
+
+
+def _set_level(exchange: Exchange) -> bytes:
+    if exchange.peer.session:
+        _level_slot(exchange).write(exchange.params["level"], SESSION_SECONDS)
+    return b"{}"
+
+
+def _listing(exchange: Exchange, name: bytes, entries: bytes) -> bytes:
+    if exchange.params.get("cursor"):
+        raise ProtocolError(INVALID_PARAMS, "This server sends each list whole. Leave the cursor out.")
+    return b'{%b"%b":[%b]}' % (exchange.peer.revision.cacheable, name, entries)
+
+
+def _list_tools(exchange: Exchange) -> bytes:
+    caller = exchange.caller()
+    # A client asks for wider scopes only when a tool that it can see is refused.
+    caller.read_only = caller.read_only and exchange.grant.step_up is None
+    caller.tools = tools = exchange.granted_tools()
+    return _listing(exchange, b"tools", tools.encoded(Context(caller)))
+
+
+def _list_resources(exchange: Exchange) -> bytes:
+    templates = exchange.method == "resources/templates/list"
+    shown = [one for one in visible(exchange, exchange.server.resources).values() if bool(one.variables) == templates]
+    name = b"resourceTemplates" if templates else b"resources"
+    return _listing(exchange, name, b",".join(to_json(one.entry) for one in shown))
+
+
+def _list_prompts(exchange: Exchange) -> bytes:
+    shown = visible(exchange, exchange.server.prompts).values()
+    return _listing(exchange, b"prompts", b",".join(to_json(one.entry) for one in shown))
+
+
+def _complete(exchange: Exchange) -> bytes:
+    server, params = exchange.server, exchange.params
+    reference, argument = params["ref"], params["argument"]
+    reader: Reader
+    if reference["type"] == "ref/prompt":
+        reader = find_reader(exchange, server.prompts, reference["name"], "prompt")
+    else:
+        reader = find_reader(exchange, server.resources, reference["uri"], "resource")
+    exchange.tools = exchange.granted_tools()
+    ctx = Context(exchange.caller(), reader.tool)
+    if refusal := reader.tool.refusal(ctx):
+        raise ProtocolError(INVALID_PARAMS, refusal, {"category": "access"})
+    others = (params.get("context") or {}).get("arguments") or {}
+    try:
+        values = list(islice(reader.completions(ctx, argument["name"], argument["value"], others), MAX_COMPLETIONS + 1))
+    except Exception as error:
+        known = categorise(error, reader.name)
+        raise ProtocolError(INTERNAL_ERROR if known.category == "runtime" else INVALID_PARAMS, known.message) from None
+    completion = {"values": values[:MAX_COMPLETIONS], "hasMore": len(values) > MAX_COMPLETIONS}
+    return encode_result(exchange.peer.revision.complete, {"completion": completion})
+
+
+def _completes(exchange: Exchange) -> bool:
+    return bool(exchange.server.prompts or exchange.server.templates)
+
+
+_has_resources = attrgetter("server.resources")
+_has_prompts = attrgetter("server.prompts")
+
+# Each method's handler, and the test of whether a server has the feature that it belongs to.
+_METHODS: dict[str, tuple[Callable[[Exchange], Work], Callable[[Exchange], object] | None]] = {
+    "initialize": (_initialize, None),
+    "server/discover": (_discover, None),
+    "ping": (lambda exchange: b"{}", None),
+    "logging/setLevel": (_set_level, None),
+    "tools/list": (_list_tools, None),
+    "tools/call": (ToolCall, None),
+    "resources/list": (_list_resources, _has_resources),
+    "resources/templates/list": (_list_resources, _has_resources),
+    "resources/read": (ResourceRead, _has_resources),
+    "resources/subscribe": (subscriptions.subscribe, subscriptions.are_offered),
+    "resources/unsubscribe": (subscriptions.subscribe, subscriptions.are_offered),
+    "subscriptions/listen": (subscriptions.Listening, subscriptions.are_offered),
+    "prompts/list": (_list_prompts, _has_prompts),
+    "prompts/get": (PromptGet, _has_prompts),
+    "completion/complete": (_complete, _completes),
+}

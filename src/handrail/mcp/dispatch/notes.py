@@ -1,0 +1,70 @@
+"""This module stores short-lived values in the database, where every worker can read them."""
+
+import hashlib
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from django.db import router, transaction
+from django.db.models import F, QuerySet
+from django.utils import timezone
+from pydantic_core import from_json, to_json
+
+from handrail.models import Note
+
+SESSION_SECONDS = 7 * 24 * 3600
+_SWEEP = 200
+
+
+class Slot:
+    """A slot holds one value, under a name made of any JSON values."""
+
+    def __init__(self, *name: Any) -> None:
+        self._key = hashlib.sha256(to_json(name)).hexdigest()
+
+    def _row(self) -> QuerySet[Note]:
+        return _table().filter(key=self._key)
+
+    def read(self) -> Any:
+        data = self._row().filter(expires_at__gt=timezone.now()).values_list("data", flat=True).first()
+        return None if data is None else from_json(bytes(data))
+
+    def write(self, value: Any, seconds: float) -> None:
+        self.open(seconds)
+        self._row().update(data=to_json(value), expires_at=timezone.now() + timedelta(seconds=seconds))
+
+    def open(self, seconds: float) -> None:
+        """Make the slot, empty, unless it is there. Each new slot clears away some that have expired."""
+        now = timezone.now()
+        expired = _table().filter(expires_at__lte=now)
+        if keys := list(expired.values_list("key", flat=True)[:_SWEEP]):
+            expired.filter(key__in=keys).delete()
+        _table().bulk_create([Note(key=self._key, expires_at=now + timedelta(seconds=seconds))], ignore_conflicts=True)
+
+    def change(self, change: Callable[[Any], Any], seconds: float) -> None:
+        """Replace the value with a function of it, and lose nobody else's change."""
+        self.open(seconds)
+        with transaction.atomic(_table().db):
+            # Writing first takes the lock, on SQLite too.
+            self._row().update(count=F("count") + 1)
+            self.write(change(self.read()), seconds)
+
+    def fill(self, value: Any) -> None:
+        """Put a value in the slot, only if it is open and still empty."""
+        # Reading first spares a message that nobody awaits the wait for SQLite's one write lock.
+        if (empty := self._row().filter(data=None)).exists():
+            empty.update(data=to_json(value))
+
+    def add(self, amount: int, seconds: float) -> int:
+        """Add to the slot's count, and return the total."""
+        if not self._row().update(count=F("count") + amount):
+            self.open(seconds)
+            self._row().update(count=F("count") + amount)
+        return self._row().values_list("count", flat=True).first() or 0
+
+    def close(self) -> None:
+        self._row().delete()
+
+
+def _table() -> QuerySet[Note]:
+    return Note.objects.using(router.db_for_write(Note))

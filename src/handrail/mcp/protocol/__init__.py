@@ -1,0 +1,1 @@
+"""This package holds MCP's wire formats."""

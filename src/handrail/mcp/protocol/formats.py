@@ -1,0 +1,123 @@
+"""This module lists MCP's revisions, and converts results and content blocks to each one's JSON."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from handrail.mcp.protocol.jsonrpc import INVALID_PARAMS, Json, present
+from handrail.tools import AudioBlock, Block, Failure, ImageBlock, LinkBlock, Outcome, ResourceBlock
+from handrail.tools.client import Ability, Message
+from handrail.tools.replies import reply_parts
+
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
+SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
+SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
+_CAPABILITIES: dict[Ability, str] = {"sample": "sampling", "roots": "roots"}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Revision:
+    """A revision holds all that differs between versions of the protocol."""
+
+    name: str
+    stateless: bool = False
+    """Each request describes its client, a question is a result, and to hang up is to cancel. There is no handshake."""
+    questions: frozenset[Ability]
+    titled_choices: bool = True
+    """A form's choices are ``oneOf`` titled constants, where they used to be ``enum`` and ``enumNames``."""
+    links: bool = True
+    batches: bool = False
+    missing_resource: int = -32002
+    complete: bytes = b""
+    """These members begin a finished result."""
+    cacheable: bytes = b""
+    """These members begin a list or a resource. They forbid caching, since permissions may change."""
+
+    def abilities(self, capabilities: Mapping[str, Any]) -> frozenset[Ability]:
+        """Return the kinds of question that a client with these capabilities can take."""
+        found: set[Ability] = {one for one, name in _CAPABILITIES.items() if capabilities.get(name) is not None}
+        if isinstance(modes := capabilities.get("elicitation"), Mapping):
+            if "url" in modes:
+                found.add("url")
+            if "form" in modes or "url" not in modes:
+                found.add("form")
+        return self.questions & found
+
+    def form_schema(self, schema: Json) -> Json:
+        if self.titled_choices:
+            return schema
+        return schema | {"properties": {name: _named_choices(field) for name, field in schema["properties"].items()}}
+
+    def url_params(self, message: str, url: str, key: str) -> Json:
+        return {"mode": "url", "message": message, "url": url} | ({} if self.stateless else {"elicitationId": key})
+
+
+def _named_choices(field: Json) -> Json:
+    rest = dict(field)
+    if options := rest.pop("oneOf", None):
+        rest |= {"enum": [option["const"] for option in options], "enumNames": [option["title"] for option in options]}
+    return rest
+
+
+LATEST_HANDSHAKE = Revision(name="2025-11-25", questions=frozenset({"sample", "roots", "form", "url"}))
+LATEST = replace(
+    LATEST_HANDSHAKE,
+    name="2026-07-28",
+    stateless=True,
+    missing_resource=INVALID_PARAMS,
+    complete=b'"resultType":"complete",',
+    cacheable=b'"resultType":"complete","ttlMs":0,"cacheScope":"private",',
+)
+_JUNE_2025 = Revision(name="2025-06-18", questions=frozenset({"sample", "roots", "form"}), titled_choices=False)
+OLDEST = replace(_JUNE_2025, name="2025-03-26", questions=frozenset({"sample", "roots"}), links=False, batches=True)
+
+REVISIONS = {revision.name: revision for revision in (LATEST, LATEST_HANDSHAKE, _JUNE_2025, OLDEST)}
+HANDSHAKES = {name: revision for name, revision in REVISIONS.items() if not revision.stateless}
+
+
+def tool_result(outcome: Outcome, revision: Revision) -> Json:
+    parts = reply_parts(outcome)
+    content = [text(part) if isinstance(part, str) else for_revision(block(part), revision) for part in parts]
+    result: Json
+    if isinstance(outcome, Failure):
+        # No structuredContent: some clients would validate it against the output schema.
+        result = {"content": content, "isError": True}
+    else:
+        result = {"content": content, "structuredContent": outcome.outputs, "isError": False}
+    if outcome.meta:
+        result["_meta"] = outcome.meta
+    return result
+
+
+def text(value: str) -> Json:
+    return {"type": "text", "text": value}
+
+
+def block(value: str | Block) -> Json:
+    match value:
+        case ImageBlock() | AudioBlock():
+            kind = "image" if isinstance(value, ImageBlock) else "audio"
+            return {"type": kind, "data": b64encode(value.data).decode(), "mimeType": value.mime_type}
+        case ResourceBlock():
+            return {"type": "resource", "resource": contents(value)}
+        case LinkBlock():
+            details = present(mimeType=value.mime_type, description=value.description and str(value.description))
+            return {"type": "resource_link", "uri": value.uri, "name": str(value.name), **details}
+    return text(str(value))
+
+
+def contents(document: ResourceBlock, meta: Mapping[str, Any] | None = None) -> Json:
+    data = document.data
+    body = {"blob": b64encode(data).decode()} if isinstance(data, bytes) else {"text": str(data)}
+    return present(uri=document.uri, mimeType=document.mime_type, **body, _meta=meta)
+
+
+def chat_message(message: Message) -> Json:
+    return {"role": message.role, "content": block(message.content)}
+
+
+def for_revision(sent: Json, revision: Revision) -> Json:
+    """Replace a link with text if the revision has no links."""
+    return text(f"{sent['name']}: {sent['uri']}") if sent["type"] == "resource_link" and not revision.links else sent

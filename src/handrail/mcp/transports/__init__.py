@@ -1,0 +1,1 @@
+"""This package carries requests and replies."""

@@ -1,0 +1,168 @@
+"""This module is the Streamable HTTP transport, as a synchronous view."""
+
+from dataclasses import replace
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+
+from handrail.conf import setting
+from handrail.mcp.auth import Grant, authenticate, challenge
+from handrail.mcp.catalogue import entry
+from handrail.mcp.dispatch import subscriptions
+from handrail.mcp.dispatch.calls import Call
+from handrail.mcp.dispatch.exchange import Exchange, owner
+from handrail.mcp.dispatch.handlers import as_protocol_error, begin, is_wanted, wanted_levels
+from handrail.mcp.protocol import jsonrpc, peers
+from handrail.mcp.protocol.formats import HANDSHAKES, OLDEST, REVISIONS
+from handrail.mcp.protocol.jsonrpc import (
+    FORBIDDEN,
+    INVALID_REQUEST,
+    UNSUPPORTED_VERSION,
+    Json,
+    ProtocolError,
+    invalid_request,
+)
+from handrail.mcp.server import Server
+from handrail.mcp.transports.limits import check_origin, count_call, read_json
+from handrail.mcp.transports.middleware import has_asked_for_the_user, inside_middleware
+from handrail.mcp.transports.streams import Buffer, Stream, answer_slot, cancellation_slot, event, events
+from handrail.tools import Context
+
+MAX_BATCH = 100
+# What a client sends in order to connect is no call.
+_UNCOUNTED = frozenset({"initialize", "server/discover", "ping"})
+
+
+def serve(server: Server, request: HttpRequest, *, again: bool = False) -> HttpResponseBase:
+    """Answer one HTTP request. ``again`` marks its second pass through the middleware."""
+    message = None
+    try:
+        if (origin := request.META.get("HTTP_ORIGIN")) is not None:
+            check_origin(request, origin)
+        user_was_read = not again and has_asked_for_the_user(request)
+        grant = authenticate(request, server)
+        if user_was_read and not grant.user.is_anonymous:
+            return inside_middleware(request, lambda: serve(server, request, again=True))
+        if request.method != "POST":
+            return _poll(server, request, grant)
+        message = read_json(request)
+        if type(message) is list:
+            return _batch(server, request, grant, message)
+        return _message(server, request, grant, message, streams=True)
+    except Exception as error:
+        refusal = as_protocol_error(error)
+        body = refusal.encode(jsonrpc.id_of(message))
+        return HttpResponse(body, "application/json", refusal.status, headers=refusal.headers)
+
+
+def _message(server: Server, request: HttpRequest, grant: Grant, message: Any, *, streams: bool) -> HttpResponseBase:
+    jsonrpc.check(message)
+    if "method" not in message:
+        answer_slot(owner(server, grant), jsonrpc.id_of(message)).fill(message)
+    elif message["method"] == "notifications/cancelled":
+        cancellation_slot(owner(server, grant), request, (message.get("params") or {}).get("requestId")).fill(True)
+    if "method" not in message or "id" not in message:
+        return HttpResponse(content_type="application/json", status=202)
+
+    method, params = message["method"], message.get("params") or {}
+    peer = _peer(request, message, params)
+    if method not in _UNCOUNTED and not method.endswith("/list"):
+        count_call(grant.user.pk or request.META.get("REMOTE_ADDR"))
+    channel = Buffer()
+    exchange = Exchange(
+        server, peer, message["id"], method, params, grant, lambda: authenticate(request, server), channel, request
+    )
+    work = begin(exchange)
+    if isinstance(work, bytes):
+        response = HttpResponse(jsonrpc.response(exchange.id, work), "application/json")
+        if method == "initialize":
+            response["Mcp-Session-Id"] = peer.session_id()
+        return response
+    streams = streams and "text/event-stream" in request.META.get("HTTP_ACCEPT", "")
+    if isinstance(work, Call):
+        return _call(work, request, channel, streams=streams)
+    if not streams:
+        raise invalid_request("Send the header `Accept: text/event-stream`.", 406)
+    return Stream(exchange, request, work.finish).response()
+
+
+def _call(call: Call, request: HttpRequest, channel: Buffer, *, streams: bool) -> HttpResponseBase:
+    """Run a call, and answer with JSON unless it reports or asks."""
+    exchange = call.exchange
+    if exchange.grant.step_up is not None:
+        _check_scope(call, exchange.grant.step_up)
+    if exchange.peer.revision.stateless and (known := entry(call.tool)).mirrors_headers:
+        peers.check_param_headers(known.plan.definition.input_schema, exchange.arguments or {}, dict(request.headers))
+
+    if (streams and call.expects_reports()) or ((result := call.attempt()) is None and streams):
+        return Stream(exchange, request, call.finish).response()
+    reply = jsonrpc.response(exchange.id, result or call.finish())
+    if not (channel.held and streams):
+        return HttpResponse(reply, "application/json")
+    levels = wanted_levels(exchange)
+    held = [jsonrpc.message(method, params) for method, params in channel.held if is_wanted(params, levels)]
+    return events(*map(event, [*held, reply]))
+
+
+def _check_scope(call: Call, parameters: Any) -> None:
+    """Ask the client to get a wider grant, if nothing else forbids the call."""
+    caller, tool = call.exchange.caller(), call.tool
+    if caller.read_only and tool.operation != "read" and tool.permits(Context(replace(caller, read_only=False))):
+        headers = challenge({"error": "insufficient_scope", **parameters})
+        message = f"{tool.name} changes things, and this token may only read. Authorize again, with more scope."
+        raise ProtocolError(FORBIDDEN, message, status=403, headers=headers)
+
+
+def _peer(request: HttpRequest, message: Json, params: Json) -> peers.Peer:
+    meta = request.META
+    version = meta.get("HTTP_MCP_PROTOCOL_VERSION")
+    if not peers.has_envelope(params):
+        if message["method"] == "initialize":
+            return peers.from_handshake(params)
+        if version not in REVISIONS or version in HANDSHAKES:
+            return _older_peer(request)
+    headers = {
+        "mcp-protocol-version": version,
+        "mcp-method": meta.get("HTTP_MCP_METHOD"),
+        "mcp-name": meta.get("HTTP_MCP_NAME"),
+    }
+    return peers.from_envelope(message, headers)
+
+
+def _older_peer(request: HttpRequest) -> peers.Peer:
+    version = request.META.get("HTTP_MCP_PROTOCOL_VERSION", OLDEST.name)
+    if version not in HANDSHAKES:
+        data = {"supported": list(REVISIONS), "requested": version}
+        raise ProtocolError(UNSUPPORTED_VERSION, f"Use one of the revisions {', '.join(REVISIONS)}.", data, status=400)
+    session_id = request.META.get("HTTP_MCP_SESSION_ID")
+    return peers.from_session_id(session_id) if session_id else peers.Peer(HANDSHAKES[version])
+
+
+def _batch(server: Server, request: HttpRequest, grant: Grant, messages: list[Any]) -> HttpResponse:
+    if (
+        request.META.get("HTTP_MCP_PROTOCOL_VERSION", OLDEST.name) != OLDEST.name
+        or not _older_peer(request).revision.batches
+    ):
+        raise invalid_request(f"Send one message at a time. Only {OLDEST.name} has batches.")
+    if not 0 < len(messages) <= MAX_BATCH:
+        raise invalid_request(f"A batch has from 1 to {MAX_BATCH} messages.")
+    replies = []
+    for position, message in enumerate(messages):
+        try:
+            # An earlier call of the batch may have changed what this user may do.
+            grant = authenticate(request, server) if position else grant
+            replies.append(_message(server, request, grant, message, streams=False).getvalue())
+        except Exception as error:
+            replies.append(as_protocol_error(error).encode(jsonrpc.id_of(message)))
+    joined = b",".join(filter(None, replies))
+    return HttpResponse(b"[%b]" % joined if joined else b"", "application/json", 200 if joined else 202)
+
+
+def _poll(server: Server, request: HttpRequest, grant: Grant) -> HttpResponse:
+    """Send an older client its changes. The stream ends at once and says when to return, so it holds no worker."""
+    if request.method != "GET" or not server.watches or "HTTP_MCP_SESSION_ID" not in request.META:
+        message = "This is an MCP server. Connect an MCP client to this URL; it sends its messages with POST."
+        raise ProtocolError(INVALID_REQUEST, message, status=405, headers={"Allow": "POST"})
+    exchange = Exchange(server, _older_peer(request), "", "resources/read", {}, grant, lambda: grant, Buffer(), request)
+    changes = [event(jsonrpc.message(subscriptions.UPDATED, params)) for params in subscriptions.updates(exchange)]
+    return events(b"retry: %d\n\n" % (setting("WATCH_SECONDS") * 1000), *changes)

@@ -1,7 +1,0 @@
-"""For a server that reads client documents from a test's own publisher, and from nowhere else."""
-
-from tests.settings import *  # noqa: F403
-from tests.settings import INSTALLED_APPS
-
-INSTALLED_APPS = [*INSTALLED_APPS, "tests.oauth.publisher.LoopbackOnly"]
-ROOT_URLCONF = "tests.oauth.urls"
