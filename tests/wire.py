@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import jsonschema
 
 from handrail import ENTITIES_AS_HANDLES, Invoker, entities
-from handrail.entities.exposures import exposure_of, exposures
+from handrail.entities.policies.exposures import exposure_of, exposures
 from handrail.tools import registry
 
 WIRE = Invoker("agent", {ENTITIES_AS_HANDLES})

@@ -16,7 +16,6 @@ from benchmarks.scale.site import ARTICLE, milliseconds
 from blog.models import Tag
 from handrail.handles import expiry
 from handrail.models import Handle
-from handrail.prepared import insert
 
 SITE = """
 from django.contrib.auth.models import Group
@@ -49,7 +48,7 @@ def start_up():
 def insert_rows(model, rows):
     with transaction.atomic():
         while batch := list(islice(rows, 10_000)):
-            insert(model, "default", batch)
+            model.objects.bulk_create(model(**row) for row in batch)
 
 
 def add_handles(site, count, days):

@@ -7,19 +7,19 @@ from django.utils.module_loading import autodiscover_modules
 
 from handrail import configuration
 from handrail.checks import check_settings, check_tools
-from handrail.entities import guards
-from handrail.entities.approval.proposals import Proposals
-from handrail.entities.budget import ReadBudget, WriteBudget
-from handrail.entities.checks import check_exposures
-from handrail.entities.history.table import records
-from handrail.entities.migrating.operations import add_to_plan
-from handrail.entities.transformer import Entities
+from handrail.db.transactions import UnitOfWork
+from handrail.entities.display.budget import ReadBudget, WriteBudget
+from handrail.entities.drafts.tables import records
+from handrail.entities.drafts.transform import Entities
+from handrail.entities.history.migrating import add_to_plan
+from handrail.entities.policies.exposures import check_exposures
+from handrail.entities.writes import guards
+from handrail.entities.writes.proposals import Proposals
 from handrail.handles import HandleStore, expiry
 from handrail.handles.stored import StoredValues
 from handrail.mcp.oauth.checks import check_oauth
 from handrail.tools import Context, Tool, register_transform
 from handrail.tools.transforms import Coercion
-from handrail.tools.work import Work
 
 
 class HandrailConfig(AppConfig):
@@ -38,7 +38,7 @@ def _connect() -> None:
     from handrail.mcp.checks import check_apps, check_urls
 
     Context.open_handles = lambda ctx: HandleStore(ctx.user, lock=ctx.writes)
-    Work.home = expiry.database
+    UnitOfWork.home = expiry.database
     Tool.is_switched_off = configuration.is_switched_off
     configuration.connect()
     register_transform(ReadBudget)

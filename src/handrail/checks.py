@@ -9,7 +9,7 @@ from django.core.checks import CheckMessage, Error, Warning  # noqa: A004 - Djan
 
 from handrail.conf import DEFAULTS
 from handrail.tools import Tool, registry
-from handrail.tools.locks import lock_problems
+from handrail.tools.tool import lock_problems
 from handrail.tools.wording import nearest
 
 

@@ -1,5 +1,12 @@
 """The signals that a site can receive."""
 
-from handrail.tools.signals import call_finished, call_started
+from django.dispatch import Signal
 
-__all__ = ["call_finished", "call_started"]
+call_started = Signal()
+"""Sent with ``ctx`` before any check. The sender is the tool."""
+call_finished = Signal()
+"""Sent with ``ctx`` and ``outcome`` after the commit or rollback. An interrupted call has the outcome ``None``."""
+proposal_created = Signal()
+"""Sent with ``proposal`` and its ``url``."""
+proposal_decided = Signal()
+"""Sent with ``proposal``, whose ``status`` says how."""

@@ -9,11 +9,11 @@ from django.http import HttpRequest
 from django.test import RequestFactory
 from pydantic_core import from_json
 
-from handrail.entities.references import reference_to
+from handrail.entities.fields.rows import reference_to
+from handrail.exceptions import Category
 from handrail.mcp import Grant, ProtocolError, Server, respond
 from handrail.tools.client import Ability
-from handrail.tools.errors import Category
-from handrail.tools.outputs import encoded, lazy_text
+from handrail.tools.json_text import encoded, lazy_text
 
 __all__ = ["Client", "ProtocolError", "Question", "Reply"]
 

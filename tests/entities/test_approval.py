@@ -17,7 +17,7 @@ from django.utils import timezone
 
 from blog.models import Article, Author, Image, Source, Tag
 from handrail import ANY_USER, AccessError, Context, DefinitionError, InputError, entities, tool
-from handrail.entities.approval.decisions import approve, reject
+from handrail.entities.approval.apply import approve, reject
 from handrail.entities.approval.reviewing import may_see, sections_of_proposal
 from handrail.models import Edit, Proposal
 from handrail.tools import Caller

@@ -6,7 +6,7 @@ from django.db import connection
 
 from blog.models import Article, Author, Tag
 from handrail import entities
-from handrail.entities.exposures import exposures
+from handrail.entities.policies.exposures import exposures
 from handrail.mcp import Server
 from handrail.testing import Client
 from tests.entities.admins import fresh, save, staff, unsaved

@@ -18,7 +18,8 @@ from hypothesis import strategies as st
 from blog.models import Article, Author, Image, Source
 from handrail import Context
 from handrail.entities.catalogue import entity_save
-from handrail.entities.history.reading import edits_of_change, visible_edits
+from handrail.entities.drafts.tables import edits_of_change
+from handrail.entities.history.reading import visible_edits
 from handrail.handles.expiry import purge
 from handrail.models import Edit
 from handrail.tools import Caller

@@ -11,7 +11,7 @@ from django.test.utils import isolate_apps
 
 from blog.models import Article, Author, Tag
 from handrail import entities
-from handrail.entities.exposures import exposures
+from handrail.entities.policies.exposures import exposures
 from handrail.mcp import Server
 from handrail.tokens.issuing import issue
 from tests import docs

@@ -2,6 +2,7 @@
 
 import pickle
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -12,7 +13,7 @@ from django.test.utils import isolate_apps
 from django.utils.functional import SimpleLazyObject
 
 from blog.models import Article, Image, Tag
-from handrail import ANY_USER, Context, entities, tool
+from handrail import ANY_USER, Context, ToolError, entities, tool
 from tests.entities.test_drafts import keep, load, notes, retitle, reword, stored, title_of
 from tests.wire import ok, ref, refused, run
 from tests.zoo.models import Note, Specimen
@@ -122,7 +123,7 @@ def test_saving_some_fields_keeps_the_rest_of_the_draft(editor, reworded):
 
 def test_a_tool_may_save_its_own_changes_twice(editor, article, tags):
     def act(ctx, article):
-        article.tags.add(tags[1])
+        entities.set_value(ctx, article, "tags", {"add": [tags[1]]})
         article.save()
         article.title = "Twice"
         article.save()
@@ -132,32 +133,36 @@ def test_a_tool_may_save_its_own_changes_twice(editor, article, tags):
     assert (stored(article).title, tag_names(article)) == ("Twice", ["coast", "science", "transport"])
 
 
-@pytest.mark.parametrize("in_one_call", [True, False])
-@pytest.mark.parametrize(
-    ("steps", "wanted"),
-    [
-        ([("clear",)], []),
-        ([("clear",), ("add", 2)], [2]),
-        ([("add", 1), ("clear",), ("add", 0)], [0]),
-        ([("remove", 0), ("add", 0, 1)], [0, 1]),
-        ([("set", 1), ("set", 2)], [2]),
-        ([("set",), ("set", 0)], [0]),
-        ([("add", 1), ("add",), ("set", 0)], [0]),
-    ],
-)
-def test_many_to_many_calls_add_up_in_the_draft(editor, article, tags, steps, wanted, in_one_call):
+@pytest.mark.parametrize("method", ["add", "remove", "set", "clear"])
+def test_a_many_to_many_manager_cannot_write_past_the_draft(editor, article, tags, method):
     def act(ctx, article):
-        for method, *positions in batch:
-            members = [tags[position] for position in positions]
-            getattr(article.tags, method)(*([members] if method == "set" else members))
-        seen[:] = tag_names(article)
+        with suppress(ToolError):
+            getattr(article.tags, method)(*{"set": [tags[1:]], "clear": []}.get(method, tags[:2]))
 
-    handle, seen = load(editor, article), []
-    for batch in [steps] if in_one_call else [[step] for step in steps]:  # noqa: B007 - read by act
-        ok(editor, doing(Article, act), entity=handle)
+    failure = refused("runtime", editor, doing(Article, act), entity=load(editor, article))
+    assert 'entities.set_value(ctx, instance, "tags"' in failure.message
     assert tag_names(article) == ["coast"]
-    ok(editor, "entity_save", entity=handle)
-    assert seen == tag_names(article) == [tags[position].name for position in wanted]
+
+
+@pytest.mark.parametrize("fields", [None, ["tags"], ["title"]])
+def test_drafted_members_show_on_the_instance_and_outlast_a_refresh(editor, article, tags, fields):
+    def act(ctx, article):
+        entities.set_value(ctx, article, "tags", {"add": [tags[1]], "remove": [tags[0]]})
+        assert tag_names(article) == ["science"]
+        article.refresh_from_db(fields=fields)
+        entities.save(ctx, article)
+
+    ok(editor, doing(Article, act), entity=ref(article))
+    assert tag_names(article) == ["science"]
+
+
+def test_setting_a_drafted_field_back_is_no_refresh_though_the_row_is_loaded_again(root):
+    def act(ctx, specimen):
+        assert list(Specimen.objects.all())
+        specimen.boolean = False
+
+    handle = ok(root, "field_set_value", entity=ref(Specimen.objects.create(char="one")), field="boolean", value=True)
+    assert pending(root, ok(root, doing(Specimen, act), entity=handle["entity"])["result"]) == []
 
 
 def test_a_saved_copy_can_be_given_the_drafted_members(editor, article, tags):

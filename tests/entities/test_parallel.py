@@ -195,7 +195,7 @@ def test_a_write_waits_for_sqlites_lock_beyond_the_sites_timeout(editor, article
 
 @pytest.mark.skipif(connection.vendor != "sqlite", reason="Only SQLite has one write lock")
 def test_a_write_gives_up_though_the_one_before_it_still_waits(editor, article, monkeypatch):
-    monkeypatch.setattr("handrail.tools.sqlite.WAIT_SECONDS", 0.2)
+    monkeypatch.setattr("handrail.db.sqlite.WAIT_SECONDS", 0.2)
     monkeypatch.setitem(connection.settings_dict, "OPTIONS", {"timeout": 60})
 
     def write(_):

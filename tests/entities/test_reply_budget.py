@@ -12,7 +12,7 @@ from django.test.utils import isolate_apps
 
 from handrail import ANY_USER, Context, Result, entities, tool
 from handrail.handles import HandleStore
-from handrail.tools.replies import as_text, reply_parts
+from handrail.tools.results import as_text, reply_parts
 from tests.entities.admins import draft, fresh, inline, save
 from tests.wire import WIRE, exposed, ok, ref, refused, run
 from tests.zoo.models import Animal, Enclosure, Keeper, Specimen

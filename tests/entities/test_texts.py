@@ -9,7 +9,7 @@ from django import forms
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from handrail.entities.hunks import changed_spans
+from handrail.entities.display.hunks import changed_spans
 from tests.entities.admins import changes_of, draft, fresh, save, unsaved, value_of
 from tests.wire import ok, ref, refused, run
 from tests.zoo.models import Enclosure, Specimen

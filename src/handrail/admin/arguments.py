@@ -11,7 +11,7 @@ from pydantic_core import to_json
 
 from handrail.admin.pages import typed_json
 from handrail.tools import Failure
-from handrail.tools.schemas import Schema
+from handrail.tools.schema.json_schema import Schema
 
 PREFIX = "input-"
 

@@ -15,12 +15,12 @@ from django.utils.translation import gettext_lazy as _
 from handrail.admin.pages import caller
 from handrail.admin.records import MAX_SCANNED, PAGE_SIZE, Records, older
 from handrail.entities.catalogue.history import entity_undo
-from handrail.entities.exposures import exposures
-from handrail.entities.history.reading import edits_of_change, edits_of_row, sheets_of, visible_edits
-from handrail.entities.history.table import records
-from handrail.entities.history.undoing import obstacle
-from handrail.entities.references import split_reference
-from handrail.entities.reviews import Section, render
+from handrail.entities.display.diffs import RowDiff, render
+from handrail.entities.drafts.tables import edits_of_change, edits_of_row, records
+from handrail.entities.fields.rows import split_reference
+from handrail.entities.history.reading import drafts_of_rows, visible_edits
+from handrail.entities.history.undo import obstacle
+from handrail.entities.policies.exposures import exposures
 from handrail.tools import Context, Failure, execute
 
 BATCH = 50
@@ -44,9 +44,9 @@ class FilterForm(forms.Form):
             return None
         if (place := split_reference(self.cleaned_data["ref"])) is None:
             raise forms.ValidationError(gettext("Write the row's type and its id, such as blog.article:42."))
-        if (sheet := sheets_of(self.ctx, [place]).get(place)) is None:
+        if (bound := drafts_of_rows(self.ctx, [place]).get(place)) is None:
             raise forms.ValidationError(gettext("There is no such row, or you may not see it."))
-        return sheet.draft.stored
+        return bound.draft.stored
 
     def edits(self, before: int, skipped: Collection[uuid.UUID]) -> list[Any]:
         row, user = self.cleaned_data["ref"], self.cleaned_data["user"]
@@ -110,9 +110,9 @@ class HistoryAdmin(Records):
         return HttpResponseRedirect(self.url("change", outputs["change"]))
 
 
-def _changes(ctx: Context, source: Source, before: int) -> tuple[list[list[tuple[Any, Section]]], int | None]:
+def _changes(ctx: Context, source: Source, before: int) -> tuple[list[list[tuple[Any, RowDiff]]], int | None]:
     """A page of changes, each with some of the edits that this user may see, and where the next page starts."""
-    changes: dict[uuid.UUID, list[tuple[Any, Section]]] = {}
+    changes: dict[uuid.UUID, list[tuple[Any, RowDiff]]] = {}
     for _batch in range(MAX_SCANNED // BATCH):
         edits = source(before, [change for change, shown in changes.items() if len(shown) > SHOWN_ROWS])
         for edit, section in visible_edits(ctx, edits):

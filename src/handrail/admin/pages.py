@@ -13,7 +13,7 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse, reverse_lazy
 from django.utils.translation import gettext
 
-from handrail.endpoints import without_request_transaction
+from handrail.db.connections import without_request_transaction
 from handrail.tools import ENTITIES_AS_HANDLES, Caller, InputError, Invoker
 from handrail.tools.json_text import parse_json
 

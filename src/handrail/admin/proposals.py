@@ -16,15 +16,15 @@ from django.views.decorators.clickjacking import xframe_options_deny
 
 from handrail.admin.pages import caller
 from handrail.admin.records import MAX_SCANNED, PAGE_SIZE, Records, older
-from handrail.entities.approval.decisions import approve, reject
-from handrail.entities.approval.proposals import waiting, writes_in
-from handrail.entities.approval.reviewing import files_of, may_see, refusal, sections_of_proposal, sheets_for
-from handrail.entities.exposures import exposures
-from handrail.entities.history.table import records
-from handrail.entities.reviews import Section, render, section
-from handrail.entities.uploads import open_upload
+from handrail.entities.approval.apply import approve, reject
+from handrail.entities.approval.reviewing import drafts_of_writes, files_of, may_see, refusal, sections_of_proposal
+from handrail.entities.display.diffs import RowDiff, render, section
+from handrail.entities.drafts.formats import writes_in
+from handrail.entities.drafts.tables import records, waiting
+from handrail.entities.drafts.uploads import open_upload
+from handrail.entities.policies.exposures import exposures
 from handrail.tools import Context
-from handrail.tools.failures import categorise
+from handrail.tools.pipeline import categorise
 
 STATES = {"waiting": _("Waiting"), "approved": _("Approved"), "rejected": _("Rejected"), "expired": _("Expired")}
 
@@ -129,8 +129,8 @@ def _before(proposals: QuerySet[Any], cursor: str) -> QuerySet[Any]:
     return proposals
 
 
-def _first_section(ctx: Context, proposal: Any) -> Section:
+def _first_section(ctx: Context, proposal: Any) -> RowDiff:
     write = writes_in(proposal)[0]
-    if found := sheets_for(ctx, [{**write, "ids": write["ids"][:1]}]):
+    if found := drafts_of_writes(ctx, [{**write, "ids": write["ids"][:1]}]):
         return section(found[0][0], write["verb"], write["changes"], write.get("note", ""))
-    return Section(write["verb"], write["type"], None, gettext("A row that is gone, or hidden from you"), [])
+    return RowDiff(write["verb"], write["type"], None, gettext("A row that is gone, or hidden from you"), [])

@@ -19,10 +19,10 @@ from django.views.decorators.http import require_POST
 
 from handrail import tokens
 from handrail.admin.pages import Pages, fieldsets
+from handrail.db.users import user_named
 from handrail.mcp import servers
 from handrail.models import Token
 from handrail.tokens.issuing import MAX_DAYS
-from handrail.users import user_named
 
 
 class TokenForm(forms.Form):

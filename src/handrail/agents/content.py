@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from handrail.tools import Failure, ImageBlock, Outcome
-from handrail.tools.replies import as_text, reply_parts
+from handrail.tools.results import as_text, reply_parts
 
 T = TypeVar("T")
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from handrail.agents.subsets import WRAPPED, Gemini, Strict
 from handrail.conf import setting
+from handrail.exceptions import Path
 from handrail.tools import (
     ENTITIES_AS_HANDLES,
     Context,
@@ -16,10 +17,9 @@ from handrail.tools import (
     Transform,
     register_transform,
 )
-from handrail.tools.errors import Path
 from handrail.tools.json_text import parse_json
-from handrail.tools.schemas import publish
-from handrail.tools.shapes import Shape
+from handrail.tools.schema.json_schema import publish
+from handrail.tools.schema.shapes import Shape
 
 Dialect: TypeAlias = Literal["plain", "strict", "gemini"]
 

@@ -8,9 +8,9 @@ from pydantic_core import SchemaValidator, core_schema
 from handrail.agents.content import content_of
 from handrail.agents.dialects import Dialect
 from handrail.agents.toolbox import Options, Toolbox, Tools
+from handrail.db.connections import recycled_connections
 from handrail.tools import Failure
-from handrail.tools.connections import recycled_connections
-from handrail.tools.replies import as_text, reply_parts
+from handrail.tools.results import as_text, reply_parts
 
 try:
     from pydantic_ai import BinaryContent, ModelRetry, RunContext, ToolDefinition, ToolFailed, ToolReturn

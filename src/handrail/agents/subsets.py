@@ -8,8 +8,8 @@ import json
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from handrail.tools.schemas import Schema, described
-from handrail.tools.shapes import kind_of
+from handrail.tools.schema.json_schema import Schema, described
+from handrail.tools.schema.shapes import kind_of
 
 WRAPPED = "_json"
 MAX_DEPTH = 8

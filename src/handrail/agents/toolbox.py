@@ -10,12 +10,11 @@ from asgiref.sync import sync_to_async
 from django.http import HttpRequest
 
 from handrail.agents.dialects import INVOKERS, Dialect
+from handrail.db.connections import recycled_connections
+from handrail.db.users import read_afresh
 from handrail.tools import Caller, Client, Context, Definition, DefinitionError, Failure, Outcome, Tool, execute
-from handrail.tools.catalogues import by_name
-from handrail.tools.connections import recycled_connections
-from handrail.tools.failures import categorise
-from handrail.tools.json_text import execute_json
-from handrail.users import read_afresh
+from handrail.tools.pipeline import categorise, execute_json
+from handrail.tools.tool import by_name
 
 logger = logging.getLogger("handrail")
 
@@ -108,10 +107,10 @@ class Toolbox:
 
     def _fault(self, tool: Tool) -> str | None:
         """Why the provider would refuse a whole request that has this tool."""
-        if self.dialect == "gemini" and tool.for_models and not (tool.name[0].isalpha() or tool.name[0] == "_"):
+        if self.dialect == "gemini" and tool.visible_to_llm and not (tool.name[0].isalpha() or tool.name[0] == "_"):
             return f"Gemini needs {tool.name!r} to start with a letter. Rename it with .using(name=...)."
         return None
 
 
 def _for_models(caller: Caller) -> dict[str, Tool]:
-    return {name: tool for name, tool in caller.tools.items() if tool.for_models}
+    return {name: tool for name, tool in caller.tools.items() if tool.visible_to_llm}

@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 from handrail.tools import Context, InputError, Permission, Tool, registry
 from handrail.tools.base import NAME
-from handrail.tools.locks import lock_problems
+from handrail.tools.tool import lock_problems
 from handrail.tools.wording import nearest, quoted
 
 logger = logging.getLogger("handrail")

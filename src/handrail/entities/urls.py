@@ -2,8 +2,8 @@
 
 from django.urls import path
 
-from handrail.endpoints import endpoint
-from handrail.entities.upload_links import upload
+from handrail.db.connections import endpoint
+from handrail.entities.catalogue.files import upload
 
 urlpatterns = [
     path("handrail/upload/<str:token>/", endpoint(upload), name="handrail-upload"),

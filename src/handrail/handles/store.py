@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from handrail.handles.shelf import Entry, Shelf, is_handle, new_handle, unknown_handle
-from handrail.tools.errors import InputError
+from handrail.exceptions import InputError
+from handrail.handles.storage import Entry, HandleStorage, is_handle, new_handle, unknown_handle
 
 VALUE_KINDS = ("json", "bytes")
 
@@ -17,7 +17,7 @@ class HandleStore:
     """
 
     def __init__(self, user: Any, *, lock: bool = False) -> None:
-        self._shelf = Shelf(user)
+        self._shelf = HandleStorage(user)
         self._lock = lock
 
     def store(self, value: Any) -> str:

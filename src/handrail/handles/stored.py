@@ -7,15 +7,14 @@ from typing import Annotated, Any, TypeVar
 from pydantic import GetJsonSchemaHandler
 from pydantic_core import CoreSchema, to_jsonable_python
 
-from handrail.handles.shelf import Entry, Shelf, is_handle, new_handle
+from handrail.exceptions import DefinitionError, InputError, Path
+from handrail.handles.storage import Entry, HandleStorage, is_handle, new_handle
 from handrail.handles.store import entry_of, value_of
-from handrail.tools.base import BaseTool
+from handrail.tools.base import BaseTool, Invoker
 from handrail.tools.context import Context
-from handrail.tools.errors import DefinitionError, InputError, Path
-from handrail.tools.invokers import Invoker
-from handrail.tools.schemas import ENTITY, MARK, Schema, described, rewrite
-from handrail.tools.shapes import Shape
-from handrail.tools.signatures import Definition
+from handrail.tools.schema.json_schema import ENTITY, MARK, Schema, described, rewrite
+from handrail.tools.schema.shapes import Shape
+from handrail.tools.schema.signatures import Definition
 from handrail.tools.transforms import Transform
 from handrail.tools.wording import quoted
 
@@ -55,7 +54,7 @@ class StoredValues(Transform):
         shape = ctx.tool.inputs.shape
         handles: list[str] = []
         shape.replace(arguments, STORED, lambda value, path, at: handles.append(str(value).strip()))
-        entries = Shelf(ctx.user).read(handles)
+        entries = HandleStorage(ctx.user).read(handles)
 
         def resolve(value: Any, path: Path, at: Shape) -> Any:
             if isinstance(value, str) and is_handle(value.strip()):
@@ -88,7 +87,7 @@ class StoredValues(Transform):
             return handle
 
         stored: dict[str, Any] = ctx.tool.outputs.shape.replace(outputs, STORED, store)
-        Shelf(ctx.user).add(entries)
+        HandleStorage(ctx.user).add(entries)
         return stored
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
+from handrail.exceptions import Category
 from handrail.management.lookups import server_named
 from handrail.mcp import servers
 from handrail.tools import ENTITIES_AS_HANDLES, Caller, Context, Invoker, Tool, registry
-from handrail.tools.errors import Category
 from handrail.tools.wording import listed, nearest, quoted
 
 INVOKER = Invoker("cli", {ENTITIES_AS_HANDLES})

@@ -7,10 +7,10 @@ from django.core.management.base import CommandError
 from django.db import router
 from django.db.models import QuerySet
 
+from handrail.db.users import user_named
 from handrail.mcp import Server, servers
 from handrail.models import Token
 from handrail.tools.wording import listed, nearest, quoted
-from handrail.users import user_named
 
 
 def any_user(username: str) -> Any:

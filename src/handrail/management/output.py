@@ -10,7 +10,7 @@ from django.core.management.base import BaseCommand, CommandParser
 from django.utils import timezone
 from pydantic_core import from_json
 
-from handrail.tools.outputs import encoded
+from handrail.tools.json_text import encoded
 
 # Labels and names are other people's text, and a terminal would obey these.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

@@ -8,10 +8,10 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.urls import URLPattern, URLResolver
 
+from handrail.db.users import read_afresh
 from handrail.mcp.protocol.jsonrpc import UNAUTHENTICATED, ProtocolError
 from handrail.tools import DefinitionError
-from handrail.tools.signatures import synchronous
-from handrail.users import read_afresh
+from handrail.tools.schema.signatures import synchronous
 
 _ARRIVED_AS = "_handrail_arrived_as"
 

@@ -9,8 +9,8 @@ from pydantic_core import to_json
 
 from handrail.mcp.protocol.jsonrpc import present
 from handrail.tools import ENTITIES_AS_HANDLES, Context, Definition, Invoker, Tool, Transform, register_transform
-from handrail.tools.catalogues import by_name
-from handrail.tools.schemas import Schema, plain_optionals, rewrite
+from handrail.tools.schema.json_schema import Schema, plain_optionals, rewrite
+from handrail.tools.tool import by_name
 from handrail.tools.transforms import Plan
 
 INVOKER = Invoker("mcp_server", {ENTITIES_AS_HANDLES})

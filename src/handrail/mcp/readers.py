@@ -16,11 +16,11 @@ from handrail.mcp.protocol.formats import chat_message, contents
 from handrail.mcp.protocol.jsonrpc import Json, present
 from handrail.tools import Block, Context, DefinitionError, InputError, Permission, ResourceBlock, Tool
 from handrail.tools.client import Message
-from handrail.tools.outputs import BrokenOutput, encoded
+from handrail.tools.json_text import encoded
 from handrail.tools.permissions import PermissionLike
-from handrail.tools.signatures import synchronous
-from handrail.tools.schemas import Schema
-from handrail.tools.signatures import Signature
+from handrail.tools.schema.json_schema import Schema
+from handrail.tools.schema.outputs import BrokenOutput
+from handrail.tools.schema.signatures import Signature, synchronous
 from handrail.tools.wording import nearest
 
 Completer: TypeAlias = Iterable[Any] | Callable[[Context, str, Mapping[str, str]], Iterable[Any]]

@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponseBase
 from django.urls import URLPattern, URLResolver, path
 
 from handrail import configuration
-from handrail.endpoints import endpoint
+from handrail.db.connections import endpoint
 from handrail.mcp.auth import Tokens, authenticators
 from handrail.mcp.catalogue import Catalogue
 from handrail.mcp.readers import Prompt, Resource

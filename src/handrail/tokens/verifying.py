@@ -9,9 +9,9 @@ from django.db import DatabaseError, router
 from django.db.models import Q
 from django.utils import timezone
 
+from handrail.db.user_query import UserQuery
 from handrail.models import Token
 from handrail.tokens.issuing import digest
-from handrail.tokens.users import UserQuery
 
 logger = logging.getLogger("handrail")
 

@@ -1,15 +1,14 @@
 """What a tool is and how one runs. Nothing here knows a table, a handle or MCP."""
 
+from handrail.exceptions import AccessError, CallError, DefinitionError, InputError, Problem, ToolError
+from handrail.tools.base import ENTITIES_AS_HANDLES, PYTHON, Invoker
 from handrail.tools.client import Answer, Client, Message
-from handrail.tools.content import AudioBlock, Block, ImageBlock, LinkBlock, ResourceBlock
 from handrail.tools.context import Caller, Context
-from handrail.tools.errors import AccessError, CallError, DefinitionError, InputError, Problem, ToolError
-from handrail.tools.invokers import ENTITIES_AS_HANDLES, PYTHON, Invoker
 from handrail.tools.permissions import ANY_USER, Permission
 from handrail.tools.pipeline import execute
 from handrail.tools.registry import registry
-from handrail.tools.results import Failure, Outcome, Result
-from handrail.tools.signatures import Definition
+from handrail.tools.results import AudioBlock, Block, Failure, ImageBlock, LinkBlock, Outcome, ResourceBlock, Result
+from handrail.tools.schema.signatures import Definition
 from handrail.tools.tool import Tool, tool
 from handrail.tools.transforms import Transform, register_transform, unregister_transform
 

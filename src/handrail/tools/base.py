@@ -1,23 +1,38 @@
-"""``BaseTool``, which holds what ``@tool`` was told. ``Tool`` adds the methods that need the pipeline."""
+"""Who calls a tool, and what that caller can carry."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Literal, TypeAlias, get_args
 
-from handrail.tools.errors import DefinitionError
-from handrail.tools.inputs import Inputs
-from handrail.tools.invokers import Invoker
-from handrail.tools.outputs import Outputs
+from handrail.exceptions import DefinitionError
 from handrail.tools.results import Outcome
-from handrail.tools.signatures import Definition, Signature
+from handrail.tools.schema.outputs import Outputs
+from handrail.tools.schema.signatures import Definition, Inputs, Signature
 from handrail.tools.wording import nearest
 
+ENTITIES_AS_HANDLES = "entities_as_handles"
+"""The caller is across a wire: outputs are plain JSON, and a model instance is a handle."""
 Operation: TypeAlias = Literal["read", "write", "trigger"]
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+@dataclass(frozen=True, slots=True)
+class Invoker:
+    """A kind of caller. Transforms choose by it, and a site may invent capabilities of its own."""
+
+    id: str
+    capabilities: Collection[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        given = self.capabilities
+        object.__setattr__(self, "capabilities", frozenset([given] if isinstance(given, str) else given))
+
+
+PYTHON = Invoker("python")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -73,7 +88,7 @@ class BaseTool(ABC):
         return self.signature.compiled[1]
 
     @cached_property
-    def for_models(self) -> bool:
+    def visible_to_llm(self) -> bool:
         """Whether a language model is offered this tool. It is not if only an App's page may call it."""
         ui = (self.meta or {}).get("ui")
         return not isinstance(ui, Mapping) or "model" in ui.get("visibility", ["model"])

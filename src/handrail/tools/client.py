@@ -7,9 +7,9 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar, get_args, overload
 from django.utils.functional import Promise
 from pydantic import ValidationError
 
-from handrail.tools.content import Block
-from handrail.tools.errors import ToolError
-from handrail.tools.forms import form_of
+from handrail.exceptions import ToolError
+from handrail.tools.results import Block
+from handrail.tools.schema.forms import form_of
 
 T = TypeVar("T")
 Ability: TypeAlias = Literal["sample", "form", "url", "roots"]

@@ -8,14 +8,13 @@ from typing import Any, ClassVar, Protocol
 from asgiref.sync import sync_to_async
 from django.http import HttpRequest
 
-from handrail.tools.base import BaseTool
+from handrail.db.transactions import UnitOfWork
+from handrail.exceptions import InputError, Path, Problem
+from handrail.tools.base import ENTITIES_AS_HANDLES, PYTHON, BaseTool, Invoker
 from handrail.tools.client import Client
-from handrail.tools.errors import InputError, Path, Problem
-from handrail.tools.invokers import ENTITIES_AS_HANDLES, PYTHON, Invoker
 from handrail.tools.registry import registry
 from handrail.tools.results import Failure, Result
 from handrail.tools.wording import nearest, quoted
-from handrail.tools.work import Work
 
 _NO_CLIENT = Client()
 
@@ -58,7 +57,12 @@ class Context:
     """Wired by the app's ``ready()``."""
 
     def __init__(
-        self, caller: Caller, tool: BaseTool | None = None, parent: "Context | None" = None, *, work: Work | None = None
+        self,
+        caller: Caller,
+        tool: BaseTool | None = None,
+        parent: "Context | None" = None,
+        *,
+        work: UnitOfWork | None = None,
     ) -> None:
         """``work`` is an open transaction, for writing without a tool."""
         self.caller = caller
@@ -70,7 +74,7 @@ class Context:
         self.hints: list[str] = []
         self.as_stored: Callable[[], AbstractContextManager[None]] | None = None
         """Where inputs carry unsaved changes, takes those off them for a while."""
-        self._work: Work | None = parent.work if parent else work
+        self._work: UnitOfWork | None = parent.work if parent else work
         self.writes = work is not None or (tool is not None and tool.operation != "read")
 
     @property
@@ -94,10 +98,10 @@ class Context:
         return Context.open_handles(self)
 
     @property
-    def work(self) -> Work:
+    def work(self) -> UnitOfWork:
         """The transactions and state that this call shares with the calls around and inside it."""
         if self._work is None:
-            self._work = Work()
+            self._work = UnitOfWork()
         return self._work
 
     def start_again(self) -> None:
@@ -112,7 +116,7 @@ class Context:
         """The tool of this name in the caller's catalogue."""
         if name not in self.caller.tools:
             asking = Context(self.caller)
-            names = [tool.name for tool in self.caller.tools.values() if tool.for_models and tool.permits(asking)]
+            names = [tool.name for tool in self.caller.tools.values() if tool.visible_to_llm and tool.permits(asking)]
             raise InputError(f"There is no tool {quoted(name)}. {nearest(name, names, 'tools')}")
         found: BaseTool = self.caller.tools[name]
         return found

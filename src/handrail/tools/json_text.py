@@ -1,17 +1,33 @@
-"""Arguments that arrive as JSON text, from a model or from a person's file."""
+"""Reading and writing JSON text."""
 
 import json
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
-from handrail.tools.base import BaseTool
-from handrail.tools.context import Caller
-from handrail.tools.errors import InputError
-from handrail.tools.outputs import encoded
-from handrail.tools.pipeline import execute
-from handrail.tools.results import Failure, Outcome
+from django.utils.functional import Promise
+from pydantic_core import from_json, to_json
+
+from handrail.exceptions import InputError
 from handrail.tools.wording import quoted
+
+
+def lazy_text(value: object) -> str:
+    """A fallback for pydantic's serializer that admits Django's lazy text, and nothing else."""
+    if isinstance(value, Promise):
+        return str(value)
+    raise ValueError(f"{type(value).__name__} cannot be sent as JSON")
+
+
+def encoded(value: Any, fallback: Callable[[Any], Any] = lazy_text) -> bytes:
+    """``value`` as JSON. Raises ``ValueError`` for what JSON cannot hold, NaN and the infinities included."""
+    data = to_json(value, fallback=fallback, bytes_mode="base64")
+    if b"NaN" in data or b"Infinity" in data:
+        try:
+            from_json(data, allow_inf_nan=False)
+        except ValueError:
+            raise ValueError("JSON has no NaN or infinity") from None
+    return data
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -36,17 +52,6 @@ def parse_json(text: str | bytes) -> Any:
     except ValueError:
         raise InputError("JSON cannot hold NaN, an infinity, half a Unicode character or nesting so deep.") from None
     return value
-
-
-def execute_json(tool: BaseTool, caller: Caller, text: str | bytes) -> Outcome:
-    """As ``execute``, for arguments in JSON text."""
-    try:
-        arguments = parse_json(text)
-    except InputError as error:
-        # The pipeline refuses any text, but only after it has checked the permission and told its listeners.
-        outcome = execute(tool, caller, text)  # type: ignore[arg-type]
-        return replace(outcome, error=error) if isinstance(outcome, Failure) and outcome.errors else outcome
-    return execute(tool, caller, arguments)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Final, TypeAlias
 
+from handrail.exceptions import DefinitionError
 from handrail.tools.context import Context
-from handrail.tools.errors import DefinitionError
-from handrail.tools.signatures import synchronous
+from handrail.tools.schema.signatures import synchronous
 
 
 class _AnyUser(enum.Enum):

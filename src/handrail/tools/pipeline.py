@@ -1,31 +1,32 @@
-"""The one way that a tool runs, whoever calls it."""
+"""The pipeline: the one way in which a tool runs, whoever calls it."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
+from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
 from django.db import DatabaseError
 from django.views.decorators.debug import sensitive_variables
 from pydantic_core import from_json
 
+from handrail.db.transactions import in_transaction, is_deadlock, is_lost_race, is_timeout
+from handrail.exceptions import AccessError, CallError, InputError, Problem, ToolError
+from handrail.signals import call_finished, call_started
 from handrail.tools.base import BaseTool
-from handrail.tools.content import Block
 from handrail.tools.context import Caller, Context
-from handrail.tools.errors import AccessError, CallError, InputError
-from handrail.tools.failures import categorise, logger
+from handrail.tools.json_text import encoded, parse_json
 from handrail.tools.observability import observe
-from handrail.tools.outputs import BrokenOutput, encoded
-from handrail.tools.results import Failure, Outcome, Result
-from handrail.tools.signals import call_finished, call_started
+from handrail.tools.results import Block, Failure, Outcome, Result
+from handrail.tools.schema.outputs import BrokenOutput
 from handrail.tools.transforms import plan_for
-from handrail.tools.work import in_transaction, is_deadlock, is_lost_race
 
 DEADLOCK_RETRIES = 4
 OutcomeT = TypeVar("OutcomeT", bound=Outcome)
-
 current: ContextVar[Context | None] = ContextVar("handrail_call", default=None)
 """The innermost running call, for code that is not handed it, such as a signal receiver."""
+logger = logging.getLogger("handrail")
 
 
 @sensitive_variables()  # Django's error reports would otherwise list the arguments among the frames' variables.
@@ -150,3 +151,40 @@ def _failure(tool: BaseTool, ctx: Context, error: Exception) -> Failure:
         known = categorise(BrokenOutput(str(broken)), tool.name)
     schema = tool.definition(ctx.invoker).input_schema if known.category == "input" else None
     return Failure(known, schema, hooks_ran=ctx.writes and ctx.work.hooks_rolled_back)
+
+
+def categorise(error: Exception, name: str) -> CallError:
+    """What the caller may be told about an exception raised in the tool ``name``."""
+    if isinstance(error, CallError):
+        return error
+    if isinstance(error, ValidationError):
+        return InputError(problems=validation_problems(error))
+    if isinstance(error, PermissionDenied):
+        # Django's own 403 page does not show this exception's text, so sites do not write it for users.
+        return AccessError()
+    if is_timeout(error):
+        logger.warning("%s met the database's statement timeout", name, exc_info=error)
+        return InputError(
+            "The database stopped a query that took too long. Narrow it: filter by a range of ids or dates, leave out "
+            "search and order, or follow fewer relations. If it is narrow already, the database is busy: try later."
+        )
+    logger.error("%s failed", name, exc_info=error)
+    return ToolError(f"{name} failed with {type(error).__name__}. The details are in the site's log.")
+
+
+def validation_problems(error: ValidationError) -> Iterator[Problem]:
+    """Django's validation messages, each under its field."""
+    for field, messages in ValidationError(error.update_error_dict({})).message_dict.items():
+        for message in messages:
+            yield Problem(() if field == NON_FIELD_ERRORS else (field,), message)
+
+
+def execute_json(tool: BaseTool, caller: Caller, text: str | bytes) -> Outcome:
+    """As ``execute``, for arguments in JSON text."""
+    try:
+        arguments = parse_json(text)
+    except InputError as error:
+        # The pipeline refuses any text, but only after it has checked the permission and told its listeners.
+        outcome = execute(tool, caller, text)  # type: ignore[arg-type]
+        return replace(outcome, error=error) if isinstance(outcome, Failure) and outcome.errors else outcome
+    return execute(tool, caller, arguments)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from handrail.exceptions import ToolError
 from handrail.tools.base import BaseTool
-from handrail.tools.errors import ToolError
 
 
 class Registry(Mapping[str, Any]):

@@ -1,16 +1,51 @@
-"""What a call returns: a ``Result`` or a ``Failure``."""
+"""What a call returns: a ``Result`` with its media, or a ``Failure``, and the reply that a model reads."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 from django.utils.functional import Promise
+from pydantic_core import to_json
 
-from handrail.tools.content import Block
-from handrail.tools.errors import CallError, Category, InputError, Problem
-from handrail.tools.work import HOOKS_RAN
+from handrail.db.transactions import HOOKS_RAN
+from handrail.exceptions import CallError, Category, InputError, Problem
+from handrail.tools.json_text import encoded
 
 T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass(frozen=True, slots=True)
+class ImageBlock:
+    data: bytes
+    mime_type: str
+
+
+@dataclass(frozen=True, slots=True)
+class AudioBlock:
+    data: bytes
+    mime_type: str
+
+
+@dataclass(frozen=True, slots=True)
+class ResourceBlock:
+    """A document sent whole, as text or bytes."""
+
+    uri: str
+    data: str | bytes
+    mime_type: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LinkBlock:
+    """A document that the caller can fetch."""
+
+    uri: str
+    name: str
+    mime_type: str | None = None
+    description: str | None = None
+
+
+Block: TypeAlias = ImageBlock | AudioBlock | ResourceBlock | LinkBlock
 
 
 @dataclass(frozen=True)
@@ -71,3 +106,29 @@ class Failure:
 
 
 Outcome: TypeAlias = Result[dict[str, Any]] | Failure
+
+
+def reply_parts(outcome: Outcome) -> list[str | Block]:
+    """The message, the hints and the media, then one line of JSON: the outputs, or the failure's details."""
+    if isinstance(outcome, Failure):
+        return [outcome.message, encoded(outcome.details()).decode()]
+    parts: list[str | Block] = [str(outcome.message)] if outcome.message else []
+    if outcome.hints:
+        parts.append("\n".join(outcome.hints))
+    return [*parts, *outcome.content, to_json(outcome.outputs).decode()]
+
+
+def as_text(parts: Sequence[str | Block]) -> str:
+    """For a caller that carries only text. What cannot be text is named, so that nobody takes it as seen."""
+    return "\n".join(map(_text, parts))
+
+
+def _text(part: str | Block) -> str:
+    if isinstance(part, str):
+        return part
+    if isinstance(part, LinkBlock):
+        return f"{part.name}: {part.uri}" + (f" ({part.description})" if part.description else "")
+    if isinstance(part, ResourceBlock) and not isinstance(part.data, bytes):
+        return f"{part.uri}:\n{part.data}"
+    name = part.uri if isinstance(part, ResourceBlock) else "an image" if isinstance(part, ImageBlock) else "audio"
+    return f"[Not shown here: {name}, {part.mime_type or 'of unknown type'}, {len(part.data)} bytes.]"

@@ -2,25 +2,28 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any, ClassVar
 
 from asgiref.sync import sync_to_async
 from django.utils.functional import Promise
+from pydantic import ValidationError
 from pydantic_core import from_json
 
-from handrail.tools.base import BaseTool, Operation
+from handrail.exceptions import DefinitionError, Problem
+from handrail.tools.base import PYTHON, BaseTool, Invoker, Operation
 from handrail.tools.context import Caller, Context
-from handrail.tools.errors import DefinitionError
-from handrail.tools.invokers import PYTHON, Invoker
-from handrail.tools.outputs import encoded
+from handrail.tools.json_text import encoded
 from handrail.tools.permissions import Permission, PermissionLike
 from handrail.tools.pipeline import execute
 from handrail.tools.registry import registry
 from handrail.tools.results import Outcome
-from handrail.tools.signatures import Definition, Signature, synchronous
+from handrail.tools.schema.coercion import coerce
+from handrail.tools.schema.records import NUMERAL
+from handrail.tools.schema.signatures import Definition, Signature, problems_of, synchronous
 from handrail.tools.transforms import Plan, plan_for
 
 
@@ -146,3 +149,33 @@ def _frozen_meta(meta: Mapping[str, Any] | None, name: str) -> Mapping[str, Any]
         return from_json(encoded(dict(meta))) if meta else None
     except (TypeError, ValueError) as error:
         raise DefinitionError(f"Tool {name!r} needs a dictionary of JSON values as its meta: {error}") from error
+
+
+def by_name(tools: Iterable[Tool], owner: str) -> dict[str, Tool]:
+    """Read a ``tools=`` argument. ``owner`` names whose it is, for the error."""
+    if not isinstance(tools, Iterable):
+        raise DefinitionError(f"{owner} takes a list of tools. Put even a single one in brackets.")
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        if not isinstance(tool, Tool):
+            raise DefinitionError(f"{tool!r} is not a tool. Put @tool on the function, and unpack a list with *.")
+        if named.setdefault(tool.name, tool) is not tool:
+            raise DefinitionError(f"{owner} has two tools named {tool.name!r}. Rename one with .using(name=...).")
+    return named
+
+
+def lock_problems(tool: Tool) -> list[Problem]:
+    """What is wrong with the locked values whoever calls. Handles and custom validators wait for a real call."""
+    if not tool.locked:
+        return []
+    ctx = Context(Caller(user=None), tool)
+    shapes = tool.inputs.shape.properties
+    values = {name: value for name, value in tool.locked.items() if shapes[name].all_marks <= {NUMERAL}}
+    arguments = coerce(tool.inputs.shape, values, ctx.problems)
+    with suppress(Exception):  # A validator may need the user or the other inputs.
+        try:
+            tool.inputs.adapter.validator.validate_python(arguments, context=ctx)
+        except ValidationError as error:
+            custom = {tuple(found["loc"][:1]) for found in error.errors() if found["type"] == "value_error"}
+            ctx.problems += [p for p in problems_of(error, arguments, custom) if p.path and p.path[0] in values]
+    return ctx.problems

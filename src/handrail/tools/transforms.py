@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
 
-from handrail.tools.base import BaseTool
-from handrail.tools.coercion import coerce
+from handrail.exceptions import DefinitionError
+from handrail.tools.base import ENTITIES_AS_HANDLES, BaseTool, Invoker
 from handrail.tools.context import Context
-from handrail.tools.errors import DefinitionError
-from handrail.tools.invokers import ENTITIES_AS_HANDLES, Invoker
 from handrail.tools.results import Outcome
-from handrail.tools.schemas import plain_optionals, publish
-from handrail.tools.signatures import Definition
+from handrail.tools.schema.coercion import coerce
+from handrail.tools.schema.json_schema import plain_optionals, publish
+from handrail.tools.schema.signatures import Definition
 
 Hook: TypeAlias = Callable[[Context, dict[str, Any]], dict[str, Any]]
 

@@ -5,7 +5,7 @@ import json
 from django.conf import settings
 from django.utils.crypto import salted_hmac
 
-from handrail.entities.sheets import Sheet
+from handrail.entities.drafts.bound import BoundDraft
 from handrail.tools import Context
 
 
@@ -14,12 +14,12 @@ def is_offered(ctx: Context, name: str) -> bool:
     return name in ctx.caller.tools and ctx.caller.tools[name].permits(ctx)
 
 
-def is_version_of(sheet: Sheet, version: str) -> bool:
+def is_version_of(bound: BoundDraft, version: str) -> bool:
     """Whether the draft is still at this version, which a key that has since become a fallback may have made."""
-    return any(version == version_of(sheet, key) for key in (None, *settings.SECRET_KEY_FALLBACKS))
+    return any(version == version_of(bound, key) for key in (None, *settings.SECRET_KEY_FALLBACKS))
 
 
-def version_of(sheet: Sheet, key: str | bytes | None = None) -> str:
+def version_of(bound: BoundDraft, key: str | bytes | None = None) -> str:
     """Differs whenever the draft does. It is keyed, or a hidden field's value could be guessed from it."""
-    changes = json.dumps(sheet.draft.changes, sort_keys=True)
+    changes = json.dumps(bound.draft.changes, sort_keys=True)
     return salted_hmac("handrail.ui.version", changes, key, algorithm="sha256").hexdigest()[:16]

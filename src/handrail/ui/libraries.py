@@ -4,18 +4,17 @@ from collections.abc import Iterable
 
 from django.db.models import ImageField, Model
 
-from handrail.entities.access import Access, access_by_type, access_to, accesses
-from handrail.entities.faults import unless_broken
-from handrail.entities.layouts import Layout, model_fields
-from handrail.entities.references import reference_to
-from handrail.entities.row_editor import RowEditor
-from handrail.entities.sheets import Sheet
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.fields.rows import model_fields, reference_to
+from handrail.entities.forms.row_editor import RowEditor
+from handrail.entities.policies.access import Access, access_by_type, access_to, accesses, unless_broken
+from handrail.entities.policies.field_access import FieldAccess
 from handrail.tools import Context, InputError
 from handrail.tools.wording import listed
 
 
-def _image_fields(layout: Layout) -> list[str]:
-    return [name for name, field in layout.readable.items() if isinstance(field, ImageField)]
+def _image_fields(fields: FieldAccess) -> list[str]:
+    return [name for name, field in fields.readable.items() if isinstance(field, ImageField)]
 
 
 def is_library(access: Access | None) -> bool:
@@ -23,7 +22,7 @@ def is_library(access: Access | None) -> bool:
         access is not None
         and any(isinstance(field, ImageField) for field in model_fields(access.model).values())
         and access.can("view")
-        and any(map(_image_fields, access.layouts))
+        and any(map(_image_fields, access.sampled_fields))
     )
 
 
@@ -45,14 +44,14 @@ def library_named(ctx: Context, type: str | None) -> Access:
     raise InputError(f"{fault} The types with images: {listed(sorted(libraries)) or 'none'}.", path="type")
 
 
-def relation_named(sheet: Sheet, field: str | None) -> tuple[str, Access]:
+def relation_named(bound: BoundDraft, field: str | None) -> tuple[str, Access]:
     """The relation to images that ``field`` means, or the only one that there is, and its library."""
-    sheet.require_write()
-    layout = sheet.layout
+    bound.require_write()
+    fields = bound.fields
     related = {
-        name: access_to(sheet.ctx, column.related_model)
-        for name, column in layout.readable.items()
-        if column.is_relation and name in layout.editable
+        name: access_to(bound.ctx, column.related_model)
+        for name, column in fields.readable.items()
+        if column.is_relation and name in fields.editable
     }
     libraries = {name: access for name, access in related.items() if access and _is_working_library(access)}
     if not field and len(libraries) == 1:
@@ -60,11 +59,11 @@ def relation_named(sheet: Sheet, field: str | None) -> tuple[str, Access]:
     fault = "Name the field to choose for."
     if field:
         try:
-            name = sheet.spelled(field)
+            name = bound.resolve_field_name(field)
             if name in libraries:
                 return name, libraries[name]
-            if name in layout.readable:
-                RowEditor(sheet.access, layout, sheet.draft.stored, {}).require_editable(name)
+            if name in fields.readable:
+                RowEditor(bound.access, fields, bound.draft.stored, {}).require_editable(name)
         except InputError as error:
             raise error.under("field") from None
         fault = f"{name} is not a relation to images that you may see."
@@ -77,7 +76,7 @@ def previews_of(access: Access, rows: Iterable[Model]) -> dict[str, bytes]:
 
     files = {}
     for row in rows:
-        visible = [getattr(row, name) for name in _image_fields(access.layout_like(row))]
+        visible = [getattr(row, name) for name in _image_fields(access.fields_like(row))]
         files[str(reference_to(row))] = next(filter(None, visible), None)
     blank = {ref: b"" for ref, file in files.items() if file is None}
     return blank | thumbnails({ref: file for ref, file in files.items() if file is not None})

@@ -9,16 +9,16 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail import entities
-from handrail.entities.access import to_any_type
+from handrail.entities.catalogue.common import WRITERS, Summary, Type, summary
 from handrail.entities.catalogue.finding import Search
-from handrail.entities.catalogue.summaries import WRITERS, Summary, Type, summary
-from handrail.entities.display import links_to
-from handrail.entities.drafted import drafted_value
-from handrail.entities.paging import page
-from handrail.entities.references import id_of, key_of
-from handrail.entities.related import shown_rows
-from handrail.entities.selections import Selection
-from handrail.entities.sheets import Sheet
+from handrail.entities.display.values import drafted_value
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.labels import links_to
+from handrail.entities.fields.rows import id_of, key_of
+from handrail.entities.policies.access import to_any_type
+from handrail.entities.policies.related import shown_rows
+from handrail.entities.query.paging import page
+from handrail.entities.query.selection import Selection
 from handrail.mcp import APP_ONLY, App
 from handrail.tools import Context, ImageBlock, InputError, Result, tool
 from handrail.ui.buttons import is_offered, is_version_of, version_of
@@ -101,19 +101,19 @@ def media_pick(
     """
     if field and entity is None:
         raise InputError(f"Pass the entity whose {field[:60]} is to be chosen.", path="entity")
-    sheet = None if entity is None else Sheet.of(ctx, entity)
-    name, access = relation_named(sheet, field) if sheet else ("", library_named(ctx, type))
+    bound = None if entity is None else BoundDraft.of(ctx, entity)
+    name, access = relation_named(bound, field) if bound else ("", library_named(ctx, type))
     selection = Selection(access)
-    if sheet:
+    if bound:
         if type and library_named(ctx, type) is not access:
             raise InputError(f"{name} takes a {access.type}. Leave the type out.", path="type")
-        offered = shown_rows(sheet.access, sheet.layout, name, browsing=True)
+        offered = shown_rows(bound.access, bound.fields, name, browsing=True)
         selection.queryset = selection.queryset.filter(pk__in=offered.order_by().values("pk"))
-        multiple = bool(sheet.layout.columns[name].many_to_many)
+        multiple = bool(bound.fields.columns[name].many_to_many)
     if search := search.strip():
         selection.search(search)
     found = page(selection, (), PAGE, cursor if cursor not in ("", "null") else None, [access.type, search, name])
-    chosen = _chosen(sheet, name) if sheet else []
+    chosen = _chosen(bound, name) if bound else []
     refs = {link["ref"] for link in chosen}
     items = [
         Item(id=id_of(row, row.pk), ref=link["ref"], label=link["label"], chosen=link["ref"] in refs)
@@ -122,8 +122,8 @@ def media_pick(
     media = Media(
         type=access.type, search=search, multiple=multiple, items=items, count=found.total, cursor=found.cursor
     )
-    if sheet:
-        media["target"] = _target(sheet, name, chosen)
+    if bound:
+        media["target"] = _target(bound, name, chosen)
     return Result(media, message=_message(media), meta=_as_meta(previews_of(access, found.rows)))
 
 
@@ -166,46 +166,46 @@ def media_previews(
 @tool(permission=WRITERS, operation="write", destructive=False, idempotent=True, meta=APP_ONLY)
 def media_choose(ctx: Context, entity: Model, field: str, image: str | None = None, chosen: bool = True) -> Target:
     """Only for the media picker's page: put an image into a field of a draft, or take it out."""
-    sheet = Sheet.of(ctx, entity)
-    name, _ = relation_named(sheet, field)
+    bound = BoundDraft.of(ctx, entity)
+    name, _ = relation_named(bound, field)
     value: Any = image if chosen else None
-    if sheet.layout.columns[name].many_to_many:
+    if bound.fields.columns[name].many_to_many:
         value = {"add" if chosen else "remove": [image]}
     entities.set_value(ctx, entity, name, value)
-    return _target(sheet, name, _chosen(sheet, name))
+    return _target(bound, name, _chosen(bound, name))
 
 
 @tool(permission=WRITERS, operation="write", meta=APP_ONLY)
 def media_save(ctx: Context, entity: Model, field: str, version: str) -> Saved:
     """Only for the media picker's page: save a draft, unless it has changed since it was shown."""
-    sheet = Sheet.of(ctx, entity)
-    name, _ = relation_named(sheet, field)
-    changed = not is_version_of(sheet, version)
+    bound = BoundDraft.of(ctx, entity)
+    name, _ = relation_named(bound, field)
+    changed = not is_version_of(bound, version)
     outputs = {} if changed else ctx.call("entity_save", {"entity": entity}).outputs
     # The same sheet, since the saved row may be one that this user can no longer change.
-    target = _target(sheet, name, _chosen(sheet, name))
+    target = _target(bound, name, _chosen(bound, name))
     return Saved(target=target, changed=changed, approval_url=outputs.get("approval_url"))
 
 
 TOOLS = (media_pick, media_browse, media_previews, media_choose, media_save)
 
 
-def _chosen(sheet: Sheet, name: str) -> list[Link]:
-    value = drafted_value(sheet, name)
+def _chosen(bound: BoundDraft, name: str) -> list[Link]:
+    value = drafted_value(bound, name)
     return value if isinstance(value, list) else [value] if value else []
 
 
-def _target(sheet: Sheet, name: str, chosen: list[Link]) -> Target:
-    field = sheet.layout.editable[name]
+def _target(bound: BoundDraft, name: str, chosen: list[Link]) -> Target:
+    field = bound.fields.editable[name]
     return Target(
         field=name,
         field_label=str(field.label or name),
         required=field.required,
         chosen=chosen[:NAMED_CHOICES],
         chosen_count=len(chosen),
-        can_save=is_offered(sheet.ctx, media_save.name) and is_offered(sheet.ctx, "entity_save"),
-        version=version_of(sheet),
-        **summary(sheet),
+        can_save=is_offered(bound.ctx, media_save.name) and is_offered(bound.ctx, "entity_save"),
+        version=version_of(bound),
+        **summary(bound),
     )
 
 

@@ -7,15 +7,15 @@ from django.db.models import Model
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from handrail.entities.approval.proposals import approval_url, writes_in
 from handrail.entities.approval.reviewing import may_see, sections_of_proposal
-from handrail.entities.catalogue.summaries import READERS, WRITERS
-from handrail.entities.display import label_of
-from handrail.entities.drafted import drafted_changes
-from handrail.entities.history.table import records
-from handrail.entities.references import reference_to
-from handrail.entities.reviews import render, section_of_draft
-from handrail.entities.sheets import Sheet
+from handrail.entities.catalogue.common import READERS, WRITERS
+from handrail.entities.display.diffs import drafted_changes, render, section_of_draft
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.formats import writes_in
+from handrail.entities.drafts.labels import label_of
+from handrail.entities.drafts.tables import records
+from handrail.entities.fields.rows import reference_to
+from handrail.entities.writes.proposals import approval_url
 from handrail.mcp import APP_ONLY, App
 from handrail.tools import Context, InputError, Result, tool
 from handrail.ui.buttons import is_offered, is_version_of, version_of
@@ -69,7 +69,7 @@ def entity_review(
     """
     if (entity is None) == (not proposal):
         raise InputError("Pass either entity, the handle of a draft, or proposal, an approval_url.", path="entity")
-    return _of_proposal(ctx, proposal or "") if entity is None else _of_draft(Sheet.of(ctx, entity))
+    return _of_proposal(ctx, proposal or "") if entity is None else _of_draft(BoundDraft.of(ctx, entity))
 
 
 @tool(permission=READERS, operation="read", meta=APP_ONLY)
@@ -87,7 +87,7 @@ def review_refresh(
 @tool(permission=WRITERS, operation="write", meta=APP_ONLY)
 def review_finish(ctx: Context, entity: Model, version: str, decision: Literal["save", "discard"]) -> Finished:
     """Only for the review's page: save or discard a draft, unless it has changed since it was shown."""
-    if not is_version_of(Sheet.of(ctx, entity), version):
+    if not is_version_of(BoundDraft.of(ctx, entity), version):
         return Finished(state="changed")
     outputs = ctx.call(f"entity_{decision}", {"entity": entity}).outputs
     if decision == "discard":
@@ -100,24 +100,24 @@ def review_finish(ctx: Context, entity: Model, version: str, decision: Literal["
 TOOLS = (entity_review, review_refresh, review_finish)
 
 
-def _of_draft(sheet: Sheet) -> Result[Review]:
-    draft = sheet.draft
+def _of_draft(bound: BoundDraft) -> Result[Review]:
+    draft = bound.draft
     is_new = draft.stored is None
-    may_write = is_offered(sheet.ctx, review_finish.name) and (is_new or sheet.access.can("change", draft.stored))
+    may_write = is_offered(bound.ctx, review_finish.name) and (is_new or bound.access.can("change", draft.stored))
     review = Review(
         state="draft" if draft.changes or is_new else "unchanged",
-        changes=drafted_changes(sheet),
-        version=version_of(sheet),
-        can=[verb for verb in ("save", "discard") if may_write and is_offered(sheet.ctx, f"entity_{verb}")],
+        changes=drafted_changes(bound),
+        version=version_of(bound),
+        can=[verb for verb in ("save", "discard") if may_write and is_offered(bound.ctx, f"entity_{verb}")],
         entity=draft.instance,
         ref=reference_to(draft.instance),
-        label=label_of(sheet.ctx, draft.instance),
+        label=label_of(bound.ctx, draft.instance),
     )
     if review["state"] == "unchanged":
         message = "There are no unsaved changes. A reference carries none: pass the handle that has them."
         return Result(review, message=message, meta={"diff": ""})
     message = "Nothing is saved yet. If the user sees no review, tell them the changes and ask whether to save."
-    return Result(review, message=message, meta={"diff": render([section_of_draft(sheet)])})
+    return Result(review, message=message, meta={"diff": render([section_of_draft(bound)])})
 
 
 def _of_proposal(ctx: Context, named: str) -> Result[Review]:

@@ -1,1 +1,1 @@
-"""Writes that wait for a person: the gate, the frozen proposals, and the decisions on them."""
+"""Reviewing proposals, and approving or rejecting them."""

@@ -11,8 +11,7 @@ from handrail.entities.catalogue.drafting import (
 from handrail.entities.catalogue.files import file_upload_link
 from handrail.entities.catalogue.finding import entity_describe, entity_list, entity_types, field_choices
 from handrail.entities.catalogue.history import entity_history, entity_undo
-from handrail.entities.catalogue.pages import handle_read
-from handrail.entities.catalogue.reading import entity_diff, entity_load, field_get_value
+from handrail.entities.catalogue.reading import entity_diff, entity_load, field_get_value, handle_read
 from handrail.entities.catalogue.steps import run_steps
 
 TOOLS = (

@@ -6,23 +6,23 @@ from typing import Annotated, Any, NotRequired
 from django.db.models import Model
 from pydantic import Field
 
-from handrail.entities.access import Access, access_by_type, to_any_type
-from handrail.entities.acting import act
-from handrail.entities.approval.gate import together
+from handrail.db.querysets import with_keys
+from handrail.entities.catalogue.common import DryRun, Type, Written, written
 from handrail.entities.catalogue.drafting import set_values_of
 from handrail.entities.catalogue.finding import Filters
-from handrail.entities.catalogue.summaries import DryRun, Type, Written, written
-from handrail.entities.deleting import cascade, counted, delete, really_deleted
-from handrail.entities.deletions import MAY_DELETE_MORE
-from handrail.entities.drafted import drafted_changes, keys_dropped_by
-from handrail.entities.dry_runs import checked_first, followed, rehearsal
-from handrail.entities.references import reference_to, type_of
-from handrail.entities.rows import columns_of, copy_of, with_keys
-from handrail.entities.saving import save_sheet
-from handrail.entities.selections import Selection
-from handrail.entities.sheets import Sheet
+from handrail.entities.display.diffs import drafted_changes, keys_dropped_by
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.fields.rows import columns_of, copy_of, reference_to, type_of
+from handrail.entities.policies.access import Access, access_by_type, to_any_type
+from handrail.entities.query.selection import Selection
+from handrail.entities.writes.actions import act
+from handrail.entities.writes.delete import cascade, counted, delete, really_deleted
+from handrail.entities.writes.deletions import MAY_DELETE_MORE
+from handrail.entities.writes.gate import together
+from handrail.entities.writes.rehearsals import checked_first, followed, rehearsal
+from handrail.entities.writes.save import save_draft
 from handrail.tools import AccessError, Context, InputError, Problem, Result, tool
-from handrail.tools.coercion import decoded
+from handrail.tools.schema.coercion import decoded
 
 SAMPLE_ROWS = 3
 SHOWN_FAILURES = 5
@@ -88,20 +88,20 @@ def _update(
         if (row := _as_it_is_now(chosen) if count and not access.ctx.work.dry_run else chosen) is None:
             continue
         # A draft of its own: what a listed handle has pending is not part of this edit.
-        sheet = Sheet.apart(access, row)
+        bound = BoundDraft.apart(access, row)
         try:
-            set_values_of(sheet, values)
-            if not sheet.draft.changes:
+            set_values_of(bound, values)
+            if not bound.draft.changes:
                 continue
-            _require_distinct(sheet, taken)
-            for name, keys in keys_dropped_by(sheet).items():
+            _require_distinct(bound, taken)
+            for name, keys in keys_dropped_by(bound).items():
                 dropped.setdefault(name, set()).update(keys)
             count += 1
             if count <= SAMPLE_ROWS:
-                sample.append({"ref": reference_to(row), "changes": drafted_changes(sheet)})
+                sample.append({"ref": reference_to(row), "changes": drafted_changes(bound)})
             # After a failure the other rows are only checked, to report more than the first.
             with rehearsal(access.ctx, dry_run=bool(problems) and not access.ctx.work.dry_run):
-                save_sheet(sheet)
+                save_draft(bound)
         except AccessError:
             raise AccessError(f"You may not change {reference_to(row)} in this way, so nothing was saved.") from None
         except InputError as error:
@@ -167,10 +167,10 @@ def _stored_rows(access: Access, entities: list[Model]) -> list[Model]:
     return [rows[key] for key in dict.fromkeys(entity.pk for entity in entities)]
 
 
-def _require_distinct(sheet: Sheet, taken: set[Any]) -> None:
+def _require_distinct(bound: BoundDraft, taken: set[Any]) -> None:
     """For a proposal no row is written, so the form cannot see that an earlier row has taken a unique value."""
-    for name, change in sheet.draft.changes.items():
-        column = sheet.layout.columns.get(name)
+    for name, change in bound.draft.changes.items():
+        column = bound.fields.columns.get(name)
         if column is not None and column.unique and change.get("new") is not None:
             if (name, repr(change["new"])) in taken:
                 raise InputError(f"Each row needs its own {name}.", path=("values", name))
@@ -180,11 +180,11 @@ def _require_distinct(sheet: Sheet, taken: set[Any]) -> None:
 @tool(permission=to_any_type("delete"), operation="write", idempotent=True)
 def entity_delete(ctx: Context, entity: Model, dry_run: DryRun = False) -> Result[Deleted]:
     """Delete a row, with every row that depends on it. It cannot be undone: use dry_run first to see what would go."""
-    sheet = Sheet.of(ctx, entity)
-    found = cascade(sheet)
+    bound = BoundDraft.of(ctx, entity)
+    found = cascade(bound)
     rows = counted(ctx, found.deleted)
     with rehearsal(ctx, dry_run=dry_run):
-        deletion = delete(sheet, found)
+        deletion = delete(bound, found)
     outputs = Deleted(rows=rows, **written(ctx))
     if not outputs["saved"]:
         return Result(outputs, message="These would be deleted." + f" {MAY_DELETE_MORE}" * deletion.may_take_more)
@@ -196,6 +196,6 @@ def entity_delete(ctx: Context, entity: Model, dry_run: DryRun = False) -> Resul
 @tool(permission=to_any_type("change"), operation="write", open_world=True)
 def entity_action(ctx: Context, action: str, entities: Annotated[list[Model], Field(min_length=1)]) -> Messages:
     """Run one of the admin actions that entity_describe lists, on saved rows of one type. It cannot be undone."""
-    access = Sheet.of(ctx, entities[0]).access
+    access = BoundDraft.of(ctx, entities[0]).access
     _, messages = act(access, action, _stored_rows(access, entities))
     return Messages(messages=messages, **written(ctx))

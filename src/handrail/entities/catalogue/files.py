@@ -1,13 +1,116 @@
-"""The tool that gives a link to upload a file to."""
+"""One-use upload links: the tool that gives one, and the view that takes the file."""
 
+import mimetypes
+from email.message import Message
+from http import HTTPStatus
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.core import signing
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
 from django.urls import NoReverseMatch, reverse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods
 from typing_extensions import TypedDict
 
 from handrail.conf import setting
-from handrail.entities.catalogue.summaries import WRITERS
-from handrail.entities.links import absolute
-from handrail.entities.upload_links import LINK_MINUTES, new_link
-from handrail.tools import Context, ToolError, tool
+from handrail.db.transactions import UnitOfWork
+from handrail.entities.catalogue.common import WRITERS
+from handrail.entities.drafts.uploads import AWAITED, TooLarge, check_size, upload_entry
+from handrail.entities.policies.admin_requests import absolute
+from handrail.handles.storage import Entry, HandleStorage, new_handle
+from handrail.tools import Context, InputError, ToolError, tool
+
+LINK_MINUTES = 60
+_SALT = "handrail.upload"
+_FORM = "multipart/form-data"
+_FORM_OVERHEAD = 4096
+
+
+def new_link(user: Any) -> tuple[str, str]:
+    """A handle that awaits a file, and the token that lets anyone who has it send that file."""
+    handle = new_handle()
+    HandleStorage(user).add({handle: Entry(AWAITED, b"")})
+    return handle, signing.dumps([str(user.pk), handle], salt=_SALT)
+
+
+def _awaited(token: str) -> tuple[HandleStorage, str] | None:
+    try:
+        user_id, handle = signing.loads(token, salt=_SALT, max_age=LINK_MINUTES * 60)
+    except signing.BadSignature:
+        return None
+    user = get_user_model()._default_manager.filter(pk=user_id).first()
+    if user is None or not user.is_active:
+        return None
+    entry = HandleStorage(user).read([handle]).get(handle)
+    return (HandleStorage(user), handle) if entry and entry.kind == AWAITED else None
+
+
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST", "PUT"])
+def upload(request: HttpRequest, token: str, name: str = "") -> HttpResponse:
+    gone = "This link has been used or has expired. Ask for a new one."
+    if (awaited := _awaited(token)) is None:
+        return _answer(request, HTTPStatus.GONE, gone)
+    if request.method in ("GET", "HEAD"):
+        return _answer(request, HTTPStatus.OK, "", form=True)
+    storage, handle = awaited
+    try:
+        entry = _received(request, name)
+        with UnitOfWork().atomic():
+            stored = storage.replace({handle: entry}, kinds=[AWAITED])
+    except InputError as error:
+        status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE if isinstance(error, TooLarge) else HTTPStatus.BAD_REQUEST
+        return _answer(request, status, error.message, form=True)
+    if not stored:
+        return _answer(request, HTTPStatus.GONE, gone)
+    return _answer(request, HTTPStatus.CREATED, "The file has arrived. Go back to the conversation and say so.")
+
+
+def _received(request: HttpRequest, name: str) -> Entry:
+    name, content = _posted(request) if request.method == "POST" else _put(request, name)
+    if not content:
+        raise InputError("The file is empty. Choose another.")
+    return upload_entry(name, content)
+
+
+def _declared_size(request: HttpRequest) -> int | None:
+    declared = str(request.META.get("CONTENT_LENGTH", ""))
+    return int(declared) if declared.isdecimal() else None
+
+
+def _posted(request: HttpRequest) -> tuple[str, bytes]:
+    check_size((_declared_size(request) or 0) - _FORM_OVERHEAD)
+    files = [file for _, sent in request.FILES.lists() for file in sent] if request.content_type == _FORM else []
+    if len(files) != 1:
+        raise InputError("Send one file: from this form, or as the body of a PUT (curl -T FILE URL).")
+    return files[0].name or "", files[0].read()
+
+
+def _put(request: HttpRequest, name: str) -> tuple[str, bytes]:
+    if request.content_type == _FORM:
+        raise InputError("PUT takes the file itself as its body (curl -T FILE URL). Send a form with POST.")
+    if (size := _declared_size(request)) is None:
+        raise InputError("Send the file with its Content-Length.")
+    check_size(size)
+    # A connection that breaks reads as a shorter file.
+    if len(content := request.read(size)) != size:
+        raise InputError(f"Only {len(content)} of {size} bytes came. Send the file again.")
+    headers = Message()
+    headers["Content-Disposition"] = request.headers.get("Content-Disposition", "")
+    unnamed = "upload" + (mimetypes.guess_extension(request.content_type or "") or "")
+    return name or request.GET.get("name") or headers.get_filename() or unnamed, content
+
+
+def _answer(request: HttpRequest, status: HTTPStatus, message: str, *, form: bool = False) -> HttpResponse:
+    failed = status >= HTTPStatus.BAD_REQUEST
+    if request.method == "PUT":
+        return JsonResponse({"error": message} if failed else {"received": True}, status=status)
+    context = {"message": message, "failed": failed, "form": form, "limit": setting("MAX_UPLOAD_BYTES")}
+    response = render(request, "handrail/upload.html", context, status=status)
+    response["Referrer-Policy"] = "no-referrer"
+    return response
 
 
 class Link(TypedDict):

@@ -8,21 +8,21 @@ from django.forms import ModelChoiceField
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from handrail.entities.access import Access, access_by_type, accesses
-from handrail.entities.budget import fitting
-from handrail.entities.catalogue.pages import Offset
-from handrail.entities.catalogue.summaries import READERS, Type
-from handrail.entities.choices import related_choices
-from handrail.entities.descriptions import described_fields, fixed_choices
-from handrail.entities.display import links_to, values_of
-from handrail.entities.drafts import Draft
-from handrail.entities.faults import faults_of
-from handrail.entities.layouts import Layout
-from handrail.entities.paging import page
-from handrail.entities.policies import Verb
-from handrail.entities.related import varies_by_row
-from handrail.entities.selections import Selection
-from handrail.entities.sheets import Sheet
+from handrail.entities.catalogue.common import READERS, Type
+from handrail.entities.catalogue.reading import Offset
+from handrail.entities.display.budget import fitting
+from handrail.entities.display.descriptions import described_fields, fixed_choices
+from handrail.entities.display.values import values_of
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.draft import Draft
+from handrail.entities.drafts.labels import links_to
+from handrail.entities.policies.access import Access, access_by_type, accesses, faults_of
+from handrail.entities.policies.base import Verb
+from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.related import varies_by_row
+from handrail.entities.query.choices import related_choices
+from handrail.entities.query.paging import page
+from handrail.entities.query.selection import Selection
 from handrail.tools import Context, InputError, tool
 from handrail.tools.wording import listed
 
@@ -99,32 +99,32 @@ def entity_describe(ctx: Context, type: Type | None = None, entity: Model | None
     """
     if entity is None and not type:
         raise InputError("Pass a type from entity_types, or an entity.", path="type")
-    sheet = _typical(access_by_type(ctx, type or "")) if entity is None else Sheet.of(ctx, entity)
-    if type and access_by_type(ctx, type) is not sheet.access:
-        raise InputError(f"This is a {sheet.access.type}, which is not the type asked for.", path="entity")
-    access, row = sheet.access, None if entity is None else sheet.draft.stored
+    bound = _typical(access_by_type(ctx, type or "")) if entity is None else BoundDraft.of(ctx, entity)
+    if type and access_by_type(ctx, type) is not bound.access:
+        raise InputError(f"This is a {bound.access.type}, which is not the type asked for.", path="entity")
+    access, row = bound.access, None if entity is None else bound.draft.stored
     actions = access.policy.actions(ctx) if access.can("change", row) else {}
     description = Description(
         type=access.type,
         can=[verb for verb in _VERBS if access.can(verb, None if verb == "add" else row)],
-        fields=described_fields(sheet.layout, sheet.inlines),
+        fields=described_fields(bound.fields, bound.inlines),
         actions=[{"name": name, "description": action.description} for name, action in actions.items()],
     )
-    if entity is None and sheet.draft.stored is not None and access.can("add"):
+    if entity is None and bound.draft.stored is not None and access.can("add"):
         blank = _blank(access)
-        if (fields := described_fields(blank.layout, blank.inlines)) != description["fields"]:
+        if (fields := described_fields(blank.fields, blank.inlines)) != description["fields"]:
             description["new_fields"] = fields
     return description
 
 
-def _blank(access: Access) -> Sheet:
-    return Sheet(access.ctx, access, Draft(access.ctx.user, access.model, None))
+def _blank(access: Access) -> BoundDraft:
+    return BoundDraft(access.ctx, access, Draft(access.ctx.user, access.model, None))
 
 
-def _typical(access: Access) -> Sheet:
-    sheet = _blank(access)
-    sheet.draft.stored = access.sample
-    return sheet
+def _typical(access: Access) -> BoundDraft:
+    bound = _blank(access)
+    bound.draft.stored = access.sample
+    return bound
 
 
 @tool(permission=READERS, operation="read")
@@ -171,7 +171,7 @@ def entity_list(
 def _wanted(selection: Selection, fields: list[str]) -> set[str]:
     names = [name.strip() for entry in fields for name in entry.split(",")]
     try:
-        return {selection.spelled(name, ["id", "pk", "ref", "label"]) for name in names if name}
+        return {selection.resolve_field_name(name, ["id", "pk", "ref", "label"]) for name in names if name}
     except InputError as error:
         raise error.under("fields") from None
 
@@ -179,18 +179,18 @@ def _wanted(selection: Selection, fields: list[str]) -> set[str]:
 def _values(selection: Selection, rows: list[Model], wanted: set[str] | None) -> dict[int, dict[str, Any]]:
     """The values that each row shows, by the row's identity."""
     access = selection.access
-    groups: dict[Layout, list[Model]] = defaultdict(list)
+    groups: dict[FieldAccess, list[Model]] = defaultdict(list)
     for row in rows:
-        groups[selection.layout if access.is_uniform else access.layout_like(row)].append(row)
+        groups[selection.fields if access.is_uniform else access.fields_like(row)].append(row)
     values: dict[int, dict[str, Any]] = {}
-    for layout, alike in groups.items():
-        shown = {name: field for name, field in layout.readable.items() if wanted is None or name in wanted}
+    for fields, alike in groups.items():
+        shown = {name: field for name, field in fields.readable.items() if wanted is None or name in wanted}
         own = {
-            name: field for name, field in shown.items() if field.is_relation and varies_by_row(access, layout, name)
+            name: field for name, field in shown.items() if field.is_relation and varies_by_row(access, fields, name)
         }
         shared = {name: field for name, field in shown.items() if name not in own}
-        for row, found in zip(alike, values_of(access, layout, alike, shared, LISTED_TEXT), strict=True):
-            values[id(row)] = found | values_of(access, access.layout(row), [row], own, None)[0] if own else found
+        for row, found in zip(alike, values_of(access, fields, alike, shared, LISTED_TEXT), strict=True):
+            values[id(row)] = found | values_of(access, access.fields(row), [row], own, None)[0] if own else found
     return values
 
 
@@ -202,14 +202,14 @@ def field_choices(ctx: Context, type: Type, field: str, search: Search = "", off
     """
     access = access_by_type(ctx, type)
     try:
-        layout, name = _owner(access, field)
+        fields, name = _owner(access, field)
     except InputError as error:
         raise error.under("field") from None
     words = search.casefold().split()
-    if isinstance(layout.editable.get(name), ModelChoiceField):
-        choices, more = related_choices(access, layout, name, search, offset)
+    if isinstance(fields.editable.get(name), ModelChoiceField):
+        choices, more = related_choices(access, fields, name, search, offset)
         return _choices(choices, offset, more=more)
-    if (fixed := fixed_choices(layout, name)) is None:
+    if (fixed := fixed_choices(fields, name)) is None:
         raise InputError(f"{name} offers you no choices. See entity_describe for what it takes.", path="field")
     matching = [c for c in fixed if all(word in f"{c['value']} {c['label']}".casefold() for word in words)]
     end = offset + SHOWN_FIXED_CHOICES
@@ -223,21 +223,21 @@ def _choices(choices: list[dict[str, Any]], offset: int, *, more: bool) -> Choic
     return found
 
 
-def _owner(access: Access, field: str) -> tuple[Layout, str]:
+def _owner(access: Access, field: str) -> tuple[FieldAccess, str]:
     """The form that has the field: a new row's, whose choices no other value narrows, or else a stored row's."""
     first, _, rest = field.partition(".")
-    sheet = _typical(access)
-    if access.can("add") and first in (blank := _blank(access)).layout.editable:
-        offered = blank.layout.editable[first]
-        if first not in sheet.layout.editable or not (isinstance(offered, ModelChoiceField) and _is_empty(offered)):
-            sheet = blank
-    name = sheet.spelled(first)
-    if name in sheet.inlines and name not in sheet.layout.readable:
-        inline = sheet.inlines[name].any_row
+    bound = _typical(access)
+    if access.can("add") and first in (blank := _blank(access)).fields.editable:
+        offered = blank.fields.editable[first]
+        if first not in bound.fields.editable or not (isinstance(offered, ModelChoiceField) and _is_empty(offered)):
+            bound = blank
+    name = bound.resolve_field_name(first)
+    if name in bound.inlines and name not in bound.fields.readable:
+        inline = bound.inlines[name].any_row
         if not rest:
             raise InputError(f'Write "{name}.field". Its fields are: {listed(inline.readable)}.')
-        return inline, inline.spelled(rest)
-    return sheet.layout, name
+        return inline, inline.resolve_field_name(rest)
+    return bound.fields, name
 
 
 def _is_empty(field: "ModelChoiceField[Any]") -> bool:

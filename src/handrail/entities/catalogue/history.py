@@ -8,16 +8,16 @@ from django.db.models import Model
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from handrail.entities.access import to_any_type
-from handrail.entities.approval.gate import together
-from handrail.entities.approval.proposals import approval_url
-from handrail.entities.catalogue.pages import Offset
-from handrail.entities.catalogue.summaries import READERS, Written, written
-from handrail.entities.history.reading import edits_of_row, section_of_edit
-from handrail.entities.history.table import records
-from handrail.entities.history.undoing import obstacle, undo
-from handrail.entities.references import reference_to
-from handrail.entities.sheets import Sheet
+from handrail.entities.catalogue.common import READERS, Written, written
+from handrail.entities.catalogue.reading import Offset
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.tables import edits_of_row, records
+from handrail.entities.fields.rows import reference_to
+from handrail.entities.history.reading import section_of_edit
+from handrail.entities.history.undo import obstacle, undo
+from handrail.entities.policies.access import to_any_type
+from handrail.entities.writes.gate import together
+from handrail.entities.writes.proposals import approval_url
 from handrail.tools import Context, Result, tool
 
 SHOWN_CHANGES = 10
@@ -40,19 +40,19 @@ def entity_history(
     ctx: Context, entity: Model, limit: Annotated[int, Field(ge=0, le=200)] = SHOWN_CHANGES, offset: Offset = 0
 ) -> History:
     """List the changes that tools have made to a row, newest first, and how your proposals for it were decided."""
-    sheet, limit = Sheet.of(ctx, entity), limit or SHOWN_CHANGES
-    changes = list(islice(_changes(sheet), offset, offset + limit + 1))
-    history = History(changes=changes[:limit], proposals=list(_proposals(sheet)))
+    bound, limit = BoundDraft.of(ctx, entity), limit or SHOWN_CHANGES
+    changes = list(islice(_changes(bound), offset, offset + limit + 1))
+    history = History(changes=changes[:limit], proposals=list(_proposals(bound)))
     if len(changes) > limit:
         history["next_offset"] = offset + limit
     return history
 
 
-def _changes(sheet: Sheet) -> Iterator[dict[str, Any]]:
-    for edit in () if sheet.draft.stored is None else edits_of_row(sheet.draft.stored):
-        if (shown := section_of_edit(sheet.ctx, edit, sheet)) is None:
+def _changes(bound: BoundDraft) -> Iterator[dict[str, Any]]:
+    for edit in () if bound.draft.stored is None else edits_of_row(bound.draft.stored):
+        if (shown := section_of_edit(bound.ctx, edit, bound)) is None:
             continue
-        why_not = edit.irreversible or _why_not(sheet.ctx, edit)
+        why_not = edit.irreversible or _why_not(bound.ctx, edit)
         facts = {
             "token": edit.credential,
             "client": edit.client,
@@ -82,16 +82,16 @@ def _why_not(ctx: Context, edit: Any) -> str:
     return obstacle(ctx, sorted(checked, key=lambda each: each.pk))
 
 
-def _proposals(sheet: Sheet) -> Iterator[dict[str, Any]]:
-    own, found = records("Proposal").filter(user_id=sheet.ctx.user.pk).defer("data", "targets"), dict[Any, Any]()
-    for target in filter(None, (reference_to(sheet.draft.instance), sheet.draft.handle)):
+def _proposals(bound: BoundDraft) -> Iterator[dict[str, Any]]:
+    own, found = records("Proposal").filter(user_id=bound.ctx.user.pk).defer("data", "targets"), dict[Any, Any]()
+    for target in filter(None, (reference_to(bound.draft.instance), bound.draft.handle)):
         found |= {p.pk: p for p in own.filter(targets__contains=f"\n{target}\n").order_by("-at")[:SHOWN_PROPOSALS]}
     for proposal in sorted(found.values(), key=lambda proposal: proposal.at, reverse=True):
         facts = {"decided_by": proposal.decided_by, "reason": proposal.reason, "change": proposal.change}
         yield {
             "status": proposal.state,
             "at": proposal.at.isoformat(timespec="seconds"),
-            "approval_url": approval_url(sheet.ctx, proposal.pk, sheet.access.type),
+            "approval_url": approval_url(bound.ctx, proposal.pk, bound.access.type),
         } | {name: str(value) for name, value in facts.items() if value}
 
 

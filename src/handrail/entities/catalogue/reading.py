@@ -1,5 +1,6 @@
-"""The tools that read one entity."""
+"""The tools that read one entity or one stored value."""
 
+import base64
 import json
 from itertools import islice
 from typing import Annotated, Any, NotRequired, cast
@@ -8,19 +9,63 @@ from django.db.models import Model
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from handrail.entities.access import access_by_type
-from handrail.entities.catalogue.pages import PAGE_OF_TEXT, Limit, Offset, page_of
-from handrail.entities.catalogue.summaries import READERS, Summary, Type, summary
-from handrail.entities.drafted import drafted_changes, drafted_value, drafted_values
-from handrail.entities.passages import Search
-from handrail.entities.references import split_reference, type_of
-from handrail.entities.sheets import Sheet
-from handrail.entities.workspace import Workspace
+from handrail.entities.catalogue.common import READERS, Summary, Type, summary
+from handrail.entities.display.budget import fitting
+from handrail.entities.display.cuts import PAGE_STEP
+from handrail.entities.display.diffs import drafted_changes
+from handrail.entities.display.passages import Search
+from handrail.entities.display.values import drafted_value, drafted_values
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.session import DraftSession
+from handrail.entities.fields.rows import split_reference, type_of
+from handrail.entities.policies.access import access_by_type
 from handrail.handles import is_handle
-from handrail.tools import Context, InputError, tool
+from handrail.tools import ANY_USER, Context, InputError, tool
 
+PAGE_OF_TEXT = 8000
+PAGE_OF_ITEMS = 100
+Offset = Annotated[int, Field(ge=0, le=2**31)]
+Limit = Annotated[int | None, Field(ge=0, le=100_000)]
 SHOWN_PASSAGES = 20
 AROUND_PASSAGE = 120
+
+
+class Page(TypedDict):
+    value: Any
+    total: int | None
+    next_offset: int | None
+
+
+def page_of(ctx: Context, value: Any, offset: int, limit: int | None) -> Page:
+    """Return a part of a text, bytes (as base64), list or object that fits in a reply. Any other value is whole."""
+    if not isinstance(value, str | bytes | list | dict):
+        return Page(value=value, total=None, next_offset=None)
+
+    def page_with(count: int) -> Page:
+        end = offset + count
+        part: Any = dict(islice(value.items(), offset, end)) if isinstance(value, dict) else value[offset:end]
+        if isinstance(part, bytes):
+            part = base64.b64encode(part).decode()
+        return Page(value=part, total=len(value), next_offset=end if end < len(value) else None)
+
+    wanted = limit or (PAGE_OF_TEXT if isinstance(value, str | bytes) else PAGE_OF_ITEMS)
+    count = fitting(ctx, wanted, page_with)
+    if isinstance(value, str) and PAGE_STEP < count < wanted:
+        # A page that ends at a round number is recognised if it is sent back as the whole text.
+        count -= count % PAGE_STEP
+    return page_with(count)
+
+
+@tool(permission=ANY_USER, operation="read")
+def handle_read(ctx: Context, handle: str, offset: Offset = 0, limit: Limit = None) -> Page:
+    """Read a stored value that a tool returned as a handle, a page at a time.
+
+    offset and limit count characters, bytes (sent as base64) or items. Pass next_offset as offset to read on.
+    """
+    try:
+        return page_of(ctx, ctx.handles.resolve(handle.strip()), offset, limit)
+    except InputError as error:
+        raise error.under("handle") from None
 
 
 class Loaded(Summary):
@@ -55,13 +100,15 @@ def entity_load(ctx: Context, type: Type, id: str) -> Loaded:
     reference = split_reference(id)
     try:
         row_id = reference[1] if reference and reference[0] == access.type else id
-        draft = Workspace.of(ctx).resolve_one(ctx, id.strip() if is_handle(id.strip()) else f"{access.type}:{row_id}")
+        draft = DraftSession.of(ctx).resolve_one(
+            ctx, id.strip() if is_handle(id.strip()) else f"{access.type}:{row_id}"
+        )
         if draft.model is not access.model:
             raise InputError(f"This is a {type_of(draft.model)}, not a {access.type}.")
     except InputError as error:
         raise error.under("id") from None
-    sheet = Sheet.of(ctx, draft.instance) if draft.stored is None else Sheet(ctx, access, draft)
-    return Loaded(values=drafted_values(sheet), **summary(sheet))
+    bound = BoundDraft.of(ctx, draft.instance) if draft.stored is None else BoundDraft(ctx, access, draft)
+    return Loaded(values=drafted_values(bound), **summary(bound))
 
 
 @tool(permission=READERS, operation="read")
@@ -74,9 +121,9 @@ def field_get_value(
     limit: Limit = None,
 ) -> Value:
     """Read one field in full, with its unsaved changes. Long values come in pages: pass next_offset as offset."""
-    sheet = Sheet.of(ctx, entity)
-    name = visible_name(sheet, field)
-    value, column = drafted_value(sheet, name), sheet.layout.readable.get(name)
+    bound = BoundDraft.of(ctx, entity)
+    name = visible_name(bound, field)
+    value, column = drafted_value(bound, name), bound.fields.readable.get(name)
     if column is not None and not column.is_relation and isinstance(value, dict | list):
         text = json.dumps(value, ensure_ascii=False)
         value = text if find or offset or len(text) > (limit or PAGE_OF_TEXT) else value
@@ -108,11 +155,11 @@ def _passage(text: str, start: int, end: int) -> Passage:
 @tool(permission=READERS, operation="read")
 def entity_diff(ctx: Context, entity: Model) -> Diff:
     """Show a handle's unsaved changes: field, old and new, or hunks for long text. "theirs" marks a conflict."""
-    return Diff(changes=drafted_changes(Sheet.of(ctx, entity)))
+    return Diff(changes=drafted_changes(BoundDraft.of(ctx, entity)))
 
 
-def visible_name(sheet: Sheet, field: str) -> str:
+def visible_name(bound: BoundDraft, field: str) -> str:
     try:
-        return sheet.spelled(field)
+        return bound.resolve_field_name(field)
     except InputError as error:
         raise error.under("field") from None

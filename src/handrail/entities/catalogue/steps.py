@@ -1,6 +1,6 @@
 """Several calls in one, kept or undone together."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from itertools import groupby
@@ -11,11 +11,15 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail.conf import setting
-from handrail.entities.access import access_by_type
-from handrail.entities.approval.gate import together
-from handrail.entities.catalogue.step_outputs import filled, sources, without
-from handrail.entities.catalogue.summaries import DryRun, Written, written
-from handrail.entities.dry_runs import (
+from handrail.entities.catalogue.common import DryRun, Written, written
+from handrail.entities.display.cuts import is_cut
+from handrail.entities.drafts.session import DraftSession
+from handrail.entities.drafts.transform import entity_name
+from handrail.entities.policies.access import access_by_type
+from handrail.entities.policies.exposures import exposures
+from handrail.entities.writes.change_set import ChangeSet
+from handrail.entities.writes.gate import together
+from handrail.entities.writes.rehearsals import (
     Rehearsal,
     checked_first,
     ending_at_raw_writes,
@@ -23,30 +27,16 @@ from handrail.entities.dry_runs import (
     left_to_real_run,
     rehearsal,
 )
-from handrail.entities.exposures import exposures
-from handrail.entities.ledger import Ledger
-from handrail.entities.transformer import entity_name
-from handrail.entities.workspace import Workspace
-from handrail.tools import (
-    ANY_USER,
-    AccessError,
-    CallError,
-    Context,
-    InputError,
-    Problem,
-    Result,
-    Tool,
-    ToolError,
-    tool,
-)
+from handrail.tools import ANY_USER, AccessError, CallError, Context, InputError, Problem, Result, Tool, ToolError, tool
+from handrail.tools.wording import nearest, quoted
+
+StepResult = Result[dict[str, Any]]
+FROM = "$from"
 
 
 class Step(TypedDict):
     tool: str
     arguments: NotRequired[dict[str, Any]]
-
-
-StepResult = Result[dict[str, Any]]
 
 
 class Results(Written):
@@ -66,7 +56,7 @@ def run_steps(
     with rehearsal(ctx, dry_run=dry_run):
         if any(connection.features.has_select_for_update for connection in connections.all(initialized_only=True)):
             # All at once and in the usual order, or two calls with their steps in opposite orders would deadlock.
-            Workspace.of(ctx).resolve(ctx, filter(None, map(entity_name, _mentions(ctx, steps))), locked=True)
+            DraftSession.of(ctx).resolve(ctx, filter(None, map(entity_name, _mentions(ctx, steps))), locked=True)
         results = together(ctx, lambda: _run(ctx, steps))
     messages = [f"Step {index}: {result.message}" for index, result in enumerate(results) if result.message]
     outputs = [result.outputs for result in results]
@@ -142,7 +132,7 @@ def _circumstances(ctx: Context) -> str:
             f"{' ' * bool(gap := Rehearsal.of(ctx).gap)}{gap}"
             " If this step relies on what that code does, send it in a later call."
         )
-    if Ledger.of(ctx).proposed:
+    if ChangeSet.of(ctx).proposed:
         return (
             " These steps need approval, so no step can use a row that an earlier one adds: propose that row first, "
             "or add the others in its inline."
@@ -160,7 +150,7 @@ def _check(ctx: Context, steps: Sequence[Step]) -> None:
             found = ctx.find(step["tool"])
         except InputError as error:
             raise error.under(*path) from None
-        if not found.for_models:
+        if not found.visible_to_llm:
             raise InputError(f"{found.name} is only for an App's page.", path=path)
         if refusal := found.refusal(ctx):
             raise AccessError(f"Step {index} ({found.name}) is refused, so no step ran. {refusal}")
@@ -199,3 +189,102 @@ def _leaves(value: Any) -> Iterator[Any]:
             yield from _leaves(item)
     else:
         yield value
+
+
+def filled(value: Any, results: list[dict[str, Any]]) -> Any:
+    """Return ``value`` with each ``{"$from": …}`` replaced by the output that it names."""
+    if isinstance(value, list):
+        return [filled(item, results) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.keys() != {FROM}:
+        return {key: filled(item, results) for key, item in value.items()}
+    try:
+        return _follow(results, str(value[FROM]).strip().split("."))
+    except InputError as error:
+        raise InputError(f"{FROM} {quoted(value[FROM])} {error.message}") from None
+
+
+def sources(arguments: Any) -> Iterator[tuple[int, str]]:
+    """Yield the step's number and the rest of the path for each ``$from``."""
+    for value in _nested(arguments):
+        if isinstance(value, dict) and value.keys() == {FROM}:
+            number, _, path = str(value[FROM]).strip().partition(".")
+            if number.isdecimal() and len(number) < len("10000"):
+                yield int(number), path
+
+
+def without(references: Collection[str], value: Any) -> Any:
+    """Return ``value`` with null in place of each of these references."""
+    if isinstance(value, dict):
+        return {key: without(references, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without(references, item) for item in value]
+    return None if isinstance(value, str) and value in references else value
+
+
+def _follow(value: Any, parts: Sequence[str]) -> Any:
+    if not parts:
+        _require_whole(value)
+        return value
+    name, rest = parts[0], parts[1:]
+    if name == "*" and isinstance(value, list):
+        _require_uncut([item for item in value if isinstance(item, str)])
+        return [_follow(item, rest) for item in value]
+    named = (
+        value
+        if isinstance(value, dict)
+        else {str(n): item for n, item in enumerate(value)}
+        if isinstance(value, list)
+        else {}
+    )
+    if name not in named:
+        _require_uncut(value if isinstance(value, str) else None)
+        raise InputError(
+            f"finds nothing at {quoted(name)}. It takes an earlier step's number and an "
+            f'output\'s name, such as "0.entity". {nearest(name, named, "names there")}'
+        )
+    if name == "ref":
+        _require_row(named)
+    if name == "count" and "cursor" in named and named[name] is None:
+        raise InputError("is not known: there are too many rows to count. Narrow the query.")
+    if (not rest or rest[0] == "*") and _is_part(named, name):
+        raise InputError(
+            "is only a part: that step has more than it returned. Narrow its query or raise its limit. To change "
+            "every match, give the filters to entity_update_many."
+        )
+    return _follow(named[name], rest)
+
+
+def _is_part(page: dict[str, Any], name: str) -> bool:
+    """Return whether an output is the contents of a page that has more."""
+    if name == "sample" and "matched" in page:
+        return bool(len(page[name]) < page["count"])
+    has_more = bool(page.get("cursor")) or page.get("more") is True or page.get("next_offset") is not None
+    return has_more and (name == "value" or isinstance(page[name], list))
+
+
+def _require_whole(value: Any) -> None:
+    _require_uncut(value)
+    for part in _nested(value):
+        if isinstance(part, dict) and part.keys() == {"ref", "label"}:
+            _require_row(part)
+
+
+def _require_uncut(value: Any) -> None:
+    if is_cut(value):
+        raise InputError('was cut short. Read it whole with field_get_value and a high limit, and take its "value".')
+
+
+def _require_row(link: dict[str, Any]) -> None:
+    if link["ref"] is None and "entity" in link:
+        raise InputError('is null, since that row is not saved. Take the "ref" of a step that saves it.')
+    if link["ref"] is None:
+        raise InputError("names a row that is hidden from you, so it cannot be passed on.")
+
+
+def _nested(value: Any) -> Iterator[Any]:
+    yield value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _nested(item)

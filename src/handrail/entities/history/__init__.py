@@ -1,1 +1,1 @@
-"""The record of every write, and its undoing."""
+"""Reading the history of writes, and undoing them."""

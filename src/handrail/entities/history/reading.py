@@ -1,68 +1,52 @@
 """The history as one viewer may see it: only rows and fields that their own policy shows."""
 
 import json
-import uuid
+import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from django.db import connections
 from django.db.models import Model
 
-from handrail.entities.access import access_to
-from handrail.entities.changes import Changes
-from handrail.entities.display import HIDDEN
-from handrail.entities.exposures import exposures
-from handrail.entities.history.former_fields import former_lines
-from handrail.entities.history.table import data_of, digest, records
-from handrail.entities.inlines import InlineLayout
-from handrail.entities.references import id_of, key_of
-from handrail.entities.reviews import Line, Section, section, without_past_values
-from handrail.entities.rows import keyed
-from handrail.entities.sheets import Sheet
-from handrail.narrowing import hides_otherwise
+from handrail.db.querysets import keyed, may_exclude_rows_without_where
+from handrail.entities.display.diffs import DiffLine, RowDiff, section, without_past_values
+from handrail.entities.display.values import HIDDEN
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.changes import Changes
+from handrail.entities.drafts.formats import data_of
+from handrail.entities.drafts.tables import records
+from handrail.entities.fields.rows import id_of, key_of, model_fields
+from handrail.entities.fields.secrets import is_secret_name, masked
+from handrail.entities.history.renames import REMOVED
+from handrail.entities.policies.access import access_to
+from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.inline_access import InlineAccess
 from handrail.tools import Context
 
 
-def edits_of_row(row: Model) -> Any:
-    """Newest first."""
-    edits = records("Edit").filter(row_digest=digest(row)).order_by("-pk")
-    for edit in edits.iterator(chunk_size=100):
-        if (data := json.loads(edit.data))["db"] == row._state.db:
-            # Whatever came before a creation or a deletion happened to another row, which once had this key.
-            if edit.verb == "delete" and not data.get("kept"):
-                return
-            yield edit
-            if edit.verb == "add":
-                return
-
-
-def edits_of_change(change: str) -> list[Any]:
-    """Oldest first; none for an unknown or malformed id."""
-    try:
-        return list(records("Edit").filter(change=uuid.UUID(change.strip())).order_by("pk"))
-    except ValueError:
-        return []
-
-
-def sheets_of(ctx: Context, places: Sequence[tuple[str, str]], *, locked: bool = False) -> dict[tuple[str, str], Sheet]:
+def drafts_of_rows(
+    ctx: Context, places: Sequence[tuple[str, str]], *, locked: bool = False
+) -> dict[tuple[str, str], BoundDraft]:
     """For each (type, id) whose row this user may see, an empty draft of it. One query for each type."""
     by_type = defaultdict(list)
     for label, row_id in dict.fromkeys(places):
         by_type[label].append(row_id)
-    sheets: dict[tuple[str, str], Sheet] = {}
+    bound_drafts: dict[tuple[str, str], BoundDraft] = {}
     for label, ids in sorted(by_type.items()):
         if label in exposures and (access := access_to(ctx, exposures[label].model)):
             keys = {row_id: key_of(access.model, row_id) for row_id in ids}
             rows = access.fetch([key for key in keys.values() if key is not None], locked=locked)
-            sheets |= {(label, row_id): Sheet.apart(access, rows[key]) for row_id, key in keys.items() if key in rows}
-    return sheets
+            bound_drafts |= {
+                (label, row_id): BoundDraft.apart(access, rows[key]) for row_id, key in keys.items() if key in rows
+            }
+    return bound_drafts
 
 
-def sheets_of_edits(ctx: Context, edits: Sequence[Any], *, locked: bool = False) -> list[Sheet | None]:
+def drafts_of_edits(ctx: Context, edits: Sequence[Any], *, locked: bool = False) -> list[BoundDraft | None]:
     """For each edit its row, unless that is hidden or gone. A row that merely has the same id will not do."""
-    sheets = sheets_of(ctx, [(edit.type, edit.row_id) for edit in edits], locked=locked)
+    bound_drafts = drafts_of_rows(ctx, [(edit.type, edit.row_id) for edit in edits], locked=locked)
     later = records("Edit").filter(
         row_digest__in={edit.row_digest for edit in edits},
         verb__in=["add", "delete"],
@@ -74,17 +58,17 @@ def sheets_of_edits(ctx: Context, edits: Sequence[Any], *, locked: bool = False)
             starts[turn.row_digest, data["db"]] = turn.pk + (turn.verb == "delete")
     found = []
     for edit in edits:
-        sheet, alias = sheets.get((edit.type, edit.row_id)), json.loads(edit.data)["db"]
-        is_its_row = sheet and sheet.draft.alias == alias and edit.pk >= starts.get((edit.row_digest, alias), 0)
-        found.append(sheet if is_its_row else None)
+        bound, alias = bound_drafts.get((edit.type, edit.row_id)), json.loads(edit.data)["db"]
+        is_its_row = bound and bound.draft.alias == alias and edit.pk >= starts.get((edit.row_digest, alias), 0)
+        found.append(bound if is_its_row else None)
     return found
 
 
-def visible_edits(ctx: Context, edits: Sequence[Any]) -> list[tuple[Any, Section]]:
+def visible_edits(ctx: Context, edits: Sequence[Any]) -> list[tuple[Any, RowDiff]]:
     """The edits that this user may see, each with its diff."""
-    pairs = list(zip(edits, sheets_of_edits(ctx, edits), strict=True))
-    hidden = _existing([edit for edit, sheet in pairs if sheet is None and edit.user_id != ctx.user.pk])
-    found = [(edit, section_of_edit(ctx, edit, sheet)) for edit, sheet in pairs if edit.pk not in hidden]
+    pairs = list(zip(edits, drafts_of_edits(ctx, edits), strict=True))
+    hidden = _existing([edit for edit, bound in pairs if bound is None and edit.user_id != ctx.user.pk])
+    found = [(edit, section_of_edit(ctx, edit, bound)) for edit, bound in pairs if edit.pk not in hidden]
     return [(edit, shown) for edit, shown in found if shown is not None]
 
 
@@ -104,11 +88,11 @@ def _existing(edits: Sequence[Any]) -> set[int]:
     return existing
 
 
-def without_unseen_rows(sheet: Sheet, changes: Changes) -> Changes:
+def without_unseen_rows(bound: BoundDraft, changes: Changes) -> Changes:
     """Where an inline hides some rows from this user, one that is gone or yet to come may be such a row."""
     kept = dict(changes)
     for name, change in changes.items():
-        if "change" in change and (inline := sheet.inlines.get(name)) and _hides_rows(inline):
+        if "change" in change and (inline := bound.inlines.get(name)) and _hides_rows(inline):
             added = dict(zip(change.get("keys", ()), change["add"], strict=False))
             keys = [key for key in added if key in inline.rows]
             kept[name] = change | {"keys": keys, "add": [added[key] for key in keys]}
@@ -117,46 +101,85 @@ def without_unseen_rows(sheet: Sheet, changes: Changes) -> Changes:
     return kept
 
 
-def _hides_rows(inline: InlineLayout) -> bool:
+def _hides_rows(inline: InlineAccess) -> bool:
     """Whether its query has any condition beyond the link to the parent, which for a generic one is two."""
     query = getattr(inline.formset.get_queryset(), "query", None)
     links = 1 + hasattr(inline.formset, "ct_field")
-    return query is None or hides_otherwise(query) or len(query.where.children) > links
+    return query is None or may_exclude_rows_without_where(query) or len(query.where.children) > links
 
 
-def section_of_edit(ctx: Context, edit: Any, sheet: Sheet | None) -> Section | None:
+def section_of_edit(ctx: Context, edit: Any, bound: BoundDraft | None) -> RowDiff | None:
     data = data_of(edit)
     may_know = edit.user_id == ctx.user.pk or getattr(ctx.user, "is_superuser", False)
-    if sheet is None:
+    if bound is None:
         # No policy can be asked about a row that is gone, so only its name is shown, and to few.
-        return Section(edit.verb, edit.type, None, data["label"], [], data.get("action", "")) if may_know else None
+        return RowDiff(edit.verb, edit.type, None, data["label"], [], data.get("action", "")) if may_know else None
     changes = data.get("changes", {})
-    changes = changes if edit.user_id == ctx.user.pk else without_unseen_rows(sheet, changes)
-    shown = section(sheet, edit.verb, _masked(sheet, changes), data.get("action", ""))
+    changes = changes if edit.user_id == ctx.user.pk else without_unseen_rows(bound, changes)
+    shown = section(bound, edit.verb, _masked(bound, changes), data.get("action", ""))
     lines = [line for line in map(_without_hidden_members, shown.lines) if line.old or line.new or not line.is_members]
-    lines += former_lines(sheet, changes) if may_know else ()
-    return without_past_values(sheet, replace(shown, lines=lines)) if lines or edit.verb != "change" else None
+    lines += former_lines(bound, changes) if may_know else ()
+    return without_past_values(bound, replace(shown, lines=lines)) if lines or edit.verb != "change" else None
 
 
-def _masked(sheet: Sheet, changes: Changes) -> Changes:
+def _masked(bound: BoundDraft, changes: Changes) -> Changes:
     """A form that masks a value shows the input while it is empty, so the record may hold what was typed there."""
 
     def mask(row: Changes, names: Collection[str]) -> Changes:
         return {name: {"secret": True} if name in names else change for name, change in row.items()}
 
-    masked = mask(changes, sheet.layout.restated)
+    masked = mask(changes, bound.fields.masked_fields)
     for name, change in changes.items():
-        if "change" in change and name in sheet.inlines:
-            layout = sheet.inlines[name].any_row
-            names = layout.columns.keys() - layout.readable.keys()
+        if "change" in change and name in bound.inlines:
+            fields = bound.inlines[name].any_row
+            names = fields.columns.keys() - fields.readable.keys()
             masked[name] = change | {"add": [mask(row, names) for row in change["add"]]}
             for side in ("change", "removed"):
                 masked[name][side] = {key: mask(row, names) for key, row in change.get(side, {}).items()}
     return masked
 
 
-def _without_hidden_members(line: Line) -> Line:
+def _without_hidden_members(line: DiffLine) -> DiffLine:
     if not line.is_members:
         return line
     old, new = ([member for member in side if member != HIDDEN] for side in (line.old, line.new))
     return replace(line, old=old, new=new)
+
+
+def former_lines(bound: BoundDraft, changes: Changes) -> Iterator[DiffLine]:
+    """Yield a line for each such field. No form says who may see one, so they are for the author and superusers."""
+    model = bound.access.model
+    present = {*bound.fields.shown, *bound.inlines}
+    yield from _former_lines({n: c for n, c in changes.items() if "change" not in c and n not in present}, model)
+    for name, change in changes.items():
+        if "change" not in change:
+            continue
+        inline = bound.inlines.get(name)
+        if inline is None and _has_relation(model, name):
+            continue
+        rows = dict(zip(change["keys"], change["add"], strict=True)) | change["change"]
+        for key, row in rows.items():
+            if inline is None or key in inline.rows:
+                yield from _former_lines(row, inline and inline.model, f"{name}.{key}.")
+        for key, row in change["removed"].items():
+            for line in _former_lines(row, inline and inline.model, f"{name}.{key}."):
+                yield DiffLine(line.field, line.label, line.new, line.old, line.is_text)
+
+
+def _former_lines(changes: Changes, model: type[Model] | None, prefix: str = "") -> Iterator[DiffLine]:
+    fields = model_fields(model) if model else {}
+    for name, change in changes.items():
+        old, new = change.get("old", change.get("remove")), change.get("new", change.get("add"))
+        if change.get("secret") or is_secret_name(name.removesuffix(REMOVED)):
+            old, new = None, "(set)"
+        if name not in fields and (old, new) not in ((None, None), (None, "")):
+            yield DiffLine(prefix + name, prefix + name, masked(old), masked(new), is_text=isinstance(new, str))
+
+
+def _has_relation(model: type[Model], inline: str) -> bool:
+    """Whether an inline of this name may still exist, and merely be hidden from this user."""
+    stem = re.sub(r"-\d+$", "", inline)
+    relations: list[Any] = [field for field in model._meta.get_fields(include_hidden=True) if not field.concrete]
+    names = {(each.get_accessor_name() or "").replace("+", "") for each in relations if each.auto_created}
+    is_generic = "-" in stem
+    return REMOVED not in stem and (is_generic or stem in names)

@@ -6,10 +6,10 @@ from typing import Any, get_args
 from django.core.management.base import BaseCommand, CommandParser
 from django.db.models import Model
 
-from handrail.entities.access import Access, accesses
-from handrail.entities.descriptions import described_fields
-from handrail.entities.policies import Verb
-from handrail.entities.sheets import Sheet
+from handrail.entities.display.descriptions import described_fields
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.policies.access import Access, accesses
+from handrail.entities.policies.base import Verb
 from handrail.management.catalogues import add_server, caller_for, summaries
 from handrail.management.lookups import active_user
 from handrail.management.output import add_format, write_json, write_table, write_text
@@ -54,10 +54,10 @@ def _model(access: Access) -> dict[str, Any]:
         field.update({right: True for right, given in rights.items() if given})
 
     for row in rows:
-        for name, readable, writable in _fields(Sheet.apart(access, row), "change"):
+        for name, readable, writable in _fields(BoundDraft.apart(access, row), "change"):
             grant(name, read=readable, change=writable)
     if "add" in can:
-        for name, _, writable in _fields(Sheet.apart(access, None), "add"):
+        for name, _, writable in _fields(BoundDraft.apart(access, None), "add"):
             grant(name, add=writable)
     return {
         "type": access.type,
@@ -75,9 +75,9 @@ def _samples(access: Access) -> list[Model]:
     return list({row.pk: row for end in ends for row in end}.values())
 
 
-def _fields(sheet: Sheet, verb: str) -> Iterator[tuple[str, bool, bool]]:
+def _fields(bound: BoundDraft, verb: str) -> Iterator[tuple[str, bool, bool]]:
     """Each field's name, and whether it is readable and writable. An inline's own fields follow it."""
-    for field in described_fields(sheet.layout, sheet.inlines):
+    for field in described_fields(bound.fields, bound.inlines):
         yield field["name"], field["type"] != "password", field["writable"]
         for inner in field.get("fields", ()):
             writable = inner["writable"] and not {"add", verb}.isdisjoint(field["can"])

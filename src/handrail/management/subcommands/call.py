@@ -18,8 +18,8 @@ from handrail.management.catalogues import EXIT_STATUS, add_server, caller_for, 
 from handrail.management.lookups import active_user
 from handrail.management.output import add_format, printable, write_json
 from handrail.tools import Block, Failure, Outcome
-from handrail.tools.json_text import execute_json
-from handrail.tools.replies import as_text, reply_parts
+from handrail.tools.pipeline import execute_json
+from handrail.tools.results import as_text, reply_parts
 
 
 def add_arguments(parser: CommandParser) -> None:

@@ -7,7 +7,7 @@ from django.core.management.base import BaseCommand, CommandParser
 
 from handrail.management.catalogues import INVOKER, add_server, tool_named
 from handrail.management.output import add_format, write_json, write_table, write_text
-from handrail.tools.schemas import Schema
+from handrail.tools.schema.json_schema import Schema
 
 
 def add_arguments(parser: CommandParser) -> None:

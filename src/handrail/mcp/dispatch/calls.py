@@ -110,7 +110,7 @@ class ToolCall(Call):
         except KeyError:
             ctx = Context(exchange.caller())
             tools = exchange.tools.only(exchange.grant.tools).values()
-            names = [tool.name for tool in tools if tool.for_models and tool.permits(ctx)]
+            names = [tool.name for tool in tools if tool.visible_to_llm and tool.permits(ctx)]
             message = f"There is no tool {quoted(name)}. {nearest(name, names, 'tools')}"
             raise ProtocolError(INVALID_PARAMS, message) from None
 

@@ -22,7 +22,7 @@ from handrail.mcp.protocol.formats import chat_message
 from handrail.mcp.protocol.jsonrpc import INVALID_PARAMS, Json, ProtocolError, present
 from handrail.tools import Client, ToolError
 from handrail.tools.client import LEVELS, Ability, Answer, Level, Question, Unanswered, Unsupported
-from handrail.tools.outputs import encoded
+from handrail.tools.json_text import encoded
 from handrail.tools.pipeline import current
 
 MAX_ROUNDS = 20

@@ -27,15 +27,15 @@ from handrail.mcp.protocol.jsonrpc import (
 from handrail.mcp.readers import Reader
 from handrail.tools import Context
 from handrail.tools.client import LEVELS
-from handrail.tools.failures import categorise, logger
-from handrail.tools.inputs import problems_of
+from handrail.tools.pipeline import categorise, logger
+from handrail.tools.schema.signatures import problems_of
 from handrail.tools.wording import quoted
 
 MAX_COMPLETIONS = 100
-Work = bytes | Call | subscriptions.Listening
+UnitOfWork = bytes | Call | subscriptions.Listening
 
 
-def begin(exchange: Exchange) -> Work:
+def begin(exchange: Exchange) -> UnitOfWork:
     """Return the request's result, or the work that will give it. Raises ``ProtocolError``."""
     method, params, revision = exchange.method, exchange.params, exchange.peer.revision
     handler, offered = _METHODS.get(method, (None, None))
@@ -176,7 +176,7 @@ _has_resources = attrgetter("server.resources")
 _has_prompts = attrgetter("server.prompts")
 
 # Each method's handler, and the test of whether a server has the feature that it belongs to.
-_METHODS: dict[str, tuple[Callable[[Exchange], Work], Callable[[Exchange], object] | None]] = {
+_METHODS: dict[str, tuple[Callable[[Exchange], UnitOfWork], Callable[[Exchange], object] | None]] = {
     "initialize": (_initialize, None),
     "server/discover": (_discover, None),
     "ping": (lambda exchange: b"{}", None),

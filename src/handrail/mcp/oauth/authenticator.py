@@ -10,12 +10,12 @@ from django.urls import URLPattern, URLResolver, get_script_prefix, path
 from django.utils.encoding import escape_uri_path
 from django.utils.module_loading import import_string
 
-from handrail.endpoints import endpoint
+from handrail.db.connections import endpoint
+from handrail.db.users import read_afresh
 from handrail.mcp.auth import Authenticator, Grant, Unauthenticated, bearer
 from handrail.mcp.oauth.addresses import ISSUER_METADATA, RESOURCE_ROUTE, canonical, issuer, metadata_path, resource
 from handrail.mcp.oauth.settings import SCOPES, WRITE, checksum, is_for_mcp
 from handrail.mcp.server import Server
-from handrail.users import read_afresh
 
 
 class OAuth(Authenticator):

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator, model_v
 
 from handrail.mcp.oauth.addresses import is_loopback
 from handrail.mcp.oauth.validator import is_consent
-from handrail.tools.failures import logger
+from handrail.tools.pipeline import logger
 from handrail.tools.wording import quoted
 
 GRANT_TYPES = ("authorization_code", "refresh_token")

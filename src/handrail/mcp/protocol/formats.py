@@ -8,7 +8,7 @@ from typing import Any
 from handrail.mcp.protocol.jsonrpc import INVALID_PARAMS, Json, present
 from handrail.tools import AudioBlock, Block, Failure, ImageBlock, LinkBlock, Outcome, ResourceBlock
 from handrail.tools.client import Ability, Message
-from handrail.tools.replies import reply_parts
+from handrail.tools.results import reply_parts
 
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"

@@ -7,13 +7,13 @@ from functools import partial
 from django.http import HttpRequest, HttpResponseBase
 from pydantic_core import from_json
 
+from handrail.db.users import read_afresh
 from handrail.mcp.auth import Anonymous, Grant, Unauthenticated, act_as
 from handrail.mcp.protocol.formats import LATEST, LATEST_HANDSHAKE, tool_result
 from handrail.mcp.protocol.jsonrpc import Json
 from handrail.mcp.server import Server
 from handrail.tools import Outcome
 from handrail.tools.client import Ability
-from handrail.users import read_afresh
 
 
 def result_of(outcome: Outcome) -> Json:

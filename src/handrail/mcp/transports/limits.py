@@ -17,7 +17,7 @@ from pydantic_core import from_json
 from handrail.conf import setting
 from handrail.mcp.dispatch.notes import Slot
 from handrail.mcp.protocol.jsonrpc import FORBIDDEN, PARSE_ERROR, TOO_MANY_CALLS, ProtocolError, invalid_request
-from handrail.tools.failures import logger
+from handrail.tools.pipeline import logger
 from handrail.tools.wording import quoted
 
 _LOOPBACK = [".localhost", "127.0.0.1", "[::1]"]

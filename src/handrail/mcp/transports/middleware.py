@@ -13,7 +13,7 @@ from django.core.handlers.base import BaseHandler
 from django.http import HttpRequest, HttpResponse
 from django.urls import set_urlconf
 
-from handrail.endpoints import endpoint
+from handrail.db.connections import endpoint
 from handrail.mcp.protocol.jsonrpc import INTERNAL_ERROR, ProtocolError
 
 T = TypeVar("T")

@@ -17,6 +17,7 @@ from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from pydantic_core import from_json
 
 from handrail.conf import setting
+from handrail.db.connections import recycled_connections
 from handrail.mcp.auth import Grant
 from handrail.mcp.dispatch import subscriptions
 from handrail.mcp.dispatch.exchange import Cancelled, Channel, Exchange, refused, too_late
@@ -26,7 +27,6 @@ from handrail.mcp.protocol.formats import OLDEST
 from handrail.mcp.protocol.jsonrpc import INTERNAL_ERROR, Json, ProtocolError
 from handrail.mcp.server import Server
 from handrail.mcp.transports.streams import answer_seconds
-from handrail.tools.connections import recycled_connections
 
 T = TypeVar("T")
 

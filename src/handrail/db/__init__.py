@@ -1,0 +1,1 @@
+"""Helpers for the database: transactions, locks, connections and what each vendor needs."""

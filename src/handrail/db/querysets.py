@@ -1,0 +1,58 @@
+"""Helpers for querysets: finding and locking rows by key, and telling whether a queryset leaves rows out."""
+
+from collections.abc import Collection
+from typing import Any
+
+from django.db import connections, router
+from django.db.models import Model, Q, QuerySet
+from django.db.models.sql import Query
+from django.db.models.sql.constants import INNER
+
+from handrail.db.transactions import UnitOfWork
+
+
+def may_exclude_rows(query: Query) -> bool:
+    return bool(query.where) or may_exclude_rows_without_where(query)
+
+
+def may_exclude_rows_without_where(query: Query) -> bool:
+    """Whether anything but its ``WHERE`` may do so. A subclass may write any SQL, as soft deletion and CTEs do."""
+    return bool(
+        type(query) is not Query
+        or query.combinator
+        or query.is_sliced
+        or query.distinct_fields
+        or query.extra_tables
+        or any(table.join_type == INNER for table in query.alias_map.values())
+    )
+
+
+def keyed(model: type[Model], keys: Collection[Any]) -> Q:
+    """``pk__in``. SQLite gets composite keys as one chain of ORs, and refuses a long one."""
+    if not model._meta.is_composite_pk or not keys:
+        return Q(pk__in=keys)
+    every = list(keys)
+    return Q(*(Q(pk__in=every[start : start + 200]) for start in range(0, len(every), 200)), _connector=Q.OR)
+
+
+def with_keys(rows: QuerySet[Any], keys: Collection[Any]) -> list[Any]:
+    """Those of ``rows`` that have these keys, in key order."""
+    return list(rows.filter(keyed(rows.model, keys)).order_by("pk"))
+
+
+def lock(work: UnitOfWork, model: type[Model], alias: str, keys: Collection[Any]) -> None:
+    """Hold these rows until the call ends, taking them in key order so that no two calls wait for each other."""
+    work.join(alias)
+    features = connections[alias].features
+    if not features.has_select_for_update or not connections[alias].in_atomic_block:
+        return
+    # Apart from the policy's query, whose joins and grouping a database may refuse to lock.
+    rows: QuerySet[Any] = QuerySet(model, using=alias).filter(keyed(model, keys)).order_by("pk")
+    rows = rows.select_for_update(no_key=features.has_select_for_no_key_update)
+    has_parent_tables = model._meta.concrete_model._meta.parents  # type: ignore[union-attr]
+    list(rows.values_list() if has_parent_tables else rows.values_list("pk"))
+
+
+def on_primary(rows: QuerySet[Any]) -> QuerySet[Any]:
+    """A replica may lag behind this user's last save, and one query cannot span two databases."""
+    return rows.using(rows._db or router.db_for_write(rows.model))  # type: ignore[attr-defined]

@@ -1,0 +1,250 @@
+"""Approving and rejecting a proposal. Both take a logged-in person's request, which no token, tool or App has."""
+
+import copy
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth import SESSION_KEY
+from django.db import transaction
+from django.db.models import Model
+from django.http import HttpRequest
+from django.utils import timezone
+
+from handrail.db.transactions import HOOKS_RAN, UnitOfWork
+from handrail.entities.approval.reviewing import drafts_of_writes, refusal
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.changes import Changes
+from handrail.entities.drafts.draft import Draft
+from handrail.entities.drafts.formats import ProposedWrite, writes_in
+from handrail.entities.drafts.seals import KEY_IS_GONE, is_key_gone
+from handrail.entities.drafts.session import ENTITY_KIND
+from handrail.entities.drafts.tables import records
+from handrail.entities.fields.rows import model_fields
+from handrail.entities.fields.values import is_unedited, read
+from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.writes.actions import act, allowed_action, states_of_rows
+from handrail.entities.writes.cascades import Cascade, removals, states_of
+from handrail.entities.writes.change_set import ChangeSet
+from handrail.entities.writes.delete import cascade, delete
+from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, left_to_real_run
+from handrail.entities.writes.save import save_draft
+from handrail.handles.expiry import database
+from handrail.handles.storage import Entry, HandleStorage
+from handrail.signals import proposal_decided
+from handrail.tools import AccessError, Caller, Context, InputError, Invoker, ToolError
+from handrail.tools.pipeline import categorise, current
+
+ADMIN = Invoker("admin")
+_ADVICE = "Reject this proposal, so that it can be made again from the row as it is now."
+
+
+def approve(request: HttpRequest, proposal_id: uuid.UUID) -> Any:
+    """Check a proposal again, apply it as its proposer, and return it. After a ``CallError`` nothing has changed."""
+    with _deciding(request, proposal_id, "approved") as (work, proposal):
+        proposer = proposal.user
+        if proposer is None or not proposer.is_active:
+            raise AccessError("The proposer's account is no longer active.")
+        caller = Caller(user=proposer, invoker=Invoker(proposal.invoker), request=request)
+        ctx = Context(caller, work=work)
+        change_set = ChangeSet.of(ctx)
+        change_set.approver = proposal.decided_by
+        change_set.attribution |= {name: getattr(proposal, name) for name in ("credential", "client", "tool")}
+        _apply(ctx, writes_in(proposal))
+        proposal.change = change_set.id if change_set.written else None
+    return proposal
+
+
+def reject(request: HttpRequest, proposal_id: uuid.UUID, reason: str) -> Any:
+    """Turn a proposal down. The proposer's agent reads ``reason`` with ``entity_history``."""
+    with _deciding(request, proposal_id, "rejected") as (_, proposal):
+        proposal.reason = reason.replace("\x00", "")
+    return proposal
+
+
+@contextmanager
+def _deciding(request: HttpRequest, proposal_id: uuid.UUID, status: str) -> Iterator[tuple[UnitOfWork, Any]]:
+    user = request.user
+    logged_in = str(getattr(request, "session", {}).get(SESSION_KEY)) == str(user.pk) and user.is_active
+    if current.get() is not None or not logged_in or request.method != "POST":
+        raise AccessError("Only a person who is logged in to the admin can decide on a proposal.")
+    with _reported_work(request) as work:
+        # The lock makes the second of two approvals wait, and then find the first.
+        proposal = records("Proposal").select_for_update().filter(pk=proposal_id).first()
+        if proposal is None:
+            raise InputError("There is no such proposal.")
+        person = Context(Caller(user=user, invoker=ADMIN, request=request))
+        if reason := refusal(person, proposal, approving=status == "approved"):
+            raise AccessError(reason)
+        proposal.status, proposal.decided_by, proposal.decided_at = status, user.get_username(), timezone.now()
+        yield work, proposal
+        proposal.save()
+    # Not among the site's own on_commit hooks, where one that raises would keep this from being sent.
+    transaction.on_commit(partial(proposal_decided.send_robust, type(proposal), proposal=proposal), database())
+
+
+@contextmanager
+def _reported_work(request: HttpRequest) -> Iterator[UnitOfWork]:
+    """Open a transaction, and tell the person if the site's hooks were rolled back or failed after the commit."""
+    work = UnitOfWork()
+    try:
+        with work.atomic():
+            yield work
+    except Exception as error:
+        if not work.hooks_rolled_back:
+            raise
+        known = categorise(error, "The decision")
+        raise ToolError(f"{known.message} {HOOKS_RAN}") from error
+    for notice in work.notices():
+        messages.warning(request, notice, fail_silently=True)
+
+
+def _apply(ctx: Context, writes: list[ProposedWrite]) -> None:
+    storage = HandleStorage(ctx.user)
+    entries = storage.read([handle for write in writes if (handle := write.get("handle"))], lock=True)
+    drafts = {handle: Draft.load(ctx.user, handle, entry.data) for handle, entry in entries.items()}
+    # Each write was frozen against the stored rows, so all are compared before the first alters any.
+    locked = _drafts_of(ctx, writes, locked=True)
+    doomed = {
+        row for bound_drafts, write in zip(locked, writes, strict=True) for row in _as_proposed(bound_drafts, write)
+    }
+
+    def perform_all() -> None:
+        types: set[str] = set()
+        for position, write in enumerate(writes):
+            draft = drafts.get(write.get("handle") or "")
+            if write["verb"] == "add" and draft is not None and draft.key is not None:
+                raise InputError("This row has been added already, by another proposal from the same draft.")
+            with (
+                left_to_real_run(ctx, if_it_fails=bool(Rehearsal.of(ctx).gap) and write["type"] in types),
+                followed(ctx, position < len(writes) - 1),
+                ChangeSet.of(ctx).undoing((undoes := write.get("undoes")) and uuid.UUID(undoes)),
+            ):
+                bound_drafts = _drafts_of(ctx, [write])[0] if position else locked[0]
+                _perform(bound_drafts, write, doomed)
+            types.add(write["type"])
+            if draft is not None and draft.handle and not ctx.work.dry_run:
+                settle(draft, write["changes"], bound_drafts[0].draft)
+                storage.replace({draft.handle: Entry(ENTITY_KIND, draft.dump())}, kinds=[ENTITY_KIND])
+
+    if len(writes) > 1:
+        checked_first(ctx, perform_all)
+    else:
+        perform_all()
+
+
+def _drafts_of(ctx: Context, writes: list[ProposedWrite], *, locked: bool = False) -> list[list[BoundDraft]]:
+    if (found := drafts_of_writes(ctx, writes, locked=locked)) is None:
+        raise AccessError("A row of this proposal has been deleted, or its proposer may no longer see it.")
+    return found
+
+
+def _perform(bound_drafts: list[BoundDraft], write: ProposedWrite, doomed: set[Model]) -> None:
+    bound = bound_drafts[0]
+    if write["verb"] == "action":
+        act(bound.access, write["action"], [each.draft.instance for each in bound_drafts])
+        return
+    cascades = _cascades(bound, write)
+    if not doomed.issuperset(_rows_of(cascades)):
+        raise InputError(f"After this proposal's earlier changes, it would delete more than it shows. {_ADVICE}")
+    if write["verb"] == "delete":
+        delete(bound, cascades[0])
+    else:
+        bound.draft.changes, bound.draft.defaults = copy.deepcopy(write["changes"]), write["defaults"]
+        save_draft(bound, advice=_ADVICE)
+
+
+def _as_proposed(bound_drafts: list[BoundDraft], write: ProposedWrite) -> list[Model]:
+    """Fail if what a save's own conflict check cannot see has changed. Return the rows that the write deletes."""
+    bound, cascades = bound_drafts[0], list[Cascade]()
+    if write["verb"] == "action":
+        rows = [each.draft.instance for each in bound_drafts]
+        allowed_action(bound.access, write["action"], rows)
+        _require_state(write, states_of_rows(rows, write.get("former_names")), "runs on")
+    elif cascades := _cascades(bound, write):
+        _require_state(write, states_of(cascades, write.get("former_names")), "deletes")
+    for name, ids in write.get("siblings", {}).items():
+        if (inline := bound.inlines.get(name)) and _has_gained(inline, ids, write["changes"][name]["add"]):
+            raise InputError(f"Conflict: a row that this adds has been added already. {_ADVICE}", path=name)
+    return _rows_of(cascades)
+
+
+def _require_state(write: ProposedWrite, states: list[str], what: str) -> None:
+    if write["seen"] in states:
+        return
+    changed = f"a row that this {what} has changed since it was proposed"
+    if is_key_gone(write.get("key")):
+        raise InputError(f"There is no telling whether {changed}: {KEY_IS_GONE}. {_ADVICE}")
+    # Release 0.1 did not store which key it used.
+    otherwise = "" if "key" in write else f", or else {KEY_IS_GONE}"
+    raise InputError(f"Conflict: {changed}{otherwise}. {_ADVICE}")
+
+
+def _cascades(bound: BoundDraft, write: ProposedWrite) -> list[Cascade]:
+    return [cascade(bound)] if write["verb"] == "delete" else [found for _, found in removals(bound, write["changes"])]
+
+
+def _rows_of(cascades: list[Cascade]) -> list[Model]:
+    return [row for found in cascades for rows in found.deleted.values() for row in rows]
+
+
+def _has_gained(inline: InlineAccess, earlier: list[str], additions: list[Changes]) -> bool:
+    """A draft keeps what it has proposed, so its next proposal has the same rows to add."""
+    columns = {name: field for name, field in inline.any_row.columns.items() if not field.many_to_many}
+    return any(
+        all(
+            is_unedited(columns[name], change["new"], read(columns[name], inline.rows[key]))
+            for name, change in addition.items()
+            if name in columns and "upload" not in change
+        )
+        for key in inline.rows.keys() - {*earlier}
+        for addition in additions
+    )
+
+
+def settle(draft: Draft, applied: Changes, saved: Draft) -> None:
+    """Take what has been applied out of the proposer's draft, and keep what they have changed since."""
+    draft.key, draft.alias, draft.defaults = saved.key, saved.alias, {}
+    assert saved.stored is not None
+    columns = model_fields(draft.model)
+    for name, change in list(draft.changes.items()):
+        done = applied.get(name)
+        if "change" in change:
+            _settle_inline(change, done or {"add": [], "change": {}, "remove": []})
+            pending = any(change[side] for side in ("add", "change", "remove"))
+        elif "add" in change:
+            change.pop("old", None)
+            change |= {
+                side: [i for i in change[side] if i not in (done or {}).get(side, ())] for side in ("add", "remove")
+            }
+            pending = bool(change["add"] or change["remove"])
+        else:
+            pending = done is None or change["new"] != done["new"]
+            if name in columns and (done is not None or "old" not in change):
+                change["old"] = read(columns[name], saved.stored)
+        if not pending:
+            del draft.changes[name]
+
+
+def _settle_inline(change: dict[str, Any], done: dict[str, Any]) -> None:
+    for row in map(_values, done["add"]):
+        drafted = list(map(_values, change["add"]))
+        if row in drafted:
+            del change["add"][drafted.index(row)]
+    change["remove"] = [key for key in change["remove"] if key not in done["remove"]]
+    for key, row in done["change"].items():
+        later = change["change"].get(key, {})
+        for name in row.keys() & later.keys():
+            if later[name].get("new") == row[name].get("new"):
+                del later[name]
+            else:
+                later[name]["old"] = row[name].get("new")
+    change["change"] = {key: row for key, row in change["change"].items() if row}
+
+
+def _values(changes: Changes) -> dict[str, Any]:
+    # Not the whole change: a proposal has its own copy of each upload.
+    return {name: change.get("new", change.get("add")) for name, change in changes.items()}

@@ -1,0 +1,1 @@
+"""What a caller is shown: values, diffs and descriptions, within the reply budget."""

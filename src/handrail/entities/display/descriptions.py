@@ -1,0 +1,94 @@
+"""A form's fields, described for a model that has never seen the site."""
+
+from typing import Any
+
+from django import forms
+from django.db import models
+from django.utils.html import strip_tags
+
+from handrail.entities.fields.form_data import choices_of
+from handrail.entities.fields.rows import type_of
+from handrail.entities.fields.values import Field, column_of
+from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.inline_access import InlineAccess
+
+SHOWN_CHOICES = 30
+# Subclasses come before their parents.
+_TYPES: tuple[tuple[str, tuple[type, ...]], ...] = (
+    ("boolean", (models.BooleanField, forms.BooleanField)),
+    ("datetime", (models.DateTimeField, forms.DateTimeField, forms.SplitDateTimeField)),
+    ("date", (models.DateField, forms.DateField)),
+    ("time", (models.TimeField, forms.TimeField)),
+    ("duration", (models.DurationField, forms.DurationField)),
+    ("decimal", (models.DecimalField, forms.DecimalField)),
+    ("number", (models.FloatField, forms.FloatField)),
+    ("integer", (models.IntegerField, forms.IntegerField)),
+    ("image", (models.ImageField, forms.ImageField)),
+    ("file", (models.FileField, forms.FileField)),
+    ("json", (models.JSONField, forms.JSONField)),
+    ("base64", (models.BinaryField,)),
+    ("uuid", (models.UUIDField, forms.UUIDField)),
+    ("email", (models.EmailField, forms.EmailField)),
+    ("url", (models.URLField, forms.URLField)),
+    ("slug", (models.SlugField, forms.SlugField)),
+    ("many_to_many", (forms.ModelMultipleChoiceField,)),
+    ("relation", (forms.ModelChoiceField,)),
+    ("list", (forms.MultipleChoiceField,)),
+)
+
+
+def described_fields(fields: FieldAccess, inlines: dict[str, InlineAccess] | None = None) -> list[dict[str, Any]]:
+    described = [_field(fields, name) for name in fields.shown if name in fields.readable or name in fields.editable]
+    return described + [_inline(inline) for inline in (inlines or {}).values() if inline.visible]
+
+
+def fixed_choices(fields: FieldAccess, name: str) -> list[dict[str, Any]] | None:
+    field, column = fields.editable.get(name), fields.readable.get(name)
+    choices = choices_of(field) if field else column.flatchoices if column and not column.is_relation else None
+    return [{"value": _json(key), "label": str(label)} for key, label in choices] if choices else None
+
+
+def _json(key: Any) -> Any:
+    key = getattr(key, "value", key)
+    return key if isinstance(key, bool | int | None) else str(key)
+
+
+def _field(fields: FieldAccess, name: str) -> dict[str, Any]:
+    column, field = fields.columns.get(name), fields.editable.get(name)
+    source: Any = field or column
+    label = str((field.label if field else source.verbose_name) or name)
+    choices = fixed_choices(fields, name) or []
+    related = getattr(column, "related_model", None) or getattr(getattr(field, "queryset", None), "model", None)
+    facts = {
+        "label": label if label.casefold() != name.replace("_", " ") else None,
+        "required": field is not None and field.required,
+        # The admin adds advice about the keyboard to a many-to-many field's help.
+        "help": strip_tags(str((column if column and column.many_to_many else source).help_text))[:500],
+        "to": related and type_of(related),
+        "choices": choices[:SHOWN_CHOICES],
+        "more_choices": len(choices) > SHOWN_CHOICES,
+        "max_length": None if choices or isinstance(column, models.UUIDField) else getattr(source, "max_length", None),
+        "decimal_places": getattr(source, "decimal_places", None),
+    }
+    kind = "password" if name in fields.secret else _type(column, field)
+    return {"name": name, "type": kind, "writable": field is not None} | {k: v for k, v in facts.items() if v}
+
+
+def _type(column: Field | None, field: forms.Field | None) -> str:
+    if column is not None and column.is_relation:
+        return "many_to_many" if column.many_to_many else "relation"
+    source = field if column is None else column_of(column)
+    if hasattr(source, "base_field"):
+        return "list"
+    return next((name for name, classes in _TYPES if isinstance(source, classes)), "text")
+
+
+def _inline(inline: InlineAccess) -> dict[str, Any]:
+    allowed = {"add": inline.can_add, "change": inline.can_change, "remove": inline.can_delete}
+    return {
+        "name": inline.name,
+        "type": "inline",
+        "writable": inline.writable,
+        "can": [verb for verb, yes in allowed.items() if yes],
+        "fields": described_fields(inline.any_row),
+    }

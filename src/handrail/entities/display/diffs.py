@@ -1,0 +1,262 @@
+"""Changes as a diff, for a model and for a person."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+from django.db.models import Model
+from django.template.loader import render_to_string
+from django.utils.safestring import SafeString
+from django.utils.text import capfirst
+
+from handrail.entities.display.cuts import SHOWN_MEMBERS, cut, dropped_keys
+from handrail.entities.display.hunks import changed_spans, hunks
+from handrail.entities.display.values import HIDDEN, LONG_TEXT, SHOWN_TEXT, inline_rows, shown
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.changes import Change, Changes, first_members, removed_rows, with_delta
+from handrail.entities.drafts.conflicts import conflicts_in, removal_conflicts
+from handrail.entities.drafts.labels import label_of
+from handrail.entities.fields.parsing import is_text
+from handrail.entities.fields.rows import key_of, reference_to
+from handrail.entities.fields.secrets import masked, revealed_in
+from handrail.entities.policies.access import Access
+from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.inline_access import InlineAccess
+
+AROUND = 80
+Segment: TypeAlias = tuple[Literal["same", "gap", "removed", "added"], str]
+
+
+def keys_dropped_by(bound: BoundDraft) -> dict[str, list[str]]:
+    """Return, for each visible JSON field, the stored keys that its drafted value lacks."""
+    changes = bound.draft.changes
+    found = _dropped(bound.fields, changes, "") if changes else {}
+    for name, change in changes.items():
+        for row_id, row in change["change"].items() if "change" in change and name in bound.inlines else ():
+            found |= _dropped(bound.inlines[name].any_row, row, f"{name}.{row_id}.")
+    return found
+
+
+def _dropped(fields: FieldAccess, changes: Changes, prefix: str) -> dict[str, list[str]]:
+    found = {}
+    for name in [name for name in changes if name in fields.readable]:
+        old = masked(changes[name].get("old"), revealed_in(name, fields.reveal))
+        if keys := list(dropped_keys(old, changes[name].get("new"))):
+            found[prefix + name] = keys
+    return found
+
+
+def drafted_changes(bound: BoundDraft) -> list[dict[str, Any]]:
+    """Each visible change as ``field``, ``old`` and ``new``, or ``hunks`` for long text; ``theirs`` in a conflict."""
+    draft, access = bound.draft, bound.access
+    entries = list(_entries(access, bound.fields, draft.stored, draft.changes, ""))
+    for name in [name for name in draft.changes if name not in bound.fields.columns and name in bound.inlines]:
+        inline, change = bound.inlines[name], draft.changes[name]
+        for key in [key for key in inline.rows if key in change["change"]]:
+            entries += _entries(access, inline.row(key), inline.rows[key], change["change"][key], f"{name}.{key}.")
+        added = inline_rows(access, inline, change | {"change": {}, "remove": list(inline.rows)}, LONG_TEXT)
+        removed = [row for row in inline_rows(access, inline, None, LONG_TEXT) if row["id"] in change["remove"]]
+        entries += [{"field": f"{name}.{row['id']}", "old": None, "new": row} for row in added]
+        clashes = list(removal_conflicts(inline, change))
+        for row in removed:
+            entry = {"field": f"{name}.{row['id']}", "old": row, "new": None}
+            then = {
+                c.field.name: shown(access, inline.any_row, c.field.name, c.old, LONG_TEXT)
+                for c in clashes
+                if c.path[2] == row["id"]
+            }
+            entries.append(entry | {"old": row | then, "theirs": row} if then else entry)
+    return entries
+
+
+def _entries(
+    access: Access, fields: FieldAccess, stored: Model | None, changes: Changes, prefix: str
+) -> Iterator[dict[str, Any]]:
+    conflicts = () if stored is None else conflicts_in(changes, stored, fields)
+    theirs = {conflict.path[0]: conflict.theirs for conflict in conflicts}
+    for name, change in changes.items():
+        column = fields.readable.get(name)
+        if column is None:
+            if name in fields.editable and name not in fields.secret:
+                yield {"field": prefix + name, "old": None, "new": change["new"]}
+            continue
+        old, new = change.get("old"), change.get("new")
+        if column.many_to_many:
+            old = first_members(fields, column, stored) if old is None else old
+            new = with_delta(old, change)
+        entry = {"field": prefix + name, **difference(access, fields, name, old, new)}
+        yield (entry | {"theirs": shown(access, fields, name, theirs[name], LONG_TEXT)} if name in theirs else entry)
+
+
+def difference(access: Access, fields: FieldAccess, name: str, old: Any, new: Any) -> dict[str, Any]:
+    """Two encoded values of a readable field, as ``old`` and ``new``, or as ``hunks`` where they are long texts."""
+    if isinstance(old, str) and isinstance(new, str) and old and max(len(old), len(new)) > LONG_TEXT:
+        return {"hunks": hunks(old, new)}
+    if fields.columns[name].many_to_many and max(len(old), len(new)) > SHOWN_MEMBERS:
+        sides = {"added": sorted({*new} - {*old}), "removed": sorted({*old} - {*new})}
+        return {side: shown(access, fields, name, ids) for side, ids in sides.items()}
+    return {"old": shown(access, fields, name, old, SHOWN_TEXT), "new": shown(access, fields, name, new, SHOWN_TEXT)}
+
+
+@dataclass(frozen=True, slots=True)
+class DiffLine:
+    """One field. A many-to-many field has the members that go as ``old``, and those that come as ``new``."""
+
+    field: str
+    label: str
+    old: Any
+    new: Any
+    is_text: bool = False
+    is_members: bool = False
+
+    @property
+    def entry(self) -> dict[str, Any]:
+        """The line as a model is shown it, with long texts as hunks."""
+        old, new = self.old, self.new
+        if isinstance(old, str) and isinstance(new, str) and old and max(len(old), len(new)) > LONG_TEXT:
+            return {"field": self.field, "hunks": hunks(old, new)}
+        sides = {"removed": old, "added": new} if self.is_members else {"old": old, "new": new}
+        return {"field": self.field} | {k: cut(v, LONG_TEXT) if isinstance(v, str) else v for k, v in sides.items()}
+
+    @property
+    def segments(self) -> list[Segment]:
+        """All that is removed and added, word by word for text. Only long unchanged stretches are left out."""
+        old, new = _text(self.old), _text(self.new)
+        spans = changed_spans(old, new) if self.is_text else [(0, len(old), 0, len(new))]
+        segments: list[Segment] = []
+        position = 0
+        for a, b, c, d in spans:
+            segments += [*_unchanged(old[position:a]), ("removed", old[a:b]), ("added", new[c:d])]
+            position = b
+        return [segment for segment in (*segments, *_unchanged(old[position:])) if segment[1]]
+
+
+@dataclass(frozen=True, slots=True)
+class RowDiff:
+    """One row: ``verb`` is add, change, delete or action."""
+
+    verb: str
+    type: str
+    ref: str | None
+    label: str
+    lines: Sequence[DiffLine]
+    note: str = ""
+
+
+def render(sections: Sequence[RowDiff]) -> SafeString:
+    """The diff as HTML, which ``handrail/diff.css`` styles."""
+    return render_to_string("handrail/diff.html", {"sections": sections})
+
+
+def section_of_draft(bound: BoundDraft) -> RowDiff:
+    return section(bound, "add" if bound.draft.stored is None else "change", with_removed_rows(bound))
+
+
+def with_removed_rows(bound: BoundDraft) -> Changes:
+    """A draft's changes, with the values of the inline rows that it removes."""
+    return {
+        name: change | {"removed": removed_rows(bound.inlines[name], change["remove"])}
+        if "change" in change and name in bound.inlines
+        else change
+        for name, change in bound.draft.changes.items()
+    }
+
+
+def section(bound: BoundDraft, verb: str, changes: Changes, note: str = "") -> RowDiff:
+    """Those of ``changes`` that the sheet's user may see."""
+    access, stored = bound.access, bound.draft.stored
+    row = bound.draft.instance if stored is None else stored
+    lines = list(_lines(access, access.fields_like(bound.draft.stored), changes, gone=verb == "delete"))
+    for name, change in changes.items():
+        if "change" in change and name in bound.inlines:
+            lines += _inline_lines(access, bound.inlines[name], change)
+    return RowDiff(verb, access.type, reference_to(row), label_of(bound.ctx, row), lines, note)
+
+
+def without_past_values(bound: BoundDraft, shown: RowDiff) -> RowDiff:
+    """Return a past change as the sheet's user may see it. Unless they may change the row, it only names the fields."""
+    row = bound.draft.stored
+    may_change = bound.access.policy.allows(bound.ctx, "add" if row is None else "change", row)
+
+    def is_open(line: DiffLine) -> bool:
+        name, dot, _ = line.field.partition(".")
+        inline = bound.inlines.get(name) if dot else None
+        return may_change and (inline is None or inline.inline.can_change)
+
+    # A new value is withheld too, since the next change made it an old one.
+    lines = [
+        line if is_open(line) else DiffLine(line.field, line.label, "(hidden)", "(hidden)") for line in shown.lines
+    ]
+    return replace(shown, lines=lines)
+
+
+def _lines(
+    access: Access, fields: FieldAccess, changes: Changes, prefix: tuple[str, str] = ("", ""), *, gone: bool = False
+) -> Iterator[DiffLine]:
+    for name in [name for name in fields.shown if name in changes]:
+        change, field = changes[name], fields.readable.get(name)
+        if field is None and name not in fields.editable:
+            continue
+        old, new = change.get("old"), change.get("new")
+        if change.get("secret") or name in fields.secret:
+            old, new = None, "(set)"
+        elif field is not None and field.many_to_many:
+            old, new = (_members(access, fields, name, change[side]) for side in ("remove", "add"))
+        elif field is not None:
+            old, new = shown(access, fields, name, old), shown(access, fields, name, new)
+        if "old" in change or _text(old) or _text(new):
+            label = capfirst(str(field.verbose_name if field else fields.editable[name].label or name))
+            textual = field is not None and is_text(field) and not field.choices
+            old, new = (new, old) if gone else (old, new)
+            yield DiffLine(prefix[0] + name, f"{prefix[1]}{label}", old, new, textual, "add" in change)
+            for key in change.get("secret_keys", ()):
+                yield DiffLine(f"{prefix[0]}{name}.{key}", f"{prefix[1]}{label}: {key}", None, "(set)")
+
+
+def _members(access: Access, fields: FieldAccess, name: str, ids: list[str]) -> list[Any]:
+    links = shown(access, fields, name, ids)
+    return [*links, *[HIDDEN] * (len(ids) - len(links))]
+
+
+def _inline_lines(access: Access, inline: InlineAccess, change: Change) -> Iterator[DiffLine]:
+    fields, noun = inline.any_row, capfirst(str(inline.model._meta.verbose_name))
+    keys = change.get("keys") or [f"new-{number}" for number in range(1, len(change["add"]) + 1)]
+    # An inline's own queryset may hide some of its rows from this user.
+    hidden = _existing(inline, [*keys, *change["change"], *change["remove"]]) - inline.rows.keys()
+    rows = [
+        *((key, "added", row) for key, row in zip(keys, change["add"], strict=True)),
+        *((key, "changed", row) for key, row in change["change"].items()),
+        *((key, "removed", row) for key, row in change.get("removed", {}).items()),
+    ]
+    for key, what, changes in rows:
+        if key not in hidden:
+            prefix = (f"{inline.name}.{key}.", f"{noun} {key.removeprefix('new-')}, {what}: ")
+            lines = list(_lines(access, fields, changes, prefix, gone=what == "removed"))
+            if not lines and what != "changed":
+                # A row with nothing but blanks and defaults still comes or goes.
+                sides = ("(a row)", None) if what == "removed" else (None, "(a row)")
+                lines = [DiffLine(prefix[0].removesuffix("."), prefix[1].removesuffix(": "), *sides)]
+            yield from lines
+
+
+def _existing(inline: InlineAccess, ids: list[str]) -> set[str]:
+    keys = {key: row_id for row_id in ids if (key := key_of(inline.model, row_id)) is not None}
+    rows = inline.model._base_manager.using(inline.formset.get_queryset().db).filter(pk__in=keys)
+    return {keys[key] for key in rows.values_list("pk", flat=True)}
+
+
+def _text(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, dict) and value.keys() == {"ref", "label"}:
+        return f"{value['label']} ({value['ref']})" if value["ref"] else str(value["label"])
+    if isinstance(value, list) and all(isinstance(item, dict) and item.keys() == {"ref", "label"} for item in value):
+        return ", ".join(map(_text, value))
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _unchanged(text: str) -> list[Segment]:
+    if len(text) <= 3 * AROUND:
+        return [("same", text)]
+    return [("same", text[:AROUND]), ("gap", str(len(text) - 2 * AROUND)), ("same", text[-AROUND:])]

@@ -1,0 +1,228 @@
+"""A row's values as a caller is shown them, with a draft's changes."""
+
+import datetime
+import json
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Count, F, Model, QuerySet
+from django.utils import timezone
+from pydantic_core import to_jsonable_python
+
+from handrail.db.querysets import with_keys
+from handrail.entities.display.cuts import SHOWN_MEMBERS, cut, cut_list, list_marker
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.changes import Change, Changes, first_members, with_delta
+from handrail.entities.drafts.labels import links_to
+from handrail.entities.fields.rows import is_new
+from handrail.entities.fields.secrets import is_json
+from handrail.entities.fields.values import Field, column_of, decode, encode, read
+from handrail.entities.policies.access import Access, access_to
+from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.policies.related import shown_rows, viewable
+
+LOADED_MEMBERS = 2500
+"""A page's members are read in one query if they are this few. Otherwise each long list is read with its own limit."""
+EXAMINED_MEMBERS = 500
+"""How many of one row's members a policy that decides row by row is asked about."""
+HIDDEN = {"ref": None, "label": "(hidden from you)"}
+_SAFE_INTEGER = 2**53 - 1
+_MOMENT: Field = models.DateTimeField()
+SHOWN_TEXT = 2000
+SHOWN_INLINE_ROWS = 20
+LONG_TEXT = 200
+
+
+def plain(field: Field, data: Any, limit: int | None = None) -> Any:
+    """An encoded value as it is shown: in local time, with ids as text, and long text cut at ``limit``."""
+    column = column_of(field)
+    if data is None:
+        return None
+    if isinstance(column, models.JSONField | models.BinaryField) or isinstance(data, list):
+        text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+        return data if limit is None or len(text) <= limit else cut(text, limit)
+    if isinstance(data, str):
+        if isinstance(column, models.DateTimeField) and settings.USE_TZ:
+            return _local(decode(column, data)).isoformat()
+        return data if limit is None else cut(data, limit)
+    is_inexact = isinstance(data, int) and abs(data) > _SAFE_INTEGER
+    return str(data) if is_inexact or field.primary_key else data
+
+
+def _local(moment: datetime.datetime) -> datetime.datetime:
+    try:
+        return timezone.localtime(moment)
+    except OverflowError:  # Some sites write "never" as the year 9999.
+        return moment
+
+
+def related_links(access: Access, fields: FieldAccess, name: str, data: Collection[Any]) -> dict[Any, dict[str, Any]]:
+    """``ref`` and ``label`` for each encoded value of a relation that the user may see, in the order of their keys."""
+    field = fields.columns[name]
+    target = field.related_model._meta.pk if field.many_to_many else field.target_field
+    keys = {decode(target, item): item for item in data if item is not None}
+    if not keys:
+        return {}
+    every = shown_rows(access, fields, name)
+    named = (
+        with_keys(every, keys) if target.primary_key else every.filter(**{f"{target.name}__in": keys}).order_by("pk")
+    )
+    rows = list(viewable(access, named))
+    links = links_to(access.ctx, rows, fields.form.fields.get(name))
+    return {keys[getattr(row, target.attname)]: link for row, link in zip(rows, links, strict=True)}
+
+
+def shown(access: Access, fields: FieldAccess, name: str, data: Any, limit: int | None = None) -> Any:
+    """One encoded value of a readable field. A many-to-many field's is a list of ids."""
+    field = fields.columns[name]
+    if field.many_to_many:
+        return list(related_links(access, fields, name, data).values())
+    if field.is_relation and data is not None:
+        return related_links(access, fields, name, [data]).get(data, HIDDEN)
+    return plain(field, fields.without_secrets(name, data), limit)
+
+
+def values_of(
+    access: Access, fields: FieldAccess, rows: Sequence[Model], wanted: Mapping[str, Field], limit: int | None
+) -> list[dict[str, Any]]:
+    """The values of readable ``wanted`` in rows that share a layout."""
+    values: list[dict[str, Any]] = [{} for _ in rows]
+    for name, field in wanted.items():
+        if field.many_to_many:
+            column: list[Any] = _members(access, fields, field, rows)
+        elif field.is_relation:
+            keys = [read(field, row) for row in rows]
+            links = related_links(access, fields, name, keys)
+            column = [None if key is None else links.get(key, HIDDEN) for key in keys]
+        elif is_json(field):
+            column = [shown(access, fields, name, read(field, row), limit) for row in rows]
+        else:
+            column = _plain_column(field, rows, limit)
+        for row_values, value in zip(values, column, strict=True):
+            row_values[name] = value
+    return values
+
+
+def _plain_column(field: Field, rows: Sequence[Model], limit: int | None) -> list[Any]:
+    """``plain`` for each row. The commonest columns take a short way, since a page has thousands of values."""
+    usual, show = _SHORT_WAYS.get(type(field), (None, None))
+    option = timezone.get_current_timezone() if usual is datetime.datetime else limit or sys.maxsize
+    values = [getattr(row, field.attname) for row in rows]
+    return [
+        show(value, option)
+        if show and type(value) is usual and not field.primary_key
+        else plain(field, encode(field, value), limit)
+        for value in values
+    ]
+
+
+def _moment(value: datetime.datetime, zone: datetime.tzinfo) -> Any:
+    is_usual = value.tzinfo is not None and datetime.MINYEAR < value.year < datetime.MAXYEAR
+    return value.astimezone(zone).isoformat() if is_usual else plain(_MOMENT, encode(_MOMENT, value))
+
+
+_SHORT_WAYS: dict[type, tuple[type, Callable[[Any, Any], Any]]] = {
+    **dict.fromkeys((models.CharField, models.TextField, models.SlugField, models.EmailField), (str, cut)),
+    **dict.fromkeys(
+        (models.IntegerField, models.PositiveIntegerField),
+        (int, lambda value, _: value if abs(value) <= _SAFE_INTEGER else str(value)),
+    ),
+    models.BooleanField: (bool, lambda value, _: value),
+    models.DecimalField: (Decimal, lambda value, _: format(value, "f")),
+    models.DateTimeField: (datetime.datetime, _moment),
+}
+
+
+def _members(access: Access, fields: FieldAccess, field: Field, rows: Sequence[Model]) -> list[list[Any]]:
+    """Return each row's first members, with a marker where it has more. The others are not loaded."""
+    keys = [row.pk for row in rows if not is_new(row)]
+    back, every = field.related_query_name(), shown_rows(access, fields, field.name)
+
+    def members_of(owners: Collection[Any]) -> QuerySet[Any]:
+        # Not in the related model's usual order, which may follow a field that is hidden from this user.
+        members: QuerySet[Any] = every.filter(**{f"{back}__in": owners}).annotate(handrail_owner=F(back))
+        return members.order_by("pk")
+
+    found, totals = list(members_of(keys)[: LOADED_MEMBERS + 1]) if keys else [], dict[Any, int | None]()
+    if len(found) > LOADED_MEMBERS:
+        related = access_to(access.ctx, every.model)
+        is_asked = related is not None and related.can("view") and not related.views_all
+        most = EXAMINED_MEMBERS if is_asked else SHOWN_MEMBERS
+        counts = members_of(keys).order_by().values_list("handrail_owner").annotate(Count("pk", distinct=True))
+        # Where the policy is asked about each row, the database's count includes hidden ones.
+        totals = {owner: None if is_asked else count for owner, count in counts if count > most}
+        found = list(members_of([key for key in keys if key not in totals]))
+        found += [member for owner in totals for member in members_of([owner])[:most]]
+    by_owner: dict[Any, dict[Any, Any]] = defaultdict(dict)
+    for member in viewable(access, found):
+        by_owner[member.handrail_owner][member.pk] = member  # type: ignore[attr-defined]
+    firsts = [list(by_owner[row.pk].values())[:SHOWN_MEMBERS] for row in rows]
+    listed = {member.pk: member for first in firsts for member in first}
+    links = dict(zip(listed, links_to(access.ctx, [*listed.values()], fields.form.fields.get(field.name)), strict=True))
+    lists: list[list[Any]] = [[links[member.pk] for member in first] for first in firsts]
+    for row, members in zip(rows, lists, strict=True):
+        if (total := totals.get(row.pk, len(by_owner[row.pk]))) != len(members):
+            members.append(list_marker(total, len(members)))
+    return lists
+
+
+def drafted_values(bound: BoundDraft) -> dict[str, Any]:
+    """Every visible value, with long texts and lists cut."""
+    fields, draft, is_stored = bound.fields, bound.draft, bound.draft.stored is not None
+    untouched = {n: field for n, field in fields.readable.items() if is_stored and n not in draft.changes}
+    [values] = values_of(bound.access, fields, [draft.instance], untouched, SHOWN_TEXT)
+    names = [name for name in {**fields.readable, **fields.editable} if name not in fields.secret]
+    values = {name: values[name] if name in values else drafted_value(bound, name, SHOWN_TEXT) for name in names}
+    for name in bound.inlines:
+        values[name] = cut_list(drafted_value(bound, name, LONG_TEXT), SHOWN_INLINE_ROWS)
+    return values
+
+
+def drafted_value(bound: BoundDraft, name: str, limit: int | None = None) -> Any:
+    """One visible field or inline."""
+    draft = bound.draft
+    if name in bound.fields.readable or name in bound.fields.editable:
+        row = draft.instance if draft.stored is None else draft.stored
+        value = _value(bound.access, bound.fields, row, draft.changes, name, limit)
+        column = bound.fields.readable.get(name)
+        return cut_list(value, SHOWN_MEMBERS) if limit and column and column.many_to_many else value
+    return inline_rows(bound.access, bound.inlines[name], draft.changes.get(name), limit)
+
+
+def _value(access: Access, fields: FieldAccess, row: Model, changes: Changes, name: str, limit: int | None) -> Any:
+    column, change = fields.readable.get(name), changes.get(name)
+    if name in fields.secret:
+        return None
+    if column is None:
+        value = change["new"] if change else to_jsonable_python(fields.form[name].value(), fallback=str)
+        return cut(value, limit) if limit and isinstance(value, str) else value
+    if column.many_to_many:
+        stored = None if row._state.adding else row
+        return shown(access, fields, name, with_delta(first_members(fields, column, stored), change))
+    if row._state.adding and (column.generated or column.has_db_default()) and change is None:
+        return None
+    return shown(access, fields, name, change["new"] if change else fields.start(column, row), limit)
+
+
+def inline_rows(access: Access, inline: InlineAccess, change: Change | None, limit: int | None) -> list[Any]:
+    change = change or {"add": [], "change": {}, "remove": []}
+    rows = {key: row for key, row in inline.rows.items() if key not in change["remove"]}
+    if not rows and not change["add"]:
+        return []
+    fields = inline.any_row
+    stored = dict(zip(rows, values_of(access, fields, list(rows.values()), fields.readable, limit), strict=True))
+    for key, changes in change["change"].items():
+        if key in rows:
+            stored[key] |= {
+                n: _value(access, fields, rows[key], changes, n, limit) for n in changes if n in fields.readable
+            }
+    for position, changes in enumerate(change["add"], 1):
+        names = [name for name in fields.readable if name in changes]
+        stored[f"new-{position}"] = {n: _value(access, fields, fields.form.instance, changes, n, limit) for n in names}
+    return [{**values, "id": key} for key, values in stored.items()]

@@ -1,0 +1,1 @@
+"""Drafts: rows with unsaved changes, which travel between calls as handles."""

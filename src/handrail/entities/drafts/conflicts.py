@@ -1,0 +1,79 @@
+"""Finding where a colleague has changed what a draft also changes."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from django.db.models import Model
+
+from handrail.entities.drafts.changes import Change, Changes, held_by, with_delta
+from handrail.entities.drafts.draft import Draft
+from handrail.entities.drafts.seals import is_key_gone, sealers
+from handrail.entities.fields.rows import member_ids, model_fields
+from handrail.entities.fields.values import Field, is_unedited, read
+from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.inline_access import InlineAccess
+
+
+class Conflict(NamedTuple):
+    path: tuple[str, ...]
+    """The field, or for a row of an inline: its name, ``"change"`` or ``"remove"``, the row's id and the field."""
+    field: Field
+    old: Any
+    theirs: Any
+    ours: Any
+    fields: FieldAccess | None
+    is_unknown: bool = False
+    """Whether there is no telling if the value has changed, since the key of its seal is gone."""
+
+
+def seals_of(name: str, stored: Model) -> list[str]:
+    """Return the fingerprints that stand in for a stored value that the user is not shown. Store the first."""
+    field = stored._meta.get_field(name)
+    return [sealer.fingerprint(sealer.form(field, read(field, stored))) for sealer in sealers()]
+
+
+def conflicts_in(
+    changes: Changes, stored: Model, fields: FieldAccess | None, path: tuple[str, ...] = ()
+) -> Iterator[Conflict]:
+    columns = model_fields(type(stored))
+    for name, change in changes.items():
+        field = columns.get(name)
+        if field is not None and "seal" in change and change["seal"] not in (now := seals_of(name, stored)):
+            is_unknown = is_key_gone(change.get("key"))
+            yield Conflict((*path, name), field, change["seal"], now[0], change["new"], fields, is_unknown)
+        if field is None or "old" not in change:
+            continue
+        if field.many_to_many:
+            theirs, ours = member_ids(field, stored), sorted(with_delta(change["old"], change))
+            clash = theirs not in (change["old"], ours)
+        else:
+            theirs, ours = read(field, stored), change["new"]
+            is_ours = "upload" not in change and is_unedited(field, ours, theirs)
+            clash = not is_ours and not is_unedited(field, change["old"], theirs)
+        if clash:
+            yield Conflict((*path, name), field, change["old"], theirs, ours, fields)
+
+
+def removal_conflicts(inline: InlineAccess, change: Change) -> Iterator[Conflict]:
+    """What a colleague has written to rows since their removal was drafted. It would go with them unseen."""
+    for row_id, before in change.get("going", {}).items():
+        if row_id not in change["remove"] or row_id not in inline.rows:
+            continue
+        fields = inline.any_row
+        for name, theirs in held_by(fields, inline.rows[row_id]).items():
+            field = fields.readable[name]
+            if name in before and not is_unedited(field, before[name]["old"], theirs):
+                ours: Any = [] if field.many_to_many else None
+                yield Conflict((inline.name, "remove", row_id, name), field, before[name]["old"], theirs, ours, fields)
+
+
+def conflicts_of(draft: Draft, fields: FieldAccess | None, inlines: Mapping[str, InlineAccess]) -> Iterator[Conflict]:
+    """Yield the conflicts in a draft's own fields and in its inlines' rows."""
+    if draft.stored is None:
+        return
+    yield from conflicts_in(draft.changes, draft.stored, fields)
+    for name, inline in inlines.items():
+        for row_id, changes in draft.changes.get(name, {}).get("change", {}).items():
+            if row_id in inline.rows:
+                yield from conflicts_in(changes, inline.rows[row_id], inline.row(row_id), (name, "change", row_id))
+        yield from removal_conflicts(inline, draft.changes.get(name, {}))

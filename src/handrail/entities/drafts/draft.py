@@ -1,0 +1,302 @@
+"""``Draft``: a row and its unsaved changes."""
+
+import copy
+import json
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from django.apps import apps
+from django.core.exceptions import ValidationError
+from django.core.files import File
+from django.db import models
+from django.db.models import Model, Q
+from django.db.models.expressions import DatabaseDefault
+
+from handrail.entities.drafts.changes import Changes, set_column
+from handrail.entities.drafts.uploads import PendingFile, store_upload
+from handrail.entities.fields.encryption import decrypted, encrypted
+from handrail.entities.fields.rows import (
+    CACHE,
+    MUTABLE,
+    columns_of,
+    copy_of,
+    detached,
+    id_of,
+    is_new,
+    key_of,
+    model_fields,
+    type_of,
+)
+from handrail.entities.fields.values import Field, decode, encode, read, same
+from handrail.handles.store import dumps
+from handrail.tools import ToolError
+
+FORMAT = 1
+_UNLOADED = object()
+
+
+class Draft:
+    """``stored`` is the row as the database has it, and ``instance`` what a tool sees: that row with ``changes``."""
+
+    def __init__(self, user: Any, model: type[Model], key: Any, alias: str | None = None) -> None:
+        self.user = user
+        self.model = model
+        self.key = key
+        """``None`` until the row exists."""
+        self.alias = alias
+        self.changes: Changes = {}
+        self.defaults: dict[str, Any] = {}
+        """A new row's computed defaults, such as a UUID, which must not differ from call to call."""
+        self.handle: str | None = None
+        self.written: bytes | None = None
+        """What the handle table holds."""
+        self.stored: Model | None = None
+        self.instance: Model
+        self.is_visible = True
+        self.is_locked = False
+        self.inherited = False
+        """Whether it holds changes from an earlier call."""
+        self.saved_raw = False
+        self._baseline: dict[str, Any] = {}
+        self._prefetched: dict[str, Any]
+        """The instance's cache of prefetched rows, which holds the drafted many-to-many members."""
+        self.reloads: list[dict[str, Any]] = []
+        """The columns of each copy of the row that has been loaded since ``attach``, as ``refresh_from_db`` does."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickled or deep-copied instance must not carry its draft, and with it the user, into a cache.
+        return (type(None), ())
+
+    @classmethod
+    def load(cls, user: Any, handle: str, data: bytes) -> "Draft | None":
+        """``None`` if the site no longer has the model, or the key that its values were encrypted with."""
+        if "encrypted" in (state := decrypted(json.loads(data))):
+            return None
+        try:
+            model = apps.get_model(state["type"])
+        except LookupError:
+            return None
+        draft = cls(user, model, None if state["id"] is None else key_of(model, state["id"]), state["db"])
+        draft.changes, draft.defaults = state["changes"], state["defaults"]
+        draft.handle, draft.written = handle, data
+        return None if draft.key is None and state["id"] is not None else draft
+
+    def dump(self) -> bytes:
+        row_id = None if self.key is None else id_of(self.model, self.key)
+        state = {"type": type_of(self.model), "id": row_id, "db": self.alias}
+        record = {"format": FORMAT, **state, "changes": self.changes, "defaults": self.defaults}
+        stored = encrypted(self.model, record)
+        # Encrypting gives other bytes each time, and a draft that has not changed must not be written again.
+        if "encrypted" in stored and self.written and dumps(decrypted(json.loads(self.written))) == dumps(record):
+            return self.written
+        return dumps(stored)
+
+    @staticmethod
+    def on(instance: Model) -> "Draft | None":
+        """The draft that ``instance`` stands for. A copy stands for none, nor does an instance with a new key."""
+        draft = getattr(instance._state, "handrail", None)
+        return draft if isinstance(draft, Draft) and draft.instance is instance and draft.is_current else None
+
+    @property
+    def is_current(self) -> bool:
+        return is_new(self.instance) if self.key is None else self.instance.pk == self.key and not is_new(self.instance)
+
+    def attach(self, instance: Model, baseline: Mapping[str, Any]) -> None:
+        """Follow ``instance``. Where it differs from ``baseline``, a tool has changed it."""
+        self.instance, self._baseline = instance, dict(baseline)
+        self._prefetched, self.reloads = vars(instance).setdefault(CACHE, {}), []
+        instance._state.handrail = self  # type: ignore[attr-defined]
+
+    def rebase(self, stored: Model | None) -> None:
+        """Stand on a freshly read row."""
+        self.stored = stored
+        self.apply()
+
+    def apply(self) -> None:
+        """Make the instance show the stored row with the changes."""
+        fresh = self.model() if self.stored is None else copy_of(self.stored)
+        values = {name: {"new": value} for name, value in self.defaults.items()} | self.changes
+        for name, change in values.items():
+            self._show(fresh, name, change)
+        instance = getattr(self, "instance", fresh)
+        if instance is not fresh:
+            _keep_held(instance, vars(fresh), fresh._state.fields_cache)
+            instance.__dict__.update({CACHE: {}} | fresh.__dict__)
+            for field in instance._meta.concrete_fields:
+                if field.attname not in fresh.__dict__:
+                    instance.__dict__.pop(field.attname, None)
+        self.attach(instance, columns_of(instance))
+
+    def _show(self, row: Model, name: str, change: Mapping[str, Any]) -> None:
+        # A field may have changed its type since. The save then refuses it, and it can still be discarded.
+        with suppress(ValidationError, KeyError):
+            self._show_field(row, model_fields(self.model)[name], change)
+
+    def _show_field(self, row: Model, field: Field, change: Mapping[str, Any]) -> None:
+        if "upload" in change:
+            row.__dict__[field.attname] = PendingFile(self.user, change["upload"], change["new"])
+        elif not field.many_to_many:
+            setattr(row, field.attname, decode(field, change["new"]))
+        elif self.stored is not None:
+            related = field.related_model
+            added, removed = ([key_of(related, member) for member in change[side]] for side in ("add", "remove"))
+            members = Q(pk__in=getattr(self.stored, field.name).values("pk")) | Q(pk__in=added)
+            drafted = related._default_manager.using(self.stored._state.db).filter(members).exclude(pk__in=removed)
+            vars(row).setdefault(CACHE, {})[field.name] = drafted
+
+    def collect(self, *, saving: bool = False) -> None:
+        """Take into the changes whatever a tool has done to the instance. ``saving`` leaves expressions to its save."""
+        if not self.is_current:
+            return
+        loaded = self.instance.__dict__
+        if refreshed := self._refreshed():
+            self._undo_refresh(refreshed)
+        field: Field
+        for field in self.model._meta.concrete_fields:
+            value, before = loaded.get(field.attname, _UNLOADED), self._baseline.get(field.attname, _UNLOADED)
+            if field.is_relation and field.is_cached(self.instance):
+                value = self._related_key(field, value)
+            if value is before or value is _UNLOADED or field.generated or isinstance(value, DatabaseDefault):
+                continue
+            # A save stamps these itself, whatever they hold.
+            stamped = getattr(field, "auto_now", False) or (self.key is None and getattr(field, "auto_now_add", False))
+            if not stamped and not (saving and is_expression(value)):
+                self._collect(field, value, _UNLOADED if is_expression(before) else before)
+        self.attach(self.instance, columns_of(self.instance))
+
+    def _refreshed(self) -> set[str]:
+        """Return the fields that ``refresh_from_db()``, which sends no signal, has read again since ``attach``."""
+        loaded, fields = vars(self.instance), model_fields(self.model)
+        if loaded.get(CACHE) is not self._prefetched:  # Without ``fields``, it replaces this cache.
+            return {*fields}
+        names = {name for name in self.changes.keys() & fields.keys() if fields[name].many_to_many} - {*loaded[CACHE]}
+        for columns in self.reloads:
+            # With ``fields``, it loads a copy of the row with those columns, and takes over their very objects.
+            taken = {name for name, value in columns.items() if loaded.get(name, _UNLOADED) is value}
+            if len(taken) == len(columns) or len(columns) < len(self.model._meta.concrete_fields):
+                names |= {field.name for field in self.model._meta.concrete_fields if field.attname in taken}
+        return names - {field.name for field in self.model._meta.pk_fields}
+
+    def _undo_refresh(self, names: set[str]) -> None:
+        """Show the draft again in these fields. A refresh is neither a change nor a request to discard one."""
+        loaded, earlier = self.instance.__dict__, self.stored
+        if earlier is None:
+            return
+        # The tool may have updated the row itself, which is the usual reason to refresh.
+        latest = self.model._base_manager.using(earlier._state.db).filter(pk=self.key).first() or earlier
+        self.stored = copy_of(earlier)
+        for field in self.model._meta.concrete_fields:
+            setattr(self.stored, field.attname, getattr(latest, field.attname))
+        for name, field in model_fields(self.model).items():
+            if name not in names:
+                continue
+            if field.many_to_many:
+                reloaded = True
+            elif field.concrete and field.attname in loaded and not is_expression(loaded[field.attname]):
+                value = encode(field, loaded[field.attname])
+                reloaded = any(same(field, value, read(field, row)) for row in (earlier, latest))
+                if name not in self.changes:
+                    self._baseline[field.attname] = detached(
+                        getattr(self.instance if reloaded else latest, field.attname)
+                    )
+            else:
+                continue
+            if reloaded and name in self.changes:
+                self._show(self.instance, name, self.changes[name])
+                self.note_seen([field])
+
+    def _collect(self, field: Field, value: Any, before: Any) -> None:
+        if is_expression(value):
+            raise ToolError(f"A draft cannot hold a database expression. The tool must give {field.name} a value.")
+        new, notes = encode(field, value), {}
+        if (content := _unsaved_file(field, value)) is not None:
+            content.seek(0)
+            data = content.read()
+            notes["upload"] = store_upload(self.user, new, data.encode() if isinstance(data, str) else data)
+            self.instance.__dict__[field.attname] = PendingFile(self.user, notes["upload"], new)
+        elif before is not _UNLOADED and same(field, new, encode(field, before)):
+            return
+        drafted_before = field.name in self.changes
+        set_column(self.changes, field, self.stored, new, **notes)
+        if self.stored is not None and before is not _UNLOADED and not drafted_before and field.name in self.changes:
+            # The tool decided on the value that it read, which a colleague may have replaced since.
+            self.changes[field.name]["old"] = encode(field, before)
+
+    def _related_key(self, field: Field, value: Any) -> Any:
+        related = field.get_cached_value(self.instance)
+        if related is None or field.remote_field.parent_link:
+            return value
+        if is_new(related):
+            raise ToolError(f"{field.name} is set to an entity that is not saved. Save that one first.")
+        return getattr(related, field.target_field.attname) if value is None else value
+
+    def saved(self, row: Model) -> None:
+        """The changes are now the row's own."""
+        self.key, self.alias, self.defaults, self.inherited = row.pk, row._state.db, {}, False
+        self.stored = copy_of(row)
+
+    def note_seen(self, fields: Iterable[Field]) -> None:
+        """What the instance holds in these fields is accounted for, and no new change."""
+        values = columns_of(self.instance)
+        self._baseline |= {field.attname: values[field.attname] for field in fields if field.attname in values}
+
+    def restorer(self) -> Callable[[], None]:
+        """A function that puts this draft back as it is now."""
+        state = {**self.__dict__, "changes": copy.deepcopy(self.changes)}
+        held, related = dict(self.instance.__dict__), dict(self.instance._state.fields_cache)
+        values, adding = held | columns_of(self.instance), self.instance._state.adding
+        files = {name: value for name, value in held.items() if isinstance(value, File)}
+
+        def restore() -> None:
+            self.__dict__.update(state)
+            self.instance.__dict__.clear()
+            self.instance.__dict__.update(values | files | _unchanged(held, values))
+            self.instance._state.adding, self.instance._state.fields_cache = adding, dict(related)
+            self.reloads = []
+
+        return restore
+
+
+def is_expression(value: Any) -> bool:
+    return hasattr(value, "resolve_expression")
+
+
+def _unchanged(held: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """The lists and dictionaries in ``held`` that ``values`` has copies of."""
+    return {
+        name: value
+        for name, value in held.items()
+        if name != CACHE and isinstance(value, MUTABLE) and _alike(value, values.get(name))
+    }
+
+
+def _alike(left: Any, right: Any) -> bool:
+    """Equality under which true is not 1, as in JSON."""
+    if type(left) is not type(right):
+        return False
+    if isinstance(left, dict):
+        return left.keys() == right.keys() and all(_alike(item, right[key]) for key, item in left.items())
+    if isinstance(left, list):
+        return len(left) == len(right) and all(map(_alike, left, right))
+    return bool(left == right)
+
+
+def _keep_held(instance: Model, values: dict[str, Any], cache: dict[str, Any]) -> None:
+    """Carry over the objects that still fit ``values``: a tool that holds one may go on to change it."""
+    values.update(_unchanged(vars(instance), values))
+    fields = model_fields(type(instance))
+    for name, related in instance._state.fields_cache.items():
+        key = fields.get(name)
+        if related is None:
+            continue
+        if key is None or getattr(related, key.target_field.attname) == values.get(key.attname):
+            cache[name] = related
+
+
+def _unsaved_file(field: Field, value: Any) -> Any:
+    """The file that a tool has assigned, unless it is in storage or in the draft already."""
+    if not isinstance(field, models.FileField) or not isinstance(value, File) or getattr(value, "_committed", False):
+        return None
+    content = value.file if isinstance(value, models.fields.files.FieldFile) else value
+    return None if isinstance(content, PendingFile) else content

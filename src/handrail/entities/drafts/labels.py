@@ -1,0 +1,188 @@
+"""Labels for rows, and the hints that tell a model what each handle is."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.db.models import Model, prefetch_related_objects
+
+from handrail.entities.drafts.draft import Draft
+from handrail.entities.fields.rows import id_of, is_new, model_fields, reference_to, type_of
+from handrail.entities.fields.secrets import json_columns, masked, revealed_in, secret_columns
+from handrail.entities.policies.access import access_to
+from handrail.entities.policies.exposures import exposure_of, revealed
+from handrail.exceptions import Path
+from handrail.tools import Context
+from handrail.tools.wording import quoted
+
+LABEL_LENGTH = 200
+Naming = Callable[[Model], Any]
+SHOWN_IN_A_LIST = 50
+_LANGUAGE_FIELDS = ("language", "language_code", "lang", "locale")
+
+
+class _Withheld(Exception):
+    """A label has tried to read a column that is secret or not exposed."""
+
+
+@contextmanager
+def _showing(row: Model, only: Collection[str] | None) -> Iterator[None]:
+    """Take secrets and the columns outside ``only`` off the row for a while. Django loads one that is read."""
+
+    keys, reveal = row._meta.pk_fields, revealed(row)
+    fields = {*(model_fields(row._meta.model) if only is None else only)} - secret_columns(row._meta.model, reveal)
+    hidden = [f for f in row._meta.concrete_fields if f.name not in fields and not f.primary_key and f not in keys]
+    loaded, cache = vars(row), row._state.fields_cache
+    values = {field.attname: loaded.pop(field.attname) for field in hidden if field.attname in loaded}
+    related = {field.name: cache.pop(field.name) for field in hidden if field.name in cache}
+    for name in json_columns(row._meta.model) & loaded.keys():
+        values[name], loaded[name] = loaded[name], masked(loaded[name], revealed_in(name, reveal))
+
+    def refuse(using: str | None = None, fields: Collection[str] | None = None, **kwargs: Any) -> None:
+        if fields is None or any(field.attname in fields for field in hidden):
+            raise _Withheld
+        row._meta.model.refresh_from_db(row, using, fields, **kwargs)
+
+    loaded["refresh_from_db"] = refuse
+    try:
+        yield
+    finally:
+        del loaded["refresh_from_db"]
+        loaded.update(values)
+        cache.update(related)
+
+
+def _named(row: Model, naming: Naming, only: Collection[str] | None) -> str:
+    """Return a row's label, made while no secret is on that row or on the related rows that the label reads."""
+    while True:
+        holders = _secret_holders(row, {})
+        if only is None and not holders:
+            label = str(naming(row))
+        else:
+            with ExitStack() as stack:
+                for each in ({id(row): row} | holders).values():
+                    stack.enter_context(_showing(each, only if each is row else None))
+                label = str(naming(row))
+        # A related row that the label has just loaded still had its secrets.
+        if len(_secret_holders(row, {})) <= len(holders):
+            return label
+
+
+def _secret_holders(row: Model, seen: dict[int, Model]) -> dict[int, Model]:
+    """Return, by identity, those that may hold a secret among a row and the related rows that are loaded with it."""
+    seen[id(row)], model = row, row._meta.model
+    holders = {id(row): row} if secret_columns(model) or json_columns(model) else {}
+    for related in row._state.fields_cache.values():
+        if isinstance(related, Model) and id(related) not in seen:
+            holders |= _secret_holders(related, seen)
+    return holders
+
+
+def label_of(ctx: Context, row: Model, naming: Naming = str) -> str:
+    """``naming`` serves for a model that is not exposed."""
+    access = access_to(ctx, row)
+    try:
+        only = access.exposure.fields if access else None
+        label = _named(row, partial(access.policy.label, ctx) if access else naming, only)
+    except _Withheld:
+        label = ""
+    except Exception:
+        # A draft may lack what __str__ needs. A stored row may not.
+        draft = Draft.on(row)
+        stored = draft.stored if draft and draft.changes else None
+        if not is_new(row) and stored is None:
+            raise
+        label = "" if stored is None else label_of(ctx, stored)
+    label = " ".join(label[: LABEL_LENGTH * 2].split()) or reference_to(row) or f"new {type_of(row)}"
+    return label[:LABEL_LENGTH] + "…" * (len(label) > LABEL_LENGTH)
+
+
+def labels_of(ctx: Context, rows: Sequence[Model], naming: Naming = str) -> list[str]:
+    """Each row's label. A relation that one label follows is then fetched for all the rest at once."""
+    labels, followed = [], set[str]()
+    for position, row in enumerate(rows):
+        labels.append(label_of(ctx, row, naming))
+        if row._state.fields_cache and (paths := {*_followed(row, "", 3)} - followed):
+            followed |= paths
+            prefetch_related_objects(list(rows[position + 1 :]), *sorted(paths))
+    return labels
+
+
+def _followed(row: Model, prefix: str, depth: int) -> Iterator[str]:
+    for name, related in row._state.fields_cache.items():
+        if related is not None and hasattr(type(row), name):
+            yield prefix + name
+            if depth:
+                yield from _followed(related, f"{prefix}{name}__", depth - 1)
+
+
+def links_to(ctx: Context, rows: Sequence[Model], field: forms.Field | None = None) -> list[dict[str, Any]]:
+    """``field`` is the form's, whose drop-down may tell less about a row than its ``__str__`` does."""
+    labels = labels_of(ctx, rows, getattr(field, "label_from_instance", str))
+    return [{"ref": reference_to(row), "label": label} for row, label in zip(rows, labels, strict=True)]
+
+
+def visible_columns(ctx: Context, draft: Draft) -> Collection[str]:
+    if access := access_to(ctx, draft.model):
+        fields = access.fields_like(draft.stored)
+        return fields.readable.keys() | ((fields.masked_fields | fields.secret) & fields.editable.keys())
+    return model_fields(draft.model).keys() - secret_columns(draft.model)
+
+
+def pending_of(ctx: Context, draft: Draft) -> list[str]:
+    """The names of the drafted fields that the user may see."""
+    if not draft.changes:
+        return []
+    columns, visible = model_fields(draft.model), visible_columns(ctx, draft)
+    return [name for name in draft.changes if name in visible or name not in columns]
+
+
+def hints_for(ctx: Context, outputs: Sequence[tuple[Path, Draft]]) -> Iterator[str]:
+    """One hint for each entity, or for each list of them."""
+    groups: dict[str, list[Draft]] = defaultdict(list)
+    for path, draft in outputs:
+        groups[".".join(map(_step, path)).removesuffix(".*")].append(draft)
+    for name, drafts in groups.items():
+        if len(drafts) == 1:
+            yield f"{drafts[0].handle} (output {name}) is {_facts(ctx, drafts[0])}. {_usage(drafts)}"
+        else:
+            rest = len(drafts) - SHOWN_IN_A_LIST
+            facts = "; ".join(_facts(ctx, draft) for draft in drafts[:SHOWN_IN_A_LIST]) + f"; and {rest} more" * (
+                rest > 0
+            )
+            yield f"Output {name} holds {len(drafts)} handles, in this order: {facts}. {_usage(drafts)}"
+
+
+def _step(step: str | int) -> str:
+    # A mapping's key may be anyone's text.
+    return "*" if isinstance(step, int) else step if step.isidentifier() else quoted(step)
+
+
+def hint_for_unreturned(ctx: Context, draft: Draft) -> str:
+    return f"{draft.handle} is {_facts(ctx, draft)}. {_usage([draft])}"
+
+
+def _facts(ctx: Context, draft: Draft) -> str:
+    options = draft.model._meta
+    parents = [options.proxy_for_model] if options.proxy_for_model else list(options.parents)
+    kind = type_of(draft.model) + (f" (a subtype of {type_of(parents[0])})" if parents else "")
+    if not draft.is_visible:
+        return f"a {kind} that you may not see"
+    facts = [f"{kind} {'unsaved' if draft.key is None else 'id ' + id_of(draft.model, draft.key)}"]
+    languages = [name for name in _LANGUAGE_FIELDS if name in draft.instance.__dict__]
+    if languages and languages[0] in visible_columns(ctx, draft):
+        facts.append(f"language {quoted(str(getattr(draft.instance, languages[0])))}")
+    facts.append(quoted(label_of(ctx, draft.instance)))
+    if pending := pending_of(ctx, draft):
+        facts.append(f"with unsaved changes to {', '.join(pending)}")
+    return ", ".join(facts)
+
+
+def _usage(drafts: Sequence[Draft]) -> str:
+    usage = f"Pass {'it' if len(drafts) == 1 else 'one'} wherever a tool takes that entity."
+    if any((draft.changes or draft.key is None) and exposure_of(draft.model) for draft in drafts):
+        usage += " Nothing is saved until entity_save."
+    return usage

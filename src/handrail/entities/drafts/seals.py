@@ -1,0 +1,107 @@
+"""Keyed hashes that tell later whether a row has been edited, without keeping values that may be hidden or secret."""
+
+import json
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Model
+from django.utils.crypto import salted_hmac
+from django.utils.encoding import is_protected_type
+
+from handrail.entities.fields.rows import member_ids, model_fields, type_of
+from handrail.entities.fields.values import Field, as_posted, with_plain_line_ends
+
+_SALT = "handrail.entities.history.seals"
+"""Every stored fingerprint depends on this text, so it must stay as it is when the module moves."""
+KEY_IS_GONE = "the site's SECRET_KEY has been replaced, and the earlier one is not in SECRET_KEY_FALLBACKS"
+
+
+@dataclass(frozen=True, slots=True)
+class Sealer:
+    """One way to take a fingerprint: with which key, over which form of each value, and under which names."""
+
+    key: str | bytes
+    form: Callable[[Field, Any], Any]
+    former_names: Mapping[str, str]
+    """For each ``app.model`` or ``app.model.field`` that a migration has renamed, its name when it was sealed."""
+
+    def fingerprint(self, value: Any) -> str:
+        """Hash a value. The hash is keyed, so that a short secret cannot be found by trying."""
+        text = json.dumps(value, sort_keys=True, default=str)
+        return salted_hmac(_SALT, text, self.key, algorithm="sha256").hexdigest()
+
+    def type_of(self, row: Model) -> str:
+        return self.former_names.get(type_of(row), type_of(row))
+
+    def contents(self, row: Model) -> dict[str, Any]:
+        """Return every column that a person could edit, as Django would serialise it."""
+        fields = [field for field in row._meta.concrete_fields if field.editable]
+        return {self._name(row, field): self._value(row, field) for field in fields}
+
+    def seal(self, row: Model, field: Field) -> str:
+        """Return the fingerprint of one field of a row."""
+        return self.fingerprint([row.pk, self._name(row, field), self._value(row, field)])[:16]
+
+    def _name(self, row: Model, field: Field) -> str:
+        return str(self.former_names.get(f"{type_of(row)}.{field.name}", field.name))
+
+    def _value(self, row: Model, field: Field) -> Any:
+        if field.many_to_many:
+            return member_ids(field, row)
+        value = field.value_from_object(row)
+        return self.form(field, value if is_protected_type(value) else field.value_to_string(row))
+
+
+def sealers(former_names: Mapping[str, str] | None = None) -> list[Sealer]:
+    """Return every way in which a stored fingerprint may have been taken. New ones are taken in the first way."""
+    # Release 0.1 took them over the values as they were, whose line ends a browser may have changed since.
+    forms = (as_posted, lambda field, value: value, with_plain_line_ends)
+    keys = (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
+    return [Sealer(key, form, former_names or {}) for key in keys for form in forms]
+
+
+def key_id() -> str:
+    """Return a name for the current key, to store beside its fingerprints."""
+    return _key_ids()[0]
+
+
+def is_key_gone(stored_id: str | None) -> bool:
+    """Whether the key with this id is no longer one of the site's. Release 0.1 stored no id."""
+    return stored_id is not None and stored_id not in _key_ids()
+
+
+def _key_ids() -> list[str]:
+    return [sealer.fingerprint("key")[:8] for sealer in sealers()]
+
+
+def seals(row: Model, *, but: Collection[str] = ()) -> dict[str, str | None]:
+    """Return a fingerprint for each field of a new row, so that a later migration spoils none of the others.
+
+    A column that nobody can edit, and that the site filled as it added the row, gets ``None``. The site keeps such a
+    column up to date, as it does a position in a tree or a version number, so a new value there is no edit.
+    """
+    sealer = sealers()[0]
+    return {
+        name: sealer.seal(row, field) if field.editable or is_unfilled(row, field) else None
+        for name, field in model_fields(type(row)).items()
+        if name not in but and not is_automatic(field)
+    }
+
+
+def is_automatic(field: Field) -> bool:
+    """Whether Django or the database works out this field's value, so that nobody's work is in it."""
+    return bool(field.generated or getattr(field, "auto_now", False))
+
+
+def is_unfilled(row: Model, field: Field) -> bool:
+    """Whether the field is empty or holds its default."""
+    if field.many_to_many:
+        return not member_ids(field, row)
+    value = field.value_from_object(row)
+    if not value and value in field.empty_values:
+        return True
+    default = field.get_default() if field.has_default() or not field.has_db_default() else field.db_default
+    default = getattr(default, "value", default)  # A constant for the database may be given as Value(…).
+    return not hasattr(default, "resolve_expression") and bool(value == field.to_python(default))

@@ -1,0 +1,58 @@
+"""The tables of history and proposals."""
+
+import hashlib
+import json
+import uuid
+from datetime import timedelta
+from typing import Any
+
+from django.apps import apps
+from django.db.models import Model, QuerySet
+from django.utils import timezone
+
+from handrail.conf import setting
+from handrail.entities.fields.rows import id_of, type_of
+from handrail.handles.expiry import database
+
+
+def records(name: str, *, expired: bool = False) -> QuerySet[Any]:
+    """The edits or proposals that are still kept, or those that are due to go."""
+    rows: QuerySet[Any] = QuerySet(apps.get_model("handrail", name), using=database())
+    if (days := setting("HISTORY_DAYS")) is None:
+        return rows.none() if expired else rows
+    return rows.filter(**{"at__lte" if expired else "at__gt": timezone.now() - timedelta(days=days)})
+
+
+def digest(row: Model) -> str:
+    """A proxy's edits are its table's."""
+    return digest_of(type_of(row._meta.concrete_model or row), id_of(row, row.pk))
+
+
+def digest_of(label: str, row_id: str) -> str:
+    return hashlib.sha256(f"{label}:{row_id}".encode()).hexdigest()[:32]
+
+
+def edits_of_row(row: Model) -> Any:
+    """Newest first."""
+    edits = records("Edit").filter(row_digest=digest(row)).order_by("-pk")
+    for edit in edits.iterator(chunk_size=100):
+        if (data := json.loads(edit.data))["db"] == row._state.db:
+            # Whatever came before a creation or a deletion happened to another row, which once had this key.
+            if edit.verb == "delete" and not data.get("kept"):
+                return
+            yield edit
+            if edit.verb == "add":
+                return
+
+
+def edits_of_change(change: str) -> list[Any]:
+    """Oldest first; none for an unknown or malformed id."""
+    try:
+        return list(records("Edit").filter(change=uuid.UUID(change.strip())).order_by("pk"))
+    except ValueError:
+        return []
+
+
+def waiting() -> QuerySet[Any]:
+    """The proposals that can still be decided."""
+    return records("Proposal").filter(status="waiting", at__gt=timezone.now() - timedelta(days=setting("HANDLE_DAYS")))

@@ -1,0 +1,103 @@
+"""The policy interface: who sees and edits which rows and fields of an exposed model."""
+
+import base64
+import copy
+import datetime
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from django import forms
+from django.contrib.admin.widgets import RelatedFieldWidgetWrapper
+from django.forms.models import ModelChoiceField
+from django.http import QueryDict
+from django.utils.datastructures import MultiValueDict
+from django.utils.dateparse import parse_datetime
+
+from handrail.entities.fields.parsing import NUMBER
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    """A draft as form data: what a browser would have posted."""
+
+    data: QueryDict
+    files: "MultiValueDict[str, Any]"
+
+
+def widget_of(field: forms.Field) -> Any:
+    widget = field.widget
+    return widget.widget if isinstance(widget, RelatedFieldWidgetWrapper) else widget
+
+
+def choices_of(field: forms.Field) -> list[tuple[Any, Any]] | None:
+    """A form field's fixed choices, without groups or the blank one."""
+    if not isinstance(field, forms.ChoiceField) or isinstance(field, ModelChoiceField):
+        return None
+    groups = [label if isinstance(label, list | tuple) else [(key, label)] for key, label in field.choices]  # type: ignore[union-attr, misc]
+    return [(key, label) for group in groups for key, label in group if key not in ("", None)]
+
+
+def new_submission() -> Submission:
+    return Submission(QueryDict(mutable=True), MultiValueDict())
+
+
+def post(data: QueryDict, name: str, field: forms.Field, value: Any) -> None:
+    """Put a Python value into ``data`` under ``name``, as the field's widget would send it."""
+    if isinstance(field, forms.SplitDateTimeField) and isinstance(value, str):
+        value = parse_datetime(value)
+    elif isinstance(value, bytes | memoryview):
+        value = base64.b64encode(value).decode()
+    elif isinstance(field, forms.IntegerField) and isinstance(value, str) and NUMBER.fullmatch(value):
+        value = Decimal(value)  # As text, a locale could read 1.500 as fifteen hundred.
+    # Forms accept these as objects. As text, a date could lose its century, and an array's item split at a comma.
+    is_moment = isinstance(value, datetime.date | datetime.time) and isinstance(field, forms.fields.BaseTemporalField)
+    as_object = is_moment or (isinstance(value, list) and hasattr(field, "delimiter"))
+    _post(data, name, widget_of(field), value if as_object else field.prepare_value(value), as_object=as_object)
+
+
+def _post(data: QueryDict, name: str, widget: Any, value: Any, *, as_object: bool) -> None:
+    if isinstance(widget, forms.MultiWidget):
+        parts: Any = value if isinstance(value, list | tuple) else widget.decompress(value)
+        for suffix, part_widget, part in zip(widget.widgets_names, widget.widgets, parts, strict=False):  # type: ignore[attr-defined]
+            _post(data, name + suffix, part_widget, part, as_object=isinstance(part, datetime.date | datetime.time))
+    elif _is_split_array(widget):
+        for index, item in enumerate(value or ()):
+            _post(data, f"{name}_{index}", widget.widget, item, as_object=False)
+    elif as_object:
+        data[name] = value
+    elif isinstance(widget, forms.CheckboxInput):
+        if widget.check_test(value):
+            data[name] = "on"
+    elif getattr(widget, "allow_multiple_selected", False) or isinstance(widget, forms.MultipleHiddenInput):
+        data.setlist(
+            name, [str(item) for item in (value if isinstance(value, list | tuple | set) else [value] if value else [])]
+        )
+    elif isinstance(widget, forms.widgets.ChoiceWidget | forms.SelectDateWidget) and not isinstance(
+        widget, forms.NullBooleanSelect
+    ):
+        data[name] = "" if value is None else str(value)
+    elif not isinstance(widget, forms.FileInput):
+        text = widget.format_value(value)
+        data[name] = "" if text is None else text
+
+
+def _is_split_array(widget: Any) -> bool:
+    # SplitArrayWidget cannot be imported without psycopg.
+    return hasattr(widget, "size") and hasattr(widget, "widget")
+
+
+def keep_moment(field: forms.Field, value: Any) -> None:
+    """A date and a time alone cannot say which of the two half-past-twos of an autumn night is meant. The value can."""
+    if isinstance(field, forms.SplitDateTimeField) and isinstance(value, datetime.datetime):
+        field.compress = lambda parts: value  # type: ignore[method-assign, assignment]
+
+
+def clean_alone(field: forms.Field, value: Any) -> Any:
+    """Validate one value with its form field, apart from the rest of the form."""
+    submission, field = new_submission(), copy.copy(field)
+    if _is_split_array(field.widget) and len(value or ()) > field.widget.size:
+        raise forms.ValidationError(f"This takes at most {field.widget.size} items.")
+    post(submission.data, "value", field, value)
+    keep_moment(field, value)
+    return field.clean(field.widget.value_from_datadict(submission.data, submission.files, "value"))

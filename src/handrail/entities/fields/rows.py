@@ -1,0 +1,114 @@
+"""Model instances: their references, their fields, and copies that share nothing with them."""
+
+import copy
+import json
+import re
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, TypeVar
+
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.db.models import CompositePrimaryKey, IntegerField, Model
+from django.db.models.fields.files import FieldFile
+
+from handrail.entities.fields.values import Field, column_of, decode, encode, storable
+
+_WHOLE = re.compile(r"(\d{1,15})\.0+")
+_REFERENCE = re.compile(r"([^\W\d]\w*\.\w+):(.+)", re.DOTALL)
+ModelT = TypeVar("ModelT", bound=Model)
+MUTABLE = (dict, list, set, bytearray)
+_IMMUTABLE = frozenset({str, int, bool, float, Decimal, datetime, type(None)})
+CACHE = "_prefetched_objects_cache"
+
+
+def type_of(model: type[Model] | Model) -> str:
+    return model._meta.label_lower
+
+
+def id_of(model: type[Model] | Model, key: Any) -> str:
+    """A primary key as text. A composite key is a JSON list."""
+    field = model._meta.pk
+    if isinstance(field, CompositePrimaryKey):
+        parts = [str(encode(part, value)) for part, value in zip(field.fields, key, strict=True)]
+        return json.dumps(parts, separators=(",", ":"), ensure_ascii=False)
+    return str(key if type(key) is int else encode(field, key))
+
+
+def key_of(model: type[Model], text: object) -> Any:
+    """The primary key that ``text`` spells, or ``None`` if no row of this model could have it."""
+    field = model._meta.pk
+    # Spreadsheets and data frames write 7 as 7.0. A float with more digits may have lost some.
+    is_number = not isinstance(field, CompositePrimaryKey) and isinstance(column_of(field), IntegerField)
+    if is_number and isinstance(text, float | str) and (whole := _WHOLE.fullmatch(str(text))):
+        text = whole[1]
+    if isinstance(text, bool) or not isinstance(text, str | int | list):
+        return None
+    key: Any
+    try:
+        if isinstance(field, CompositePrimaryKey):
+            parts = json.loads(text) if isinstance(text, str) else text
+            if not isinstance(parts, list):
+                return None
+            key = tuple(decode(part, str(value)) for part, value in zip(field.fields, parts, strict=True))
+        else:
+            key = None if isinstance(text, list) else decode(field, str(text))
+    except (ValidationError, ValueError, RecursionError):
+        return None
+    return key if storable(key) else None
+
+
+def reference_to(row: Model) -> str | None:
+    """``None`` for a row that is not saved."""
+    return None if is_new(row) else f"{type_of(row)}:{id_of(row, row.pk)}"
+
+
+def split_reference(text: str) -> tuple[str, str] | None:
+    """The type and the id of a reference, or ``None`` for any other text."""
+    match = _REFERENCE.fullmatch(text.lstrip())
+    return (match[1].lower(), match[2]) if match else None
+
+
+def is_new(row: Model) -> bool:
+    return row._state.adding or row.pk is None
+
+
+def detached(value: Any) -> Any:
+    """A column's value, safe from changes made in place to the original."""
+    if isinstance(value, FieldFile):
+        return value.name
+    return copy.deepcopy(value) if isinstance(value, MUTABLE) else value
+
+
+def columns_of(row: Model) -> dict[str, Any]:
+    """The values that are loaded, by attribute name."""
+    loaded = row.__dict__
+    return {
+        name: value if type(value := loaded[name]) in _IMMUTABLE else detached(value)
+        for field in row._meta.concrete_fields
+        if (name := field.attname) in loaded
+    }
+
+
+def copy_of(row: ModelT) -> ModelT:
+    """An instance that can be changed without touching ``row``."""
+    twin = copy.copy(row)
+    twin.__dict__.update(columns_of(row))
+    twin.__dict__.pop("_prefetched_objects_cache", None)
+    return twin
+
+
+def model_fields(model: type[models.Model]) -> dict[str, Field]:
+    """The fields that hold a row's own values: its columns, and its many-to-many relations."""
+    options = model._meta
+    relations = [field for field in options.many_to_many if isinstance(field, models.ManyToManyField)]
+    return {field.name: field for field in (*options.concrete_fields, *relations)}
+
+
+def member_ids(field: Field, stored: Model | None) -> list[str]:
+    """The stored members of a many-to-many field."""
+    if stored is None:
+        return []
+    # Not through what the policy's query has prefetched, which may be some of them.
+    manager = getattr(copy_of(stored) if vars(stored).get("_prefetched_objects_cache") else stored, field.name)
+    return sorted(id_of(field.related_model, key) for key in manager.values_list("pk", flat=True))

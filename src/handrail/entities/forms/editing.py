@@ -1,0 +1,212 @@
+"""Setting the fields and inlines of a draft, and checking what the caller expects them to hold."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from django.db.models import JSONField
+
+from handrail.entities.display.cuts import is_cut
+from handrail.entities.display.values import HIDDEN, related_links, shown
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.changes import Change, Changes, set_removal, with_delta
+from handrail.entities.drafts.conflicts import Conflict
+from handrail.entities.drafts.relations import related_ids
+from handrail.entities.fields.parsing import as_list, parse
+from handrail.entities.fields.rows import key_of, member_ids, type_of
+from handrail.entities.fields.secrets import revealed_in, same_secrets
+from handrail.entities.fields.values import Field, encode, is_unedited, read
+from handrail.entities.forms.conflicts import conflict_error, conflict_problem
+from handrail.entities.forms.row_editor import RowEditor
+from handrail.entities.policies.access import Access
+from handrail.entities.policies.inline_access import InlineAccess
+from handrail.tools import InputError, Problem
+from handrail.tools.schema.coercion import decoded
+from handrail.tools.wording import listed, quoted
+
+_ADVICE = "If your change is still wanted on top of theirs, expect theirs instead."
+
+
+def set_values(bound: BoundDraft, values: Mapping[str, Any], secrets: dict[str, Any] | None = None) -> None:
+    """Draft every value, or report every problem. Passwords go into ``secrets``, and are refused without it."""
+    bound.require_write()
+    changes, problems = copy.deepcopy(bound.draft.changes), list[Problem]()
+    for given, value in values.items():
+        try:
+            name = bound.resolve_field_name(given)
+            if secrets is not None and name in bound.fields.passwords and name in bound.fields.editable:
+                if not isinstance(value, str):
+                    raise InputError("Send a password as text, in quotes.")
+                secrets[name] = value
+            elif name in bound.fields.readable or name in bound.fields.editable:
+                RowEditor(bound.access, bound.fields, bound.draft.stored, changes).set(name, value)
+                bound.given.add(name)
+            else:
+                set_inline(bound.access, bound.inlines[name], changes, decoded(value))
+        except InputError as error:
+            problems += error.under(quoted(given)[1:-1]).problems
+    if problems:
+        raise InputError(problems=problems)
+    bound.draft.changes = changes
+    bound.draft.apply()
+
+
+def set_inline(access: Access, inline: InlineAccess, changes: Changes, value: Any) -> None:
+    if isinstance(value, list) and not inline.rows and inline.name not in changes:
+        # Where there are rows, a list could also mean to replace them.
+        value = {"add": value}
+    if not isinstance(value, dict) or not value.keys() <= {"add", "change", "remove"}:
+        raise InputError('An inline takes {"add": [{field: value}], "change": {id: {field: value}}, "remove": [id]}.')
+    added, changed, removed = (
+        as_list(value.get("add")),
+        decoded(value.get("change") or {}),
+        [row.get("id", row) if isinstance(row, dict) else row for row in as_list(value.get("remove"))],
+    )
+    if isinstance(changed, list) and all(isinstance(row, dict) and "id" in row for row in changed):
+        changed = _by_id(changed)
+    if not isinstance(changed, dict):
+        raise InputError("Send an object that maps each row's id to its new values.", path="change")
+    change = changes.pop(inline.name, None) or {"add": [], "change": {}, "remove": []}
+    # A row that is only drafted is still its author's to change or take back.
+    drafted = _drafted_ids(change)
+    inline.require(
+        add=bool(added),
+        change=any(given not in drafted for given in changed),
+        remove=any(given not in drafted for given in removed),
+    )
+    gone = [_row_id(access, inline, change, given, "remove") for given in removed]
+    problems: list[Problem] = []
+    for position, values in enumerate(added):
+        change["add"].append({})
+        problems += _fill(RowEditor(access, inline.new_row, None, change["add"][-1]), values, "add", position)
+    for given, values in changed.items():
+        row_id = _row_id(access, inline, change, given, "change")
+        if row_id in gone or row_id in change["remove"]:
+            raise InputError(f"Row {quoted(given)} is to be removed, so it cannot also be changed.", path="change")
+        if isinstance(row_id, int):
+            editor = RowEditor(access, inline.new_row, None, change["add"][row_id])
+        else:
+            editor = RowEditor(access, inline.row(row_id), inline.rows[row_id], change["change"].setdefault(row_id, {}))
+        problems += _fill(editor, _less_id(decoded(values), given), "change", str(given))
+    if problems:
+        raise InputError(problems=problems)
+    change["add"] = [row for position, row in enumerate(change["add"]) if position not in gone]
+    for row_id in gone:
+        if isinstance(row_id, str):
+            inline.require_removable(row_id)
+            set_removal(change, row_id, inline.any_row, inline.rows[row_id])
+    change["change"] = {key: row for key, row in change["change"].items() if row and key not in change["remove"]}
+    if change["add"] or change["change"] or change["remove"]:
+        changes[inline.name] = change
+
+
+def _by_id(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """Rows in the form in which they are read: each with its id among its values."""
+    changed = {str(row["id"]): row for row in rows}
+    if len(changed) < len(rows):
+        raise InputError("Name each row once.", path="change")
+    return changed
+
+
+def _less_id(values: Any, row_id: Any) -> Any:
+    is_echo = isinstance(values, dict) and "id" in values and str(values["id"]) == str(row_id)
+    return {name: value for name, value in values.items() if name != "id"} if is_echo else values
+
+
+def _drafted_ids(change: Change) -> list[str]:
+    return [f"new-{position + 1}" for position in range(len(change["add"]))]
+
+
+def _row_id(access: Access, inline: InlineAccess, change: Change, given: Any, path: str) -> str | int:
+    """A stored row's id, or the position of a drafted row, which is shown as ``new-1``, ``new-2`` and so on."""
+    drafted = _drafted_ids(change)
+    if given in drafted:
+        return drafted.index(given)
+    try:
+        [row_id] = related_ids(access.ctx, inline.model, [given])
+    except InputError:
+        row_id = None
+    if row_id not in inline.rows:
+        # No guess: an id that looks alike is another row.
+        known = listed([*inline.rows, *drafted]) or "none"
+        raise InputError(f"There is no row {quoted(given)}. The ids are: {known}.", path=path)
+    return row_id
+
+
+def _fill(editor: RowEditor, values: Any, *path: str | int) -> list[Problem]:
+    if not isinstance(values := decoded(values), dict):
+        return [Problem(path, "Send an object that maps field names to values.")]
+    problems: list[Problem] = []
+    for name, value in values.items():
+        try:
+            editor.set(editor.fields.resolve_field_name(str(name)), value)
+        except InputError as error:
+            problems += error.under(*path, quoted(name)[1:-1]).problems
+    return problems
+
+
+def check_expected(bound: BoundDraft, expect: Mapping[str, Any]) -> None:
+    """Fail with a conflict for each field whose stored value is not the expected one."""
+    draft = bound.draft
+    if draft.stored is None:
+        raise InputError(
+            "This entity is not saved yet, so there is nothing to expect. Leave expect out.", path="expect"
+        )
+    problems: list[Problem] = []
+    for given, value in expect.items():
+        try:
+            field = bound.fields.readable.get(bound.resolve_field_name(given))
+            if field is None:
+                raise InputError("Only a stored, visible field can be expected.")
+            agree, expected, theirs = _compared(bound, field, value)
+        except InputError as error:
+            problems += error.under("expect", quoted(given)[1:-1]).problems
+            continue
+        change = draft.changes.get(field.name)
+        if not agree:
+            ours = expected if change is None else with_delta(expected, change) if field.many_to_many else change["new"]
+            conflict = Conflict((field.name,), field, expected, theirs, ours, bound.fields)
+            problems.append(conflict_problem(bound.ctx, draft, conflict, _ADVICE))
+        elif change is not None and "old" in change and _has_same_secrets(bound, field, change["old"], theirs):
+            # The caller has shown that they know the stored value, so replacing it is no accident.
+            change["old"] = member_ids(field, draft.stored) if field.many_to_many else theirs
+    if problems:
+        raise conflict_error(problems)
+
+
+def _has_same_secrets(bound: BoundDraft, field: Field, old: Any, theirs: Any) -> bool:
+    """Return whether no secret key has been replaced since the draft began, which the caller could not have seen."""
+    return same_secrets(old, theirs, revealed_in(field.name, bound.fields.reveal))
+
+
+def _compared(bound: BoundDraft, field: Field, value: Any) -> tuple[bool, Any, Any]:
+    """Whether the expected and the stored value agree, and both of them, encoded."""
+    stored = bound.draft.stored
+    assert stored is not None
+    if field.many_to_many:
+        members = sorted(related_links(bound.access, bound.fields, field.name, member_ids(field, stored)))
+        wanted = sorted({*related_ids(bound.ctx, field.related_model, as_list(value))})
+        return wanted == members, wanted, members
+    theirs = read(field, stored)
+    if field.is_relation:
+        # Compared as it is shown, so that guessing cannot find the key of a hidden row.
+        link = shown(bound.access, bound.fields, field.name, theirs)
+        if value in (None, "", "null") or decoded(value) == HIDDEN:
+            return link == (HIDDEN if decoded(value) == HIDDEN else None), None, theirs
+        [row_id] = related_ids(bound.ctx, field.related_model, [decoded(value)])
+        expected = encode(field, key_of(field.related_model, row_id)) if field.target_field.primary_key else None
+        return link is not None and link["ref"] == f"{type_of(field.related_model)}:{row_id}", expected, theirs
+    if is_cut(value, theirs):
+        raise InputError(
+            "This text was cut short when you read it, so it cannot show a later change. Leave it out: a draft that "
+            "field_edit_text makes is checked for conflicts anyway."
+        )
+    if isinstance(field, JSONField) and isinstance(theirs, dict | list):
+        value = decoded(value)
+    expected = encode(field, parse(field, value))
+    # Compared as they are shown, so that guessing cannot find a secret key's value.
+    return (
+        is_unedited(field, *(bound.fields.without_secrets(field.name, v) for v in (expected, theirs))),
+        expected,
+        theirs,
+    )

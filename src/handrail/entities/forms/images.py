@@ -1,0 +1,65 @@
+"""Refusing a damaged image. Django's own check reads little more than the header, so it takes half of a JPEG."""
+
+from hashlib import sha256
+from typing import IO, Any
+
+from django import forms
+from django.core.files.storage import Storage
+from django.db import models
+
+from handrail.entities.drafts.uploads import check_size
+from handrail.entities.fields.values import Field
+from handrail.images.running import DecodingError, run_decoder
+from handrail.tools import InputError
+
+KEPT_DIGESTS = 1000
+_whole: set[bytes] = set()
+"""The digests of images that were decoded. One file is checked when it is drafted, previewed, approved and saved."""
+
+
+def takes_images(field: forms.Field, column: Field | None) -> bool:
+    return isinstance(field, forms.ImageField) or isinstance(column, models.ImageField)
+
+
+def require_whole_image(file: IO[Any]) -> None:
+    """Raise ``InputError`` if Pillow knows the file's format and cannot decode it. The form decides about others."""
+    from PIL import Image, UnidentifiedImageError
+
+    data = file.read()
+    file.seek(0)
+    if (digest := sha256(data).digest()) in _whole:
+        return
+    try:
+        reader = type(Image.open(file))
+    except UnidentifiedImageError:
+        return
+    except Exception as error:  # Each of Pillow's plugins has errors of its own.
+        raise _refusal(error) from None
+    finally:
+        file.seek(0)
+    try:
+        run_decoder("verify", data, f"{reader.__module__}:{reader.__qualname__}")
+    except DecodingError as error:
+        raise _refusal(error) from None
+    if len(_whole) >= KEPT_DIGESTS:
+        _whole.clear()
+    _whole.add(digest)
+
+
+def require_whole_stored_image(field: forms.FileField, storage: Storage, name: str) -> None:
+    """Check a file that is in storage already, which a form would take unread."""
+    if storage.exists(name):
+        check_size(storage.size(name))
+        with storage.open(name) as file:
+            require_whole_image(file)
+            try:
+                field.to_python(file)
+            except forms.ValidationError as error:
+                raise InputError(" ".join(error.messages)) from None
+
+
+def _refusal(reason: Exception) -> InputError:
+    return InputError(
+        f"This is not a valid image: it cannot be decoded to its end ({str(reason).rstrip('.')}). If the file was cut "
+        "short, send all of it through file_upload_link. If it is too large, send one with fewer pixels."
+    )

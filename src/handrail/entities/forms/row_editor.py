@@ -1,0 +1,278 @@
+"""Setting one field of one row, with the checks that one value allows."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.core.files import File
+from django.db import models
+from django.db.models import Model
+from django.forms.models import ModelChoiceField
+
+from handrail.db.querysets import on_primary
+from handrail.entities.display.cuts import OVERWRITE, is_cut, is_page_of, is_part_of
+from handrail.entities.display.values import related_links
+from handrail.entities.drafts.changes import Change, Changes, first_members, set_column, set_members, with_delta
+from handrail.entities.drafts.conflicts import seals_of
+from handrail.entities.drafts.relations import find_related, related_ids
+from handrail.entities.drafts.seals import key_id
+from handrail.entities.drafts.uploads import check_size, open_upload, store_upload
+from handrail.entities.fields.form_data import choices_of, clean_alone, new_submission
+from handrail.entities.fields.parsing import as_list, calculate, choose, from_base64, is_number, is_text, number, parse
+from handrail.entities.fields.rows import copy_of, id_of
+from handrail.entities.fields.secrets import MASK, is_json, masked, redacted, revealed_in, secrets_in, unmasked
+from handrail.entities.fields.values import Field, decode, encode, read, storable
+from handrail.entities.forms.images import require_whole_image, takes_images
+from handrail.entities.forms.row_form import RowForm
+from handrail.entities.policies.access import Access, faults_of
+from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.related import accepted_rows
+from handrail.entities.query.choices import suggestion
+from handrail.handles import is_handle
+from handrail.tools import InputError
+from handrail.tools.schema.coercion import decoded
+from handrail.tools.wording import listed, quoted
+
+_TWINS: tuple[tuple[type, type[Any]], ...] = (
+    (forms.BooleanField, models.BooleanField),
+    (forms.SplitDateTimeField, models.DateTimeField),
+    (forms.DateTimeField, models.DateTimeField),
+    (forms.DateField, models.DateField),
+    (forms.TimeField, models.TimeField),
+    (forms.DurationField, models.DurationField),
+)
+"""A form's own field reads its value as this column would, and not in a locale's way."""
+_ON_PURPOSE = f'To lose the remainder on purpose, send {{"{OVERWRITE}": your value}}.'
+
+
+class RowEditor:
+    """Writes into the changes of one row: the entity's own, or a row of one of its inlines."""
+
+    def __init__(self, access: Access, fields: FieldAccess, stored: Model | None, changes: Changes) -> None:
+        self.access, self.ctx, self.fields, self.stored, self.changes = (access, access.ctx, fields, stored, changes)
+
+    def require_editable(self, name: str) -> forms.Field:
+        fields = self.fields
+        if name not in fields.editable:
+            raise InputError(
+                f"You may not change {name}. The fields that you may: {listed(fields.editable) or 'none'}."
+            )
+        if name in fields.passwords:
+            raise InputError("A password is never kept in a draft. Pass it in the values of entity_save.")
+        return fields.editable[name]
+
+    def set(self, name: str, value: Any, **notes: Any) -> None:
+        field, column = self.require_editable(name), self.fields.columns.get(name)
+        wrapped = decoded(value)
+        if is_meant := isinstance(wrapped, dict) and wrapped.keys() == {OVERWRITE}:
+            value = wrapped[OVERWRITE]
+        if not isinstance(field, forms.FileField) and name not in self.fields.secret:
+            self._refuse_cut(name, column, value, is_meant=is_meant or bool(notes.get("exact")))
+        try:
+            if isinstance(field, forms.FileField):
+                self._set_file(name, field, column, decoded(value))
+            elif column is None:
+                self._set_form_value(name, field, value)
+            elif column.many_to_many:
+                self._set_members(column, decoded(value), is_meant=is_meant)
+            elif column.is_relation:
+                self._set_relation(field, column, decoded(value))
+            else:
+                self._set_column(field, column, value, notes)
+        except ValidationError as error:
+            raise InputError(
+                redacted(" ".join(error.messages), filter(None, [self.stored]), self.fields.reveal)
+            ) from None
+
+    def current(self, column: Field) -> Any:
+        """The encoded value that the draft shows."""
+        if column.name in self.changes:
+            return self.changes[column.name]["new"]
+        return self.fields.start(column, self.fields.form.instance if self.stored is None else self.stored)
+
+    def _refuse_cut(self, name: str, column: Field | None, value: Any, *, is_meant: bool) -> None:
+        """Refuse a value that was read cut short, since saving it would lose the remainder."""
+        if name in self.fields.secret:
+            return  # It was never read, and a refusal would confirm a guess at a part of it.
+        current = stored = None
+        advice = "Read all of it with field_get_value, and send all of it."
+        if column is None:
+            current = self.changes[name]["new"] if name in self.changes else self.fields.form[name].value()
+        elif column.many_to_many:
+            advice = 'Send only the difference, as {"add": [], "remove": []}.'
+        elif not column.is_relation and (name in self.changes or self.stored is not None):
+            current, stored = self.current(column), None if self.stored is None else read(column, self.stored)
+        if column is not None and is_text(column) and self.fields.form.prefix is None:
+            advice = "Change a part of it with field_edit_text."
+        if isinstance(current, dict | list):
+            value = decoded(value)
+        # They are compared as they are shown, so that a refusal says nothing about a secret.
+        reveal = revealed_in(name, self.fields.reveal)
+        current, stored = masked(current, reveal), masked(stored, reveal)
+        if is_cut(value, current):
+            raise InputError(f"This value was cut short when you read it. {advice}")
+        if is_meant or value == stored:
+            return
+        # A diff shows the stored value cut, too.
+        if is_part_of(value, current) or (
+            stored != current and is_part_of(value, stored) and not is_part_of(current, stored)
+        ):
+            raise InputError(
+                f"This is only a part of the present value, as a read that was cut short shows it. {advice} "
+                f"{_ON_PURPOSE}"
+            )
+
+    def _set_column(self, field: forms.Field, column: Field, value: Any, notes: dict[str, Any]) -> None:
+        if is_text(column) and isinstance(value, dict):
+            raise InputError("Send the whole text, or change a part of it with field_edit_text.")
+        is_calculation = is_number(column) and isinstance(decoded(value), dict)
+        if is_calculation or notes.get("exact"):
+            # This builds on our own value, so it is no decision to replace a colleague's.
+            self.changes.get(column.name, {}).pop("seen", None)
+        if is_calculation:
+            value = calculate(column, self.current(column), decoded(value))
+        elif isinstance(column, models.JSONField) and isinstance(self.current(column), dict | list):
+            value = decoded(value)
+        if (choices := choices_of(field)) is not None and not isinstance(field, forms.MultipleChoiceField):
+            value = choose(choices, value) if value != "null" or "null" in dict(choices) else None
+        if is_json(column) and column.name not in self.fields.secret:
+            value, notes = self._with_kept_secrets(column, value, notes)
+        new = encode(column, parse(column, value))
+        cleaned = clean_alone(field, decode(column, new))
+        if type(cleaned) is type(decode(column, new)) and cleaned not in column.empty_values:
+            column.run_validators(cleaned)
+        is_stored = self.stored is not None and new == read(column, self.stored)
+        if is_text(column) and not notes.get("exact") and not is_stored and (cleaned or "") == (new or "").strip():
+            new = encode(column, parse(column, cleaned))
+        set_column(self.changes, column, self.stored, new, **notes)
+        if self.stored is not None and (column.name in self.fields.secret or "secret_keys" in notes):
+            # Were the stored secret no change, the reply would tell a right guess from a wrong one.
+            self.changes.setdefault(column.name, {"old": read(column, self.stored), "new": new, **notes})
+
+    def _with_kept_secrets(self, column: Field, value: Any, notes: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """Return a JSON value with the secrets that its masks stand for, and notes on the secret keys that it sets."""
+        reveal, source = revealed_in(column.name, self.fields.reveal), self.current(column)
+        earlier = self.changes.get(column.name, {})
+        keys = {key for key, item in secrets_in(value, reveal) if item != MASK}
+        if self.stored is not None and "old" in earlier and (stored := read(column, self.stored)) != earlier["old"]:
+            # A colleague may have replaced a secret, which the draft's copy must not put back.
+            source = None if "secret_keys" in earlier else stored
+        else:
+            keys |= {key for key, _ in secrets_in(value, reveal) if key in earlier.get("secret_keys", ())}
+        return unmasked(value, source, reveal), notes | ({"secret_keys": sorted(keys)} if keys else {})
+
+    def _find(self, name: str, values: list[Any]) -> list[Model]:
+        """The rows that the form takes as it stands, or else once it has the draft: choices may follow other values."""
+        rows = accepted_rows(self.access, self.fields, name)
+        with suppress(InputError):
+            return find_related(self.ctx, rows, values)
+        if self.fields.form.prefix is None:
+            submission = new_submission()
+            RowForm(self.ctx.user, self.fields, self.stored, self.changes).fill(submission)
+            instance = None if self.stored is None else copy_of(self.stored)
+            field = self.fields.maker(submission.data, submission.files, instance=instance).fields.get(name)
+            if isinstance(field, ModelChoiceField) and field.queryset is not None:
+                rows = on_primary(field.queryset)
+        return find_related(self.ctx, rows, values, partial(suggestion, self.access, self.fields, name))
+
+    def _set_relation(self, field: forms.Field, column: Field, value: Any) -> None:
+        if value is None or value in ("", "null"):
+            new = field.clean(None) and None
+        else:
+            [row] = self._find(column.name, [value])
+            new = read(column.target_field, row)
+            if not isinstance(field, ModelChoiceField):
+                clean_alone(field, new)
+        set_column(self.changes, column, self.stored, new)
+
+    def _set_members(self, column: Field, value: Any, *, is_meant: bool) -> None:
+        stored = first_members(self.fields, column, self.stored)
+        members = with_delta(stored, self.changes.get(column.name))
+        whole = not isinstance(value, dict) or "ref" in value
+        if not whole and (unknown := value.keys() - {"add", "remove"}):
+            raise InputError(f'Send a list, or {{"add": [], "remove": []}}. There is no {quoted(min(unknown))}.')
+        added = [id_of(row, row.pk) for row in self._find(column.name, as_list(value if whole else value.get("add")))]
+        # A member that the user is not shown, or that the form does not offer, stays.
+        removable = (
+            related_links(self.access, self.fields, column.name, members) if whole or value.get("remove") else {}
+        )
+        if whole and not is_meant and is_page_of({*added}, list(removable)):
+            raise InputError(
+                f"These are only some of the {len(removable)} members, as a read that was cut short shows them. Send "
+                f'only the difference, as {{"add": [], "remove": []}}. {_ON_PURPOSE}'
+            )
+        if (whole or value.get("remove")) and (fault := faults_of(self.ctx).get(column.related_model)):
+            # Its rows then read as hidden, so a member that was to go would stay.
+            raise fault
+        named = list(removable) if whole else related_ids(self.ctx, column.related_model, as_list(value.get("remove")))
+        if not whole and (both := {*added} & {*named}):
+            raise InputError(f"{quoted(min(both))} is in both add and remove. Send it in one.")
+        removed = [member for member in {*named} - {*added} if member in removable or member not in stored]
+        set_members(
+            self.changes, column.name, stored, with_delta(members, {"add": added, "remove": removed}), whole=whole
+        )
+
+    def _set_file(self, name: str, field: forms.FileField, column: Field | None, value: Any) -> None:
+        change: Change = {"new": ""}
+        if value is None or value in ("", "null"):
+            field.clean(None)
+            has_file = column and self.stored is not None and read(column, self.stored)
+            if has_file and not isinstance(field.widget, forms.ClearableFileInput):
+                raise InputError("This file can be replaced, but not cleared.")
+        else:
+            change = self._upload(value)
+            file = open_upload(self.ctx.user, change["upload"], change["new"])
+            change["new"] = file.name
+            cleaned = field.clean(file)
+            if takes_images(field, column):
+                require_whole_image(file)
+            if column is not None:
+                column.run_validators(cleaned)
+        if column is None:
+            self.changes[name] = change
+        else:
+            set_column(self.changes, column, self.stored, **change)
+
+    def _upload(self, value: Any) -> Change:
+        if isinstance(value, File):
+            return {"new": None, "upload": store_upload(self.ctx.user, value.name or "", value.read())}
+        parts = value if isinstance(value, dict) else {"handle": str(value).strip()}
+        name = parts.get("name")
+        if parts.keys() <= {"name", "handle"} and is_handle(parts.get("handle")) and isinstance(name, str | None):
+            return {"new": name, "upload": parts["handle"]}
+        if parts.keys() == {"name", "base64"} and isinstance(name, str) and isinstance(parts["base64"], str):
+            check_size(len(parts["base64"]) // 2)
+            return {"new": None, "upload": store_upload(self.ctx.user, name, from_base64(parts["base64"]))}
+        raise InputError(
+            'A file field takes the handle from file_upload_link, {"name": "photo.jpg", "base64": "…"} for a small '
+            "file, or null to clear it."
+        )
+
+    def _set_form_value(self, name: str, field: forms.Field, value: Any) -> None:
+        """A field that the form has and the model does not."""
+        several = isinstance(field, forms.MultipleChoiceField | forms.ModelMultipleChoiceField)
+        values = as_list(value) if several else [] if value in (None, "") else [value]
+        if isinstance(field, ModelChoiceField):
+            rows = self._find(name, values)
+            values = [str(field.prepare_value(row)) for row in rows]
+        elif (choices := choices_of(field)) is not None:
+            values = [str(choose(choices, item)) for item in values]
+        elif twin := next((column() for kind, column in _TWINS if isinstance(field, kind)), None):
+            values = [encode(twin, parse(twin, item)) for item in values]
+        elif isinstance(field, forms.IntegerField):
+            values = [str(number(item)) for item in values]
+        elif not storable(values) or any(
+            isinstance(v, dict | list) for v in values if not isinstance(field, forms.JSONField)
+        ):
+            raise InputError("Send one plain value here.")
+        new = values if several else next(iter(values), None)
+        clean_alone(field, new)
+        earlier, self.changes[name] = self.changes.get(name, {}), {"new": new}
+        if name in self.fields.masked_fields and self.stored is not None:
+            now = seals_of(name, self.stored)
+            if "seal" in earlier and earlier.get("seen") not in now:
+                self.changes[name] |= {"seal": earlier["seal"], "key": earlier.get("key")}
+            else:
+                self.changes[name] |= {"seal": now[0], "key": key_id()}

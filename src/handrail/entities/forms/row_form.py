@@ -1,0 +1,292 @@
+"""One row's form, filled in as a person would: the drafted values, and everything else as it stands."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from django import forms
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db.models import BinaryField, FileField, Model, QuerySet
+from django.db.models.fields.files import FieldFile
+from django.forms.models import InlineForeignKeyField
+
+from handrail.db.querysets import may_exclude_rows
+from handrail.entities.drafts.changes import Changes, with_delta
+from handrail.entities.drafts.uploads import open_upload
+from handrail.entities.fields.form_data import Submission, keep_moment, post, widget_of
+from handrail.entities.fields.rows import detached, id_of, key_of, member_ids
+from handrail.entities.fields.secrets import redacted
+from handrail.entities.fields.values import Field, decode
+from handrail.entities.forms.images import require_whole_image, require_whole_stored_image, takes_images
+from handrail.entities.policies.base import Form
+from handrail.entities.policies.field_access import FieldAccess, lock_fields
+from handrail.exceptions import Path
+from handrail.tools import InputError, Problem
+
+_UNSET = object()
+_NO_CHOICE = "\x00"
+"""A value that every form field refuses."""
+# JavaScript's \s, which is not quite Python's.
+_SPACES = r"\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
+# The page's regular expressions know no letter outside the Basic Multilingual Plane.
+_UNWANTED = rf"[^-\w{_SPACES}]|[\U00010000-\U0010ffff]"
+DEFAULT_LENGTH = 50
+
+
+class RowForm:
+    """``fill`` writes the form data, ``attach`` takes the form bound to it, and ``restore`` follows validation."""
+
+    def __init__(self, user: Any, fields: FieldAccess, stored: Model | None, changes: Changes, path: Path = ()) -> None:
+        self.user, self.fields, self.stored, self.changes, self.path = user, fields, stored, changes, path
+        self.form: Form
+        self._values: dict[str, Any] = {}
+        self._kept: dict[str, list[Any]] = {}
+        self._cleaned: dict[str, Any] = {}
+        self._touched = {*changes}
+
+    def unwritable(self) -> Iterator[Problem]:
+        """The drafted fields that the user may not write, now that it comes to saving."""
+        for name in self.changes:
+            if name not in self.fields.editable or name in self.fields.passwords:
+                known = name in self.fields.readable
+                yield Problem(
+                    (*self.path, name) if known else self.path,
+                    f"The draft changes {name if known else 'a field'}, which you may not change. Nothing was saved. "
+                    f"Drop {'that' if known else 'the'} change{'' if known else 's'} with entity_discard.",
+                )
+
+    def fill(
+        self,
+        submission: Submission,
+        prefix: str | None = None,
+        *,
+        defaults: Mapping[str, Any] | None = None,
+        secrets: Mapping[str, Any] | None = None,
+        prepopulated: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        """``defaults`` and ``secrets`` hold Python values that are not part of the draft's changes."""
+        unbound, given = self.fields.form, {**(defaults or {}), **(secrets or {})}
+        self._touched |= {*(secrets or ())}
+        for name, field in unbound.fields.items():
+            if isinstance(field, InlineForeignKeyField) and self.stored is None:
+                continue
+            # The page leaves out a field that no fieldset has, and the admin then blanks its column.
+            is_stored = self.stored is not None and name in self.fields.columns
+            if name in self.fields.shown or (prefix and field.widget.is_hidden) or is_stored:
+                self._values[name] = given[name] if name in given else self._value(name, field)
+        for name, sources in (prepopulated or {}).items():
+            if name in self._values and not self._values[name]:
+                self._values[name] = self._slug(unbound.fields[name], sources)
+                self._touched.add(name)
+        for name, value in self._values.items():
+            key, field = f"{prefix}-{name}" if prefix else name, unbound.fields[name]
+            if not isinstance(field, forms.FileField):
+                post(submission.data, key, field, value)
+            elif name in self.changes:
+                try:
+                    self._fill_file(submission, key, name, field)
+                except InputError as error:
+                    raise error.under(*self.path, name) from None
+
+    def _slug(self, field: forms.Field, sources: Sequence[str]) -> str:
+        fields = self.fields.form.fields
+        typed = [fields[name].prepare_value(self._values[name]) for name in sources if name in self._values]
+        text = " ".join(str(value) for value in typed if value is not None)
+        return urlify(text, getattr(field, "max_length", None), allow_unicode=getattr(field, "allow_unicode", False))
+
+    def _fill_file(self, submission: Submission, key: str, name: str, field: forms.FileField) -> None:
+        change, column = self.changes[name], self.fields.columns.get(name)
+        if "upload" in change:
+            submission.files[key] = file = open_upload(self.user, change["upload"], change["new"])
+            if takes_images(field, column):
+                require_whole_image(file)
+        elif not self._values[name]:
+            submission.data[f"{key}-clear"] = "on"
+        elif takes_images(field, column) and isinstance(column, FileField) and not change.get("restores"):
+            # A tool has put this file in storage itself.
+            require_whole_stored_image(field, column.storage, change["new"])
+
+    def _value(self, name: str, field: forms.Field) -> Any:
+        change, column = self.changes.get(name), self.fields.columns.get(name)
+        if isinstance(widget := widget_of(field), forms.PasswordInput) and not widget.render_value:
+            return ""  # The page has it blank, and a form takes anything else for a new password.
+        initial = self.fields.form.initial.get(name, _UNSET)
+        if initial is _UNSET or callable(initial):
+            # Asked anew for each row, since added rows share a layout but not a random default.
+            initial = self.fields.form.get_initial_for_field(field, name)
+        if column is None:
+            return initial if change is None else change["new"]
+        if column.many_to_many:
+            return self._members(name, field, column, initial or [])
+        if change is None:
+            return initial
+        value = decode(column, change["new"])
+        if column.is_relation and isinstance(field, forms.ModelChoiceField) and field.queryset is not None:
+            target, posted_by = column.target_field.name, field.to_field_name or field.queryset.model._meta.pk.name
+            if posted_by != target and value is not None:
+                return next(iter(field.queryset.filter(**{target: value})), _NO_CHOICE)
+        return value
+
+    def _members(self, name: str, field: Any, column: Field, initial: Any) -> Any:
+        rows, model = getattr(field, "queryset", None), column.related_model
+        if rows is None and name not in self.changes:
+            return initial
+        ids = [id_of(model, member.pk if isinstance(member, Model) else member) for member in initial]
+        keys = [key_of(model, member) for member in with_delta(ids, self.changes.get(name))]
+        if not keys or rows is None or not (may_exclude_rows(rows.query) or field.to_field_name):
+            return keys
+        # The admin would drop the members that its widget does not offer. Nobody has asked for that.
+        offered = dict(rows.filter(pk__in=keys).values_list("pk", field.to_field_name or "pk"))
+        self._kept[name] = [key for key in keys if key not in offered and id_of(model, key) in ids]
+        return [offered.get(key, key) for key in keys if key not in self._kept[name]]
+
+    def attach(self, form: Form) -> None:
+        """The fields changed here are this form's own copies."""
+        self.form = form
+        lock_fields(form, self.fields.readonly)
+        for name, field in form.fields.items():
+            if name not in self._values or isinstance(field, InlineForeignKeyField):
+                continue
+            field.show_hidden_initial = False
+            # A form compares cleaned text with the stored text, so it sees changes that are none and misses some.
+            if name not in self._touched or (self.stored is not None and name in self.fields.readable):
+                field.has_changed = lambda *values, touched=name in self._touched: touched  # type: ignore[method-assign]
+            keep_moment(field, self._values[name])
+            if self._kept.get(name):
+                field.required = False
+            if isinstance(field, forms.FileField) and name in self.changes and "upload" not in self.changes[name]:
+                # A tool has put a file in storage itself, or the field is to be cleared.
+                column = self.fields.columns.get(name)
+                form.initial[name] = column and FieldFile(form.instance, column, self.changes[name]["new"])
+            field.clean = self._cleaner(name, field.clean)  # type: ignore[method-assign]
+
+    def _cleaner(self, name: str, clean: Any) -> Any:
+        def watched(*args: Any) -> Any:
+            try:
+                cleaned = clean(*args)
+            except ValidationError as error:
+                if (gone := self._departed_member(name, error)) and gone in map(str, args[0]):
+                    return watched([member for member in args[0] if str(member) != gone])
+                if getattr(error, "code", None) != "invalid_choice" or not self._keeps_relation(name):
+                    raise
+                cleaned = getattr(self.stored, name)
+                self._spare(name)
+            if kept := self._kept.get(name):
+                keys = [*kept, *(row.pk for row in cleaned)]
+                cleaned = cleaned.model._base_manager.using(cleaned.db).filter(pk__in=keys)
+            self._cleaned[name] = detached(cleaned)
+            return cleaned
+
+        return watched
+
+    def _departed_member(self, name: str, error: ValidationError) -> str | None:
+        """The refused member, if nobody asked for it and a colleague has deleted its row since it was read."""
+        column, field = self.fields.columns.get(name), self.form.fields[name]
+        if type(field).clean is not forms.ModelMultipleChoiceField.clean or getattr(field, "to_field_name", None):
+            return None
+        if column is None or not column.many_to_many or getattr(error, "code", None) != "invalid_choice":
+            return None
+        member = str((error.params or {}).get("value"))
+        wanted = [*self.changes.get(name, {}).get("add", ()), *member_ids(column, self.stored)]
+        return None if member in wanted else member
+
+    def _keeps_relation(self, name: str) -> bool:
+        """Whether the admin would clear this relation, only because its widget no longer offers the stored row."""
+        column = self.fields.columns.get(name)
+        if column is None or self.stored is None or name in self._touched:
+            return False
+        return bool(column.is_relation and column.null and not self.form.fields[name].required)
+
+    def _spare(self, name: str) -> None:
+        """Leave a field out of the model's validation, which would apply ``limit_choices_to`` again."""
+        form: Any = self.form
+        exclusions = form._get_validation_exclusions
+        form._get_validation_exclusions = lambda: {*exclusions(), name}
+
+    def restore(self) -> None:
+        """Forms strip whitespace and turn "" into null. Undo that where nobody, not even the site, meant a change."""
+        for name, cleaned in self._cleaned.items():
+            column, value = self.fields.columns.get(name), self._values[name]
+            if column is None or column.is_relation or isinstance(self.form.fields[name], forms.FileField):
+                continue
+            if isinstance(column, BinaryField) and column.null and value is None and cleaned == "":
+                # The model has decoded the blank input as no bytes, which is not the same as null.
+                self._put_back(name, getattr(self.form.instance, name) or None)
+            if getattr(self.form.instance, name) != cleaned:
+                continue
+            if name in self._touched or self.stored is None:
+                if self.changes.get(name, {}).get("exact") and _is_same_text(column, value, cleaned):
+                    self._put_back(name, value)
+            elif name in self.fields.secret:
+                # The form's own data stays blank, which is how it knows that no password was typed.
+                setattr(self.form.instance, name, getattr(self.stored, name))
+            # A form that starts from something other than the stored value has changed it on purpose.
+            elif value == getattr(self.stored, name):
+                self._put_back(name, value)
+
+    def _put_back(self, name: str, value: Any) -> None:
+        setattr(self.form.instance, name, detached(value))
+        self.form.cleaned_data[name] = getattr(self.form.instance, name)
+
+    def taken_key(self, alias: str) -> Iterator[Problem]:
+        """A form checks no composite key, nor any on a second database, and Django's save would replace that row."""
+        row = self.form.instance
+        parts = [field.name for field in row._meta.pk_fields]
+        keys = {model: getattr(row, model._meta.pk.attname) for model in (type(row), *row._meta.get_parent_list())}
+        if any(key is not None and QuerySet(model, using=alias).filter(pk=key).exists() for model, key in keys.items()):
+            yield Problem(self.path, f"A row with this {' and '.join(parts)} exists already. Choose another.")
+
+    def _without_secrets(self, messages: Sequence[Any]) -> str:
+        """Return a form's messages as one text. A validator may quote the value that it refuses."""
+        text = " ".join(map(str, messages))
+        return redacted(text, filter(None, (self.stored, self.form.instance)), self.fields.reveal)
+
+    def problems(self) -> Iterator[Problem]:
+        fields = self.fields
+        for name in self.changes:
+            if name not in self.form.fields or self.form.fields[name].disabled:
+                yield Problem((*self.path, name), "With these values the form does not take this field. Discard it.")
+        for name, messages in self.form.errors.items():
+            if name == NON_FIELD_ERRORS:
+                yield Problem(self.path, self._without_secrets(messages))
+            elif name in fields.readable or name in fields.editable:
+                untouched = self.stored is not None and name not in self._touched
+                note = " You have not changed this field, but the form needs it right." if untouched else ""
+                yield Problem((*self.path, name), self._without_secrets(messages) + note)
+            else:
+                yield Problem(
+                    self.path, "A field that is hidden from you is not valid. A person must mend it in the admin."
+                )
+
+
+def _is_same_text(column: Field, drafted: Any, cleaned: Any) -> bool:
+    """Whether the form did no more than strip a text, and the column takes it unstripped. More may be a sanitiser."""
+    try:
+        column.run_validators(drafted)
+    except ValidationError:
+        return False
+    return isinstance(drafted, str) and drafted.strip() == cleaned
+
+
+def urlify(text: str, max_length: int | None, *, allow_unicode: bool) -> str:
+    """Do what ``URLify`` does in the admin's ``urlify.js``."""
+    if not allow_unicode:
+        text = text.translate(_transliterations())
+    text = re.sub(_UNWANTED, "", text.lower(), flags=0 if allow_unicode else re.ASCII)
+    # Spaces at the end become a hyphen, which goes with the last step.
+    text = re.sub(f"[-{_SPACES}]+", "-", re.sub(f"^[{_SPACES}]+", "", text))
+    return text[: max_length or DEFAULT_LENGTH].rstrip("-")
+
+
+@cache
+def _transliterations() -> dict[int, str]:
+    """Read the tables of the installed Django's script, in which a later table overrules an earlier one."""
+    script = files("django.contrib.admin").joinpath("static/admin/js/urlify.js").read_text("utf-8")
+    tables = dict(re.findall(r"const (\w+) = [{\[](.*?)[}\]];", script, re.DOTALL))
+    return {
+        ord(letter): latin
+        for name in re.findall(r"\w+", tables["ALL_DOWNCODE_MAPS"])
+        for letter, latin in re.findall(r"""([^\s'"])['"]?: ['"](.*?)['"]""", tables[name])
+    }

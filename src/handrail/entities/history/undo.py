@@ -1,0 +1,277 @@
+"""Reversing a change, as a new change that passes every check."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from django.db import models
+from django.db.models import Model, Value
+
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.changes import Change, Changes, snapshot
+from handrail.entities.drafts.conflicts import conflicts_of
+from handrail.entities.drafts.formats import data_of
+from handrail.entities.drafts.seals import KEY_IS_GONE, is_automatic, is_key_gone, is_unfilled, sealers
+from handrail.entities.drafts.tables import edits_of_change
+from handrail.entities.fields.encryption import UNREADABLE
+from handrail.entities.fields.rows import member_ids, model_fields, reference_to
+from handrail.entities.fields.values import Field, is_unedited, read, same
+from handrail.entities.history.reading import drafts_of_edits, drafts_of_rows
+from handrail.entities.history.renames import REMOVED, removed_in
+from handrail.entities.policies.field_access import FieldAccess, overrides_init
+from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.writes.cascades import Cascade
+from handrail.entities.writes.change_set import ChangeSet
+from handrail.entities.writes.delete import cascade, delete
+from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, left_to_real_run
+from handrail.entities.writes.save import save_draft
+from handrail.tools import AccessError, CallError, Context, InputError, Problem
+
+_EDITED = "This was edited after the row was added, and deleting it would lose that."
+_UNRECORDED = (
+    "This holds a value that the history has no record of, so it counts as edited after the row was added, and "
+    "deleting the row would lose that. If the row is to go all the same, use entity_delete."
+)
+
+
+def obstacle(ctx: Context, edits: Sequence[Any]) -> str:
+    """Return why this user could not undo these edits of one change now, or an empty text. No form is validated."""
+    if reason := _irreversible(edits):
+        return reason
+    bound_drafts = [bound for bound in drafts_of_edits(ctx, edits) if bound is not None]
+    if len(bound_drafts) < len(edits):
+        return "One of its rows is gone, or is not yours to alter."
+    rows, seen = [bound.draft.instance for bound in bound_drafts], set()
+    for edit, bound in zip(reversed(edits), reversed(bound_drafts), strict=True):
+        access, row = bound.access, bound.draft.stored
+        if edit.verb == "add" and not access.can("delete", row):
+            return f"Undoing it would delete {reference_to(bound.draft.instance)}, which you may not do."
+        # A row's earlier edits can only be compared with it once its later ones are undone.
+        if bound in seen:
+            continue
+        seen.add(bound)
+        if (alike := access.fields_like(row)).editable and not overrides_init(alike.form):
+            bound.fields = alike  # This spares a bulk edit a form for each row.
+        try:
+            _prepare(bound, edit.verb, data_of(edit), rows)
+            drafted = {name: change for name, change in bound.draft.changes.items() if "change" in change}
+            inlines = {name: bound.inlines[name] for name in drafted}
+            for name, change in drafted.items():
+                inlines[name].require(add=change["add"], change=change["change"], remove=change["remove"])
+        except CallError as error:
+            return error.message
+        if conflict := next(conflicts_of(bound.draft, bound.fields, inlines), None):
+            return f"{conflict.path[0]} of {reference_to(bound.draft.instance)} has been edited since."
+    return ""
+
+
+def _irreversible(edits: Sequence[Any]) -> str:
+    return next((edit.irreversible for edit in edits if edit.irreversible), "")
+
+
+def undo(ctx: Context, change: str) -> int:
+    """Reverse every edit of a change, newest first, and count the rows that this alters."""
+    edits = edits_of_change(change)
+    bound_drafts = drafts_of_edits(ctx, edits, locked=True)
+    if not any(bound_drafts) and not any(edit.user_id == ctx.user.pk for edit in edits):
+        raise InputError("There is no such change, or you may not see it. entity_history lists them.", path="change")
+    if reason := _irreversible(edits):
+        raise InputError(f"This change cannot be undone. {reason}", path="change")
+    if not all(bound_drafts):
+        raise InputError("A row of this change is gone, or you may not see it, so it cannot be undone.", path="change")
+    reverse = partial(_reverse_all, ctx, edits, bound_drafts[-1])
+    return checked_first(ctx, reverse) if len(edits) > 1 else reverse()
+
+
+def _reverse_all(ctx: Context, edits: Sequence[Any], last: BoundDraft | None) -> int:
+    altered, types = set[tuple[str, str]](), set[str]()
+    for edit in reversed(edits):
+        place = (edit.type, edit.row_id)
+        # The hooks of the edits that are undone before this one may put back what they derived, such as a total.
+        needs_hooks = place in altered or (edit.verb == "add" and bool(types - {edit.type}))
+        types.add(edit.type)
+        # Read again after the first, whose hooks may have written to this row too.
+        bound = last if edit is edits[-1] else drafts_of_rows(ctx, [place]).get(place)
+        try:
+            if bound is None:
+                raise InputError("You may no longer see this row.")
+            with (
+                left_to_real_run(ctx, if_it_fails=needs_hooks or bool(Rehearsal.of(ctx).gap)),
+                followed(ctx, edit is not edits[0]),
+                ChangeSet.of(ctx).undoing(edit.change),
+            ):
+                if _reverse(bound, edit.verb, data_of(edit)):
+                    altered.add(place)
+        except InputError as error:
+            problems = [Problem(p.path, f"In {':'.join(place)}: {p.message}", p.data) for p in error.problems]
+            raise InputError("Nothing was undone.", problems=problems) from None
+    return len(altered)
+
+
+def _reverse(bound: BoundDraft, verb: str, data: dict[str, Any]) -> bool:
+    if found := _prepare(bound, verb, data):
+        delete(bound, found)
+        return True
+    changes = bound.draft.changes
+    save_draft(bound, advice="That is a later edit, which an undo never overwrites. Set the field yourself instead.")
+    return bool(changes)
+
+
+def _prepare(bound: BoundDraft, verb: str, data: dict[str, Any], undone: Sequence[Model] = ()) -> Cascade | None:
+    """Check an edit's undo, and draft it or return what it deletes. The rows in ``undone`` are undone with it."""
+    if "encrypted" in data:
+        raise InputError(UNREADABLE)
+    row, recorded = bound.draft.stored, data["changes"]
+    assert row is not None
+    if verb != "add" and removed_in({n: c | {"add": []} if "change" in c else c for n, c in recorded.items()}):
+        raise InputError("This change set a field that the model no longer has, so it cannot be undone.")
+    inlines = {name: bound.inlines.get(name) for name, c in recorded.items() if "change" in c and REMOVED not in name}
+    if None in inlines.values():
+        raise AccessError(f"You may not change all that this change did to {reference_to(row)}.")
+    if verb == "add":
+        own = [row, *(r for n, i in inlines.items() if i for r in _as_added(i, recorded[n], data).values())]
+        require_unedited(bound.fields, row, recorded, data["seals"], data)
+        found = cascade(bound, undone)
+        if (others := found.others(own)) and not {*others} <= {*undone}:
+            raise InputError("Other rows have come to depend on it since it was added.")
+        return found
+    bound.require_write()
+    changes = _inverse(bound.fields, row, {name: change for name, change in recorded.items() if name not in inlines})
+    for name, inline in inlines.items():
+        if inline and any((change := _inverse_inline(inline, recorded[name], data)).values()):
+            changes[name] = change
+    bound.draft.changes = changes
+    return None
+
+
+def _inverse(fields: FieldAccess, row: Model, recorded: Changes) -> Changes:
+    changes: Changes = {}
+    now = snapshot(fields, row, recorded)
+    for name, change in recorded.items():
+        field = fields.readable.get(name)
+        if name in fields.secret - fields.passwords and "old" in change:
+            # Release 0.1 recorded the values of secret columns.
+            field, now[name] = fields.columns[name], read(fields.columns[name], row)
+        if field is None or name not in fields.editable:
+            # What the site's own code set, such as a total, it will set again.
+            if change.get("derived"):
+                continue
+            raise AccessError(f"You may not change every field that this change set in {reference_to(row)}.")
+        if field.many_to_many:
+            delta = {
+                "add": [member for member in change["remove"] if member not in now[name]],
+                "remove": [member for member in change["add"] if member in now[name]],
+            }
+            changes |= {name: delta} if any(delta.values()) else {}
+        elif not _is_undone(field, change, now[name]):
+            changes[name] = _returning(field, change["old"]) | {"old": change["new"], "derived": "derived" in change}
+    return changes
+
+
+def _is_undone(field: Any, change: Change, now: Any) -> bool:
+    """Whether the field has its old value again. A change to nothing but whitespace is told by the exact value."""
+    if is_unedited(field, change["new"], now):
+        return same(field, change["old"], now)
+    return is_unedited(field, change["old"], now)
+
+
+def _returning(field: Any, value: Any) -> Change:
+    if isinstance(field, models.FileField) and value and not field.storage.exists(value):
+        raise InputError("The earlier file is no longer in storage.", path=field.name)
+    return {"new": value, "exact": True, "restores": True}
+
+
+def _inverse_inline(inline: InlineAccess, recorded: Change, data: dict[str, Any]) -> Change:
+    added = _as_added(inline, recorded, data)
+    if added and Cascade(list(added.values())).others(list(added.values())):
+        raise InputError("Other rows have come to depend on those that it added.", path=inline.name)
+    if gone := recorded["change"].keys() - inline.rows.keys():
+        raise InputError(f"Row {min(gone)} has been removed since.", path=inline.name)
+    changed = {key: _inverse(inline.row(key), inline.rows[key], row) for key, row in recorded["change"].items()}
+    keys = [key for key in recorded["remove"] if key not in inline.rows]
+    fields = inline.new_row
+    return {
+        "add": [
+            {
+                name: change if "add" in change else _returning(fields.columns[name], change["new"]) | {"derived": True}
+                for name, change in recorded["removed"][key].items()
+                if name in fields.editable
+            }
+            for key in keys
+        ],
+        "keys": keys,
+        "change": {key: changes for key, changes in changed.items() if changes},
+        "remove": list(added),
+    }
+
+
+def _as_added(inline: InlineAccess, recorded: Change, data: dict[str, Any]) -> dict[str, Model]:
+    """The rows that a change added and that are still there, none of which may have been edited since."""
+    rows = {}
+    for key, changes in zip(recorded["keys"], recorded["add"], strict=True):
+        if key in inline.rows:
+            rows[key] = inline.rows[key]
+            require_unedited(inline.any_row, rows[key], changes, recorded["seals"][key], data, inline.name, key)
+    return rows
+
+
+def require_unedited(
+    fields: FieldAccess,
+    row: Model,
+    recorded: Changes,
+    sealed: Mapping[str, str | None],
+    data: Mapping[str, Any],
+    *path: str,
+) -> None:
+    """Fail if any field has been edited, even one that is hidden, or that the add form or the model lacked.
+
+    ``recorded`` and ``sealed`` are what the history has of this row, and ``data`` is its whole entry.
+    """
+    columns, ways = model_fields(type(row)), sealers(data.get("former_names"))
+    intact = {
+        name: any(sealer.seal(row, field) == sealed[name] for sealer in ways)
+        for name, field in columns.items()
+        if sealed.get(name)
+    }
+    _require_key(row, intact, data.get("key"), path)
+    for name, field in columns.items():
+        # A column without a seal is the site's own, unless a migration has made it editable since.
+        if name in intact or (name in sealed and not field.editable):
+            problem = "" if intact.get(name, True) else _EDITED
+        elif "add" in (then := recorded.get(name, {})) or "new" in then:
+            problem = "" if _holds(row, field, then) else _EDITED
+        else:
+            problem = "" if _is_nobodys_work(field) or is_unfilled(row, field) else _UNRECORDED
+        if problem:
+            raise InputError(problem, path=(*path, name) if name in fields.readable else path)
+
+
+def _require_key(row: Model, intact: Mapping[str, bool], key: str | None, path: tuple[str, ...]) -> None:
+    if not intact or any(intact.values()):
+        return
+    # Release 0.1 did not store which key it used. But only another key can break the seal of a primary key.
+    if is_key_gone(key) or (key is None and row._meta.pk.name in intact):
+        raise InputError(
+            f"There is no telling whether the row has changed since it was added: {KEY_IS_GONE}. If the row is to go "
+            "all the same, use entity_delete.",
+            path=path,
+        )
+    if key is None:
+        raise InputError(f"Either the row was edited after it was added, or {KEY_IS_GONE}.", path=path)
+
+
+def _holds(row: Model, field: Field, then: Change) -> bool:
+    if field.many_to_many:
+        return member_ids(field, row) == then.get("add")
+    return "new" in then and is_unedited(field, then["new"], read(field, row))
+
+
+def _is_nobodys_work(field: Field) -> bool:
+    """Whether every row gets a value here without anyone giving one, as it gets a key, a time stamp or a UUID."""
+    if field.primary_key or is_automatic(field) or getattr(field, "auto_now_add", False):
+        return True
+    if field.editable:
+        return False
+    if field.has_default():
+        return callable(field.default) and field.get_default() not in field.empty_values
+    return hasattr(field.db_default, "resolve_expression") and not isinstance(field.db_default, Value)

@@ -1,1 +1,0 @@
-"""Keeping history, drafts and proposals in step with the site's migrations."""

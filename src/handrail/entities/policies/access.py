@@ -1,0 +1,277 @@
+"""Keeping an exception in one type's policy from failing a call about another type."""
+
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+from django.core.exceptions import PermissionDenied
+from django.db import connections, transaction
+from django.db.models import Model, QuerySet
+from django.forms import ModelForm
+
+from handrail.db.querysets import lock, on_primary, with_keys
+from handrail.db.transactions import is_deadlock, is_timeout
+from handrail.entities.fields.rows import CACHE, copy_of, type_of
+from handrail.entities.policies.admin import AdminPolicy
+from handrail.entities.policies.admin_shortcuts import overrides
+from handrail.entities.policies.base import Policy, Verb
+from handrail.entities.policies.exposures import Exposure, exposure_of, exposures
+from handrail.entities.policies.field_access import FieldAccess, overrides_init
+from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.policies.scans import Scan
+from handrail.tools import AccessError, Context, InputError, Permission
+from handrail.tools.pipeline import logger
+from handrail.tools.wording import nearest, quoted
+
+T = TypeVar("T")
+SAMPLED_ROWS = 200
+
+
+def faults_of(ctx: Context) -> dict[type[Model], Exception]:
+    """Return the first exception that each model's policy has raised in this call, where the call went on."""
+    return ctx.work.once(faults_of, dict)
+
+
+def unless_broken(ctx: Context, model: type[Model], ask: Callable[[], T], default: T, hint: str = "") -> T:
+    """Return what ``ask`` learns from the policy of ``model``. If that raises, log it and return ``default``.
+
+    ``default`` must show and allow nothing. ``hint`` tells the caller what the reply then lacks.
+    """
+    try:
+        with ExitStack() as stack:
+            for connection in connections.all(initialized_only=True):
+                if connection.vendor == "postgresql" and connection.in_atomic_block:
+                    stack.enter_context(connection.execute_wrapper(_in_savepoint))
+            return ask()
+    except PermissionDenied:
+        return default
+    except Exception as error:
+        if is_deadlock(error) or is_timeout(error):
+            raise
+        if faults_of(ctx).setdefault(model, error) is error:
+            logger.exception("The policy of %s failed", model._meta.label_lower)
+        if hint and hint not in ctx.hints:
+            ctx.hints.append(hint)
+        return default
+
+
+def _in_savepoint(execute: Any, sql: Any, params: Any, many: bool, context: Any) -> Any:
+    """On PostgreSQL a failed statement would otherwise end the whole transaction."""
+    if str(sql).startswith(("SAVEPOINT", "RELEASE", "ROLLBACK")):
+        return execute(sql, params, many, context)
+    with transaction.atomic(context["connection"].alias):
+        return execute(sql, params, many, context)
+
+
+def _without_members(form_class: Any, row: Model) -> Any:
+    """Return a row's form without loading its many-to-many members, unless the site's code might read them."""
+    twin = copy_of(row)
+    if form_class.__init__ is ModelForm.__init__ and form_class.__new__ is ModelForm.__new__:
+        vars(twin)[CACHE] = {f.name: QuerySet(f.related_model).none() for f in row._meta.many_to_many}
+    form = form_class(instance=twin)
+    vars(twin).pop(CACHE, None)
+    return form
+
+
+class Access:
+    """Made anew for each call, so no answer outlives the permissions that gave it."""
+
+    def __init__(self, ctx: Context, exposure: Exposure) -> None:
+        self.ctx = ctx
+        self.exposure = exposure
+        self.policy = exposure.policy
+        self.model = exposure.model
+        self.type = type_of(exposure.model)
+        self._alike: dict[Hashable, FieldAccess] = {}
+        self._admin = self.policy if isinstance(self.policy, AdminPolicy) else None
+        self._builds_each_form = self._admin is None and overrides(self.policy, "form", base=Policy)
+        """Whether the site's code has been seen to choose a form class in a way that may depend on the row."""
+
+    def can(self, verb: Verb, row: Model | None = None) -> bool:
+        open_to = verb == "view" or (self.exposure.delete if verb == "delete" else self.exposure.write)
+        return open_to and bool(self.policy.allows(self.ctx, verb, row))
+
+    def can_write(self, row: Model | None) -> bool:
+        """Whether the user may change this stored row or, without one, add a row."""
+        return self.can("add" if row is None else "change", row)
+
+    def require(self, verb: Verb, row: Model | None = None) -> None:
+        if not self.can(verb, row):
+            raise AccessError(f"You may not {verb} {'' if row is None else 'this '}{self.type}.")
+
+    @cached_property
+    def is_known(self) -> bool:
+        """Whether the type is listed and suggested to this user."""
+        return self.can("view") or self.can("add")
+
+    def offers(self, *verbs: Verb) -> bool:
+        """Whether the user can do one of these things to the type. A policy that raises offers nothing."""
+        return unless_broken(self.ctx, self.model, lambda: any(map(self.can, verbs)), default=False)
+
+    @cached_property
+    def views_all(self) -> bool:
+        """Whether the policy is known to let this user view each of its rows."""
+        return self._admin is not None and self._admin._views_all(self.ctx)
+
+    @cached_property
+    def is_uniform(self) -> bool:
+        """Whether, besides, one layout is known to serve for every row."""
+        if self._admin is None or not self._admin._shows_same_fields() or not self.views_all:
+            return False
+        return self.sample is None or not self._asks_each_form(self.fields_like(self.sample))
+
+    def _asks_each_form(self, fields: FieldAccess) -> bool:
+        """Whether the site's code may mask a value in one row's form, and not in that of a row like it."""
+        return self._builds_each_form or overrides_init(fields.form)
+
+    def rows(self) -> QuerySet[Any]:
+        """The policy's rows, whole and free to be ordered: a column that it defers would cost a query for each row."""
+        rows = on_primary(self.policy.rows(self.ctx))
+        if rows.query.distinct_fields:
+            chosen = rows.values("pk")
+            rows = rows.distinct().filter(pk__in=chosen)
+        if not rows.query.standard_ordering:
+            rows = rows.reverse()
+        return rows.defer(None) if rows.query.deferred_loading != (frozenset(), True) else rows
+
+    def fetch(self, keys: Collection[Any], *, locked: bool = False) -> dict[Any, Model]:
+        """The rows with these keys that the user may see, in one query."""
+        rows = self.rows()
+        if locked:
+            lock(self.ctx.work, self.model, rows.db, keys)
+        return {row.pk: row for row in with_keys(rows, keys) if self.can("view", row)}
+
+    def fields(self, row: Model | None, *, with_members: bool = True) -> FieldAccess:
+        """The change form of a stored row, or the add form. It also serves as the layout of rows like this one."""
+        shown = self.policy.fields(self.ctx, row)
+        form_class = self.policy.form(self.ctx, row, shown)
+        if row is None:
+            form = form_class(initial=self.policy.initial(self.ctx))
+        else:
+            form = form_class(instance=copy_of(row)) if with_members else _without_members(form_class, row)
+        writable = self.can_write(row)
+        readonly = self.policy.readonly_fields(self.ctx, row)
+        fields = FieldAccess(
+            form,
+            shown,
+            only=self.exposure.fields,
+            reveal=self.exposure.reveal,
+            writable=writable,
+            readonly=readonly,
+            maker=form_class,
+        )
+        if row is not None and self._admin is not None and self._admin._form_follows_row(self.ctx, row):
+            self._builds_each_form = True
+        self._alike[self._form_cache_key(row, shown, readonly, writable)] = fields
+        return fields
+
+    def _form_cache_key(
+        self, row: Model | None, shown: Sequence[str], readonly: Sequence[str], writable: bool
+    ) -> Hashable:
+        admins = self._admin and self._admin._form_key(self.ctx, row)
+        return (row is None, tuple(shown), tuple(readonly), writable, admins)
+
+    def fields_like(self, row: Model | None) -> FieldAccess:
+        """A layout with the same readable fields as this row's, built once for many rows."""
+        shown, readonly = self.policy.fields(self.ctx, row), self.policy.readonly_fields(self.ctx, row)
+        form_cache_key = self._form_cache_key(row, shown, readonly, self.can_write(row))
+        alike = self._alike.get(form_cache_key) or self.fields(row, with_members=False)
+        if row is None or not self._asks_each_form(alike):
+            return alike
+        twin = copy_of(row)
+        vars(twin)[CACHE] = dict(vars(row).get(CACHE, {}))
+        maker = self.policy.form(self.ctx, row, shown) if self._builds_each_form else alike.maker
+        own = FieldAccess(
+            maker(instance=twin),
+            alike.shown,
+            only=self.exposure.fields,
+            reveal=alike.reveal,
+            writable=False,
+            readonly=alike.readonly,
+        )
+        key = (form_cache_key, *own.readable)
+        if key not in self._alike:
+            self._alike[key] = alike if alike.readable.keys() == own.readable.keys() else self.fields(row)
+        return self._alike[key]
+
+    @cached_property
+    def sample(self) -> Model | None:
+        """A row that the user may see, to describe the type with. The admin builds a change form only for a row."""
+        if not self.can("view"):
+            return None
+        rows = self.rows().order_by("pk")
+        return next(iter(rows[:1] if self.views_all else self._some_of(rows, 1)), None)
+
+    def _some_of(self, rows: QuerySet[Any], count: int) -> list[Model]:
+        """Return the oldest rows that the user may see, or the newest if a scan finds none among the oldest."""
+        scan = self.scan()
+        found = scan.first(rows.order_by("pk"), count)
+        return found if found or scan.stopped_at is None else self.scan().first(rows.order_by("-pk"), count)
+
+    def scan(self) -> Scan:
+        """Return a new scan for rows that the user may view."""
+        return Scan(partial(self.can, "view"))
+
+    @cached_property
+    def sampled_fields(self) -> list[FieldAccess]:
+        """The different layouts among the first rows, since one row may show a field that another hides."""
+        if self.is_uniform or self.sample is None:
+            return [self.fields_like(self.sample)]
+        rows = self._some_of(self.ready_for_forms(self.rows()), SAMPLED_ROWS)
+        return list(dict.fromkeys(map(self.fields_like, rows)))
+
+    def ready_for_forms(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+        """``rows`` with the members that a form loads, where each row's form will be asked."""
+        if self.sample is None or not self._asks_each_form(fields := self.fields_like(self.sample)):
+            return rows
+        return rows.prefetch_related(*(f.name for f in self.model._meta.many_to_many if f.name in fields.form.initial))
+
+    def inlines(self, row: Model | None, parent: Model) -> dict[str, InlineAccess]:
+        """Every inline of the form, by name. Those that ``fields`` hides are validated, but not ``visible``."""
+        only, inlines = self.exposure.fields, self.policy.inlines(self.ctx, row)
+        writable = bool(inlines) and self.can_write(row)
+        return {
+            inline.name: InlineAccess(inline, parent, visible=only is None or inline.name in only, writable=writable)
+            for inline in inlines
+        }
+
+
+def access_to(ctx: Context, model: type[Model] | Model) -> Access | None:
+    """``None`` for a model that is not exposed."""
+    exposure = exposure_of(model)
+    return ctx.work.once(exposure, lambda: Access(ctx, exposure)) if exposure else None
+
+
+def accesses(ctx: Context) -> Iterator[Access]:
+    for exposure in exposures.values():
+        if access := access_to(ctx, exposure.model):
+            yield access
+
+
+def access_by_type(ctx: Context, name: str, path: str = "type") -> Access:
+    """The type that ``name`` means: ``blog.article``, or ``Article`` where only one app has one."""
+    wanted = name.strip().lower()
+    if wanted in exposures and (access := access_to(ctx, exposures[wanted].model)):
+        if not access.is_known:
+            access.require("view")
+        return access
+    matches = [access for access in accesses(ctx) if access.type.partition(".")[2] == wanted and access.is_known]
+    if len(matches) == 1:
+        return matches[0]
+    known = [access.type for access in accesses(ctx) if access.offers("view", "add")]
+    raise InputError(f"There is no type {quoted(name)}. {nearest(name, sorted(known), 'types')}", path=path)
+
+
+def to_any_type(*verbs: Verb) -> Permission:
+    """The permission of a ready-made tool: the user can do one of these things to some exposed model."""
+
+    def test(ctx: Context) -> bool:
+        if any(access.offers(*verbs) for access in accesses(ctx)):
+            return True
+        # A list of tools leaves this one out. A call fails with the cause, which may not be a lack of permission.
+        if ctx.tool is not None and (faults := faults_of(ctx)):
+            raise next(iter(faults.values()))
+        return False
+
+    return Permission(test=test)

@@ -1,0 +1,299 @@
+"""The default policy: the model's ``ModelAdmin``, asked as the calling user."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.admin import AdminSite, ModelAdmin
+from django.contrib.admin.options import InlineModelAdmin
+from django.contrib.admin.utils import flatten_fieldsets
+from django.contrib.admin.widgets import AutocompleteMixin, ForeignKeyRawIdWidget
+from django.db.models import F, Model, OrderBy, QuerySet
+from django.forms import ModelForm
+
+from handrail.db.querysets import may_exclude_rows_without_where
+from handrail.entities.fields.form_data import Submission
+from handrail.entities.fields.values import encode, read, same
+from handrail.entities.policies.admin_actions import actions_of
+from handrail.entities.policies.admin_requests import AdminRequest, tell
+from handrail.entities.policies.admin_shortcuts import form_options, is_made_by_site, may_mask_values, overrides
+from handrail.entities.policies.base import Action, Form, Formset, Inline, Policy, Verb
+from handrail.tools import Context, InputError
+
+KEPT_FORMS = 500
+_forms: "dict[Hashable, tuple[tuple[str, ...], type[ModelForm[Any]]]]" = {}
+
+
+class AdminPolicy(Policy):
+    """A user can see and do nothing here that they could not in the admin."""
+
+    def __init__(self, site: AdminSite | None = None) -> None:
+        self.site = admin.site if site is None else site
+
+    @property
+    def admin(self) -> "ModelAdmin[Any]":
+        # Looked up late, since an app's agent_tools may be imported before another app's admin.
+        return self.site.get_model_admin(self.model)
+
+    def check(self) -> str | None:
+        if self.site.is_registered(self.model):
+            return None
+        return f"It has no ModelAdmin on the site {self.site.name!r}. Register one, or pass site= or policy=."
+
+    def request(self, ctx: Context, page: str, row: Model | None = None) -> AdminRequest:
+        key = (self, page, None if row is None else row.pk)
+        return ctx.work.once(key, lambda: AdminRequest(ctx, self.admin, page, row))
+
+    def _form_request(self, ctx: Context, row: Model | None) -> AdminRequest:
+        return self.request(ctx, "add" if row is None else "change", row)
+
+    def rows(self, ctx: Context) -> QuerySet[Any]:
+        return self.admin.get_queryset(self.request(ctx, "changelist"))
+
+    def allows(self, ctx: Context, verb: Verb, row: Any) -> bool:
+        model_admin = self.admin
+        request = self.request(ctx, "add" if verb == "add" else "changelist" if row is None else "change", row)
+        if verb != "view":
+            return all(self._may_write(each, verb, row) for each in request.both_ways)
+        if not self.site.has_permission(request):
+            return False
+        if row is not None and self._opens_fewer_rows(ctx) and model_admin.get_object(request, str(row.pk)) is None:
+            return False
+        return model_admin.has_view_or_change_permission(request, row)
+
+    def _may_write(self, request: AdminRequest, verb: Verb, row: Any) -> bool:
+        model_admin = self.admin
+        if not self.site.has_permission(request):
+            return False
+        if verb == "add":
+            return model_admin.has_add_permission(request) and (
+                not _is_user_admin(model_admin) or model_admin.has_change_permission(request)
+            )
+        return bool(getattr(model_admin, f"has_{verb}_permission")(request, row))
+
+    def _opens_fewer_rows(self, ctx: Context) -> bool:
+        """Whether the change page may refuse a row that the list has."""
+
+        def find_out() -> bool:
+            if overrides(self.admin, "get_object"):
+                return True
+            if not overrides(self.admin, "get_queryset"):
+                return False
+            listed = self.admin.get_queryset(request := AdminRequest(ctx, self.admin, "changelist"))
+            if not request.has_told_its_page or (row := listed.first()) is None:
+                return False
+            opened = self.admin.get_queryset(self.request(ctx, "change", row)).query
+            return opened.where != listed.query.where or may_exclude_rows_without_where(opened)
+
+        return ctx.work.once((self, "opens"), find_out)
+
+    def fields(self, ctx: Context, row: Any) -> Sequence[str]:
+        if (kept := self._kept_form(ctx, row)) is not None:
+            return kept[0]
+        if overrides(self.admin, "get_fieldsets", "get_fields"):
+            return self._fields(ctx, row)
+        # The admin builds a whole form to list them, which a bulk edit need not repeat for each row.
+        known: dict[Hashable, tuple[str, ...]] = ctx.work.once((self, "fields"), dict)
+        if (fields := known.get(key := self._form_key(ctx, row))) is None:
+            fields = self._fields(ctx, row)
+            if not self._form_follows_row(ctx, row):
+                known[key] = fields
+        return fields
+
+    def readonly_fields(self, ctx: Context, row: Any) -> Sequence[str]:
+        return self.admin.get_readonly_fields(self._form_request(ctx, row), row)
+
+    def form(self, ctx: Context, row: Any, fields: Sequence[str]) -> "type[ModelForm[Any]]":
+        kept = self._kept_form(ctx, row)
+        return kept[1] if kept is not None and kept[0] == tuple(fields) else self._form(ctx, row, fields)
+
+    def _fields(self, ctx: Context, row: Any) -> tuple[str, ...]:
+        return tuple(flatten_fieldsets(self.admin.get_fieldsets(self._form_request(ctx, row), row)))
+
+    def _form(self, ctx: Context, row: Any, fields: Sequence[str]) -> "type[ModelForm[Any]]":
+        return self.admin.get_form(self._form_request(ctx, row), row, change=row is not None, fields=list(fields))
+
+    def _kept_form(self, ctx: Context, row: Any) -> "tuple[tuple[str, ...], type[ModelForm[Any]]] | None":
+        """The class is kept under this user's present rights, which are asked anew each time."""
+        if (options := self._form_options(ctx)) is None:
+            return None
+        key = (options, self._form_key(ctx, row))
+        if (kept := _forms.get(key)) is None:
+            if len(_forms) >= KEPT_FORMS:
+                _forms.clear()
+            fields = self._fields(ctx, row)
+            form: Any = self._form(ctx, row, fields)
+            # It has made the fields, and it holds this request, with its token and its body.
+            form.Meta.formfield_callback = form._meta.formfield_callback = None
+            kept = _forms[key] = fields, form
+        return kept
+
+    # The next methods tell Access which questions it need not repeat for each row. Each says so only where it knows
+    # all of the code that would answer: any override of the site's, here or in the admin, may look at the row.
+
+    def _overrides(self, *names: str) -> bool:
+        return overrides(self, "request", *names, base=AdminPolicy)
+
+    def _form_options(self, ctx: Context) -> Hashable | None:
+        """Return what a kept form class depends on, or ``None``. An override of ``form`` might alter that class."""
+        return ctx.work.once((self, "options"), lambda: None if self._overrides("form") else form_options(self.admin))
+
+    def _form_key(self, ctx: Context, row: Any) -> Hashable:
+        """Return the answers from which Django's own code builds this row's form."""
+        request, model_admin = self._form_request(ctx, row), self.admin
+        # Only None lets the form's own exclusions apply.
+        excluded = model_admin.get_exclude(request, row)
+        return (
+            row is None,
+            tuple(model_admin.get_readonly_fields(request, row)),
+            None if excluded is None else tuple(excluded),
+            model_admin.has_change_permission(request, row),
+        )
+
+    def _form_follows_row(self, ctx: Context, row: Any) -> bool:
+        """Whether rows with the same ``_form_key`` may have different forms. Ask once this row's form is built."""
+        if self._form_options(ctx) is not None:
+            return False
+        return (
+            self._overrides("form")
+            or overrides(self.admin, "get_form", "_get_form_for_get_fields")
+            or is_made_by_site(self.admin.form)
+            # The formfield_for_* methods are not given the row, but can find it in the page's address.
+            or self._form_request(ctx, row).has_told_its_page
+        )
+
+    def _views_all(self, ctx: Context) -> bool:
+        """Whether this user may view every one of ``rows``."""
+        if self._overrides("allows") or overrides(self.admin, "has_view_permission", "has_view_or_change_permission"):
+            return False
+        request = AdminRequest(ctx, self.admin, "changelist")
+        return (
+            self.site.has_permission(request)
+            and self.admin.has_view_permission(request)
+            and not request.has_told_its_page
+            and not self._opens_fewer_rows(ctx)
+        )
+
+    def _shows_same_fields(self) -> bool:
+        """Whether all rows show the same fields, unless ``_form_follows_row``."""
+        model_admin = self.admin
+        if self._overrides("fields", "readonly_fields") or overrides(model_admin, "get_fieldsets", "get_fields"):
+            return False
+        if overrides(model_admin, "get_exclude", "get_readonly_fields"):
+            return bool(model_admin.fields or model_admin.fieldsets) and not may_mask_values(model_admin)
+        return not overrides(model_admin, "has_change_permission") or not may_mask_values(model_admin)
+
+    def inlines(self, ctx: Context, row: Any) -> Sequence[Inline]:
+        return list(inlines_of(self.admin, self._form_request(ctx, row), row))
+
+    def initial(self, ctx: Context) -> dict[str, Any]:
+        return self.admin.get_changeform_initial_data(self.request(ctx, "add"))
+
+    def prepopulated(self, ctx: Context) -> Mapping[str, Sequence[str]]:
+        return self.admin.get_prepopulated_fields(self.request(ctx, "add"))
+
+    def ordering(self, ctx: Context) -> Sequence[Any]:
+        query = self.rows(ctx).query
+        terms = query.order_by or super().ordering(ctx)
+        return [_as_name(term, reverse=not query.standard_ordering) for term in terms]
+
+    def search_fields(self, ctx: Context) -> Sequence[str]:
+        return self.admin.get_search_fields(self.request(ctx, "changelist"))
+
+    def related_rows(self, ctx: Context, model: type[Model], widget: Any) -> QuerySet[Any] | None:
+        # These widgets list nothing themselves: they open the related model's own admin.
+        opens_admin = isinstance(widget, AutocompleteMixin | ForeignKeyRawIdWidget)
+        if not self.site.is_registered(model):
+            return model._base_manager.none() if opens_admin else None
+        related = self.site.get_model_admin(model)
+        request = AdminRequest(ctx, related, "changelist")
+        if opens_admin and not related.has_view_or_change_permission(request):
+            return model._base_manager.none()
+        return related.get_queryset(request)
+
+    def actions(self, ctx: Context) -> Mapping[str, Action]:
+        return actions_of(ctx, self.admin, self.request(ctx, "changelist"))
+
+    def save(self, ctx: Context, form: Form, formsets: Sequence[Formset], *, adding: bool) -> Model:
+        model_admin = self.admin
+        page = self._form_request(ctx, None if adding else form.instance)
+        request = page.posting(Submission(form.data, form.files))  # type: ignore[arg-type]
+        row: Model = model_admin.save_form(request, form, change=not adding)
+        model_admin.save_model(request, row, form, not adding)
+        if request.messages.has_error and _is_unsaved(row, form):
+            raise InputError(f"{' '.join(request.messages)} Nothing was saved.")
+        model_admin.save_related(request, form, list(formsets), not adding)
+        message = model_admin.construct_change_message(request, form, list(formsets), adding)
+        (model_admin.log_addition if adding else model_admin.log_change)(request, row, message)
+        tell(ctx, request.messages)
+        return row
+
+    def blocks_deletion(self, ctx: Context, row: Any) -> Sequence[str]:
+        return sorted(map(str, self.admin.get_deleted_objects([row], self._form_request(ctx, row))[2]))
+
+    def delete(self, ctx: Context, row: Any) -> None:
+        request = AdminRequest(ctx, self.admin, "delete", row).posting()
+        self.admin.log_deletions(request, [row])  # type: ignore[arg-type]
+        self.admin.delete_model(request, row)
+        tell(ctx, request.messages)
+
+
+def _as_name(term: Any, *, reverse: bool) -> Any:
+    """A term of an order as ``"name"`` or ``"-name"``, if it follows one field."""
+    if isinstance(term, OrderBy) and type(term.expression) is F:
+        term = "-" * term.descending + term.expression.name  # type: ignore[attr-defined]
+    if not reverse or not isinstance(term, str):
+        return term
+    return term[1:] if term.startswith("-") else f"-{term}"
+
+
+def _is_unsaved(row: Model, form: Form) -> bool:
+    """Whether ``save_model`` has written none of the form's changes. It has no other way to refuse them."""
+    if row._state.adding:
+        return True
+    changed = [field for field in row._meta.concrete_fields if field.name in form.changed_data]
+    stored = type(row)._base_manager.using(row._state.db).filter(pk=row.pk).first()
+    if not changed or stored is None:
+        return False
+    return all(same(field, read(field, stored), encode(field, form.initial.get(field.name))) for field in changed)
+
+
+def _is_user_admin(model_admin: object) -> bool:
+    """``UserAdmin`` lets only those who may change users add one, and says so in its view alone."""
+    from django.contrib.auth.admin import UserAdmin
+
+    return isinstance(model_admin, UserAdmin)
+
+
+def inlines_of(model_admin: "ModelAdmin[Any]", request: AdminRequest, row: Model | None) -> Iterator[Inline]:
+    seen: Counter[str] = Counter()
+    for formset_class, inline in model_admin.get_formsets_with_inlines(request, row):
+        prefix = formset_class.get_default_prefix()
+        seen[prefix] += 1
+        name = prefix if prefix and seen[prefix] == 1 else f"{prefix}-{seen[prefix]}"
+        yield Inline(
+            name=name,
+            fields=flatten_fieldsets(inline.get_fieldsets(request, row)),
+            readonly=inline.get_readonly_fields(request, row),
+            formset=partial(_formset, model_admin, request, inline, formset_class, name),
+            can_add=all(inline.has_add_permission(each, row) for each in request.both_ways),
+            can_change=all(inline.has_change_permission(each, row) for each in request.both_ways),
+            can_delete=formset_class.can_delete and inline.has_delete_permission(request.both_ways[-1], row),
+            prepopulated=inline.get_prepopulated_fields(request, row),
+        )
+
+
+def _formset(
+    model_admin: "ModelAdmin[Any]",
+    request: AdminRequest,
+    inline: "InlineModelAdmin[Any, Any]",
+    formset_class: Any,
+    name: str,
+    parent: Model,
+    submission: Submission | None,
+) -> Formset:
+    request = request if submission is None else request.posting(submission)
+    formset: Formset = formset_class(**model_admin.get_formset_kwargs(request, parent, inline, name))
+    return formset

@@ -1,0 +1,153 @@
+"""The request that a ``ModelAdmin`` is asked with."""
+
+import copy
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+from django.conf import settings
+from django.contrib.admin import ModelAdmin
+from django.contrib.admin.utils import quote
+from django.contrib.messages import ERROR, INFO
+from django.contrib.sessions.backends.signed_cookies import SessionStore
+from django.db.models import Model
+from django.http import HttpRequest, QueryDict
+from django.urls import NoReverseMatch, ResolverMatch, reverse
+from django.utils.datastructures import MultiValueDict
+
+from handrail.conf import setting
+from handrail.entities.fields.form_data import Submission
+from handrail.tools import Context, ToolError
+
+MOST_NOTICES = 5
+NOTICE_LENGTH = 500
+
+
+class Messages(list[str]):
+    """Stands in for the messages framework, and keeps what ``message_user`` says."""
+
+    has_error = False
+
+    def add(self, level: int, message: object, extra_tags: str = "") -> None:
+        if message and level >= getattr(self, "level", getattr(settings, "MESSAGE_LEVEL", INFO)):
+            self.append(str(message))
+            self.has_error |= level >= ERROR
+
+
+class AdminRequest(HttpRequest):
+    """This user's visit to one admin page: ``changelist``, ``add`` or ``change``.
+
+    What the site's middleware put on the real request, such as a tenant, shows through. Its query string, body and
+    session do not: they belong to the call, and a session cookie may be someone else's.
+    """
+
+    def __init__(self, ctx: Context, admin: "ModelAdmin[Any]", page: str, row: Model | None = None) -> None:
+        self._real, self._admin, self._page = ctx.request, admin, page
+        self._object_id = None if row is None else quote(str(row.pk))
+        self.user = ctx.user
+        self.method = "GET"
+        self._origin = urlsplit(setting("SITE_URL") or "")
+        self.META = ctx.request.META if ctx.request else {}
+        self.COOKIES = {}
+        self.FILES = MultiValueDict()
+        self._messages = Messages()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._real, name)
+
+    def posting(self, submission: Submission | None = None) -> "AdminRequest":
+        """This page's form, sent back."""
+        request = copy.copy(self)
+        request.method, request._messages = "POST", Messages()
+        if submission is not None:
+            request.POST, request.FILES = submission.data, submission.files
+        return request
+
+    @cached_property
+    def both_ways(self) -> "tuple[AdminRequest, AdminRequest]":
+        """A write takes a GET and then a POST. Some sites make an admin read-only by refusing the second."""
+        return self, self.posting()
+
+    @property
+    def has_told_its_page(self) -> bool:
+        """Whether any code has asked which page this is."""
+        return "resolver_match" in vars(self)
+
+    def _get_scheme(self) -> str:
+        return (self._real.scheme if self._real else self._origin.scheme) or "http"
+
+    def get_host(self) -> str:
+        if self._real is not None:
+            return self._real.get_host()
+        if not self._origin.netloc:
+            raise ToolError('The admin needs its address outside a web request: it must set HANDRAIL["SITE_URL"].')
+        return self._origin.netloc
+
+    @property
+    def messages(self) -> Messages:
+        return self._messages
+
+    @cached_property
+    def GET(self) -> QueryDict:  # type: ignore[override]  # noqa: N802 - Django's name
+        return QueryDict()
+
+    @cached_property
+    def POST(self) -> QueryDict:  # type: ignore[override]  # noqa: N802 - Django's name
+        return QueryDict()
+
+    @cached_property
+    def session(self) -> SessionStore:  # type: ignore[override]
+        return SessionStore()
+
+    @cached_property
+    def resolver_match(self) -> ResolverMatch:  # type: ignore[override]
+        options = self._admin.opts
+        return ResolverMatch(
+            getattr(self._admin, f"{self._page}_view"),
+            args=(),
+            kwargs={} if self._object_id is None else {"object_id": self._object_id},
+            url_name=f"{options.app_label}_{options.model_name}_{self._page}",
+            app_names=["admin"],
+            namespaces=[self._admin.admin_site.name],
+        )
+
+    @cached_property
+    def path(self) -> str:  # type: ignore[override]
+        try:
+            return reverse(self.resolver_match.view_name, kwargs=self.resolver_match.kwargs)
+        except NoReverseMatch:
+            return ""
+
+    @cached_property
+    def path_info(self) -> str:  # type: ignore[override]
+        return self.path
+
+
+def _waiting(ctx: Context) -> list[str]:
+    return ctx.work.once(_waiting, list)
+
+
+def tell(ctx: Context, messages: Iterable[str]) -> None:
+    waiting = _waiting(ctx)
+    for message in messages:
+        if (text := message[:NOTICE_LENGTH]) not in waiting and len(waiting) < MOST_NOTICES:
+            waiting.append(text)
+            ctx.work.on_rollback(waiting.clear)
+
+
+def take_notices(ctx: Context) -> list[str]:
+    """The notices that no reply has carried yet."""
+    waiting = _waiting(ctx)
+    taken, waiting[:] = list(waiting), []
+    return taken
+
+
+def absolute(ctx: Context, path: str) -> str | None:
+    """``path`` at the request's origin, or else at ``SITE_URL``. ``None`` where there is neither."""
+    if ctx.request is not None:
+        return ctx.request.build_absolute_uri(path)
+    origin: str | None = setting("SITE_URL")
+    return urljoin(origin, path) if origin else None

@@ -1,0 +1,121 @@
+"""The policy interface: who sees and edits which rows and fields of an exposed model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from django.db.models import Model, QuerySet
+from django.forms import BaseModelFormSet, ModelForm, modelform_factory
+
+from handrail.entities.fields.form_data import Submission
+from handrail.tools import Context
+
+Verb: TypeAlias = Literal["view", "add", "change", "delete"]
+Form: TypeAlias = "ModelForm[Any]"
+Formset: TypeAlias = "BaseModelFormSet[Any, Any]"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Inline:
+    """Child rows that are edited with their parent."""
+
+    name: str
+    fields: Sequence[str]
+    readonly: Sequence[str] = ()
+    formset: Callable[[Model, Submission | None], Formset]
+    """Builds the formset of a parent, with ``name`` as its prefix: unbound, or bound to a submission."""
+    can_add: bool
+    can_change: bool
+    can_delete: bool
+    prepopulated: Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """Something to do to several rows. ``run`` returns messages for the caller."""
+
+    description: str
+    run: Callable[[QuerySet[Any]], Sequence[str]]
+
+
+class Policy(ABC):
+    """Write ``rows``, ``allows`` and ``fields``; the rest have defaults.
+
+    ``row`` is always the stored row, never a draft. It is ``None`` for a question about the type or a new row.
+    """
+
+    model: type[Model]
+    """Set by ``expose``."""
+
+    @abstractmethod
+    def rows(self, ctx: Context) -> QuerySet[Any]:
+        """The rows that exist for this user."""
+
+    @abstractmethod
+    def allows(self, ctx: Context, verb: Verb, row: Any) -> bool:
+        """Whether this user may view, add, change or delete."""
+
+    @abstractmethod
+    def fields(self, ctx: Context, row: Any) -> Sequence[str]:
+        """The fields that this user sees."""
+
+    def readonly_fields(self, ctx: Context, row: Any) -> Sequence[str]:
+        return ()
+
+    def form(self, ctx: Context, row: Any, fields: Sequence[str]) -> "type[ModelForm[Any]]":
+        """The form that validates a save. Its fields are the writable ones."""
+        readonly = self.readonly_fields(ctx, row)
+        editable = {field.name for field in self.model._meta.get_fields() if getattr(field, "editable", False)}
+        return modelform_factory(self.model, fields=[n for n in fields if n in editable and n not in readonly])
+
+    def inlines(self, ctx: Context, row: Any) -> Sequence[Inline]:
+        return ()
+
+    def initial(self, ctx: Context) -> dict[str, Any]:
+        """Initial values for a new row's form."""
+        return {}
+
+    def prepopulated(self, ctx: Context) -> Mapping[str, Sequence[str]]:
+        """Slug fields of a new row, and the fields that they are made from."""
+        return {}
+
+    def label(self, ctx: Context, row: Any) -> str:
+        return str(row)
+
+    def ordering(self, ctx: Context) -> Sequence[Any]:
+        return self.model._meta.ordering or ()
+
+    def search_fields(self, ctx: Context) -> Sequence[str]:
+        """Where ``search`` looks, in the admin's notation. With none, it looks in the visible text fields."""
+        return ()
+
+    def related_rows(self, ctx: Context, model: type[Model], widget: Any) -> QuerySet[Any] | None:
+        """A further limit on the rows of another model whose labels are shown.
+
+        ``widget`` is the form's when the user browses for a choice, and ``None`` for a value that is set already.
+        """
+        return None
+
+    def actions(self, ctx: Context) -> Mapping[str, Action]:
+        return {}
+
+    def save(self, ctx: Context, form: Form, formsets: Sequence[Formset], *, adding: bool) -> Model:
+        """Write a valid form and its formsets, and return the row."""
+        row: Model = form.save(commit=False)
+        row.save(using=self.rows(ctx)._db)  # type: ignore[attr-defined]
+        form.save_m2m()
+        for formset in formsets:
+            formset.save()
+        return row
+
+    def blocks_deletion(self, ctx: Context, row: Any) -> Sequence[str]:
+        """The names of the kinds of row that would go with this one, and that this user may not delete."""
+        return ()
+
+    def delete(self, ctx: Context, row: Any) -> None:
+        row.delete()
+
+    def check(self) -> str | None:
+        """What is wrong with this policy's set-up, for ``manage.py check``."""
+        return None

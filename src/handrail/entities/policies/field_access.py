@@ -1,0 +1,164 @@
+"""The fields of one row, as one user may read and write them."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from typing import Any
+
+from django import forms
+from django.db import models
+
+from handrail.entities.fields.form_data import widget_of
+from handrail.entities.fields.rows import model_fields
+from handrail.entities.fields.secrets import is_json, is_secret_key, masked, revealed_in, secret_columns, secrets_in
+from handrail.entities.fields.values import Field, encode, read
+from handrail.tools import InputError
+from handrail.tools.wording import nearest, quoted
+
+
+def lock_fields(form: "forms.ModelForm[Any]", names: Collection[str]) -> None:
+    """A form keeps a field that it declares or adds itself, even a read-only one."""
+    for name in names:
+        if name in form.fields:
+            form.fields[name].disabled, form.fields[name].required = True, False
+
+
+def overrides_init(form: "forms.ModelForm[Any]") -> bool:
+    """Whether the site's code runs when the form is made."""
+    return type(form).__init__ is not forms.ModelForm.__init__
+
+
+def masked_fields(form: "forms.ModelForm[Any]", readonly: Collection[str]) -> set[str]:
+    """The columns whose stored value the page does not show: it has a mask there, or the value in other units."""
+    row, names = form.instance, set[str]()
+    if overrides_init(form) and not row._state.adding:
+        for column in row._meta.concrete_fields:
+            field = None if column.name in readonly else form.fields.get(column.name)
+            if field is None or column.is_relation or isinstance(column, models.FileField):
+                continue
+            if _is_masked(widget_of(field)):
+                continue
+            stored, initial = column.value_from_object(row), form.initial.get(column.name, field.initial)
+            if initial is not stored and initial != stored and stored not in column.empty_values:
+                names.add(column.name)
+    return names
+
+
+def _is_masked(widget: Any) -> bool:
+    return isinstance(widget, forms.PasswordInput) or widget is forms.PasswordInput
+
+
+def _draws_a_digest(widget: Any) -> bool:
+    """Whether the page has this widget's summary in place of the value, as it has for a password's hash."""
+    # Django 5.2's admin lets a widget that is marked read_only draw even a read-only field.
+    kind = widget if isinstance(widget, type) else type(widget)
+    return issubclass(kind, _hash_widget()) or getattr(widget, "read_only", False) is True
+
+
+@cache
+def _hash_widget() -> type[forms.Widget]:
+    from django.contrib.auth.forms import ReadOnlyPasswordHashWidget
+
+    return ReadOnlyPasswordHashWidget
+
+
+class FieldAccess:
+    """What an unbound form shows: the fields that can be read, those that can be written, and the secret ones."""
+
+    def __init__(
+        self,
+        form: "forms.ModelForm[Any]",
+        shown: Sequence[str],
+        *,
+        only: Collection[str] | None,
+        writable: bool,
+        readonly: Collection[str],
+        maker: "Callable[..., forms.ModelForm[Any]] | None" = None,
+        reveal: frozenset[str] = frozenset(),
+    ) -> None:
+        lock_fields(form, readonly)
+        self.form = form
+        self.readonly = readonly
+        self.maker = maker or type(form)
+        """What the policy gave as the form's class. It may hand the request on to another class."""
+        self.model: type[models.Model] = type(form.instance)
+        self.shown = [name for name in shown if isinstance(name, str)]
+        self.reveal = reveal
+        self._secret_columns = secret_columns(form.instance._meta.model, self.reveal)
+        self.masked_fields = masked_fields(form, readonly).intersection(self.shown) - self._secret_columns
+        """These count as the form's own fields, so that they are read as the page shows them and as they are typed."""
+        self.columns = model_fields(self.model)
+        for name in self.masked_fields:
+            del self.columns[name]
+        self.readable: dict[str, Field] = {}
+        self.editable: dict[str, forms.Field] = {}
+        self.secret: set[str] = set()
+        """Fields whose values are never shown."""
+        self.passwords: set[str] = set()
+        """The secret fields that have a password input. They are never drafted, so only a save takes them."""
+        for name in self.shown:
+            if only is None or name in only:
+                self._place(name, writable=writable)
+
+    def _place(self, name: str, *, writable: bool) -> None:
+        column, field = self.columns.get(name), self.form.fields.get(name)
+        widget = widget_of(field) if field else (self.form._meta.widgets or {}).get(name)
+        # A user's password column holds a hash, which typing into it would destroy.
+        is_hash = column is not None and (
+            _draws_a_digest(widget) or (name == "password" and hasattr(self.model, "set_password"))
+        )
+        if _is_masked(widget):
+            self.passwords.add(name)
+            self.secret.add(name)
+        elif is_hash:
+            self.secret.add(name)
+            return
+        elif getattr(widget, "is_hidden", False) is True:
+            return
+        elif name in self._secret_columns or (column is None and self._is_own_secret(name, field)):
+            self.secret.add(name)
+        elif column is not None:
+            self.readable[name] = column
+        # A new key in a change form would make a second row.
+        is_key = column is not None and (column.primary_key or column in self.model._meta.pk_fields)
+        locked = field is None or field.disabled or any(map(field.widget.attrs.get, ("readonly", "disabled")))
+        locked = locked or (is_key and not self.form.instance._state.adding)
+        if writable and field is not None and not locked:
+            self.editable[name] = field
+
+    def _is_own_secret(self, name: str, field: forms.Field | None) -> bool:
+        """Return whether a field that only the form has is named as a secret, or starts with secret keys."""
+        if isinstance(field, forms.JSONField):
+            initial = self.form.get_initial_for_field(field, name)
+            if any(secrets_in(initial, revealed_in(name, self.reveal))):
+                return True
+        return isinstance(field, forms.CharField) and is_secret_key(name, self.reveal)
+
+    def without_secrets(self, name: str, data: Any) -> Any:
+        """Return the encoded value of a column, with its secret JSON keys masked."""
+        return masked(data, revealed_in(name, self.reveal)) if is_json(self.columns[name]) else data
+
+    def is_preset(self, name: str) -> bool:
+        """Whether a new row's form starts this column at something other than the model's default."""
+        field = self.form.fields.get(name)
+        initial = field and self.form.initial.get(name, field.initial)
+        return initial is not None and self.form.instance._state.adding and initial != self.columns[name].default
+
+    def start(self, column: Field, row: models.Model) -> Any:
+        """The encoded value of a column that no draft has changed."""
+        if not row._state.adding or not self.is_preset(column.name):
+            return read(column, row)
+        initial = self.form[column.name].initial
+        return read(column.target_field, initial) if isinstance(initial, models.Model) else encode(column, initial)
+
+    def resolve_field_name(self, name: str, others: Collection[str] = ()) -> str:
+        """The visible field that ``name`` means. A hidden field reads exactly as one that does not exist."""
+        names = list(dict.fromkeys([*self.readable, *self.editable, *others]))
+        if name in names:
+            return name
+        wanted = name.strip().casefold()
+        for known in names:
+            if wanted in (known.casefold(), getattr(self.columns.get(known), "attname", None)):
+                return known
+        raise InputError(
+            f"{self.model._meta.label_lower} has no field {quoted(name)}. {nearest(name, names, 'fields')}"
+        )

@@ -1,0 +1,102 @@
+"""An inline's rows and fields, as one user may read and write them."""
+
+from functools import cached_property
+from typing import Any
+
+from django.db import router
+from django.db.models import Model
+from django.forms.formsets import DELETION_FIELD_NAME
+
+from handrail.entities.fields.rows import id_of
+from handrail.entities.fields.secrets import revealed_in
+from handrail.entities.policies.base import Form, Formset, Inline
+from handrail.entities.policies.exposures import exposure_of, revealed
+from handrail.entities.policies.field_access import FieldAccess, overrides_init
+from handrail.tools import AccessError
+
+
+class InlineAccess:
+    def __init__(self, inline: Inline, parent: Model, *, visible: bool, writable: bool) -> None:
+        self.inline = inline
+        self.name = inline.name
+        self.visible = visible
+        self.can_add = writable and inline.can_add
+        self.can_change = writable and inline.can_change
+        self.can_delete = writable and inline.can_delete
+        self._parent = parent
+
+    @property
+    def writable(self) -> bool:
+        return self.visible and (self.can_add or self.can_change or self.can_delete)
+
+    def require(self, *, add: object, change: object, remove: object) -> None:
+        for verb, wanted, allowed in (
+            ("add", add, self.can_add),
+            ("change", change, self.can_change),
+            ("remove", remove, self.can_delete),
+        ):
+            if wanted and not allowed:
+                raise AccessError(f"You may not {verb} rows of {self.name}.")
+
+    def require_removable(self, row_id: str, form: "Form | None" = None) -> None:
+        """A site protects single rows by disabling, hiding or dropping their form's delete box."""
+        box = (self.forms[row_id] if form is None else form).fields.get(DELETION_FIELD_NAME)
+        if box is None or box.disabled or box.widget.is_hidden or box.widget.attrs.get("disabled"):
+            raise AccessError(f"You may not remove row {row_id} of {self.name}.")
+
+    @cached_property
+    def formset(self) -> Formset:
+        return self.inline.formset(self._parent, None)
+
+    @property
+    def model(self) -> type[Model]:
+        assert self.formset.model is not None
+        return self.formset.model
+
+    @property
+    def alias(self) -> str:
+        """The database that the rows are written to."""
+        return getattr(self.formset.get_queryset(), "_db", None) or router.db_for_write(self.model)
+
+    @cached_property
+    def rows(self) -> dict[str, Any]:
+        """The stored rows, by id: in the formset's order, unless that would tell of a field that is not shown."""
+        rows = self.formset.get_queryset()
+        ordering = getattr(getattr(rows, "query", None), "order_by", None) or self.model._meta.ordering or ()
+        plain = {name for name, field in self.any_row.readable.items() if not field.is_relation}
+        is_open = all(isinstance(name, str) and name.removeprefix("-") in {*plain, "pk", "id"} for name in ordering)
+        return {id_of(row, row.pk): row for row in (rows if is_open else sorted(rows, key=lambda row: row.pk))}
+
+    @cached_property
+    def forms(self) -> dict[str, Form]:
+        """The stored rows' forms, by id, in the formset's order."""
+        return {id_of(form.instance, form.instance.pk): form for form in self.formset.initial_forms}
+
+    @cached_property
+    def new_row(self) -> FieldAccess:
+        return self._layout(self.formset.empty_form, writable=self.can_add)
+
+    @cached_property
+    def any_row(self) -> FieldAccess:
+        """The fields of the rows in general."""
+        fields = self._layout(self.formset.empty_form, writable=self.can_add or self.can_change)
+        for row in map(self.row, self.forms) if overrides_init(fields.form) else ():
+            for name in row.masked_fields | row.secret:
+                fields.readable.pop(name, None)
+        return fields
+
+    def forget(self) -> None:
+        """Read the rows again when they are next needed."""
+        for name in ("formset", "rows", "forms"):
+            vars(self).pop(name, None)
+
+    def row(self, row_id: str) -> FieldAccess:
+        return self._layout(self.forms[row_id], writable=self.can_change)
+
+    def _layout(self, form: Form, *, writable: bool) -> FieldAccess:
+        exposure = exposure_of(self.model)
+        only = exposure.fields if exposure else None
+        reveal = revealed_in(self.name, revealed(self._parent)) | revealed(self.model)
+        return FieldAccess(
+            form, self.inline.fields, only=only, writable=writable, readonly=self.inline.readonly, reveal=reveal
+        )

@@ -1,0 +1,90 @@
+"""Which rows of another model a user is shown through a relation."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.core.exceptions import EmptyResultSet
+from django.db.models import Model, QuerySet
+
+from handrail.db.querysets import may_exclude_rows, on_primary
+from handrail.entities.fields.form_data import widget_of
+from handrail.entities.policies.access import Access, access_to, unless_broken
+from handrail.entities.policies.field_access import FieldAccess
+
+LEFT_OUT = "Some related rows are hidden here because the site's code for their type failed. It is in the site's log."
+
+
+def accepted_rows(access: Access, fields: FieldAccess, name: str) -> QuerySet[Any]:
+    """The rows that the form takes for a relation, or all of them where the form does not say."""
+    field = fields.form.fields.get(name)
+    if isinstance(field, forms.ModelChoiceField) and field.queryset is not None:
+        return on_primary(field.queryset)
+    return on_primary(fields.columns[name].related_model._default_manager.using(fields.form.instance._state.db))
+
+
+def shown_rows(access: Access, fields: FieldAccess, name: str, *, browsing: bool = False) -> QuerySet[Any]:
+    """The accepted rows, less those that the related model's own policy or admin hides from this user."""
+    field = fields.form.fields.get(name)
+    rows = accepted_rows(access, fields, name)
+
+    def ask() -> QuerySet[Any]:
+        _judge(access, rows.model)
+        return unhidden(access, rows, widget_of(field) if browsing and field else None)
+
+    return unless_broken(access.ctx, rows.model, ask, rows.none(), LEFT_OUT)
+
+
+def unhidden(access: Access, rows: QuerySet[Any], widget: Any = None) -> QuerySet[Any]:
+    related = access_to(access.ctx, rows.model)
+    for limit in (access.policy.related_rows(access.ctx, rows.model, widget), related.rows() if related else None):
+        if limit is not None and may_exclude_rows(limit.query):
+            rows = rows.filter(pk__in=limit.using(rows.db).order_by().values("pk"))
+    return rows
+
+
+def varies_by_row(access: Access, fields: FieldAccess, name: str) -> bool:
+    """Whether each row's form has its own choices, as a parent field has that leaves out the row itself."""
+    rows = accepted_rows(access, fields, name)
+    if not may_exclude_rows(rows.query) or name not in fields.form.fields or fields.form.instance._state.adding:
+        return False
+    blank = access.fields_like(None)
+    return name not in blank.form.fields or _statement(accepted_rows(access, blank, name)) != _statement(rows)
+
+
+def _statement(rows: QuerySet[Any]) -> str:
+    try:
+        return str(rows.query.get_compiler(rows.db).as_sql()[0])
+    except EmptyResultSet:
+        return ""
+
+
+def _judge(access: Access, model: type[Model]) -> Access | None:
+    """The related model's own access, if it must be asked about each row."""
+    related = access_to(access.ctx, model)
+    # A user who may not open the related type at all still sees its labels in the admin's drop-down.
+    return related if related and related.can("view") and not related.views_all else None
+
+
+def viewable(access: Access, rows: Iterable[Model]) -> Iterator[Model]:
+    """``rows``, less those that their own policy refuses one by one."""
+    judges: dict[type[Model], Access | None] = {}
+    for row in rows:
+        if type(row) not in judges:
+            judges[type(row)] = _judge(access, type(row))
+        judge = judges[type(row)]
+        if judge is None or unless_broken(access.ctx, judge.model, partial(judge.can, "view", row), False, LEFT_OUT):
+            yield row
+
+
+def viewable_rows(access: Access, rows: QuerySet[Any]) -> QuerySet[Any]:
+    """As ``viewable``, for use inside another query."""
+    if (judge := _judge(access, rows.model)) is None:
+        return rows.order_by()
+    return QuerySet(rows.model, using=rows.db).filter(pk__in=judge.scan().keys(rows.order_by())).order_by()
+
+
+def shows_every_row(access: Access, fields: FieldAccess, name: str) -> bool:
+    rows = shown_rows(access, fields, name)
+    return not may_exclude_rows(rows.query) and _judge(access, rows.model) is None

@@ -1,0 +1,1 @@
+"""Finding rows: filters, search, order and pages."""

@@ -1,0 +1,71 @@
+"""Finding the rows that a relation can take, by their names."""
+
+import difflib
+from typing import Any
+
+from django.db.models import QuerySet
+from django.forms import ModelChoiceField
+
+from handrail.entities.drafts.labels import links_to
+from handrail.entities.policies.access import Access, access_to
+from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.related import shown_rows, viewable
+from handrail.entities.policies.scans import Scan
+from handrail.entities.query.selection import Selection
+from handrail.tools import InputError
+from handrail.tools.wording import quoted
+
+SHOWN_CHOICES = 50
+SCANNED_CHOICES = 10_000
+SUGGESTED_CHOICES = 3
+
+
+def related_choices(
+    access: Access, fields: FieldAccess, name: str, search: str, offset: int = 0
+) -> tuple[list[dict[str, Any]], bool]:
+    """The choices that match, from ``offset`` on, and whether there may be more."""
+    ctx, words, end = access.ctx, search.casefold().split(), min(offset + SHOWN_CHOICES, SCANNED_CHOICES)
+    # Not in the related model's usual order, which may follow a field that is hidden from this user.
+    rows = shown_rows(access, fields, name, browsing=True).order_by("pk")
+
+    scans: list[Scan] = []
+
+    def links(among: QuerySet[Any], count: int) -> list[dict[str, Any]]:
+        scans.append(scan := Scan(lambda row: next(viewable(access, [row]), None) is not None))
+        found = scan.first(among, count)
+        return links_to(ctx, list({row.pk: row for row in found}.values()), fields.editable[name])
+
+    other = access_to(ctx, rows.model)
+    matching = [] if words else links(rows, end + 1)
+    if words and other and other.can("view"):
+        selection = Selection(other)
+        selection.search(search)
+        if other.is_uniform:
+            keys = selection.subquery()
+        else:
+            scans.append(scan := selection.scan())
+            offered = selection.queryset.filter(pk__in=rows.order_by().values("pk")).order_by("pk")
+            keys = [row.pk for row in selection.first(offered, end + 1, scan)]
+        matching = links(rows.filter(pk__in=keys), end + 1)
+    scanned = links(rows, SCANNED_CHOICES) if words and not matching else []
+    matching += [link for link in scanned if all(word in link["label"].casefold() for word in words)]
+    stopped = len(scanned) == SCANNED_CHOICES or any(scan.stopped_at is not None for scan in scans)
+    return matching[offset:end], len(matching) > end or stopped
+
+
+def suggestion(access: Access, fields: FieldAccess, name: str, text: str) -> str:
+    """A sentence that leads from a name, sent in place of a reference, to the nearest choices."""
+    if not isinstance(fields.editable.get(name), ModelChoiceField):
+        return ""
+    try:
+        found, _ = related_choices(access, fields, name, text)
+    except InputError:
+        return ""
+    links = found or related_choices(access, fields, name, "")[0]
+
+    def nearness(link: dict[str, Any]) -> float:
+        return difflib.SequenceMatcher(None, text.casefold(), link["label"].casefold()).ratio()
+
+    best = sorted((link for link in links if found or nearness(link) > 1 / 2), key=nearness, reverse=True)
+    named = [f"{quoted(link['ref'], 300)} for {quoted(link['label'])}" for link in best[:SUGGESTED_CHOICES]]
+    return f"Did you mean {' or '.join(named)}? " if named else ""

@@ -1,0 +1,1 @@
+"""Saving, deleting and running actions. Every write passes the approval gate and is recorded."""

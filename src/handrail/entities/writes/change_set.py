@@ -1,0 +1,132 @@
+"""What one call has written or proposed, and in whose name."""
+
+import json
+import uuid
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from django.apps import apps
+from django.db.models import Model
+from django.utils import timezone
+
+from handrail.db.mysql import check_fit
+from handrail.entities.drafts.formats import FORMAT
+from handrail.entities.drafts.labels import label_of
+from handrail.entities.drafts.tables import digest, records
+from handrail.entities.fields.encryption import encrypted
+from handrail.entities.fields.rows import id_of, type_of
+from handrail.handles.expiry import database, sweep
+from handrail.tools import Context
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """What came of a write. With an ``approval_url`` it waits for a person, and nothing is saved yet."""
+
+    saved: bool
+    change: str | None = None
+    approval_url: str | None = None
+    adjusted: Mapping[str, Any] = field(default_factory=dict)
+    """The stored value of each field that the site's code stored otherwise than it was sent."""
+    can_undo: bool = False
+    """Whether this user could undo ``change`` now."""
+    why_not: str = ""
+    """Why a saved change cannot be undone."""
+    deleted: Mapping[str, int] = field(default_factory=dict)
+    """How many rows of each model and link table were deleted."""
+
+
+class ChangeSet:
+    """One call, with the calls inside it, is one change or one proposal."""
+
+    def __init__(self, ctx: Context) -> None:
+        while ctx.parent is not None:
+            ctx = ctx.parent
+        self.id = uuid.uuid4()
+        self.written = 0
+        self.adjusted: dict[str, dict[str, Any]] = {}
+        """For each saved row's reference, the values that were stored otherwise than they were sent."""
+        self.deleted: Counter[str] = Counter()
+        self.may_delete_more = False
+        """Whether the site's own code has a part in one of the call's deletes."""
+        self.undo_check = 0, ""
+        """How many of the edits a receipt has looked at, and why they cannot be undone."""
+        self.approver = ""
+        """Set while an approved proposal is applied."""
+        self.proposed: dict[object, dict[str, Any]] = {}
+        self.setters: dict[tuple[str, ...], object] = {}
+        """For each field that the proposal sets, the key of the write that sets it."""
+        self.approval_url: str | None = None
+        self.proposes_all = False
+        self.can_restart = False
+        caller = ctx.caller
+        self.attribution: dict[str, Any] = {
+            "user_id": ctx.user.pk,
+            "username": ctx.user.get_username()[:255],
+            "invoker": caller.invoker.id[:64],
+            "credential": caller.credential[:255],
+            # A client names itself, so this may hold anything.
+            "client": "".join(filter(str.isprintable, caller.client_name[:255])),
+            "tool": ctx.tool.name if ctx.tool else "",
+            "undoes": None,
+            "at": timezone.now(),
+        }
+
+    @staticmethod
+    def of(ctx: Context) -> "ChangeSet":
+        return ctx.work.once(ChangeSet, lambda: ChangeSet(ctx))
+
+    @contextmanager
+    def undoing(self, change: object) -> Iterator[None]:
+        """The block's writes undo this change. The call's other writes do not."""
+        self.attribution["undoes"] = change
+        try:
+            yield
+        finally:
+            self.attribution["undoes"] = None
+
+    def receipt(self) -> Receipt:
+        """The call's outcome so far."""
+        if self.proposed:
+            return Receipt(saved=False, approval_url=self.approval_url)
+        return Receipt(saved=bool(self.written), change=str(self.id) if self.written else None)
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """What a site's ``approval`` callable is asked about, for each row."""
+
+    verb: Literal["add", "change", "delete", "action"]
+    model: type[Model]
+    row: Model | None
+    """As it is stored; ``None`` for a new one."""
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """The new value of each changed field."""
+    action: str = ""
+
+
+def note(ctx: Context, row: Model, verb: str, *, label: str = "", irreversible: str = "", **data: Any) -> None:
+    """Add an edit of ``row`` to this call's change."""
+    change_set = ChangeSet.of(ctx)
+    label = label or label_of(ctx, row)
+    stored = encrypted(type(row), {"format": FORMAT, "db": row._state.db, "label": label, **data})
+    edit = dict(
+        **change_set.attribution,
+        change=change_set.id,
+        approver=change_set.approver,
+        type=type_of(row),
+        row_id=id_of(row, row.pk),
+        row_digest=digest(row),
+        verb=verb,
+        label=stored.get("label", ""),
+        irreversible=irreversible[:255],
+        data=json.dumps(stored),
+    )
+    check_fit(database(), edit.values())
+    records("Edit").bulk_create([apps.get_model("handrail", "Edit")(**edit)])
+    change_set.written += 1
+    ctx.work.on_rollback(lambda: setattr(change_set, "written", change_set.written - 1))
+    sweep()

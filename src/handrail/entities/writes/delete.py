@@ -1,0 +1,104 @@
+"""Deleting a row, and what goes with it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from django.db.models import Model
+
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.changes import differences, snapshot
+from handrail.entities.drafts.formats import ProposedWrite
+from handrail.entities.drafts.labels import label_of, labels_of
+from handrail.entities.fields.rows import copy_of, id_of, type_of
+from handrail.entities.policies.access import access_to
+from handrail.entities.writes.cascades import Cascade, extent_of, in_words, states_of, writes_of_deletion
+from handrail.entities.writes.change_set import note
+from handrail.entities.writes.deletions import Deletion, deletes_in_own_way
+from handrail.entities.writes.gate import Checked, gated
+from handrail.tools import AccessError, Context, InputError
+
+SHOWN_LABELS = 5
+
+
+def cascade(bound: BoundDraft, released: Collection[Model] = ()) -> Cascade:
+    """What would go with the entity. Fails if this user may not delete all of it.
+
+    The rows in ``released`` will have let go of it by then, so they do not protect it.
+    """
+    ctx, row = bound.ctx, bound.draft.stored
+    if row is None:
+        raise InputError("This entity was never saved, so there is nothing to delete.", path="entity")
+    bound.access.require("delete", row)
+    if blocked := bound.access.policy.blocks_deletion(ctx, row):
+        raise AccessError(f"Deleting this would also delete rows that you may not delete: {', '.join(blocked)}.")
+    found = Cascade([row])
+    if found.protected and not {*found.protected} <= {*released}:
+        protecting = defaultdict(list)
+        for other in found.protected:
+            protecting[type(other)].append(other)
+        raise InputError(
+            f"Other rows depend on this one: {in_words(counted(ctx, protecting))}. Change or delete them first.",
+            path="entity",
+        )
+    return found
+
+
+def counted(ctx: Context, rows: dict[type[Model], list[Model]]) -> list[dict[str, Any]]:
+    """Each type's count, with a few labels of rows that the user may see."""
+    return [
+        {"type": type_of(model), "count": len(group), "labels": _labels(ctx, model, group)}
+        for model, group in rows.items()
+    ]
+
+
+def really_deleted(found: Cascade, preview: list[dict[str, Any]], deletion: Deletion) -> list[dict[str, Any]]:
+    """Return a preview's entries with the real counts, and then an entry for each other type that lost rows."""
+    counts = dict(deletion.counts)
+    entries = [
+        entry | {"count": counts.pop(type_of(model._meta.concrete_model or model), 0)}
+        for model, entry in zip(found.deleted, preview, strict=True)
+    ]
+    entries += [{"type": label, "count": count, "labels": []} for label, count in counts.items()]
+    return [entry for entry in entries if entry["count"]]
+
+
+def _labels(ctx: Context, model: type[Model], rows: Iterable[Model]) -> list[str]:
+    access = access_to(ctx, model)
+    if access is None or not access.can("view"):
+        return []
+    visible = access.fetch(sorted(row.pk for row in rows)[:100])
+    return labels_of(ctx, [visible[key] for key in sorted(visible)[:SHOWN_LABELS]])
+
+
+def delete(bound: BoundDraft, found: Cascade) -> Deletion:
+    """Delete a row whose ``cascade`` has been checked, or propose that."""
+    ctx, row = bound.ctx, bound.draft.stored
+    assert row is not None
+    deletion = Deletion(bound.access, [found], has_hook=deletes_in_own_way(bound.access.policy))
+
+    def perform() -> None:
+        label = label_of(ctx, row)
+        with deletion.watching():
+            bound.access.policy.delete(ctx, copy_of(row))
+        # Some sites only mark a row as deleted.
+        kept = type(row)._base_manager.using(row._state.db).filter(pk=row.pk).exists()
+        note(ctx, row, "delete", label=label, irreversible="A delete cannot be undone.", kept=kept)
+        bound.draft.changes = {}
+
+    gated(ctx, lambda: Checked(lambda: writes_of_deletion(found), lambda: _frozen(bound, found, deletion), perform))
+    return deletion
+
+
+def _frozen(bound: BoundDraft, found: Cascade, deletion: Deletion) -> ProposedWrite:
+    row = bound.draft.stored
+    assert row is not None
+    return ProposedWrite(
+        verb="delete",
+        type=bound.access.type,
+        ids=[id_of(row, row.pk)],
+        db=row._state.db,
+        changes=differences(bound.fields, None, snapshot(bound.fields, row)),
+        states=states_of([found]),
+        note=" ".join(filter(None, [extent_of(found), deletion.warning, "It cannot be undone."])),
+    )

@@ -1,0 +1,206 @@
+"""A delete as it really happens, which may take more rows than Django's preview knows."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import Any
+
+from django.apps import apps
+from django.db.models import Model, QuerySet
+from django.db.models.signals import post_delete, pre_delete
+from django.forms import BaseModelFormSet
+
+from handrail.db.querysets import keyed
+from handrail.db.statements import counting_writes, table_name
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.fields.rows import type_of
+from handrail.entities.forms.validation import Validated, drafted_forms
+from handrail.entities.policies.access import Access, access_to
+from handrail.entities.policies.admin import AdminPolicy
+from handrail.entities.policies.admin_requests import AdminRequest
+from handrail.entities.policies.admin_shortcuts import overrides
+from handrail.entities.policies.base import Policy
+from handrail.entities.writes.cascades import Cascade, removals
+from handrail.entities.writes.change_set import ChangeSet
+from handrail.tools import AccessError, CallError, InputError
+
+MAY_DELETE_MORE = "The site's own code runs in this delete, and may delete more rows than are listed."
+_ROLLED_BACK = "It was rolled back after the site's own delete code had begun to run."
+Listener = Callable[[Model], None]
+_listeners: ContextVar[tuple[Listener, ...]] = ContextVar("handrail_delete_listeners", default=())
+_lock = threading.Lock()
+_running: list[Listener] = []
+"""The listeners of all threads."""
+_heard_by_site: set[type[Model]] = set()
+"""The models that had a ``pre_delete`` receiver before this module connected its own."""
+
+
+def deletes_in_own_way(policy: Policy) -> bool:
+    """Return whether the policy, or its admin, has code of its own for deleting a row."""
+    if isinstance(policy, AdminPolicy):
+        return type(policy).delete is not AdminPolicy.delete or overrides(policy.admin, "delete_model")
+    return type(policy).delete is not Policy.delete
+
+
+class Deletion:
+    """The rows that one write is expected to delete, and afterwards the count of those that it did."""
+
+    def __init__(
+        self, access: Access, cascades: Sequence[Cascade], *, has_hook: bool, links: Collection[Any] = ()
+    ) -> None:
+        """``has_hook`` says that the admin, the policy or the formset deletes in its own way.
+
+        ``links`` are the link tables of the many-to-many fields that the same write edits.
+        """
+        self._links = links
+        self.access, self.change_set = access, ChangeSet.of(access.ctx)
+        self.expected: dict[type[Model], set[Any]] = defaultdict(set)
+        self._databases: dict[type[Model], str | None] = {}
+        for found in cascades:
+            for model, rows in found.deleted.items():
+                self.expected[_concrete(model)] |= {row.pk for row in rows}
+                self._databases[_concrete(model)] = rows[0]._state.db
+        self.may_take_more = has_hook or any(map(_runs_site_code, cascades))
+        self.change_set.may_delete_more |= self.may_take_more
+        self.counts: Counter[str] = Counter()
+        """The rows that went, by type."""
+        self.took_more = False
+        self._heard: set[tuple[type[Model], Any]] = set()
+        self._refusal: CallError | None = None
+
+    @property
+    def warning(self) -> str:
+        """What a proposal tells the person who approves it."""
+        return f"{MAY_DELETE_MORE} If it does, the approval fails." if self.may_take_more else ""
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Count what the block deletes, and fail if it takes a row that it may not. The caller rolls back."""
+        hearing = hearing_deletes(self._before_delete) if self.may_take_more else nullcontext()
+        with counting_writes() as written, hearing:
+            yield
+        if self._refusal:
+            raise self._refusal  # The site's code has caught it.
+        self._count({table: count for (verb, table), count in written.items() if verb == "DELETE" and count > 0})
+        self.change_set.deleted.update(self.counts)
+        self.access.ctx.work.on_rollback(lambda: self.change_set.deleted.subtract(self.counts))
+
+    def _before_delete(self, row: Model) -> None:
+        model = _concrete(type(row))
+        if row.pk not in self.expected.get(model, ()):
+            self._heard.add((model, row.pk))
+            self._admit(type(row), row)
+
+    def _count(self, tables: dict[str, int]) -> None:
+        models = {table_name(m._meta.db_table): _concrete(m) for m in apps.get_models(include_auto_created=True)}
+        heard = Counter(model for model, _ in self._heard)
+        for model, keys in self.expected.items():
+            # The database may cascade by itself, and then no statement counts the rows.
+            if tables.get(table := table_name(model._meta.db_table), 0) < len(keys):
+                left = model._base_manager.using(self._databases[model]).filter(keyed(model, keys)).count()
+                tables[table] = max(tables.get(table, 0), len(keys) - left)
+        for table, count in tables.items():
+            known = models.get(table)
+            self.counts += Counter({type_of(known) if known else table: count})
+            if known is None or count > len(self.expected.get(known, ())) + heard[known]:
+                self._admit(known, None)
+
+    def _admit(self, model: type[Model] | None, row: Model | None) -> None:
+        """Fail unless rows that the preview lacks may go. Of raw SQL only the model is known."""
+        if model in self._links:
+            return
+        self.took_more = True
+        name = model._meta.verbose_name_plural if model else "rows"
+        if self.change_set.approver or self.change_set.attribution["undoes"]:
+            shown = "the proposal shows" if self.change_set.approver else "the change added"
+            self._refusal = InputError(
+                f"This would delete more {name} than {shown}. {_ROLLED_BACK} "
+                "Move or delete those first, or have a person delete this in the admin."
+            )
+        elif model and not may_delete(self.access, model, row):
+            self._refusal = AccessError(f"This would also delete {name} that you may not delete. {_ROLLED_BACK}")
+        if self._refusal:
+            raise self._refusal
+
+
+def may_delete(access: Access, model: type[Model], row: Model | None) -> bool:
+    """Return whether a row may go with one of ``access``. As in the admin, it may if no policy or admin has a say."""
+    ctx, policy = access.ctx, access.policy
+    if own := access_to(ctx, model):
+        return bool(own.policy.allows(ctx, "delete", row))
+    if isinstance(policy, AdminPolicy) and policy.site.is_registered(model):
+        model_admin = policy.site.get_model_admin(model)
+        return model_admin.has_delete_permission(AdminRequest(ctx, model_admin, "delete", row).posting(), row)
+    return True
+
+
+def _concrete(model: type[Model]) -> type[Model]:
+    return model._meta.concrete_model or model
+
+
+def _runs_site_code(found: Cascade) -> bool:
+    """Django calls ``delete()`` on the first row alone, and sends signals for all."""
+    model = next(iter(found.deleted))
+    return (
+        model.delete is not Model.delete
+        or type(model._default_manager.all()).delete is not QuerySet.delete
+        or any(map(has_delete_receivers, found.deleted))
+    )
+
+
+@contextmanager
+def hearing_deletes(listener: Listener) -> Iterator[None]:
+    """Call ``listener`` with each row that the block deletes through the ORM, before it or its dependants go."""
+    with _lock:
+        if not _running:
+            _heard_by_site.clear()
+            _heard_by_site.update(filter(pre_delete.has_listeners, apps.get_models()))
+            pre_delete.connect(_before_delete)
+        _running.append(listener)
+    token = _listeners.set((*_listeners.get(), listener))
+    try:
+        yield
+    finally:
+        _listeners.reset(token)
+        with _lock:
+            _running.remove(listener)
+            if not _running:
+                pre_delete.disconnect(_before_delete)
+
+
+def has_delete_receivers(model: type[Model]) -> bool:
+    """Return whether the site's code is told when a row of this model is deleted."""
+    if model._meta.auto_created:
+        return False
+    with _lock:
+        before = model in _heard_by_site if _running else pre_delete.has_listeners(model)
+    return before or post_delete.has_listeners(model)
+
+
+def _before_delete(instance: Model, **kwargs: Any) -> None:
+    for listener in _listeners.get():
+        listener(instance)
+
+
+def inline_deletion(bound: BoundDraft, validated: Validated) -> Deletion | None:
+    """Return what a save is expected to delete, if anything. Fail if that has a row that the user may not delete."""
+    if not (removed := list(removals(bound, bound.draft.changes))):
+        return None
+    access = bound.access
+    for rows, found in removed:
+        others = {*found.others(rows)}
+        taken: list[Model] = [row for group in found.deleted.values() for row in group if row in others]
+        if barred := next((row for row in taken if not may_delete(access, type(row), row)), None):
+            raise AccessError(f"This would also delete {barred._meta.verbose_name_plural} that you may not delete.")
+    has_hook = (isinstance(access.policy, AdminPolicy) and overrides(access.policy.admin, "save_formset")) or any(
+        type(formset).delete_existing is not BaseModelFormSet.delete_existing for formset in validated.formsets
+    )
+    links = [
+        getattr(field.remote_field, "through", None)
+        for _, form, changes, _ in drafted_forms(bound, validated)
+        for field in form.instance._meta.many_to_many
+        if field.name in changes
+    ]
+    return Deletion(access, [found for _, found in removed], has_hook=has_hook, links=[*filter(None, links)])

@@ -1,0 +1,192 @@
+"""Writing rows without ``save()``, a hook or a signal, so that the rest of a rehearsal sees them until the rollback."""
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from django.contrib.auth import get_user_model
+from django.core.files import File
+from django.db import connections
+from django.db.models import Model, QuerySet
+
+from handrail.db.statements import tables_of
+from handrail.db.transactions import is_deadlock
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.changes import Change, Changes, uploads_in
+from handrail.entities.drafts.session import DraftSession
+from handrail.entities.fields.rows import columns_of, copy_of, key_of, reference_to
+from handrail.entities.forms.validation import Validated, drafted_forms
+from handrail.entities.policies.base import Form
+from handrail.entities.writes.cascades import removals, writes_of_deletion
+from handrail.entities.writes.rehearsals import Rehearsal
+from handrail.tools import Context
+from handrail.tools.pipeline import logger
+
+MAX_KEPT_FORMS = 500
+"""This bounds the memory of a large edit, since a form takes about 150 KB. The rows past it are validated again."""
+
+
+if TYPE_CHECKING:
+    from handrail.entities.writes.change_set import Write
+
+
+def attempt(ctx: Context, write: Callable[[], None]) -> None:
+    """Make plain writes. If they fail, that is a gap in the rehearsal and no error: the site's hooks may do better."""
+    state = Rehearsal.of(ctx)
+    state.is_writing = True
+    try:
+        with ctx.work.atomic():
+            write()
+    except Exception as error:
+        if is_deadlock(error):
+            raise
+        logger.debug("A row could not be written without the site's hooks", exc_info=error)
+        state.gap = "One of their rows cannot be written without that code."
+    finally:
+        state.is_writing = False
+
+
+def save_form(ctx: Context, alias: str, stored: Model | None, form: Form, changes: Changes, **links: Any) -> Model:
+    """Write a valid form's row and the drafted members. ``links`` holds an inline row's key to its parent."""
+    row: Model = copy_of(form.instance)
+    model = type(row)
+    # Only a file's name is written, so that nothing reaches the storage.
+    values = {name: value.name if isinstance(value, File) else value for name, value in columns_of(row).items()}
+    if stored is None:
+        required = {field.attname: ctx.user.pk for field in unset_users(form) if not field.null}
+        vars(row).update(values | required | links)
+        row._state.fields_cache = {}
+        QuerySet[Any](model, using=alias).bulk_create([row])
+    else:
+        before = columns_of(stored)
+        if altered := {name: value for name, value in values.items() if value != before.get(name, value)}:
+            QuerySet(model, using=alias).filter(pk=stored.pk).update(**altered)
+    for field in model._meta.many_to_many:
+        if field.name in changes:
+            _save_members(alias, row, field, changes[field.name])
+    return row
+
+
+def unset_users(form: Form) -> list[Any]:
+    """Return the empty foreign keys to a user that the form lacks. ``save_model`` mostly sets them to the caller."""
+    return [
+        field
+        for field in form.instance._meta.concrete_fields
+        if field.related_model is get_user_model() and field.name not in form.fields
+        if getattr(form.instance, field.attname) is None
+    ]
+
+
+def _save_members(alias: str, row: Model, field: Any, change: Change) -> None:
+    through, member = field.remote_field.through, f"{field.m2m_reverse_field_name()}_id"
+    links: QuerySet[Any] = QuerySet(through, using=alias)
+    owner = {f"{field.m2m_field_name()}_id": row.pk}
+    added, removed = ([key_of(field.related_model, each) for each in change[side]] for side in ("add", "remove"))
+    links.bulk_create([through(**owner, **{member: key}) for key in added], ignore_conflicts=True)
+    for link in links.filter(**owner, **{f"{member}__in": removed}):
+        _delete(link)
+
+
+def apply_writes(ctx: Context, writes: Iterable["Write"]) -> None:
+    """Delete rows and reset the relations to them. What an action would do cannot be known."""
+    doomed: list[Model] = []
+    for write in writes:
+        assert write.row is not None
+        if write.verb == "action":
+            Rehearsal.of(ctx).gap = "Their action did not run."
+        elif write.verb == "delete":
+            doomed.append(write.row)
+        else:
+            QuerySet(write.model, using=write.row._state.db).filter(pk=write.row.pk).update(**write.values)
+    # The dependent rows go first, for the databases that check each statement.
+    for row in reversed(doomed):
+        _delete(row)
+
+
+def _delete(row: Model) -> None:
+    """Delete one row from its own table. Django's ``delete()`` cannot be told to send no signal."""
+    connection = connections[row._state.db or ""]
+    quote, keys = connection.ops.quote_name, row._meta.pk_fields
+    where = " AND ".join(f"{quote(str(key.column))} = %s" for key in keys)
+    values = [key.get_db_prep_value(getattr(row, key.attname), connection) for key in keys]
+    with connection.cursor() as cursor:
+        cursor.execute(f"DELETE FROM {quote(row._meta.db_table)} WHERE {where}", values)  # noqa: S608 - names are quoted
+
+
+def save_plainly(bound: BoundDraft, validated: Validated) -> None:
+    """Write a valid draft and its inline rows without any hook, and move the draft on as a save does."""
+    ctx, draft, alias = bound.ctx, bound.draft, bound.access.rows().db
+    for _, found in removals(bound, draft.changes):
+        apply_writes(ctx, writes_of_deletion(found))
+    row = save_form(ctx, alias, draft.stored, validated.form, draft.changes)
+    keys = {formset.prefix: getattr(formset, "fk", None) for formset in validated.formsets}
+    for stored, form, changes, path in drafted_forms(bound, validated):
+        if path:
+            key = keys[str(path[0])]
+            links = {key.attname: getattr(row, key.target_field.attname)} if key else {}
+            save_form(ctx, alias, stored, form, changes, **links)
+    if draft not in DraftSession.of(ctx).drafts:
+        return
+    rows: QuerySet[Any] = QuerySet(draft.model, using=alias).filter(pk=row.pk)
+    if draft.stored is None:
+        Rehearsal.of(ctx).new_rows.add(str(reference_to(row)))
+        if not bound.access.fetch([row.pk]):
+            # The site probably shows its users only their own rows.
+            rows.update(**{field.attname: ctx.user.pk for field in unset_users(validated.form)})
+            if not bound.access.fetch([row.pk]):
+                Rehearsal.of(ctx).gap = "Without that code, one of their new rows is hidden from you."
+    saved = rows.get()
+    ctx.work.on_rollback(draft.restorer())
+    draft.changes = {}
+    draft.saved(saved)
+    draft.apply()
+
+
+class _Kept(NamedTuple):
+    validated: Validated
+    basis: list[Any]
+    written_tables: set[str]
+
+
+class KeptForms:
+    """The valid forms of a rehearsal. The real run uses one again if nothing that it rests on has changed."""
+
+    def __init__(self) -> None:
+        self._kept: dict[Model, _Kept] = {}
+        self._forms = 0
+
+    @staticmethod
+    def of(bound: BoundDraft) -> "KeptForms":
+        return bound.ctx.work.once(KeptForms, KeptForms)
+
+    def keep(self, bound: BoundDraft, validated: Validated) -> None:
+        state, draft = Rehearsal.of(bound.ctx), bound.draft
+        if draft.stored is None or not state.precedes_real_run or state.written_tables is None:
+            return
+        # An inline's rows must be locked, a file can be read once, and hooks may change a related row of this model.
+        related: list[Any] = [field.related_model for field in draft.model._meta.concrete_fields if field.is_relation]
+        if (
+            draft.changes.keys() & bound.inlines.keys()
+            or any(uploads_in(draft.changes))
+            or any(tables_of(model, links=False) & tables_of(draft.model, links=False) for model in related)
+        ):
+            return
+        self._forms += 1 + sum(len(formset.forms) for formset in validated.formsets)
+        if self._forms <= MAX_KEPT_FORMS:
+            self._kept[draft.stored] = _Kept(validated, _basis(bound), state.written_tables)
+
+    def take(self, bound: BoundDraft) -> Validated | None:
+        stored = bound.draft.stored
+        if bound.ctx.work.dry_run or stored is None or (kept := self._kept.pop(stored, None)) is None:
+            return None
+        # A hook that has written to another table may have changed a row that the form has loaded or checked.
+        others = kept.written_tables - tables_of(type(stored), links=True) - {"django_admin_log"}
+        is_current = kept.written_tables is Rehearsal.of(bound.ctx).written_tables and not others
+        return kept.validated if is_current and kept.basis == _basis(bound) else None
+
+
+def _basis(bound: BoundDraft) -> list[Any]:
+    """Return what a form is filled from: the row's columns, its members among the initial values, and the draft."""
+    draft = bound.draft
+    assert draft.stored is not None
+    return [draft.model, columns_of(draft.stored), dict(bound.fields.form.initial), copy.deepcopy(draft.changes)]

@@ -1,0 +1,216 @@
+"""Freezing a call's writes as a proposal."""
+
+import copy
+import json
+import uuid
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from django.contrib.admin.sites import all_sites
+from django.db import models, transaction
+from django.db.models import Model
+from django.urls import NoReverseMatch, reverse
+
+from handrail.entities.display.diffs import with_removed_rows
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.changes import Changes, uploads_in
+from handrail.entities.drafts.formats import FORMAT, ProposedWrite
+from handrail.entities.drafts.seals import key_id, sealers
+from handrail.entities.drafts.session import DraftSession
+from handrail.entities.drafts.tables import records, waiting
+from handrail.entities.drafts.uploads import open_upload, store_upload
+from handrail.entities.fields.encryption import encrypted
+from handrail.entities.fields.rows import columns_of, id_of
+from handrail.entities.fields.values import Field, encode, read, same
+from handrail.entities.forms.validation import Validated, drafted_forms
+from handrail.entities.policies.admin_requests import absolute
+from handrail.entities.policies.exposures import exposures
+from handrail.entities.writes.cascades import extent_of, removals, states_of, writes_of_deletion
+from handrail.entities.writes.change_set import ChangeSet, Write
+from handrail.handles.expiry import database
+from handrail.signals import proposal_created
+from handrail.tools import AccessError, Context, InputError, Invoker, ToolError, Transform
+from handrail.tools.base import BaseTool
+
+
+def approval_path(proposal_id: uuid.UUID, label: str) -> str | None:
+    """The proposal's page: on the admin site of its type if that has one, or else on any."""
+    own = getattr(exposures[label].policy, "site", None) if label in exposures else None
+    for name in dict.fromkeys([*([own.name] if own else []), "admin", *sorted(site.name for site in all_sites)]):
+        try:
+            return reverse(f"{name}:handrail_proposal_change", args=[proposal_id])
+        except NoReverseMatch:
+            continue
+    return None
+
+
+def approval_url(ctx: Context, proposal_id: uuid.UUID, label: str) -> str:
+    path = approval_path(proposal_id, label)
+    if path is None:
+        raise ToolError("This needs approval, but the site's URLs have no admin page for it. Nothing was saved.")
+    return absolute(ctx, path) or path
+
+
+def propose(ctx: Context, write: ProposedWrite, touches: list[str]) -> None:
+    """Add a write to the call's proposal. A second save of one draft replaces the first, which it includes."""
+    change_set = ChangeSet.of(ctx)
+    write = copy.deepcopy(write)
+    write["touches"], undoes = touches, change_set.attribution["undoes"]
+    write["undoes"] = undoes and str(undoes)
+    key = write.get("handle") or object()
+    for path in _overwritten(write["changes"]) if write["verb"] == "change" else ():
+        place = (write["type"], *write["ids"], *path)
+        # The later of two writes was worked out from the stored value, since the earlier one only waits.
+        if (other := change_set.setters.get(place, key)) != key and other in change_set.proposed:
+            raise InputError(
+                f"This needs approval, and sets {'.'.join(path)} of {write['type']}:{write['ids'][0]} a second time. "
+                "Set it once, or through one handle."
+            )
+        change_set.setters[place] = key
+    earlier = change_set.proposed.get(key)
+    change_set.proposed[key] = dict(write)
+    ctx.work.on_rollback(
+        lambda: change_set.proposed.update({key: earlier}) if earlier else change_set.proposed.pop(key)
+    )
+    if change_set.approval_url is None:
+        change_set.approval_url = approval_url(ctx, change_set.id, write["type"])
+
+
+def _overwritten(changes: Changes) -> Iterator[tuple[str, ...]]:
+    for name, change in changes.items():
+        if "old" in change:
+            yield (name,)
+        for key, row in change.get("change", {}).items():
+            yield from ((name, key, *path) for path in _overwritten(row))
+
+
+class Proposals(Transform):
+    """Stores the call's proposal once it is whole, and makes sure that the caller hears of it."""
+
+    order = 250
+
+    def applies(self, invoker: Invoker, tool: BaseTool) -> bool:
+        return tool.operation != "read" and bool(tool.inputs.context_names)
+
+    def outputs(self, ctx: Context, outputs: dict[str, Any]) -> dict[str, Any]:
+        if ctx.parent is not None or not (change_set := ChangeSet.of(ctx)).proposed:
+            return outputs
+        writes = list(change_set.proposed.values())
+        digests = [
+            sealer.fingerprint([_compared(write, position) for write in writes])
+            for position, sealer in enumerate(sealers())
+        ]
+        # The same call again, as after a timeout, must not leave two proposals that could each take effect.
+        proposal = waiting().filter(user_id=ctx.user.pk, digest__in=digests).first()
+        if proposal is None:
+            _store(ctx, change_set, [_with_state(write, 0) | {"key": key_id()} for write in writes], digests[0])
+            url = change_set.approval_url
+        else:
+            url = approval_url(ctx, proposal.pk, writes[0]["type"])
+            outputs = _relinked(outputs, change_set.approval_url, url)
+        ctx.hints.insert(
+            0,
+            f"Nothing is saved yet: a person must approve this in the admin, and no tool can. Give them the "
+            f"approval_url, {url} . entity_history shows their decision.",
+        )
+        return outputs
+
+
+def _with_state(write: dict[str, Any], position: int) -> dict[str, Any]:
+    """Return a write with the fingerprint that one of the sealers took."""
+    return {name: part for name, part in write.items() if name != "states"} | {"seen": write["states"][position]}
+
+
+def _compared(write: dict[str, Any], position: int) -> dict[str, Any]:
+    """Return what makes two writes the same one."""
+    return _with_state(write, position) | {"cleaned": None, "handle": None if write["ids"] else write.get("handle")}
+
+
+def _store(ctx: Context, change_set: ChangeSet, writes: list[dict[str, Any]], digest: str) -> None:
+    targets = [f"{write['type']}:{row_id}" for write in writes for row_id in write["ids"]]
+    targets += [write["handle"] for write in writes if write.get("handle")]
+    for write in writes:
+        _copy_files(ctx.user, write["changes"])
+    proposal = records("Proposal").create(
+        **change_set.attribution | {"undoes": next(filter(None, (write["undoes"] for write in writes)), None)},
+        id=change_set.id,
+        data=json.dumps({"format": FORMAT, "writes": [encrypted(exposures[w["type"]].model, w) for w in writes]}),
+        digest=digest,
+        targets="\n".join(["", *targets, ""]),
+    )
+    announce = partial(proposal_created.send_robust, type(proposal), proposal=proposal, url=change_set.approval_url)
+    transaction.on_commit(announce, database())
+
+
+def _copy_files(user: Any, changes: Changes) -> None:
+    """Under handles that the caller has never seen, and so cannot alter."""
+    for change in uploads_in(changes):
+        file = open_upload(user, change["upload"], change["new"])
+        change["upload"] = store_upload(user, change["new"], file.read())
+
+
+def _relinked(value: Any, old: str | None, new: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _relinked(item, old, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_relinked(item, old, new) for item in value]
+    return value.replace(old, new) if isinstance(value, str) and old else value
+
+
+def writes_of_save(bound: BoundDraft, validated: Validated) -> Iterator[Write]:
+    for stored, form, changes, path in drafted_forms(bound, validated):
+        model, secret = type(form.instance), () if path else bound.fields.passwords
+        values = {name: form.cleaned_data.get(name) for name in form.changed_data}
+        # The form may set more than it was given, and a new row takes the form's initial values.
+        values |= {
+            f.name: getattr(form.instance, f.name) for f in _altered(stored or model(), columns_of(form.instance))
+        }
+        values |= {name: change for name, change in changes.items() if "change" in change}
+        verb: Any = "add" if stored is None else "change"
+        yield Write(verb, model, stored, {name: value for name, value in values.items() if name not in secret})
+    for _, found in removals(bound, bound.draft.changes):
+        yield from writes_of_deletion(found)
+
+
+def _altered(before: Model, columns: Mapping[str, Any]) -> dict[Field, Any]:
+    """The encoded value of each column that differs. Files are named only when they are stored."""
+    altered, had = {}, columns_of(before)
+    for field in before._meta.concrete_fields:
+        old, new = had.get(field.attname), columns.get(field.attname)
+        is_plain = not (isinstance(field, models.FileField) or hasattr(new, "as_sql"))
+        if is_plain and field.attname in columns and new != old:
+            altered[field] = encode(field, new)
+    return altered
+
+
+def frozen_save(
+    bound: BoundDraft, secrets: Mapping[str, Any], columns: Mapping[str, Any], warning: str
+) -> ProposedWrite:
+    if secrets:
+        raise AccessError("This needs approval, and a password cannot wait for it. A person must set it in the admin.")
+    draft, session = bound.draft, DraftSession.of(bound.ctx)
+    removed = list(removals(bound, draft.changes))
+    return ProposedWrite(
+        verb="add" if draft.stored is None else "change",
+        type=bound.access.type,
+        ids=[] if draft.stored is None else [id_of(draft.model, draft.key)],
+        db=bound.access.rows().db,
+        changes=with_removed_rows(bound),
+        cleaned=_cleaned(bound, columns),
+        defaults=draft.defaults,
+        handle=session.handle_of(draft) if draft in session.drafts else None,
+        siblings={name: [*bound.inlines[name].rows] for name, c in draft.changes.items() if "change" in c and c["add"]},
+        states=states_of([found for _, found in removed]),
+        note=" ".join([*(extent_of(found) for rows, found in removed if found.others(rows)), warning]).strip(),
+    )
+
+
+def _cleaned(bound: BoundDraft, columns: Mapping[str, Any]) -> Changes:
+    draft = bound.draft
+    return {
+        field.name: {"new": new} | ({} if draft.stored is None else {"old": read(field, draft.stored)})
+        for field, new in _altered(draft.model() if draft.stored is None else draft.stored, columns).items()
+        if field.name in bound.fields.readable
+        and not (field.name in draft.changes and same(field, new, draft.changes[field.name]["new"]))
+    }

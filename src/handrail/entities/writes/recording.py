@@ -1,0 +1,213 @@
+"""What a save really changed, read from the database before and after it.
+
+The form is that of a draft's changes. Beside it, ``"derived"`` marks a value that the site's own code set,
+``"secret"`` stands in for a password or a field of the form's own, and an inline has the ``"keys"`` of its added rows
+and its ``"removed"`` rows. An added row has the ``"seals"`` of its other fields, and ``"key"`` names their secret key.
+Only what the user's form shows is recorded, so a hidden secret never is.
+"""
+
+from collections.abc import Collection, Iterator
+from functools import partial
+from typing import Any
+
+from django.db.models import Model
+
+from handrail.db.querysets import with_keys
+from handrail.entities.display.values import shown
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.changes import Change, Changes, differences, first_members, snapshot, with_delta
+from handrail.entities.drafts.seals import key_id, seals
+from handrail.entities.fields.rows import id_of, member_ids, reference_to
+from handrail.entities.fields.values import read, same
+from handrail.entities.forms.validation import Validated, drafted_forms
+from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.writes.cascades import Cascade
+from handrail.entities.writes.change_set import ChangeSet, note
+
+ADJUSTED_TEXT = 200
+ADJUSTED_MEMBERS = 10
+
+
+class Recorder:
+    """Made just before a save, and told of the row just after it."""
+
+    def __init__(self, bound: BoundDraft, secrets: Collection[str]) -> None:
+        self.bound = bound
+        draft = bound.draft
+        self.drafted = drafted = draft.changes
+        self.before = None if draft.stored is None else snapshot(bound.fields, draft.stored, drafted)
+        self.inlines = {name: bound.inlines[name] for name in drafted if "change" in drafted[name]}
+        self.rows = {name: _snapshots(inline) for name, inline in self.inlines.items()}
+        self.irreversible = ""
+        # What the site's code does with a field that only the form has, nobody can tell.
+        own = drafted.keys() - bound.fields.columns.keys() - self.inlines.keys()
+        secrets = {*secrets, *(drafted.keys() & bound.fields.secret)}
+        self.unrecorded = {*secrets, *own}
+        in_rows = any(
+            r.keys() & i.any_row.secret for n, i in self.inlines.items() for r in drafted[n]["change"].values()
+        )
+        if self.before is not None and (secrets or in_rows):
+            self.irreversible = "It set a password or another secret, which is not recorded."
+        elif self.before is not None and (own or any(_sets_own_field(i, drafted[n]) for n, i in self.inlines.items())):
+            self.irreversible = "It set a field that only the form has, and what came of that is not recorded."
+        elif not all(_can_return(inline, drafted[name]["remove"]) for name, inline in self.inlines.items()):
+            self.irreversible = "It deleted inline rows, and with them more than their form shows."
+
+    def record(self, row: Model) -> None:
+        bound = self.bound
+        changes = differences(
+            bound.fields, self.before, snapshot(bound.fields, row, None if self.before is None else self.drafted)
+        )
+        for name in changes.keys() - self.drafted.keys():
+            changes[name]["derived"] = True
+        for name in changes.keys() & self.drafted.keys():
+            if "secret_keys" in self.drafted[name]:
+                changes[name]["secret_keys"] = self.drafted[name]["secret_keys"]
+        changes |= {name: {"secret": True} for name in self.unrecorded}
+        for name, inline in self.inlines.items():
+            after = InlineAccess(inline.inline, row, visible=True, writable=False)
+            if any((change := self._inline_change(inline, after.rows)).values()):
+                changes[name] = change
+        note(
+            bound.ctx,
+            row,
+            "change" if self.before is not None else "add",
+            irreversible=self.irreversible,
+            changes=changes,
+            seals=seals(row, but=changes.keys() - self.unrecorded) if self.before is None else {},
+            key=key_id(),
+        )
+
+    def _inline_change(self, inline: InlineAccess, rows: dict[str, Model]) -> Change:
+        fields, before, drafted = inline.any_row, self.rows[inline.name], self.drafted[inline.name]["change"]
+        if missing := before.keys() - rows.keys() - {*self.drafted[inline.name]["remove"]}:
+            # An edit may take a row out of the inline's queryset without deleting it.
+            keys = [inline.rows[key].pk for key in missing]
+            if left := with_keys(inline.model._base_manager.using(inline.alias), keys):
+                rows = rows | {id_of(row, row.pk): row for row in left}
+                self.irreversible = "It changed an inline row so that the form no longer has it."
+        after = {key: snapshot(fields, row) for key, row in rows.items()}
+        changed = {key: differences(fields, before[key], after[key]) for key in before if key in after}
+        for key, changes in changed.items():
+            for name in changes.keys() - drafted.get(key, {}).keys():
+                changes[name]["derived"] = True
+            changes |= {name: {"secret": True} for name in fields.secret & drafted.get(key, {}).keys()}
+        added, removed = [key for key in after if key not in before], [key for key in before if key not in after]
+        values = {key: differences(fields, None, after[key]) for key in added}
+        return {
+            "add": list(values.values()),
+            "seals": {key: seals(rows[key], but=values[key]) for key in added},
+            "keys": added,
+            "change": {key: changes for key, changes in changed.items() if changes},
+            "remove": removed,
+            "removed": {key: differences(fields, None, before[key]) for key in removed},
+        }
+
+
+def _snapshots(inline: InlineAccess) -> dict[str, dict[str, Any]]:
+    return {key: snapshot(inline.any_row, row) for key, row in inline.rows.items()}
+
+
+def _sets_own_field(inline: InlineAccess, change: Change) -> bool:
+    return any(row.keys() - inline.any_row.columns.keys() for row in change["change"].values())
+
+
+def _can_return(inline: InlineAccess, ids: Collection[str]) -> bool:
+    """Whether adding these rows again, through their form, would bring back all that removing them takes away."""
+    rows = [inline.rows[key] for key in ids if key in inline.rows]
+    if not rows:
+        return True
+    links = {getattr(getattr(inline.formset, name, None), "name", None) for name in ("fk", "ct_field", "ct_fk_field")}
+    fields = inline.any_row
+    for name, field in fields.columns.items():
+        made_anew = field.primary_key or name in links or field.generated or getattr(field, "auto_now", False)
+        if not made_anew and not (name in fields.readable and name in fields.editable):
+            return False
+    return not Cascade(rows).others(rows)
+
+
+class Adjustments:
+    """Notes what a save was sent just before it runs, and compares the stored rows with that just after."""
+
+    def __init__(self, bound: BoundDraft, validated: Validated) -> None:
+        self.bound = bound
+        self.sent = []
+        for stored, form, changes, path in drafted_forms(bound, validated):
+            fields = bound.inlines[str(path[0])].any_row if path else bound.fields
+            given = [name for name in fields.readable if name in bound.given and not path]
+            unchanged = {name: _unchanged(fields, stored, name) for name in given} if stored is not None else {}
+            self.sent.append((form.instance, path, fields, dict(_sent(fields, stored, unchanged | changes))))
+
+    def record(self, stored: Model) -> None:
+        """Put the differences in the call's ledger. The saved row's own form decides which of them the user sees."""
+        ctx, access = self.bound.ctx, self.bound.access
+        adjusted: dict[str, Any] = {}
+        saved: BoundDraft | None = None
+        for instance, path, fields, sent in self.sent:
+            row = _read_again(instance) if path else stored
+            if row is None:
+                adjusted[f"{path[0]}.{f'new-{path[2] + 1}' if isinstance(path[2], int) else path[2]}"] = None
+                continue
+            if not (differing := dict(_differing(fields, row, sent))):
+                continue
+            if saved is None:
+                if (visible := access.fetch([stored.pk]).get(stored.pk)) is None:
+                    break
+                saved = BoundDraft.apart(access, visible)
+            if not path:
+                adjusted |= _shown(saved, saved.fields, differing, sent, "")
+            elif (inline := saved.inlines.get(str(path[0]))) and (key := id_of(row, row.pk)) in inline.rows:
+                adjusted |= _shown(saved, inline.row(key), differing, sent, f"{inline.name}.{key}.")
+        change_set, ref = ChangeSet.of(ctx), str(reference_to(stored))
+        earlier = change_set.adjusted.get(ref, {})
+        if adjusted or earlier:
+            kept = {name: value for name, value in earlier.items() if name not in self.sent[0][-1]}
+            change_set.adjusted[ref] = kept | adjusted
+            ctx.work.on_rollback(lambda: change_set.adjusted.update({ref: earlier}))
+
+
+def _sent(fields: FieldAccess, stored: Model | None, changes: Changes) -> Iterator[tuple[str, Any]]:
+    """The encoded value that each drafted, readable field should get. Storage names an upload, so it is left out."""
+    for name, change in changes.items():
+        if (field := fields.readable.get(name)) is None or "upload" in change:
+            continue
+        if field.many_to_many:
+            yield name, sorted(with_delta(first_members(fields, field, stored), change))
+        else:
+            yield name, change["new"]
+
+
+def _unchanged(fields: FieldAccess, stored: Model, name: str) -> Change:
+    """Return the change for a value that was sent as it is stored. The site's code may still replace it."""
+    field = fields.readable[name]
+    return {"add": [], "remove": []} if field.many_to_many else {"new": read(field, stored)}
+
+
+def _read_again(row: Model) -> Model | None:
+    rows = [] if row._state.adding else with_keys(type(row)._base_manager.using(row._state.db), [row.pk])
+    return next(iter(rows), None)
+
+
+def _differing(fields: FieldAccess, row: Model, sent: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in sent.items():
+        field = fields.readable[name]
+        now = member_ids(field, row) if field.many_to_many else read(field, row)
+        if now != value and (field.many_to_many or not same(field, now, value)):
+            yield name, now
+
+
+def _shown(
+    bound: BoundDraft, fields: FieldAccess, stored: dict[str, Any], sent: dict[str, Any], prefix: str
+) -> dict[str, Any]:
+    values = {}
+    for name in [name for name in stored if name in fields.readable]:
+        show = partial(shown, bound.access, fields, name)
+        # A difference in hidden members or secret keys is none to this user.
+        if show(stored[name]) == show(sent[name]):
+            continue
+        value = show(stored[name], ADJUSTED_TEXT)
+        if fields.readable[name].many_to_many and len(value) > ADJUSTED_MEMBERS:
+            value = [*value[:ADJUSTED_MEMBERS], f"[cut: {len(value)} in all; read them with field_get_value]"]
+        values[prefix + name] = value
+    return values

@@ -1,0 +1,128 @@
+"""Writing a draft to its row."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import Any
+
+from django.db import IntegrityError, OperationalError, models
+from django.db.models import Model
+
+from handrail.db.querysets import with_keys
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.fields.rows import columns_of, key_of
+from handrail.entities.forms.conflicts import with_advice
+from handrail.entities.forms.editing import set_values
+from handrail.entities.forms.validation import Validated, drafted_forms, restore_exactly, validate
+from handrail.entities.writes.change_set import Receipt
+from handrail.entities.writes.deletions import Deletion, inline_deletion
+from handrail.entities.writes.gate import Checked, checking, gated
+from handrail.entities.writes.plain_writes import KeptForms, save_plainly
+from handrail.entities.writes.proposals import frozen_save, writes_of_save
+from handrail.entities.writes.recording import Adjustments, Recorder
+from handrail.tools import AccessError, Context, InputError, ToolError
+from handrail.tools.pipeline import logger
+
+
+def save_draft(bound: BoundDraft, secrets: Mapping[str, Any] | None = None, *, advice: str = "") -> Receipt:
+    """Save a draft whose row is locked and freshly read. ``advice`` replaces the usual one in a conflict."""
+    ctx, draft, secrets = bound.ctx, bound.draft, secrets or {}
+    bound.require_write()
+    if draft.stored is not None and not draft.changes and not secrets:
+        return Receipt(saved=False)
+    if draft.stored is None:
+        ctx.work.join(bound.access.rows().db)
+    return gated(ctx, partial(_checked, bound, secrets, advice))
+
+
+def _validated(bound: BoundDraft, secrets: Mapping[str, Any], advice: str) -> Validated:
+    try:
+        validated = validate(bound, secrets)
+    except InputError as error:
+        raise (InputError(problems=with_advice(error.problems, advice)) if advice else error) from None
+    for _, form, changes, path in drafted_forms(bound, validated):
+        restore_exactly(form, changes, path)
+    _return_under_their_ids(bound, validated)
+    if not secrets:
+        KeptForms.of(bound).keep(bound, validated)
+    return validated
+
+
+def _checked(bound: BoundDraft, secrets: Mapping[str, Any], advice: str) -> Checked:
+    validated = (None if secrets else KeptForms.of(bound).take(bound)) or _validated(bound, secrets, advice)
+    deletion = inline_deletion(bound, validated)
+    return Checked(
+        partial(writes_of_save, bound, validated),
+        # The columns as they are now, before the site's hooks have a go at them.
+        partial(frozen_save, bound, secrets, columns_of(validated.form.instance), deletion.warning if deletion else ""),
+        partial(_perform, bound, validated, secrets, deletion),
+        partial(save_plainly, bound, validated),
+    )
+
+
+def _return_under_their_ids(bound: BoundDraft, validated: Validated) -> None:
+    """An undo brings a removed inline row back under its own id. Django would replace a row that has it."""
+    for formset in validated.formsets:
+        if ids := bound.draft.changes.get(name := str(formset.prefix), {}).get("keys"):
+            inline = bound.inlines[name]
+            keys = [key_of(inline.model, row_id) for row_id in ids]
+            if with_keys(inline.model._base_manager.using(inline.alias), keys):
+                raise InputError("Conflict: a row has the id of one that this would bring back.", path=name)
+            for form, key in zip(formset.extra_forms, keys, strict=False):
+                form.instance.pk = key
+
+
+def _perform(bound: BoundDraft, validated: Validated, secrets: Mapping[str, Any], deletion: Deletion | None) -> None:
+    ctx, draft = bound.ctx, bound.draft
+    recorder, adjustments = Recorder(bound, secrets), Adjustments(bound, validated)
+    try:
+        with _files_removed_on_rollback(ctx, validated), deletion.watching() if deletion else nullcontext():
+            row = bound.access.policy.save(ctx, validated.form, validated.formsets, adding=draft.stored is None)
+    except IntegrityError as error:
+        # The form cannot see a row that another call is adding now, nor a constraint on a field that it lacks.
+        logger.warning("The database refused to save a %s", bound.access.type, exc_info=error)
+        raise InputError("The database refused these values: they clash with another row or a constraint.") from None
+    except OperationalError as error:
+        if error.args[:1] not in ((1292,), (1366,)):
+            raise
+        # MariaDB's columns refuse some UUIDs, and characters outside their character set.
+        logger.warning("The database refused to save a %s", bound.access.type, exc_info=error)
+        raise InputError("The database refused these values: a column's type cannot hold one of them.") from None
+    # Read again, since the site's code and the database may each have had their say.
+    stored = next(iter(with_keys(draft.model._base_manager.using(row._state.db), [row.pk])), None)
+    if stored is None:
+        raise ToolError("The site's own code did not save this row.")
+    stored.__dict__.update(row.__dict__ | stored.__dict__)
+    if deletion and deletion.took_more:
+        recorder.irreversible = "It removed inline rows, and the site's own code deleted others with them."
+    recorder.record(stored)
+    adjustments.record(stored)
+    draft.changes = {}
+    draft.saved(stored)
+    draft.apply()
+
+
+@contextmanager
+def _files_removed_on_rollback(ctx: Context, validated: Validated) -> Iterator[None]:
+    """Storage has no transaction, so a file that this save puts there is taken out again if the call fails."""
+    forms = [validated.form, *(form for formset in validated.formsets for form in formset.forms)]
+    arriving = [
+        getattr(form.instance, field.attname)
+        for form in forms
+        for field in form.instance._meta.concrete_fields
+        if isinstance(field, models.FileField) and form.add_prefix(field.name) in form.files
+    ]
+    try:
+        yield
+    finally:
+        for file in arriving:
+            if file and file._committed:
+                ctx.work.on_rollback(partial(file.storage.delete, file.name))
+
+
+def set_value(ctx: Context, instance: Model, field: str, value: Any) -> None:
+    """Draft what an assignment cannot, such as an inline, with the checks of ``field_set_value``."""
+    if not ctx.writes:
+        raise AccessError('Only a tool with operation="write" or "trigger" can change a draft.')
+    with checking(ctx):
+        set_values(BoundDraft.of(ctx, instance), {field: value})

@@ -1,0 +1,78 @@
+"""Named, typed values compiled by pydantic: what inputs and outputs share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pydantic
+from django.utils.functional import Promise
+from pydantic import ConfigDict, PydanticUserError, with_config
+from pydantic.errors import PydanticInvalidForJsonSchema
+from pydantic.json_schema import JsonSchemaMode
+from pydantic_core import core_schema
+from typing_extensions import TypedDict
+
+from handrail.exceptions import DefinitionError
+from handrail.tools.schema.json_schema import ENTITY, MARK, Generator, Schema, inline, rewrite
+from handrail.tools.schema.shapes import Shape
+
+NUMERAL = MARK + "numeral"
+_CONFIG = ConfigDict(
+    arbitrary_types_allowed=True,
+    allow_inf_nan=False,
+    revalidate_instances="always",
+    ser_json_bytes="base64",
+    val_json_bytes="base64",
+    ser_json_inf_nan="constants",
+)
+
+
+def record_of(fields: Mapping[str, Any]) -> type:
+    """A record type with these fields. Unlike a pydantic model, it reserves no names."""
+    record: type = with_config(_CONFIG)(TypedDict("Record", dict(fields)))  # type: ignore[operator]
+    return record
+
+
+class _Generator(Generator):
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> Schema:
+        # A decimal may be written as a string, but it is not free text.
+        return rewrite(
+            super().decimal_schema(schema),
+            lambda node: node | {NUMERAL: True} if node.get("type") == "string" else node,
+        )
+
+    def dict_schema(self, schema: core_schema.DictSchema) -> Schema:
+        if "keys_schema" in schema and ENTITY in self.generate_inner(schema["keys_schema"]):
+            raise DefinitionError("An entity cannot be a mapping's key. Use a list of records that each hold one.")
+        return super().dict_schema(schema)
+
+
+def _with_plain_text(node: Schema) -> Schema:
+    return {key: str(value) if isinstance(value, Promise) else value for key, value in node.items()}
+
+
+class Record:
+    """A record type's validator, schema and shape."""
+
+    def __init__(self, record: type, mode: JsonSchemaMode) -> None:
+        models: list[type] = []
+
+        class NotingGenerator(_Generator):
+            def model_schema(self, schema: core_schema.ModelSchema) -> Schema:
+                models.append(schema["cls"])
+                return super().model_schema(schema)
+
+        try:
+            # Named here, since pydantic imports it on first use and most manage.py commands need not wait for that.
+            self.adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(record)
+            schema = self.adapter.json_schema(mode=mode, schema_generator=NotingGenerator)
+        except PydanticInvalidForJsonSchema as error:
+            raise DefinitionError(
+                f"A type cannot travel as JSON ({error.message}). Use JSON types, dates, decimals, enums, "
+                "Django models, or lists, mappings and records of them. Declare a QuerySet as a list of its model."
+            ) from error
+        except PydanticUserError as error:
+            raise DefinitionError(error.message) from error
+        self.schema = rewrite(inline(schema), _with_plain_text)
+        self.shape = Shape(self.schema)
+        self.has_models = bool(models)
+        """Whether a pydantic model is among the types, at any depth."""

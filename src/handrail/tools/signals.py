@@ -1,9 +1,0 @@
-"""Signals around each call, nested calls included."""
-
-from django.dispatch import Signal
-
-call_started = Signal()
-"""Sent with ``ctx`` before any check. The sender is the tool."""
-
-call_finished = Signal()
-"""Sent with ``ctx`` and ``outcome`` after the commit or rollback. An interrupted call has the outcome ``None``."""
