@@ -39,7 +39,7 @@ DEBUG = False
 HANDRAIL: dict[str, object] = {}
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "testserver"]
 OAUTH2_PROVIDER = provider_settings()
-INSTALLED_APPS = [*INSTALLED_APPS, "oauth2_provider", "tests.vault", "tests.zoo", "tests.apps.gallery"]
+INSTALLED_APPS = [*INSTALLED_APPS, "oauth2_provider", "tests.vault", "tests.zoo", "tests.ui.gallery"]
 ROOT_URLCONF = "tests.urls"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 

@@ -15,7 +15,7 @@ from tests import docs
 from tests.servers import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
-# This one needs a site of 301 articles, which tests/entities/test_jobs.py builds.
+# This one needs a site of 301 articles, which tests/entities/catalogue/test_jobs.py builds.
 SESSIONS = [page for page in PAGES if "```pycon" in page.read_text() and page.stem != "edit-content"]
 
 

@@ -22,7 +22,7 @@ from handrail.agents import AnthropicTools, GeminiTools, OpenAIChatTools, OpenAI
 from handrail.agents.langchain import get_tools
 from handrail.agents.pydantic_ai import HandrailToolset
 from handrail.tools import registry
-from tests.callers.constrained import written
+from tests.agents.constrained import written
 from tests.callers.offers import TOOLS, server
 from tests.mcp.clients import over_http
 from tests.wire import WIRE

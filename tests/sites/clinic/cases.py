@@ -12,7 +12,7 @@ from handrail.entities.approval.apply import approve
 from handrail.models import Edit, Handle, Proposal
 from handrail.ui.review import entity_review
 from tests.entities.admins import changes_of, draft, fresh, inline, new, save, staff, unsaved, value_of
-from tests.entities.test_approval import propose, visit
+from tests.entities.approval.test_approval import propose, visit
 from tests.sites.clinic.models import Hook, Patient, Service, Visit
 from tests.wire import exposed, ok, ref, refused
 

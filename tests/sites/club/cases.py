@@ -1,4 +1,4 @@
-"""A site with its own user model. tests/entities/test_other_sites.py runs this file."""
+"""A site with its own user model. tests/entities/policies/test_other_sites.py runs this file."""
 
 import datetime
 

@@ -1,4 +1,4 @@
-"""django-oscar's admins, as they are. tests/entities/test_other_sites.py runs this file."""
+"""django-oscar's admins, as they are. tests/entities/policies/test_other_sites.py runs this file."""
 
 import datetime
 from decimal import Decimal

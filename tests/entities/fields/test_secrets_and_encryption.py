@@ -1,0 +1,7 @@
+"""The encrypted fields' packages need settings of their own, so these tests run in a site of their own."""
+
+from tests.entities.policies.test_other_sites import run_tests_of
+
+
+def test_a_site_with_secrets_and_encrypted_fields():
+    run_tests_of("clinic")
