@@ -46,12 +46,16 @@ def features(site):
         save = {"entity": {"$from": "0.entity"}}
         return {"steps": [{"tool": "field_edit_text", "arguments": edit}, {"tool": "entity_save", "arguments": save}]}
 
+    def search():
+        return {"type": ARTICLE, "search": "story", "limit": 200}
+
+    assert len(site.call("entity_list", **search())["items"]) == 200
     forty = site.refs(42)[2:]
     return {
         "Types": ("entity_types", dict),
         "Describe": ("entity_describe", lambda: {"type": ARTICLE}),
         "List 25": ("entity_list", lambda: {"type": ARTICLE}),
-        "Search, list 200": ("entity_list", lambda: {"type": ARTICLE, "search": "story", "limit": 200}),
+        "Search, list 200": ("entity_list", search),
         "Choices": ("field_choices", lambda: {"type": ARTICLE, "field": "tags"}),
         "Load": ("entity_load", lambda: {"type": ARTICLE, "id": site.articles[0].pk}),
         "Find in 500 KB": ("field_get_value", lambda: {"entity": large, "field": "body", "find": "colophon"}),

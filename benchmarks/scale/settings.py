@@ -4,5 +4,11 @@ from newsroom.settings import DATABASES
 DEBUG = False
 ALLOWED_HOSTS = ["testserver"]
 DATABASES["default"] |= {"CONN_MAX_AGE": None, "OPTIONS": {"init_command": "PRAGMA journal_mode=WAL"}}
-HANDRAIL = {"MAX_CALLS_PER_MINUTE": 10**9, "MAX_STORED_BYTES": 10**10, "SITE_URL": "http://testserver"}
+# The limits are out of reach, so that a list of 200 rows is timed with all 200.
+HANDRAIL = {
+    "MAX_CALLS_PER_MINUTE": 10**9,
+    "MAX_REPLY_CHARS": 10**6,
+    "MAX_STORED_BYTES": 10**10,
+    "SITE_URL": "http://testserver",
+}
 ROOT_URLCONF = "benchmarks.scale.urls"

@@ -17,6 +17,7 @@ from tests.admin.conftest import URLCONF
 from tests.admin.offers import desk as server
 from tests.admin.offers import hail, hail_coldly, hail_through
 from tests.mcp.clients import Wire, details
+from tests.queries import captured_queries
 from tests.servers import environment, serve
 from tests.wire import refused
 
@@ -213,28 +214,22 @@ def test_rows_travel_with_dumpdata_and_loaddata(desk, tmp_path, natural):
 
 
 @pytest.mark.django_db(transaction=True)
-def test_calls_share_one_reading_and_one_catalogue(editor, settings):
+def test_calls_share_one_reading_and_one_catalogue(editor):
     configure(tool="mirror", enabled=False)
-    settings.HANDRAIL = {"CONFIGURATION_SECONDS": 600}
-    queries = []
-    with connection.execute_wrapper(lambda run, sql, *rest: queries.append(sql) or run(sql, *rest)):
+    with captured_queries(CONFIGURATION_SECONDS=600) as queries:
         first = server.catalogue()
-        queries.clear()
         assert all(hail.run(editor, {"name": "Ada"}).ok for _ in range(20))
         assert not queries
         configuration.refresh()
         assert server.catalogue() is first
         assert len(queries) == 1
-    configuration.refresh()
 
 
 @pytest.mark.parametrize(("seconds", "queries"), [(None, 0), (0, 1)])
-def test_a_site_chooses_when_the_rows_are_read_again(editor, settings, django_assert_num_queries, seconds, queries):
-    settings.HANDRAIL = {"CONFIGURATION_SECONDS": seconds}
-    configuration.refresh()
-    assert hail.run(editor, {"name": "Ada"}).ok
-    with django_assert_num_queries(queries):
+def test_a_site_chooses_when_the_rows_are_read_again(editor, seconds, queries):
+    with captured_queries(CONFIGURATION_SECONDS=seconds) as captured:
         assert hail.run(editor, {"name": "Ada"}).ok
+    assert len(captured) == queries
 
 
 def test_a_row_that_is_rolled_back_is_forgotten_at_once(editor):

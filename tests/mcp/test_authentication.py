@@ -16,6 +16,7 @@ from blog.models import Tag
 from handrail import tokens
 from handrail.models import Token
 from tests.mcp.clients import URLCONF, Wire, details
+from tests.queries import captured_queries
 from tests.servers import ROOT
 
 
@@ -165,10 +166,11 @@ def test_last_use_is_written_at_most_once_a_minute(wire):
 
 
 @pytest.mark.skipif(connection.vendor == "mysql", reason="Permissions are not read ahead on MySQL.")
-def test_the_token_the_user_and_the_permissions_take_one_query(wire, django_assert_num_queries):
+def test_the_token_the_user_and_the_permissions_take_one_query(wire):
     wire.tools()
-    with django_assert_num_queries(1):
+    with captured_queries() as queries:
         assert "create_tag" in wire.tools()
+    assert len(queries) == 1
 
 
 class NoGroups(ModelBackend):

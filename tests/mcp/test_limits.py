@@ -3,12 +3,11 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from handrail import tokens
 from handrail.mcp.transports import limits
 from tests.mcp.clients import Wire
+from tests.queries import captured_queries
 
 _minutes = itertools.count(1, 10)
 
@@ -62,7 +61,7 @@ def test_the_limit_holds_across_workers(wire, settings, clock, monkeypatch, limi
 
 def test_ordinary_calls_write_nothing(wire, clock):
     status(wire)
-    with CaptureQueriesContext(connection) as queries:
+    with captured_queries() as queries:
         assert {status(wire) for _ in range(100)} == {200}
     assert {query["sql"].split()[0] for query in queries} == {"SELECT"}
 

@@ -4,13 +4,12 @@ import json
 
 import pytest
 from django.contrib.auth.models import Permission, User
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from blog.models import Image
 from handrail import entities, tokens
 from handrail.ui import picker
 from tests.mcp.clients import Wire, details
+from tests.queries import captured_queries
 from tests.ui.conftest import photo, stored
 from tests.ui.gallery import rules
 from tests.ui.gallery.models import Album, Photo
@@ -76,7 +75,7 @@ def test_pages_and_search_cover_each_image_once(editor):
 
 def test_the_number_of_queries_does_not_grow_with_the_page(editor, article):
     def queries():
-        with CaptureQueriesContext(connection) as captured:
+        with captured_queries() as captured:
             ok(editor, "media_pick", entity=ref(article))
         return sum("blog_" in query["sql"] for query in captured)
 

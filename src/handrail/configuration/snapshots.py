@@ -10,6 +10,7 @@ from weakref import WeakSet
 
 from django.apps import apps
 from django.core.exceptions import SynchronousOnlyOperation
+from django.core.signals import setting_changed
 from django.db import Error, connections, router, transaction
 from django.db.models import QuerySet
 from django.db.models.signals import post_delete, post_migrate, post_save, pre_migrate
@@ -67,6 +68,12 @@ def connect() -> None:
     post_delete.connect(_changed, "handrail.ToolConfiguration")
     pre_migrate.connect(_migrated)
     post_migrate.connect(_migrated)
+    setting_changed.connect(_setting_changed)
+
+
+def _setting_changed(setting: str, **kwargs: Any) -> None:
+    if setting == "HANDRAIL":
+        refresh()
 
 
 def _changed(using: str, **kwargs: Any) -> None:

@@ -7,14 +7,13 @@ from datetime import timedelta
 import pytest
 from django.contrib.admin.models import LogEntry
 from django.core.files.base import ContentFile
-from django.db import connection
 from django.db.models import F
-from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from blog.models import Article, Image, Tag
 from handrail import ANY_USER, Context, ToolError, entities, is_handle, tool
 from handrail.models import Handle
+from tests.queries import captured_queries
 from tests.wire import WIRE, ok, ref, refused, run
 from tests.zoo.models import Note, PinnedNote, Specimen
 
@@ -404,7 +403,7 @@ def test_any_number_of_handles_costs_one_query_and_one_for_each_model(editor):
 
     Note.objects.bulk_create(Note(text=str(n)) for n in range(300))
     handles = ok(editor, notes)["result"]
-    with CaptureQueriesContext(connection) as queries:
+    with captured_queries() as queries:
         assert ok(editor, count, notes=handles) == {"result": 300}
     assert len(queries) == 2
 

@@ -9,10 +9,10 @@ from django.contrib.admin.helpers import ActionForm
 from django.contrib.auth.forms import ReadOnlyPasswordHashField
 from django.db import connection
 from django.db.models import Count, F, Prefetch
-from django.test.utils import CaptureQueriesContext
 
 from blog.models import Article
 from tests.entities.admins import draft, fresh, inline, new, save, staff, unsaved, value_of
+from tests.queries import captured_queries
 from tests.wire import ok, ref, refused, run
 from tests.zoo.models import Animal, Enclosure, Keeper
 
@@ -133,7 +133,7 @@ def test_a_queryset_that_only_annotates_its_list_costs_no_query_for_each_row(adm
     counts = []
     for _ in range(2):
         Enclosure.objects.bulk_create(Enclosure(name="Pen") for _ in range(10))
-        with CaptureQueriesContext(connection) as queries:
+        with captured_queries() as queries:
             ok(root, "entity_list", type=TYPE)
         counts.append(len(queries))
     assert counts[0] == counts[1]
@@ -255,7 +255,7 @@ def test_asking_each_rows_form_costs_a_list_no_query_for_each_row(root, editor, 
         Article.objects.create(title="T", slug=f"t{number}", body="B", author=editor.author).tags.set(tags)
     counts = []
     for limit in (5, 30):
-        with CaptureQueriesContext(connection) as queries:
+        with captured_queries() as queries:
             assert len(ok(root, "entity_list", type="blog.article", limit=limit)["items"]) == limit
         counts.append(len(queries))
     assert counts[0] == counts[1]

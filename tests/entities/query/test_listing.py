@@ -8,12 +8,11 @@ from decimal import Decimal
 import pytest
 from django.contrib import admin
 from django.contrib.auth.models import User
-from django.db import connection
 from django.db.models import ForeignKey
-from django.test.utils import CaptureQueriesContext
 from django.utils import translation
 
 from blog.models import Article
+from tests.queries import captured_queries
 from tests.vault.exposures import vault_exposed
 from tests.vault.models import Case, Reading, Region, Slot, Station, Storm, Topic
 from tests.wire import exposed, ok, ref, refused
@@ -329,7 +328,7 @@ def test_a_cursor_stays_short_and_serves_only_its_own_query_and_user(root):
 
 
 def queries(user, **arguments):
-    with CaptureQueriesContext(connection) as captured:
+    with captured_queries() as captured:
         count = len(ok(type(user).objects.get(pk=user.pk), "entity_list", limit=200, **arguments)["items"])
     return count, len(captured)
 

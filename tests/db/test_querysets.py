@@ -1,0 +1,51 @@
+"""These helpers read attributes that Django does not document. The tests fail when a release changes their meaning."""
+
+import pytest
+from django.db import connection
+from django.db.models import Count
+
+from blog.models import Article, Tag
+from handrail.db.connections import recycled_connections
+from handrail.db.querysets import may_exclude_rows, on_primary
+from handrail.db.transactions import UnitOfWork, in_transaction
+
+ARTICLES = Article.objects.order_by()
+
+
+@pytest.mark.parametrize(
+    ("rows", "excludes"),
+    [
+        (ARTICLES, False),
+        (ARTICLES.annotate(count=Count("tags")), False),
+        (ARTICLES.filter(title="A"), True),
+        (ARTICLES.none(), True),
+        (ARTICLES.intersection(ARTICLES), True),
+        (ARTICLES[:1], True),
+        (ARTICLES.distinct("title"), True),
+        (ARTICLES.extra(tables=[Tag._meta.db_table]), True),
+        (ARTICLES.values("author__name"), True),
+    ],
+    ids=["all", "outer join", "filter", "none", "combined", "sliced", "distinct on", "extra table", "inner join"],
+)
+def test_each_way_of_leaving_rows_out_is_noticed(rows, excludes):
+    assert may_exclude_rows(rows.query) is excludes
+
+
+def test_a_queryset_leaves_the_replica_unless_it_names_its_database(settings):
+    class Replicas:
+        def db_for_read(self, model, **hints):
+            return "other"
+
+    settings.DATABASE_ROUTERS = [Replicas()]
+    assert (ARTICLES.db, on_primary(ARTICLES).db) == ("other", "default")
+    assert on_primary(ARTICLES.using("other")).db == "other"
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_open_transaction_is_noticed_and_keeps_its_connection():
+    assert not in_transaction()
+    with UnitOfWork().atomic():
+        opened = connection.connection
+        with recycled_connections():
+            assert in_transaction()
+        assert connection.connection is opened is not None
