@@ -1,4 +1,4 @@
-"""Handrail: typed tools, entity handles and an MCP server for Django."""
+"""Handrail gives a Django site typed tools, entity handles and an MCP server."""
 
 from handrail import entities
 from handrail.handles import HandleStore, Stored, is_handle

@@ -1,3 +1,5 @@
+"""The app's ``ready()`` connects Handrail's parts."""
+
 from functools import cache, partial
 
 from django.apps import AppConfig
@@ -16,13 +18,15 @@ from handrail.entities.policies.exposures import check_exposures
 from handrail.entities.writes import guards
 from handrail.entities.writes.proposals import Proposals
 from handrail.handles import HandleStore, expiry
-from handrail.handles.stored import StoredValues
+from handrail.handles.store import StoredValues
 from handrail.mcp.oauth.checks import check_oauth
 from handrail.tools import Context, Tool, register_transform
 from handrail.tools.transforms import Coercion
 
 
 class HandrailConfig(AppConfig):
+    """This app also imports every app's ``agent_tools`` module."""
+
     name = "handrail"
     verbose_name = "Handrail"
     default_auto_field = "django.db.models.BigAutoField"
@@ -41,18 +45,10 @@ def _connect() -> None:
     UnitOfWork.home = expiry.database
     Tool.is_switched_off = configuration.is_switched_off
     configuration.connect()
-    register_transform(ReadBudget)
-    register_transform(WriteBudget)
-    register_transform(Coercion)
-    register_transform(StoredValues)
-    register_transform(Entities)
-    register_transform(Proposals)
+    for transform in (ReadBudget, WriteBudget, Coercion, StoredValues, Entities, Proposals):
+        register_transform(transform)
     expiry.expiring += [partial(records, name, expired=True) for name in ("Edit", "Proposal")]
     guards.connect()
     pre_migrate.connect(add_to_plan)
-    checks.register(check_apps, "handrail")
-    checks.register(check_exposures, "handrail")
-    checks.register(check_oauth, "handrail")
-    checks.register(check_settings, "handrail")
-    checks.register(check_tools, "handrail")
-    checks.register(check_urls, "handrail")
+    for check in (check_apps, check_exposures, check_oauth, check_settings, check_tools, check_urls):
+        checks.register(check, "handrail")

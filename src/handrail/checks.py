@@ -1,4 +1,4 @@
-"""System checks for what cannot be known when a tool is defined."""
+"""These system checks find what cannot be known when a tool is defined."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""The optional ``HANDRAIL`` setting and its defaults."""
+"""The optional ``HANDRAIL`` setting overrides these defaults."""
 
 from functools import cache
 from typing import Any

@@ -1,4 +1,4 @@
-"""The exceptions that a tool raises, one for each category of failure."""
+"""A tool raises these exceptions, one for each category of failure."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ class DefinitionError(ImproperlyConfigured):
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """One thing wrong with the arguments, and where. ``data`` holds facts to act on, such as a conflict's values."""
+    """A problem says what is wrong with the arguments, and where. ``data`` holds facts to act on."""
 
     path: Path
     message: str
@@ -32,7 +32,7 @@ class Problem:
 
 
 class CallError(Exception):
-    """A failure whose message is meant for the caller."""
+    """The call has failed, and the message is meant for the caller."""
 
     category: ClassVar[Category]
 
@@ -61,7 +61,7 @@ class InputError(CallError):
         super().__init__("\n".join([*lines, *map(str, self.problems)]), meta=meta)
 
     def under(self, *path: str | int) -> "InputError":
-        """The same problems, seen from an argument that contains their values."""
+        """Return the same problems, seen from an argument that contains their values."""
         return InputError(
             problems=[Problem((*path, *p.path), p.message, p.data) for p in self.problems], meta=self.meta
         )

@@ -1,4 +1,4 @@
-"""The signals that a site can receive."""
+"""A site can receive these signals."""
 
 from django.dispatch import Signal
 

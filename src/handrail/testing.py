@@ -1,8 +1,8 @@
-"""A client for a site's own tests. It calls a server's real handlers as one user, in the test's own transaction."""
+"""A site's own tests use this client to call a server as one user, in the test's own transaction."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 from django.db.models import Model
 from django.http import HttpRequest
@@ -19,12 +19,10 @@ __all__ = ["Client", "ProtocolError", "Question", "Reply"]
 
 Json: TypeAlias = dict[str, Any]
 
-_ABILITIES: frozenset[Ability] = frozenset({"sample", "form", "url", "roots"})
-
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """What a tool asked. ``message`` is its text or its prompt, and ``params`` the whole MCP request."""
+    """A tool asked this. ``message`` is its text or its prompt, and ``params`` the whole MCP request."""
 
     kind: Ability
     message: str
@@ -36,7 +34,7 @@ Answers = Iterable[Any] | Callable[[Question], Any] | None
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """A tool's result as a client receives it, and all that the tool sent on the way."""
+    """A reply holds a tool's result as a client receives it, and all that the tool sent on the way."""
 
     result: Json
     questions: list[Question]
@@ -49,7 +47,7 @@ class Reply:
 
     @property
     def outputs(self) -> Json:
-        """Reading these of a failed call fails the test, with the call's own message."""
+        """Return the outputs. If the call failed, fail the test with its message."""
         if not self.ok:
             raise AssertionError(f"The call failed ({self.category}): {self.result['content'][0]['text']}")
         outputs: Json = self.result["structuredContent"]
@@ -61,12 +59,12 @@ class Reply:
 
     @property
     def errors(self) -> list[Json]:
-        """The problems of an ``input`` failure, each with its ``path`` and ``message``."""
+        """Return the problems of an ``input`` failure, each with its ``path`` and ``message``."""
         return list(self._details().get("errors", ()))
 
     @property
     def text(self) -> str:
-        """The message and the hints."""
+        """Return the message and the hints."""
         return "\n".join(block["text"] for block in self.result["content"][:-1] if block["type"] == "text")
 
     @property
@@ -78,7 +76,7 @@ class Reply:
 
 
 class Client:
-    """Calls ``server`` as ``user``, whatever its authentication. ``read_only`` and ``tools`` are a token's limits."""
+    """A client calls ``server`` as ``user``, without authentication. The options are a token's limits."""
 
     def __init__(
         self,
@@ -96,7 +94,7 @@ class Client:
         self._request = request
 
     def tools(self) -> dict[str, Json]:
-        """The entries of ``tools/list``, by name."""
+        """Return the entries of ``tools/list``, by name."""
         return {tool["name"]: tool for tool in self.request("tools/list")["tools"]}
 
     def call(self, name: str, arguments: Mapping[str, Any] | None = None, *, answers: Answers = None) -> Reply:
@@ -105,37 +103,39 @@ class Client:
         ``answers`` lists the replies to the tool's questions in order, or is a function of each ``Question``.
         Without it, this is a client that takes no questions.
         """
-        line = _Script(answers)
+        script = _Script(answers)
         params = {"name": name, "arguments": arguments or {}, "_meta": {"progressToken": 1}}
-        return Reply(self._send("tools/call", params, line), line.questions, line.progress, line.logs)
+        return Reply(self._send("tools/call", params, script), script.questions, script.progress, script.logs)
 
     def request(self, method: str, params: Mapping[str, Any] | None = None, *, answers: Answers = None) -> Json:
-        """The result of any MCP request, such as ``resources/read``. A refusal raises ``ProtocolError``."""
+        """Return the result of any MCP request, such as ``resources/read``. A refusal raises ``ProtocolError``."""
         return self._send(method, params or {}, _Script(answers))
 
-    def _send(self, method: str, params: Mapping[str, Any], line: "_Script") -> Json:
+    def _send(self, method: str, params: Mapping[str, Any], script: "_Script") -> Json:
         result = respond(
             self.server,
             Grant(self.user, name="test", read_only=self._read_only, tools=self._tools),
             method,
-            _wired(params),
+            _through_json(params),
             request=self._request or RequestFactory().post(f"/{self.server.path}"),
             client_name="handrail.testing",
-            abilities=line.abilities,
-            ask=line.ask,
-            notify=line.notify,
+            abilities=script.abilities,
+            ask=script.ask,
+            notify=script.notify,
         )
         # A failure says more than the answers that it left unused.
-        if line.waiting and not result.get("isError"):
-            raise AssertionError(f"The tool never asked for these answers: {line.waiting!r}")
+        if script.waiting and not result.get("isError"):
+            raise AssertionError(f"The tool never asked for these answers: {script.waiting!r}")
         return result
 
 
 class _Script:
+    """A script answers a tool's questions and records its reports."""
+
     def __init__(self, answers: Answers) -> None:
         if isinstance(answers, str | bool | Mapping):
             raise TypeError(f"answers is a list with one item for each question. Write answers=[{answers!r}].")
-        self.abilities = frozenset() if answers is None else _ABILITIES
+        self.abilities = frozenset(() if answers is None else get_args(Ability))
         self.waiting = [] if answers is None or callable(answers) else list(answers)
         self._answer = answers if callable(answers) else self._next
         self.questions: list[Question] = []
@@ -154,7 +154,7 @@ class _Script:
         else:
             question = Question("url" if "url" in params else "form", params["message"], params)
         self.questions.append(question)
-        return _wired(_result(question, self._answer(question)))
+        return _through_json(_result(question, self._answer(question)))
 
     def _next(self, question: Question) -> Any:
         if not self.waiting:
@@ -178,8 +178,7 @@ def _result(question: Question, answer: Any) -> Json:
     )
 
 
-def _wired(value: Mapping[str, Any]) -> Json:
-    """What is left of ``value`` after the trip as JSON."""
+def _through_json(value: Mapping[str, Any]) -> Json:
     sent: Json = from_json(encoded(value, _sent_as))
     return sent
 

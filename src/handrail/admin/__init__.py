@@ -1,4 +1,4 @@
-"""Handrail's pages in the admin. Django's autodiscovery puts them on the default site."""
+"""This package holds Handrail's admin pages. Django's autodiscovery puts them on the default site."""
 
 from django.contrib import admin
 from django.contrib.admin import AdminSite

@@ -1,4 +1,4 @@
-"""The pages on which an administrator configures tools."""
+"""On these pages an administrator configures tools."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,28 +12,56 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from pydantic_core import to_json
 
-from handrail.admin.forms import MergingForm
-from handrail.admin.pages import Pages, typed_json
-from handrail.configuration import Rule, Unusable, derive, refresh
+from handrail.admin.pages import Pages, typed_json, unix_line_ends
+from handrail.configuration import InvalidRule, Rule, derive, refresh
 from handrail.mcp import servers
 from handrail.models import ToolConfiguration
 from handrail.tools import registry
 from handrail.tools.wording import listed, quoted
 
 
+class MergingForm(forms.ModelForm):  # type: ignore[type-arg]
+    """This form takes only the fields that the person changed, and refuses one that a colleague changed too.
+
+    The page carries the values that it first showed in hidden inputs, so ``changed_data`` compares with those.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if not self.instance._state.adding:
+            for name, field in self.fields.items():
+                field.show_hidden_initial = not self.is_bound or self.add_initial_prefix(name) in self.data
+
+    def clean(self) -> None:
+        super().clean()
+        if self.instance._state.adding:
+            return
+        for name in self.cleaned_data.keys() & self.initial.keys():
+            field, stored = self.fields[name], self.initial[name]
+            if not field.show_hidden_initial:
+                continue
+            if name not in self.changed_data:
+                self.cleaned_data[name] = stored
+                continue
+            shown, typed = self.data[self.add_initial_prefix(name)], self[name].data
+            if all(field.has_changed(stored, unix_line_ends(value)) for value in (shown, typed)):
+                message = gettext("Someone else has changed this since you opened the page. Open it again to see how.")
+                self.add_error(name, message)
+
+
 def tool_names() -> set[str]:
-    """Every tool that the site's code has, on a server or not."""
+    """Return every tool that the site's code has, on a server or not."""
     served = {name for server in servers().values() for name in server.tools}
     return served.union(tool.name for tool in registry.every())
 
 
 def check(rule: Rule) -> None:
-    """Raise ``Unusable`` if the row does not fit the site's code."""
+    """Raise ``InvalidRule`` if the row does not fit the site's code."""
     known = servers()
     if rule.server and rule.server not in known:
-        raise Unusable("server", gettext("The site has no server %s now.") % quoted(rule.server))
+        raise InvalidRule("server", gettext("The site has no server %s now.") % quoted(rule.server))
     if not rule.server and (rule.description or rule.locked or rule.name not in ("", rule.tool)):
-        raise Unusable("server", gettext("A name, a description and locks apply to one server. Choose it."))
+        raise InvalidRule("server", gettext("A name, a description and locks apply to one server. Choose it."))
     if rule.server:
         derive(rule, known[rule.server].tools)
     elif rule.tool not in tool_names():
@@ -41,6 +69,8 @@ def check(rule: Rule) -> None:
 
 
 class LockedField(forms.JSONField):
+    """This field takes the locked inputs as JSON."""
+
     def to_python(self, value: Any) -> Any:
         locked = typed_json(value)
         # PostgreSQL would refuse the row.
@@ -54,6 +84,8 @@ class LockedField(forms.JSONField):
 
 
 class ToolConfigurationForm(MergingForm):
+    """This form refuses a row that does not fit the site's code."""
+
     tool = forms.ChoiceField(label=_("Tool"))
     server = forms.ChoiceField(
         label=_("Server"),
@@ -89,8 +121,8 @@ class ToolConfigurationForm(MergingForm):
             labels.setdefault(stored, gettext("%s (gone)") % stored)
             field.choices = list(labels.items())
 
-    def clean_description(self) -> str:
-        return str(self.cleaned_data["description"]).replace("\r\n", "\n")
+    def clean_description(self) -> Any:
+        return unix_line_ends(self.cleaned_data["description"])
 
     def clean(self) -> None:
         super().clean()
@@ -101,11 +133,13 @@ class ToolConfigurationForm(MergingForm):
         if rule.enabled or self.instance._state.adding or {*self.changed_data} - {"enabled"}:
             try:
                 check(rule)
-            except Unusable as fault:
+            except InvalidRule as fault:
                 self.add_error(fault.field if fault.field in self.fields else None, str(fault))
 
 
 class ToolConfigurationAdmin(Pages):
+    """This lists the rows, each with its effect."""
+
     form = ToolConfigurationForm
     list_display = ["name", "tool", "where", "locks", "enabled", "state"]
     list_editable = ["enabled"]
@@ -137,7 +171,7 @@ class ToolConfigurationAdmin(Pages):
     def state(self, row: ToolConfiguration) -> str:
         try:
             check(Rule._make(getattr(row, name) for name in Rule._fields))
-        except Unusable as fault:
+        except InvalidRule as fault:
             return format_html('<span class="handrail-fault">{}</span>', fault)
         if not row.server:
             return gettext("No effect while switched on") if row.enabled else gettext("Off for every caller")

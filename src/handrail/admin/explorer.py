@@ -1,24 +1,95 @@
-"""The explorer: each tool as a client sees it, and a form that runs it as oneself."""
+"""The explorer shows each tool as a client sees it, with a form that runs it as the signed-in user."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from django.core.exceptions import PermissionDenied
+from django import forms
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import Http404, HttpRequest, HttpResponse
 from django.urls import URLPattern
 from django.utils.decorators import method_decorator
+from django.utils.html import escape
 from django.utils.http import urlencode
-from django.utils.translation import gettext as _
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 from django.views.decorators.debug import sensitive_post_parameters
 from pydantic_core import to_json
 
-from handrail.admin.arguments import ArgumentsForm
-from handrail.admin.pages import INVOKER, Pages, caller, fieldsets
+from handrail.admin.pages import INVOKER, Pages, caller, fieldsets, typed_json, unix_line_ends
 from handrail.mcp import result_of, servers
 from handrail.tools import Context, Failure, Outcome, Tool, execute, registry
+from handrail.tools.schema.json_schema import Schema
+
+PREFIX = "input-"
+_FACTS = ("operation", "destructive", "idempotent", "open_world", "permission", "locked")
+
+
+class ArgumentsForm(forms.Form):
+    """This form passes on what was typed, and the pipeline reads it as it would a client's."""
+
+    json = forms.CharField(
+        label=_("As JSON"),
+        required=False,
+        widget=forms.Textarea({"rows": 1}),
+        help_text=_('Arguments exactly as a client would send them, such as an empty text or a null: {"alt": ""}'),
+    )
+
+    def __init__(self, schema: Schema, data: Any = None) -> None:
+        super().__init__(data)
+        self.inputs: dict[str, Schema] = schema.get("properties", {})
+        required = schema.get("required", ())
+        fields = {PREFIX + name: _field(name, one, name in required) for name, one in self.inputs.items()}
+        self.fields = fields | self.fields
+
+    def clean_json(self) -> dict[str, Any]:
+        arguments = typed_json(self.cleaned_data["json"])
+        if not isinstance(arguments, dict):
+            raise ValidationError(gettext("Write an object that maps each input's name to its value."))
+        if twice := [name for name in arguments if self.cleaned_data.get(PREFIX + name)]:
+            raise ValidationError(gettext("%s is filled in above as well. Give it once.") % twice[0])
+        return arguments
+
+    def arguments(self) -> dict[str, Any]:
+        arguments = {}
+        for name, schema in self.inputs.items():
+            if typed := self.cleaned_data[PREFIX + name]:
+                choices = _choices(schema)
+                arguments[name] = choices[typed] if choices else unix_line_ends(typed)
+        return {**arguments, **self.cleaned_data["json"]}
+
+    def mark(self, failure: Failure) -> None:
+        """Show each of the call's problems beside its input."""
+        for problem in failure.errors:
+            if problem.path and problem.path[0] in self.inputs:
+                self.add_error(f"{PREFIX}{problem.path[0]}", str(problem) if problem.path[1:] else problem.message)
+
+
+def _choices(schema: Schema) -> dict[str, Any]:
+    values = [True, False] if schema.get("type") == "boolean" else schema.get("enum", ())
+    return {to_json(value).decode(): value for value in values}
+
+
+def _field(name: str, schema: Schema, required: bool) -> forms.Field:
+    kind = schema.get("type") or " | ".join(one.get("type", "object") for one in schema.get("anyOf", ())) or "any"
+    facts = [gettext("%s, as JSON") % kind if kind in ("array", "object") else kind]
+    may_be_text = not {"string", "any"}.isdisjoint(kind.split(" | "))
+    if required:
+        facts.append(gettext("required"))
+    if "default" in schema:
+        facts.append(gettext("default %s") % to_json(schema["default"]).decode())
+    # The admin's template takes help as HTML. Nothing is required here, since the pipeline says what is missing.
+    help_text = escape(f"{schema.get('description', '')} ({', '.join(facts)})")
+    common: dict[str, Any] = {"label": name, "required": False, "help_text": help_text}
+    if choices := _choices(schema):
+        labels = [(key, value if isinstance(value, str) else key) for key, value in choices.items()]
+        return forms.ChoiceField(choices=[("", ""), *labels], **common)
+    widget = forms.PasswordInput() if schema.get("format") == "password" else forms.Textarea({"rows": 1})
+    return forms.CharField(strip=not may_be_text, widget=widget, **common)
 
 
 class ExplorerAdmin(Pages):
+    """This lists tools and runs them."""
+
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return request.user.has_perm("handrail.use_explorer")
 
@@ -29,7 +100,7 @@ class ExplorerAdmin(Pages):
         return [self.route("", self.list_view, "changelist"), self.route("<str:name>/", self.tool_view, "tool")]
 
     def catalogues(self, request: HttpRequest) -> dict[str, Mapping[str, Tool]]:
-        """The tools of each server and, under an empty name, all that are registered."""
+        """Return the tools of each server and, under an empty name, all that are registered."""
         if not self.has_view_permission(request):
             raise PermissionDenied
         found: dict[str, Mapping[str, Tool]] = {name: server.catalogue() for name, server in servers().items()}
@@ -50,7 +121,7 @@ class ExplorerAdmin(Pages):
                 if (server or tool not in served) and tool.permits(ctx)
             ]
             sections += [(server, rows)] if rows else []
-        return self.page(request, "explorer", title=_("Tool explorer"), sections=sections)
+        return self.page(request, "explorer", title=gettext("Tool explorer"), sections=sections)
 
     @method_decorator(sensitive_post_parameters())
     def tool_view(self, request: HttpRequest, name: str) -> HttpResponse:
@@ -60,7 +131,7 @@ class ExplorerAdmin(Pages):
         # Iterated, because the registry also "contains" a name that two functions claim.
         tool = next((one for key, one in calling.tools.items() if key == name), None)
         if tool is None or not tool.permits(Context(calling)):
-            raise Http404(_("There is no such tool that you may run."))
+            raise Http404(gettext("There is no such tool that you may run."))
         definition = tool.definition(INVOKER)
         form = ArgumentsForm(definition.input_schema, request.POST if request.method == "POST" else None)
         reply = None
@@ -70,9 +141,9 @@ class ExplorerAdmin(Pages):
             if isinstance(outcome, Failure):
                 form.mark(outcome)
         documents = {
-            _("Input schema"): definition.input_schema,
-            _("Output schema"): definition.output_schema,
-            _("Metadata"): tool.meta,
+            gettext("Input schema"): definition.input_schema,
+            gettext("Output schema"): definition.output_schema,
+            gettext("Metadata"): tool.meta,
         }
         return self.page(
             request,
@@ -85,9 +156,6 @@ class ExplorerAdmin(Pages):
             adminform=fieldsets(form),
             reply=reply,
         )
-
-
-_FACTS = ("operation", "destructive", "idempotent", "open_world", "permission", "locked")
 
 
 def _reply(outcome: Outcome) -> dict[str, Any]:

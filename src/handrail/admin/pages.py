@@ -1,4 +1,4 @@
-"""What Handrail's own views in the admin share."""
+"""Handrail's own admin views share these helpers."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -26,32 +26,37 @@ INVOKER = Invoker("admin", {ENTITIES_AS_HANDLES})
 
 
 def caller(request: HttpRequest, **options: Any) -> Caller:
-    """The person who is signed in to the admin."""
+    """Return the signed-in user as a caller."""
     return Caller(user=request.user, invoker=INVOKER, request=request, **options)
 
 
 def fieldsets(form: BaseForm) -> AdminForm:
-    """A plain form, ready for the admin's own template."""
+    """Return a plain form, ready for the admin's own template."""
     return AdminForm(form, [(None, {"fields": list(form.fields)})], {})  # type: ignore[arg-type]
 
 
+def unix_line_ends(value: Any) -> Any:
+    """Undo the CRLF that a browser posts for every line end."""
+    return value.replace("\r\n", "\n") if isinstance(value, str) else value
+
+
 def typed_json(text: str | None) -> Any:
-    """The value of a form's JSON field, where nothing stands for an empty object."""
+    """Return the value of a form's JSON field, where nothing stands for an empty object."""
     try:
-        return parse_json((text or "").strip().replace("\r\n", "\n") or "{}")
+        return parse_json(unix_line_ends(text or "").strip() or "{}")
     except InputError as error:
         raise ValidationError(error.message) from None
 
 
 class Pages(ModelAdmin):
-    """A ``ModelAdmin`` with views of its own."""
+    """This ``ModelAdmin`` has views of its own."""
 
     class Media:
         css = {"all": ["admin/css/forms.css", "handrail/admin.css"]}
         js = ["handrail/admin.js"]
 
     def route(self, pattern: str, view: Callable[..., Any], name: str) -> URLPattern:
-        """A view behind the site's login and CSRF check, which begins any transaction itself."""
+        """Return a view behind the site's login and CSRF check, which begins any transaction itself."""
         guarded = without_request_transaction(self.admin_site.admin_view(view))
         vars(guarded)["login_url"] = reverse_lazy("admin:login", current_app=self.admin_site.name)
         return path(pattern, guarded, name=f"handrail_{self.opts.model_name}_{name}")

@@ -30,7 +30,7 @@ class Records(Pages):
 
 
 def older(request: HttpRequest, before: object) -> str | None:
-    """The link to the next page of this list."""
+    """Return the link to the next page of this list."""
     query = request.GET.copy()
     query["before"] = str(before)
     return None if before is None else f"?{query.urlencode()}"

@@ -1,4 +1,4 @@
-"""The pages on which tokens are made, seen and revoked."""
+"""On these pages tokens are made, seen and revoked."""
 
 from typing import Any
 
@@ -22,10 +22,11 @@ from handrail.admin.pages import Pages, fieldsets
 from handrail.db.users import user_named
 from handrail.mcp import servers
 from handrail.models import Token
-from handrail.tokens.issuing import MAX_DAYS
 
 
 class TokenForm(forms.Form):
+    """This form makes a token. Only a superuser may name another user."""
+
     user = forms.CharField(
         label=_("User"),
         widget=AdminTextInputWidget,
@@ -38,7 +39,7 @@ class TokenForm(forms.Form):
         widget=AdminTextInputWidget,
         help_text=_("What the token is for, such as the client and the computer that will hold it."),
     )
-    days = forms.IntegerField(label=_("Days"), initial=tokens.DEFAULT_DAYS, min_value=1, max_value=MAX_DAYS)
+    days = forms.IntegerField(label=_("Days"), initial=tokens.DEFAULT_DAYS, min_value=1, max_value=tokens.MAX_DAYS)
     read_only = forms.BooleanField(label=_("Read only"), required=False)
     tools = forms.MultipleChoiceField(
         label=_("Only these tools"),

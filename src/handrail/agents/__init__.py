@@ -1,4 +1,4 @@
-"""Tools for an agent that runs in the site's own process.
+"""This package gives tools to an agent that runs in the site's own process.
 
 Function calling needs no other package. ``handrail.agents.pydantic_ai`` and ``handrail.agents.langchain`` each need
 their extra.

@@ -1,13 +1,12 @@
-"""LangChain tools."""
+"""This module offers tools to LangChain."""
 
 from typing import Any, Unpack
 
 from asgiref.sync import sync_to_async
 from pydantic import Field
 
-from handrail.agents.content import base64_of, content_of
 from handrail.agents.dialects import Dialect
-from handrail.agents.toolbox import Options, Toolbox, Tools
+from handrail.agents.toolbox import Options, Toolbox, Tools, base64_of, content_of
 from handrail.tools import Outcome
 
 try:
@@ -18,7 +17,7 @@ except ImportError as error:
 
 
 class HandrailTool(BaseTool):
-    """Answers a tool call with a ``ToolMessage`` whose ``artifact`` is the result's metadata."""
+    """This answers a tool call with a ``ToolMessage`` whose ``artifact`` is the result's metadata."""
 
     toolbox: Toolbox = Field(exclude=True, repr=False)
     call_id: str | None = None
@@ -51,7 +50,7 @@ class HandrailTool(BaseTool):
 
 
 def get_tools(user: Any, tools: Tools, *, dialect: Dialect = "plain", **options: Unpack[Options]) -> list[BaseTool]:
-    """The tools that ``user`` may call now, acting as that user."""
+    """Return the tools that ``user`` may call now, acting as that user."""
     toolbox = Toolbox(user, tools, dialect=dialect, **options)
     return [
         HandrailTool(

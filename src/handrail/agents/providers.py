@@ -1,4 +1,4 @@
-"""Plain function calling: each provider's forms of a definition, a call and a reply."""
+"""These classes convert definitions, calls and replies to each provider's function calling format."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -8,11 +8,11 @@ from typing import Any, TypeAlias, Unpack
 from asgiref.sync import sync_to_async
 from pydantic import BaseModel
 
-from handrail.agents.content import base64_of, content_of, text_of
-from handrail.agents.toolbox import Arguments, Options, Toolbox, Tools
+from handrail.agents.toolbox import Arguments, Options, Toolbox, Tools, base64_of, content_of, text_of
 from handrail.tools import Definition, Outcome
 
 Json: TypeAlias = dict[str, Any]
+Call: TypeAlias = Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,38 +24,42 @@ class Reply:
 
 
 class FunctionCalling(Toolbox, ABC):
+    """A subclass converts to and from one provider's format."""
+
+    _id_key = "id"
+
     def definitions(self) -> list[Json]:
-        """The request's ``tools``: those that the user may call now."""
+        """Return the request's ``tools``: those that the user may call now."""
         return [self._define(definition) for definition in self.available()]
 
-    def reply(self, call: BaseModel | Mapping[str, Any]) -> Reply:
+    def reply(self, call: BaseModel | Call) -> Reply:
         """Run one call from the model's response, given as the provider's own object or as its JSON."""
         fields = call.model_dump() if isinstance(call, BaseModel) else call
+        # This is checked first, because a write that has taken effect must not lose its reply.
+        if not fields.get(key := self._id_key):
+            raise TypeError(f"{type(self).__name__}.reply takes a whole function call, and this one has no {key}.")
         outcome = self.call(*self._read(fields))
         return Reply(self._answer(fields, outcome), outcome)
 
     async def adefinitions(self) -> list[Json]:
         return await sync_to_async(self.definitions)()
 
-    async def areply(self, call: BaseModel | Mapping[str, Any]) -> Reply:
+    async def areply(self, call: BaseModel | Call) -> Reply:
         return await sync_to_async(self.reply)(call)
-
-    def _require(self, call: Mapping[str, Any], key: str) -> None:
-        """Before the tool runs: a write that has taken effect must not lose its reply."""
-        if not call.get(key):
-            raise TypeError(f"{type(self).__name__}.reply takes a whole function call, and this one has no {key}.")
 
     @abstractmethod
     def _define(self, definition: Definition) -> Json: ...
 
     @abstractmethod
-    def _read(self, call: Mapping[str, Any]) -> tuple[str, Arguments]: ...
+    def _read(self, call: Call) -> tuple[str, Arguments]: ...
 
     @abstractmethod
-    def _answer(self, call: Mapping[str, Any], outcome: Outcome) -> Json: ...
+    def _answer(self, call: Call, outcome: Outcome) -> Json: ...
 
 
 class _OpenAI(FunctionCalling):
+    """OpenAI's two APIs share this."""
+
     def __init__(self, user: Any, tools: Tools, *, strict: bool = False, **options: Unpack[Options]) -> None:
         super().__init__(user, tools, dialect="strict" if strict else "plain", **options)
 
@@ -65,30 +69,30 @@ class _OpenAI(FunctionCalling):
 
 
 class OpenAIChatTools(_OpenAI):
-    """For the Chat Completions API. A call is an item of ``message.tool_calls``, and its reply a message."""
+    """In the Chat Completions API, a call is an item of ``message.tool_calls``, and its reply a message."""
 
     def _define(self, definition: Definition) -> Json:
         return {"type": "function", "function": self._function(definition)}
 
-    def _read(self, call: Mapping[str, Any]) -> tuple[str, Arguments]:
-        self._require(call, "id")
+    def _read(self, call: Call) -> tuple[str, Arguments]:
         return call["function"]["name"], call["function"].get("arguments")
 
-    def _answer(self, call: Mapping[str, Any], outcome: Outcome) -> Json:
+    def _answer(self, call: Call, outcome: Outcome) -> Json:
         return {"role": "tool", "tool_call_id": call["id"], "content": text_of(outcome)}
 
 
 class OpenAIResponsesTools(_OpenAI):
-    """For the Responses API. A call is a ``function_call`` item of the output, and its reply an item of the input."""
+    """In the Responses API, a call is a ``function_call`` item of the output, and its reply an input item."""
+
+    _id_key = "call_id"
 
     def _define(self, definition: Definition) -> Json:
         return {"type": "function", **self._function(definition)}
 
-    def _read(self, call: Mapping[str, Any]) -> tuple[str, Arguments]:
-        self._require(call, "call_id")
+    def _read(self, call: Call) -> tuple[str, Arguments]:
         return call["name"], call.get("arguments")
 
-    def _answer(self, call: Mapping[str, Any], outcome: Outcome) -> Json:
+    def _answer(self, call: Call, outcome: Outcome) -> Json:
         output = content_of(
             outcome,
             lambda text: {"type": "input_text", "text": text},
@@ -98,7 +102,7 @@ class OpenAIResponsesTools(_OpenAI):
 
 
 class AnthropicTools(FunctionCalling):
-    """For the Messages API. A call is a ``tool_use`` block, and its reply a block of the next user message."""
+    """In the Messages API, a call is a ``tool_use`` block, and its reply a block of the next user message."""
 
     def __init__(self, user: Any, tools: Tools, **options: Unpack[Options]) -> None:
         super().__init__(user, tools, dialect="plain", **options)
@@ -106,11 +110,10 @@ class AnthropicTools(FunctionCalling):
     def _define(self, definition: Definition) -> Json:
         return _named(definition) | {"input_schema": definition.input_schema}
 
-    def _read(self, call: Mapping[str, Any]) -> tuple[str, Arguments]:
-        self._require(call, "id")
+    def _read(self, call: Call) -> tuple[str, Arguments]:
         return call["name"], call["input"]
 
-    def _answer(self, call: Mapping[str, Any], outcome: Outcome) -> Json:
+    def _answer(self, call: Call, outcome: Outcome) -> Json:
         content: str | list[Json] = content_of(
             outcome,
             lambda text: {"type": "text", "text": text},
@@ -123,7 +126,9 @@ class AnthropicTools(FunctionCalling):
 
 
 class GeminiTools(FunctionCalling):
-    """For ``generate_content``. A call is a ``function_call``, and its reply a part of the next user turn."""
+    """In ``generate_content``, a call is a ``function_call``, and its reply a part of the next user turn."""
+
+    _id_key = "name"
 
     def __init__(self, user: Any, tools: Tools, **options: Unpack[Options]) -> None:
         super().__init__(user, tools, dialect="gemini", **options)
@@ -136,11 +141,10 @@ class GeminiTools(FunctionCalling):
         schema = definition.input_schema
         return _named(definition) | ({"parameters": schema} if schema["properties"] else {})
 
-    def _read(self, call: Mapping[str, Any]) -> tuple[str, Arguments]:
-        self._require(call, "name")
+    def _read(self, call: Call) -> tuple[str, Arguments]:
         return call["name"], call.get("args")
 
-    def _answer(self, call: Mapping[str, Any], outcome: Outcome) -> Json:
+    def _answer(self, call: Call, outcome: Outcome) -> Json:
         response = {"name": call["name"], "response": {"output" if outcome.ok else "error": text_of(outcome)}}
         return {"function_response": response | ({"id": call["id"]} if call.get("id") else {})}
 

@@ -1,13 +1,12 @@
-"""A Pydantic AI toolset."""
+"""This module offers tools to Pydantic AI."""
 
 from typing import Any, Unpack
 
 from asgiref.sync import sync_to_async
 from pydantic_core import SchemaValidator, core_schema
 
-from handrail.agents.content import content_of
 from handrail.agents.dialects import Dialect
-from handrail.agents.toolbox import Options, Toolbox, Tools
+from handrail.agents.toolbox import Options, Toolbox, Tools, content_of
 from handrail.db.connections import recycled_connections
 from handrail.tools import Failure
 from handrail.tools.results import as_text, reply_parts
@@ -24,7 +23,7 @@ _ANYTHING = SchemaValidator(core_schema.any_schema())
 
 
 class HandrailToolset(AbstractToolset[Any]):
-    """``user`` is a user or, for an agent that serves many, a synchronous function of the ``RunContext``."""
+    """This toolset acts as ``user``, which may be a synchronous function of the ``RunContext``."""
 
     def __init__(
         self, user: Any, tools: Tools, *, id: str | None = None, dialect: Dialect = "plain", **options: Unpack[Options]

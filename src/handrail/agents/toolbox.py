@@ -1,10 +1,11 @@
-"""Some tools and the user whom they act as: what every in-process agent is built on."""
+"""A toolbox runs tools as one user and formats the outcomes. Every in-process agent is built on it."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy, deepcopy
 from dataclasses import replace
-from typing import Any, Protocol, Self, TypedDict, Unpack, runtime_checkable
+from typing import Any, Protocol, Self, TypedDict, TypeVar, Unpack, runtime_checkable
 
 from asgiref.sync import sync_to_async
 from django.http import HttpRequest
@@ -12,16 +13,32 @@ from django.http import HttpRequest
 from handrail.agents.dialects import INVOKERS, Dialect
 from handrail.db.connections import recycled_connections
 from handrail.db.users import read_afresh
-from handrail.tools import Caller, Client, Context, Definition, DefinitionError, Failure, Outcome, Tool, execute
+from handrail.tools import (
+    Caller,
+    Client,
+    Context,
+    Definition,
+    DefinitionError,
+    Failure,
+    ImageBlock,
+    Outcome,
+    Tool,
+    execute,
+)
 from handrail.tools.pipeline import categorise, execute_json
+from handrail.tools.results import as_text, reply_parts
 from handrail.tools.tool import by_name
 
 logger = logging.getLogger("handrail")
+T = TypeVar("T")
+TRY_AGAIN = "Correct the arguments and call again."
+# A provider refuses the whole conversation over an image of another type.
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 @runtime_checkable
 class Source(Protocol):
-    """Something whose tools an administrator can change at any time, such as an MCP ``Server``."""
+    """A source has tools that an administrator can change at any time, as an MCP ``Server`` does."""
 
     def catalogue(self) -> Mapping[str, Tool]: ...
 
@@ -31,6 +48,8 @@ Tools = Iterable[Tool] | Mapping[str, Tool] | Source
 
 
 class Options(TypedDict, total=False):
+    """Every toolbox takes these keywords."""
+
     read_only: bool
     """Offer and allow only tools that change nothing."""
     client_name: str
@@ -42,7 +61,7 @@ class Options(TypedDict, total=False):
 
 
 class Toolbox:
-    """Any number of threads and tasks may share one. Each call reads the user, and a server's tools, afresh."""
+    """A toolbox runs tools as one user, who is read afresh for each call. Threads and tasks may share it."""
 
     def __init__(self, user: Any, tools: Tools, *, dialect: Dialect = "plain", **options: Unpack[Options]) -> None:
         if dialect not in INVOKERS:
@@ -54,27 +73,27 @@ class Toolbox:
         listed = () if isinstance(tools, Source) else tools.values() if isinstance(tools, Mapping) else tools
         named = by_name(listed, "An agent")
         for tool in named.values():
-            if fault := self._fault(tool):
+            if fault := self._name_problem(tool):
                 raise DefinitionError(fault)
         self._caller = Caller(user=user, invoker=INVOKERS[dialect], tools=named, **options)
 
     def acting_as(self, user: Any) -> Self:
-        """The same tools and options, for another user."""
+        """Return the same tools and options, for another user."""
         other = copy(self)
         other._caller = replace(self._caller, user=user)
         return other
 
     def available(self) -> list[Definition]:
-        """The tools that the user may call now."""
+        """Return the tools that the user may call now."""
         return [definition for _, definition in self.offers()]
 
     def offers(self) -> list[tuple[Tool, Definition]]:
-        """As ``available``, each with its tool."""
+        """Return each available tool with its definition."""
         offers = []
         with recycled_connections():
-            ctx = Context(self._fresh())
-            for tool in _for_models(ctx.caller).values():
-                if fault := self._fault(tool):
+            ctx = Context(self._current_caller())
+            for tool in _visible_to_llm(ctx.caller).values():
+                if fault := self._name_problem(tool):
                     logger.warning("An agent is not offered a tool. %s", fault)
                 elif tool.permits(ctx):
                     definition = tool.definition(ctx.invoker)
@@ -86,8 +105,8 @@ class Toolbox:
         """Run a tool with a model's arguments, a mapping or JSON text. A failure is returned, not raised."""
         with recycled_connections():
             try:
-                caller = self._fresh()
-                tool = Context(replace(caller, tools=_for_models(caller))).find(name)
+                caller = self._current_caller()
+                tool = Context(replace(caller, tools=_visible_to_llm(caller))).find(name)
             except Exception as error:
                 return Failure(categorise(error, "The call"))
             if isinstance(arguments, str):
@@ -101,16 +120,41 @@ class Toolbox:
     async def acall(self, name: str, arguments: Arguments = None) -> Outcome:
         return await sync_to_async(self.call)(name, arguments)
 
-    def _fresh(self) -> Caller:
+    def _current_caller(self) -> Caller:
         tools = self._caller.tools if self._source is None else self._source.catalogue()
         return replace(self._caller, user=read_afresh(self._caller.user), tools=tools)
 
-    def _fault(self, tool: Tool) -> str | None:
-        """Why the provider would refuse a whole request that has this tool."""
+    def _name_problem(self, tool: Tool) -> str | None:
+        """Return why the provider would refuse a whole request that has this tool."""
         if self.dialect == "gemini" and tool.visible_to_llm and not (tool.name[0].isalpha() or tool.name[0] == "_"):
             return f"Gemini needs {tool.name!r} to start with a letter. Rename it with .using(name=...)."
         return None
 
 
-def _for_models(caller: Caller) -> dict[str, Tool]:
+def _visible_to_llm(caller: Caller) -> dict[str, Tool]:
     return {name: tool for name, tool in caller.tools.items() if tool.visible_to_llm}
+
+
+def text_of(outcome: Outcome) -> str:
+    parts = reply_parts(outcome)
+    if isinstance(outcome, Failure) and outcome.category == "input":
+        parts.insert(-1, TRY_AGAIN)
+    return as_text(parts)
+
+
+def content_of(outcome: Outcome, text: Callable[[str], T], image: Callable[[ImageBlock], T]) -> str | list[T]:
+    """Return plain text or, where there are images, a list of blocks that these two functions make."""
+    if isinstance(outcome, Failure) or not any(map(_is_shown, outcome.content)):
+        return text_of(outcome)
+    return [
+        image(part) if isinstance(part, ImageBlock) and _is_shown(part) else text(as_text([part]))
+        for part in reply_parts(outcome)
+    ]
+
+
+def base64_of(image: ImageBlock) -> str:
+    return b64encode(image.data).decode()
+
+
+def _is_shown(part: object) -> bool:
+    return isinstance(part, ImageBlock) and part.mime_type in _IMAGE_TYPES

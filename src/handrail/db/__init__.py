@@ -1,1 +1,1 @@
-"""Helpers for the database: transactions, locks, connections and what each vendor needs."""
+"""This package handles transactions, locks, connections and what each database vendor needs."""

@@ -1,4 +1,4 @@
-"""Database connections outside Django's usual request: in a long-lived process, or in a view that runs tools."""
+"""These helpers manage connections in a long-lived process, or in a view that runs tools."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,12 +15,12 @@ def recycled_connections() -> Iterator[None]:
     A live connection that was open already is its owner's, who may have a transaction, a cursor or a lock on it.
     Django's ``close_old_connections`` would close it.
     """
-    theirs = []
+    already_open = []
     for connection in connections.all(initialized_only=True):
         if connection.connection is None:
             continue
-        if _in_transaction(connection) or connection.is_usable():
-            theirs.append(connection)
+        if connection.in_atomic_block or not connection.get_autocommit() or connection.is_usable():
+            already_open.append(connection)
         else:
             connection.close()
     try:
@@ -28,23 +28,19 @@ def recycled_connections() -> Iterator[None]:
     finally:
         # A framework's threads come and go, and nothing else would close what they leave behind.
         for connection in connections.all(initialized_only=True):
-            if connection not in theirs:
+            if connection not in already_open:
                 connection.close()
 
 
-def _in_transaction(connection: Any) -> bool:
-    return bool(connection.in_atomic_block or not connection.get_autocommit())
-
-
 def without_request_transaction(view: Callable[..., Any]) -> Callable[..., Any]:
-    """Exempt from ``ATOMIC_REQUESTS``: on SQLite a call's transaction must begin with a write."""
+    """Exempt a view from ``ATOMIC_REQUESTS``. On SQLite a call's transaction must begin with a write."""
     for alias in connections:
         view = transaction.non_atomic_requests(alias)(view)
     return view
 
 
 def endpoint(view: Callable[..., Any]) -> Callable[..., Any]:
-    """No cookie authenticates this view, so it needs neither a CSRF token nor a login."""
+    """Exempt a view from the CSRF check, login and ``ATOMIC_REQUESTS``. No cookie may authenticate it."""
     from django.contrib.auth.decorators import login_not_required
 
     return without_request_transaction(login_not_required(csrf_exempt(view)))

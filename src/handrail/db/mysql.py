@@ -1,4 +1,4 @@
-"""MariaDB and MySQL hang up on a statement that is over their size limit, so such a row is refused first."""
+"""This module refuses a row that is too large for MariaDB or MySQL, which would drop the connection."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,7 +7,7 @@ from django.db import connections
 
 from handrail.exceptions import InputError
 
-_SURELY_FITS = 256 * 1024
+_SMALL_VALUE_BYTES = 256 * 1024
 _STATEMENT_BYTES = 8192
 _ESCAPED = b"\0\n\r\\'\"\x1a"
 
@@ -17,7 +17,7 @@ def check_fit(alias: str, row: Iterable[Any]) -> None:
     connection = connections[alias]
     if connection.vendor != "mysql":
         return
-    large = [value for value in row if isinstance(value, str | bytes) and len(value) > _SURELY_FITS]
+    large = [value for value in row if isinstance(value, str | bytes) and len(value) > _SMALL_VALUE_BYTES]
     if not large:
         return
     encoded = [value.encode() if isinstance(value, str) else value for value in large]

@@ -1,6 +1,8 @@
-"""Helpers for querysets: finding and locking rows by key, and telling whether a queryset leaves rows out."""
+"""These helpers find and lock rows by key, and tell whether a queryset leaves rows out."""
 
 from collections.abc import Collection
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from django.db import connections, router
@@ -16,7 +18,7 @@ def may_exclude_rows(query: Query) -> bool:
 
 
 def may_exclude_rows_without_where(query: Query) -> bool:
-    """Whether anything but its ``WHERE`` may do so. A subclass may write any SQL, as soft deletion and CTEs do."""
+    """Return whether anything but the ``WHERE`` may leave rows out. A subclass of ``Query`` may write any SQL."""
     return bool(
         type(query) is not Query
         or query.combinator
@@ -28,15 +30,15 @@ def may_exclude_rows_without_where(query: Query) -> bool:
 
 
 def keyed(model: type[Model], keys: Collection[Any]) -> Q:
-    """``pk__in``. SQLite gets composite keys as one chain of ORs, and refuses a long one."""
+    """Return ``pk__in`` as a ``Q``. Composite keys go in groups, since SQLite refuses a long chain of ORs."""
     if not model._meta.is_composite_pk or not keys:
         return Q(pk__in=keys)
     every = list(keys)
-    return Q(*(Q(pk__in=every[start : start + 200]) for start in range(0, len(every), 200)), _connector=Q.OR)
+    return reduce(or_, (Q(pk__in=every[start : start + 200]) for start in range(0, len(every), 200)))
 
 
 def with_keys(rows: QuerySet[Any], keys: Collection[Any]) -> list[Any]:
-    """Those of ``rows`` that have these keys, in key order."""
+    """Return the rows that have these keys, in key order."""
     return list(rows.filter(keyed(rows.model, keys)).order_by("pk"))
 
 
@@ -54,5 +56,5 @@ def lock(work: UnitOfWork, model: type[Model], alias: str, keys: Collection[Any]
 
 
 def on_primary(rows: QuerySet[Any]) -> QuerySet[Any]:
-    """A replica may lag behind this user's last save, and one query cannot span two databases."""
+    """Return the queryset on the primary database. A replica may not have this user's last save yet."""
     return rows.using(rows._db or router.db_for_write(rows.model))  # type: ignore[attr-defined]

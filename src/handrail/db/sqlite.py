@@ -1,4 +1,4 @@
-"""Waiting for SQLite's one write lock."""
+"""This module waits for SQLite's one write lock."""
 
 import sqlite3
 import threading
@@ -27,13 +27,13 @@ def begin_writing(alias: str, begin: Callable[[], object]) -> None:
     if not queue.acquire(timeout=WAIT_SECONDS):
         raise OperationalError("database is locked")
     try:
-        _patiently(begin, deadline)  # With the transaction mode IMMEDIATE, it is this that waits.
-        _patiently(lock, deadline)
+        _retry_while_busy(begin, deadline)  # With the transaction mode IMMEDIATE, it is this that waits.
+        _retry_while_busy(lock, deadline)
     finally:
         queue.release()
 
 
-def _patiently(step: Callable[[], object], deadline: float) -> None:
+def _retry_while_busy(step: Callable[[], object], deadline: float) -> None:
     while True:
         started = time.monotonic()
         try:

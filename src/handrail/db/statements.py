@@ -1,4 +1,4 @@
-"""Watching the SQL that a block of code sends, for writes that no signal reports."""
+"""These helpers watch the SQL that a block of code sends, for writes that no signal reports."""
 
 import re
 from collections import Counter
@@ -68,7 +68,7 @@ def _wrapping(wrapper: Callable[..., Any]) -> Iterator[None]:
 
 
 def tables_of(model: type[Model], *, links: bool) -> set[str]:
-    """The tables that hold a model's rows and, with ``links``, its many-to-many members."""
+    """Return the tables that hold a model's rows and, with ``links``, its many-to-many members."""
     models: list[Any] = [model, *model._meta.get_parent_list()]
     if links:
         models += [f.remote_field.through for f in model._meta.many_to_many if isinstance(f, ManyToManyField)]

@@ -1,4 +1,4 @@
-"""The unit of work: all that a call changes, kept or undone as one."""
+"""A unit of work keeps or undoes all that a call changes, as one."""
 
 import logging
 from collections.abc import Callable, Hashable, Iterator
@@ -20,7 +20,7 @@ _committing: ContextVar["UnitOfWork | None"] = ContextVar("handrail_committing",
 
 
 class UnitOfWork:
-    """A transaction on each database that a call writes to, and the state that goes with them."""
+    """This holds a transaction on each database that a call writes to, and their shared state."""
 
     home: ClassVar[Callable[[], str]] = lambda: DEFAULT_DB_ALIAS
     """The database that every write joins first, so that it commits last. Wired by the app's ``ready()``."""
@@ -40,7 +40,7 @@ class UnitOfWork:
         self._afterwards: list[Callable[[], object]] = []
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
-        """A value that is made on first use and lasts as long as this work."""
+        """Return a value that is made on first use and lasts as long as this work."""
         if key not in self._state:
             self._state[key] = make()
         value: T = self._state[key]
@@ -67,10 +67,10 @@ class UnitOfWork:
             self._levels.pop()
             if not kept:
                 undo, self._undo[mark:] = self._undo[mark:], []
-                _run(undo[::-1])
+                _run_cleanups(undo[::-1])
             if not self._levels:
                 afterwards, self._afterwards, self._aliases, self._undo = self._afterwards, [], [], []
-                _run(afterwards)
+                _run_cleanups(afterwards)
 
     def join(self, alias: str) -> None:
         """Bring a database into the open transaction, if there is one."""
@@ -112,10 +112,11 @@ class UnitOfWork:
 
     def notices(self) -> list[str]:
         """Return what the reply to a call that has succeeded must still say, once its transaction has ended."""
-        return [HOOKS_RAN] * self.hooks_rolled_back + self.commit_problems
+        return ([HOOKS_RAN] if self.hooks_rolled_back else []) + self.commit_problems
 
     @contextmanager
     def _transaction(self, alias: str) -> Iterator[None]:
+        """Open a savepoint or a transaction. An error after the commit becomes a notice."""
         if connections[alias].in_atomic_block:
             with transaction.atomic(alias):
                 yield
@@ -124,7 +125,7 @@ class UnitOfWork:
         self._outermost.add(alias)
         try:
             with ExitStack() as hooks, transaction.atomic(alias):
-                _read_what_is_committed(connections[alias])
+                _use_read_committed(connections[alias])
                 transaction.on_commit(lambda: self.committed.add(alias), alias)
                 yield
                 hooks.callback(_committing.reset, _committing.set(self))
@@ -156,21 +157,21 @@ logging.getLogger("django.db.backends.base").addFilter(_note_robust_failure)
 
 
 def is_deadlock(error: Exception) -> bool:
-    """Whether the database has ended this transaction to let another go on, as PostgreSQL or MySQL says it."""
-    return isinstance(error, OperationalError) and (_state(error) in ("40P01", "40001") or error.args[:1] == (1213,))
+    """Return whether the database has ended this transaction to let another go on."""
+    return isinstance(error, OperationalError) and (_sqlstate(error) in ("40P01", "40001") or error.args[:1] == (1213,))
 
 
 def is_timeout(error: Exception) -> bool:
-    """Whether the database has stopped a statement for taking too long, as PostgreSQL, MariaDB or MySQL says it."""
-    return isinstance(error, OperationalError) and (_state(error) == "57014" or error.args[:1] in ((1969,), (3024,)))
+    """Return whether the database has stopped a statement for taking too long."""
+    return isinstance(error, OperationalError) and (_sqlstate(error) == "57014" or error.args[:1] in ((1969,), (3024,)))
 
 
 def is_lost_race(error: Exception) -> bool:
-    """A deadlock, or a link to a row that another call has deleted, which PostgreSQL finds only at the commit."""
-    return is_deadlock(error) or _state(error) == "23503"
+    """Return whether this is a deadlock, or a link to a row that another call has deleted."""
+    return is_deadlock(error) or _sqlstate(error) == "23503"
 
 
-def _state(error: Exception) -> str | None:
+def _sqlstate(error: Exception) -> str | None:
     return getattr(error.__cause__, "sqlstate", None) or getattr(error.__cause__, "pgcode", None)
 
 
@@ -178,14 +179,14 @@ def in_transaction() -> bool:
     return any(connection.in_atomic_block for connection in connections.all(initialized_only=True))
 
 
-def _read_what_is_committed(connection: Any) -> None:
+def _use_read_committed(connection: Any) -> None:
     # At this level MySQL lets a transaction lock a row and still read its old snapshot, so a save would lose another's.
     if connection.vendor == "mysql" and connection.isolation_level in (None, "repeatable read"):
         with connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
 
 
-def _run(actions: list[Callable[[], object]]) -> None:
+def _run_cleanups(actions: list[Callable[[], object]]) -> None:
     for action in actions:
         try:
             action()

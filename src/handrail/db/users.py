@@ -1,4 +1,4 @@
-"""Finding a user, as the database has them now."""
+"""These functions read a user from the primary database."""
 
 from contextlib import suppress
 from typing import Any
@@ -10,19 +10,19 @@ from handrail.exceptions import DefinitionError
 
 
 def user_named(username: str) -> Any:
-    """The user who signs in with this name, active or not, or ``None``."""
+    """Return the user who signs in with this name, active or not, or ``None``."""
     from django.contrib.auth import get_user_model
 
     model = get_user_model()
     # The name as typed comes first, since its normal form may be someone else's.
     for spelling in dict.fromkeys([username, model.normalize_username(username.strip())]):
         with suppress(model.DoesNotExist, ValidationError, ValueError):
-            return _stored(model).get_by_natural_key(spelling)
+            return _primary_manager(model).get_by_natural_key(spelling)
     return None
 
 
 def read_afresh(user: Any) -> Any:
-    """A new instance of the user, since Django caches permissions on the old one. A deleted user is anonymous."""
+    """Return a new instance of the user, without cached permissions. A deleted user is anonymous."""
     from django.contrib.auth.models import AnonymousUser
 
     if not hasattr(user, "is_anonymous"):
@@ -31,11 +31,11 @@ def read_afresh(user: Any) -> Any:
         return user
     model = user._meta.model
     try:
-        return _stored(model, instance=user).get(pk=user.pk)
+        return _primary_manager(model, instance=user).get(pk=user.pk)
     except model.DoesNotExist:
         return AnonymousUser()
 
 
-def _stored(model: Any, **hints: Any) -> Any:
+def _primary_manager(model: Any, **hints: Any) -> Any:
     # A replica may not have heard yet that the user was deactivated.
     return model._default_manager.db_manager(router.db_for_write(model, **hints))

@@ -1,4 +1,4 @@
-"""The handle table, and the removal of its expired rows."""
+"""This module finds the handle table and deletes expired rows."""
 
 import time
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _next_sweep = 0.0
 
 
 def database() -> str:
-    """Where handles live. They are read there too: a replica may not have the last call's changes yet."""
+    """Return the primary database of the handles. A replica may not have the last call's changes yet."""
     return router.db_for_write(apps.get_model("handrail", "Handle"))
 
 

@@ -1,4 +1,4 @@
-"""One user's rows in the handle table: bytes in, bytes out."""
+"""This module reads and writes the handle table."""
 
 import re
 import uuid
@@ -15,12 +15,12 @@ from handrail.exceptions import AccessError, InputError
 from handrail.handles.expiry import database, sweep, table
 
 PREFIX = "handle:"
-WEIGHTLESS_BYTES = 1024
+UNCOUNTED_BYTES = 1024
 _HANDLE = re.compile(PREFIX + r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def is_handle(value: object) -> TypeGuard[str]:
-    """Whether ``value`` has the form of a handle. It may still be unknown or expired."""
+    """Return whether ``value`` has the form of a handle. It may still be unknown or expired."""
     return isinstance(value, str) and _HANDLE.fullmatch(value) is not None
 
 
@@ -29,7 +29,7 @@ def new_handle() -> str:
 
 
 def unknown_handle() -> str:
-    """The one message for a handle that never was, has expired, or is someone else's."""
+    """Return the one message for a handle that never was, has expired, or is someone else's."""
     return (
         f"This handle does not exist or has expired; handles last {setting('HANDLE_DAYS')} days from their last "
         "change. Get a new one from the tool that gave it."
@@ -37,11 +37,15 @@ def unknown_handle() -> str:
 
 
 class Entry(NamedTuple):
+    """An entry is what one handle holds."""
+
     kind: str
     data: bytes
 
 
 class HandleStorage:
+    """This reads and writes one user's handles as bytes, within that user's quota."""
+
     def __init__(self, user: Any) -> None:
         self.user = user
 
@@ -50,7 +54,7 @@ class HandleStorage:
         return table().filter(pk__in=keys, user_id=self.user.pk, expires_at__gt=timezone.now())
 
     def read(self, handles: Collection[str], *, lock: bool = False) -> dict[str, Entry]:
-        """The live entries among ``handles``, in one query. ``lock`` holds them until the transaction ends."""
+        """Return the live entries among ``handles``, in one query. ``lock`` holds them until the transaction ends."""
         handles = [handle for handle in handles if is_handle(handle)]
         if not handles or self.user.pk is None:
             return {}
@@ -67,14 +71,14 @@ class HandleStorage:
             return
         if self.user.pk is None:
             raise AccessError("Handles belong to a user, so this needs a signed-in one.")
-        self._check_room(entries)
+        self._check_quota(entries)
         rows = table()
         rows.bulk_create(rows.model(h.removeprefix(PREFIX), self.user.pk, **_columns(e)) for h, e in entries.items())
         sweep()
 
     def replace(self, entries: Mapping[str, Entry], *, kinds: Collection[str]) -> int:
         """Overwrite those of the handles that are live and of one of these kinds, and count them."""
-        self._check_room(entries)
+        self._check_quota(entries)
         return sum(self._rows([h]).filter(kind__in=kinds).update(**_columns(entry)) for h, entry in entries.items())
 
     def renew(self, handles: Collection[str]) -> None:
@@ -85,7 +89,7 @@ class HandleStorage:
         if handles := [handle for handle in handles if is_handle(handle)]:
             self._rows(handles).filter(kind__in=kinds).delete()
 
-    def _check_room(self, entries: Mapping[str, Entry]) -> None:
+    def _check_quota(self, entries: Mapping[str, Entry]) -> None:
         for entry in entries.values():
             check_fit(database(), entry)
         wanted = sum(_weight(entry) for entry in entries.values())
@@ -101,7 +105,7 @@ class HandleStorage:
 
 
 def _weight(entry: Entry) -> int:
-    return len(entry.data) if len(entry.data) > WEIGHTLESS_BYTES else 0
+    return len(entry.data) if len(entry.data) > UNCOUNTED_BYTES else 0
 
 
 def _expiry() -> Any:

@@ -1,1 +1,1 @@
-"""Decoding images, in a process that is limited in time and memory."""
+"""This package decodes images in a process that is limited in time and memory."""

@@ -1,4 +1,4 @@
-"""A program that reads an image on stdin. ``shrink`` writes its thumbnail to stdout, and ``verify`` decodes all of it.
+"""This program reads an image on stdin. ``shrink`` writes its thumbnail to stdout, and ``verify`` decodes it all.
 
 A small file can make a decoder take minutes or gigabytes, and only a process of its own can be held to a limit.
 It imports nothing of Django or Handrail, so it starts quickly.

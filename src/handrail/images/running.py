@@ -1,4 +1,4 @@
-"""Running the decoder."""
+"""This module starts the decoder's process."""
 
 import os
 import shutil
@@ -33,7 +33,7 @@ def run_decoder(job: str, data: bytes, *arguments: str) -> bytes:
 
 
 def _python() -> str:
-    """Under uWSGI or mod_wsgi, ``sys.executable`` is the server, or some other Python, or nothing."""
+    """Return the interpreter's path. Under uWSGI or mod_wsgi, ``sys.executable`` may be anything."""
     folders = [f"{sys.exec_prefix}/bin", f"{sys.base_exec_prefix}/bin", sys.base_exec_prefix]
     name = f"python{sysconfig.get_config_var('LDVERSION') or ''}"
     return shutil.which(name, path=os.pathsep.join(folders)) or sys.executable or name

@@ -1,16 +1,21 @@
-"""From the names on a command line to the things that they name."""
+"""These functions find the users, servers and tools that a command line names."""
 
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.core.management.base import CommandError
-from django.db import router
-from django.db.models import QuerySet
 
 from handrail.db.users import user_named
+from handrail.exceptions import Category
 from handrail.mcp import Server, servers
-from handrail.models import Token
+from handrail.tools import ENTITIES_AS_HANDLES, Caller, Context, Invoker, Tool, registry
 from handrail.tools.wording import listed, nearest, quoted
+
+INVOKER = Invoker("cli", {ENTITIES_AS_HANDLES})
+# Django ends a command that it cannot run with 1, and argparse with 2.
+EXIT_STATUS: Mapping[Category, int] = {"input": 3, "access": 4, "runtime": 5}
 
 
 def any_user(username: str) -> Any:
@@ -26,14 +31,8 @@ def active_user(username: str) -> Any:
     return user
 
 
-def tokens_of(username: str | None) -> QuerySet[Token]:
-    """A user's tokens, whether or not the user is still active. For ``None``, everyone's."""
-    tokens = Token.objects.using(router.db_for_write(Token))
-    return tokens if username is None else tokens.filter(user=any_user(username).pk)
-
-
 def server_named(name: str | None) -> Server:
-    """The server of this name or, without a name, the site's only server."""
+    """Return the server of this name or, without a name, the site's only server."""
     known = servers()
     if not known:
         raise CommandError('The site has no server. Define one in urls.py: Server("name", tools=[...]).')
@@ -42,3 +41,57 @@ def server_named(name: str | None) -> Server:
     if name is not None and name not in known:
         raise CommandError(f"There is no server {quoted(name)}. {nearest(name, known, 'servers')}")
     return known[name or next(iter(known))]
+
+
+def tools_of(server: str | None) -> list[Tool]:
+    """Return one server's tools or, for ``None``, all of the site's. Several of those can share a name."""
+    if server is not None:
+        return list(server_named(server).catalogue().values())
+    # A server may have tools that are not registered, such as those that an administrator added.
+    served = [tool for one in servers().values() for tool in one.catalogue().values()]
+    undisputed = set(registry)
+    return list(dict.fromkeys([*registry.every(), *(tool for tool in served if tool.name not in undisputed)]))
+
+
+def tool_named(name: str, server: str | None) -> Tool:
+    tools = tools_of(server)
+    match [tool for tool in tools if tool.name == name]:
+        case [tool]:
+            return tool
+        case []:
+            message = f"There is no tool {quoted(name)}. {nearest(name, sorted({t.name for t in tools}), 'tools')}"
+        case several:
+            places = [" and ".join(_servers_of(tool, {})) or tool.origin for tool in several]
+            message = f"Several tools are named {name}, in {listed(places)}. Choose with --server, or rename one."
+    raise CommandError(message, returncode=EXIT_STATUS["input"])
+
+
+def caller_for(user: Any, server: str | None, *, read_only: bool = False) -> Caller:
+    return Caller(user=user, invoker=INVOKER, tools=_unambiguous(tools_of(server)), read_only=read_only)
+
+
+def summaries(server: str | None, ctx: Context | None = None) -> list[dict[str, Any]]:
+    """Return each tool's name, operation, servers and first line. With ``ctx``, keep those that it may call."""
+    tools = tools_of(server)
+    by_name = _unambiguous(tools)
+    return [
+        {
+            "name": tool.name,
+            "operation": tool.operation,
+            "servers": _servers_of(tool, by_name),
+            "summary": tool.definition(INVOKER).description.strip().partition("\n")[0],
+        }
+        for tool in sorted(tools, key=lambda one: one.name)
+        if ctx is None or tool.permits(ctx)
+    ]
+
+
+def _unambiguous(tools: list[Tool]) -> dict[str, Tool]:
+    claims = Counter(tool.name for tool in tools)
+    return {tool.name: tool for tool in tools if claims[tool.name] == 1}
+
+
+def _servers_of(tool: Tool, unambiguous: Mapping[str, Tool]) -> list[str]:
+    """Return the servers that offer the tool. A variant counts, if nothing else claims the name."""
+    theirs = {name: server.catalogue().get(tool.name) for name, server in servers().items()}
+    return [name for name, one in theirs.items() if one is tool or (one and tool.name in unambiguous)]

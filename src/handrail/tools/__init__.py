@@ -1,4 +1,4 @@
-"""What a tool is and how one runs. Nothing here knows a table, a handle or MCP."""
+"""This package defines tools and runs them. Nothing here knows a table, a handle or MCP."""
 
 from handrail.exceptions import AccessError, CallError, DefinitionError, InputError, Problem, ToolError
 from handrail.tools.base import ENTITIES_AS_HANDLES, PYTHON, Invoker

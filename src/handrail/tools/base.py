@@ -1,4 +1,4 @@
-"""Who calls a tool, and what that caller can carry."""
+"""This module declares what the pipeline knows of a tool and of its invoker."""
 
 import re
 from abc import ABC, abstractmethod
@@ -22,7 +22,7 @@ NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 @dataclass(frozen=True, slots=True)
 class Invoker:
-    """A kind of caller. Transforms choose by it, and a site may invent capabilities of its own."""
+    """An invoker is a kind of caller. Transforms choose by it, and a site may add capabilities."""
 
     id: str
     capabilities: Collection[str] = frozenset()
@@ -37,7 +37,7 @@ PYTHON = Invoker("python")
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class BaseTool(ABC):
-    """A tool's declaration, checked when it is made. The context, transforms and pipeline know a tool by this class."""
+    """This is a tool's declaration, checked when it is made. The pipeline knows a tool by this class."""
 
     signature: Signature = field(repr=False)
     name: str
@@ -89,7 +89,7 @@ class BaseTool(ABC):
 
     @cached_property
     def visible_to_llm(self) -> bool:
-        """Whether a language model is offered this tool. It is not if only an App's page may call it."""
+        """Return whether a language model is offered this tool. It is not if only an App's page may call it."""
         ui = (self.meta or {}).get("ui")
         return not isinstance(ui, Mapping) or "model" in ui.get("visibility", ["model"])
 

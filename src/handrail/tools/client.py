@@ -1,4 +1,4 @@
-"""The gateway from a running tool to its caller."""
+"""A running tool reaches its caller through ``ctx.client``."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ _NEEDS: dict[Ability, str] = {
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """One turn of a conversation with a model."""
+    """A message is one turn of a conversation with a model."""
 
     content: str | Block
     role: Literal["user", "assistant"] = "user"
@@ -35,7 +35,7 @@ class Message:
 
 @dataclass(frozen=True)
 class Answer(Generic[T]):
-    """The user's reply. It is true only if they accepted, and only then has it ``data``."""
+    """This is the user's reply. It is true, and has ``data``, only if they accepted."""
 
     action: Literal["accept", "decline", "cancel"]
     data: T | None = None
@@ -46,7 +46,7 @@ class Answer(Generic[T]):
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """What a tool asks. ``details`` holds the arguments of the method that asked, with a form as its ``schema``."""
+    """A tool asks this. ``details`` holds the arguments of the method that asked, with a form as ``schema``."""
 
     ability: Ability
     details: Mapping[str, Any]
@@ -54,7 +54,7 @@ class Question:
 
 
 class Unanswered(BaseException):
-    """Ends a run that needs answers. It is no ``Exception``, so that a tool's own handlers let it pass."""
+    """This ends a run that needs answers. It is no ``Exception``, so a tool's own handlers let it pass."""
 
     def __init__(self, questions: Mapping[str, Question]) -> None:
         super().__init__()
@@ -70,7 +70,7 @@ class Unsupported(ToolError):
 
 
 class Client:
-    """``ctx.client``. A question undoes the call so far, and the tool runs again from its start with the answer.
+    """A client takes a tool's questions and reports. A question undoes the call, which reruns with the answer.
 
     This class takes no question. A caller that can do more overrides ``supports``, ``ask`` and the reports.
     """
@@ -79,7 +79,7 @@ class Client:
         return False
 
     def ask(self, question: Question) -> Any:
-        """Text for ``sample``, an ``Answer`` for ``form`` and ``url``, URIs for ``roots``; or raise ``Unanswered``."""
+        """Return text for ``sample``, an ``Answer`` for ``form`` or ``url``, or URIs; or raise ``Unanswered``."""
         raise Unsupported(question.ability)
 
     def progress(self, done: float, total: float | None = None, message: str | Promise = "") -> None:
@@ -122,7 +122,7 @@ class Client:
         return Answer(self.ask(question).action)
 
     def roots(self, *, key: str | None = None) -> list[str]:
-        """The URIs of the folders that the caller works in."""
+        """Return the URIs of the folders that the caller works in."""
         uris: list[str] = self.ask(Question("roots", {}, key))
         return uris
 

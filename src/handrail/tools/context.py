@@ -1,4 +1,4 @@
-"""Who is calling, and what a running tool can reach."""
+"""This module says who is calling, and what a running tool can reach."""
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
@@ -20,7 +20,7 @@ _NO_CLIENT = Client()
 
 
 class Handles(Protocol):
-    """One user's store of JSON values and bytes."""
+    """This is the interface of ``ctx.handles``."""
 
     def store(self, value: Any) -> str: ...
     def resolve(self, handle: str) -> Any: ...
@@ -31,7 +31,7 @@ class Handles(Protocol):
 
 @dataclass(slots=True, kw_only=True)
 class Caller:
-    """Everything that the pipeline needs to know about who calls."""
+    """This holds all that the pipeline needs to know about who calls."""
 
     user: Any
     invoker: Invoker = PYTHON
@@ -49,7 +49,7 @@ class Caller:
 
 
 class Context:
-    """One call, as its tool, transforms and policies see it. Without a tool, it only asks what a caller may do."""
+    """A context is one call, as its tool, transforms and policies see it. Without a tool, it only asks."""
 
     __slots__ = ("_work", "as_stored", "caller", "hints", "outer", "parent", "problems", "tool", "writes")
 
@@ -99,7 +99,7 @@ class Context:
 
     @property
     def work(self) -> UnitOfWork:
-        """The transactions and state that this call shares with the calls around and inside it."""
+        """Return the transactions and state that this call shares with the calls around and inside it."""
         if self._work is None:
             self._work = UnitOfWork()
         return self._work
@@ -113,7 +113,7 @@ class Context:
         self.problems.append(Problem(path, message))
 
     def find(self, name: str) -> BaseTool:
-        """The tool of this name in the caller's catalogue."""
+        """Return the tool of this name in the caller's catalogue."""
         if name not in self.caller.tools:
             asking = Context(self.caller)
             names = [tool.name for tool in self.caller.tools.values() if tool.visible_to_llm and tool.permits(asking)]

@@ -1,4 +1,4 @@
-"""Reading and writing JSON text."""
+"""These functions read and write JSON text."""
 
 import json
 from collections import Counter
@@ -13,14 +13,14 @@ from handrail.tools.wording import quoted
 
 
 def lazy_text(value: object) -> str:
-    """A fallback for pydantic's serializer that admits Django's lazy text, and nothing else."""
+    """Resolve Django's lazy text and refuse anything else, as a fallback for pydantic's serializer."""
     if isinstance(value, Promise):
         return str(value)
     raise ValueError(f"{type(value).__name__} cannot be sent as JSON")
 
 
 def encoded(value: Any, fallback: Callable[[Any], Any] = lazy_text) -> bytes:
-    """``value`` as JSON. Raises ``ValueError`` for what JSON cannot hold, NaN and the infinities included."""
+    """Return ``value`` as JSON. Raise ``ValueError`` for what JSON cannot hold, such as NaN."""
     data = to_json(value, fallback=fallback, bytes_mode="base64")
     if b"NaN" in data or b"Infinity" in data:
         try:
@@ -31,7 +31,7 @@ def encoded(value: Any, fallback: Callable[[Any], Any] = lazy_text) -> bytes:
 
 
 def parse_json(text: str | bytes) -> Any:
-    """The value that ``text`` spells, or an ``InputError`` that says where it stops being JSON."""
+    """Parse ``text``, or raise an ``InputError`` that says where it stops being JSON."""
     try:
         # A line break that is typed inside a string has only one reading.
         value = json.loads(text, strict=False, object_pairs_hook=_object)

@@ -1,4 +1,4 @@
-"""One log record and one OpenTelemetry span for each call.
+"""Each call gets one log record and one OpenTelemetry span.
 
 Neither has arguments, outputs or a failure's message, which may quote the arguments.
 """
@@ -20,7 +20,7 @@ _ATTRIBUTES = {"tool": "gen_ai.tool.name", "user_id": "enduser.id"}
 
 @dataclass(slots=True)
 class Observation:
-    """A running call that is logged or traced."""
+    """This logs or traces one running call."""
 
     ctx: Context
     began: float

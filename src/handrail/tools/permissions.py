@@ -1,4 +1,4 @@
-"""The rule that says who may use a tool."""
+"""A permission says who may use a tool."""
 
 import enum
 import re
@@ -12,6 +12,8 @@ from handrail.tools.schema.signatures import synchronous
 
 
 class _AnyUser(enum.Enum):
+    """This is the type of ``ANY_USER``."""
+
     ANY_USER = enum.auto()
 
 
@@ -23,7 +25,7 @@ PermissionLike: TypeAlias = "str | Iterable[str] | Callable[[Any], object] | _An
 
 @dataclass(frozen=True, slots=True)
 class Permission:
-    """An active user who has all of the Django permissions ``names``, and passes ``test`` where there is one."""
+    """This admits an active user who has all the Django permissions ``names`` and passes ``test``."""
 
     names: tuple[str, ...] = ()
     test: Callable[[Context], object] | None = None
@@ -48,7 +50,7 @@ class Permission:
         return cls(valid)
 
     def refusal(self, ctx: Context) -> str | None:
-        """Why this caller is refused, or ``None``."""
+        """Return why this caller is refused, or ``None``."""
         user = ctx.user
         if not user.is_active and not (ctx.caller.allow_anonymous and user.is_anonymous):
             return "This needs an active, signed-in user."

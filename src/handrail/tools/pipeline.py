@@ -1,4 +1,4 @@
-"""The pipeline: the one way in which a tool runs, whoever calls it."""
+"""Every caller runs a tool through ``execute``. The steps follow it in the order in which they run."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
@@ -46,13 +46,13 @@ def execute(
     try:
         if refusal := tool.refusal(ctx):
             raise AccessError(refusal)
-        outcome = _write(tool, ctx, arguments) if ctx.writes else _run(tool, ctx, arguments)
+        outcome = _run_in_transaction(tool, ctx, arguments) if ctx.writes else _run(tool, ctx, arguments)
         if ctx.writes and parent is None:
             outcome = _with_notices(tool, outcome, ctx.work.notices())
     except Exception as error:
         if parent is not None and is_deadlock(error):
             raise
-        outcome = _transformed(tool, ctx, _failure(tool, ctx, error))
+        outcome = _transform_outcome(tool, ctx, _failure(tool, ctx, error))
     finally:
         current.reset(token)
         if observation is not None:
@@ -61,48 +61,8 @@ def execute(
     return outcome
 
 
-def _run(tool: BaseTool, ctx: Context, given: Mapping[str, Any] | None) -> Result[dict[str, Any]]:
-    plan = plan_for(tool, ctx.invoker)
-
-    arguments = _with_locked(tool, given)
-    for transform in plan.arguments:
-        arguments = transform(ctx, arguments)
-    inputs = tool.inputs.validate(arguments, ctx.problems, tool.locked, context=ctx)
-
-    if tool.object_permission is not None and not _permits(tool.object_permission, ctx, inputs):
-        raise AccessError("You do not have permission to do this to that object.")
-
-    returned = tool.signature.call(**inputs, **dict.fromkeys(tool.inputs.context_names, ctx))
-    result = returned if isinstance(returned, Result) else None
-
-    outputs = tool.outputs.dump(returned if result is None else result.outputs, as_json=plan.as_json)
-    for transform in plan.outputs:
-        outputs = transform(ctx, outputs)
-    if result is None:
-        return _transformed(tool, ctx, Result(outputs, hints=ctx.hints))
-    if not all(isinstance(block, Block) for block in result.content):
-        raise BrokenOutput("content takes ImageBlock, AudioBlock, ResourceBlock and LinkBlock")
-    whole = Result(outputs, _json(result.message), _json(result.meta), result.content, hints=ctx.hints)
-    return _transformed(tool, ctx, whole)
-
-
-def _transformed(tool: BaseTool, ctx: Context, outcome: OutcomeT) -> OutcomeT:
-    for transform in tool.plan(ctx.invoker).outcome:
-        outcome = cast("OutcomeT", transform(ctx, outcome))
-    return outcome
-
-
-def _permits(rule: Callable[[Context, dict[str, Any]], object], ctx: Context, inputs: dict[str, Any]) -> bool:
-    """A draft must not unlock its own permission, so the rule must hold for the stored rows too."""
-    if ctx.as_stored is not None:
-        with ctx.as_stored():
-            if not rule(ctx, inputs):
-                return False
-    return bool(rule(ctx, inputs))
-
-
-def _write(tool: BaseTool, ctx: Context, given: Mapping[str, Any] | None) -> Result[dict[str, Any]]:
-    # Handrail locks in a fixed order, but a cascade or the site's own code may not, and the database then ends a call.
+def _run_in_transaction(tool: BaseTool, ctx: Context, given: Mapping[str, Any] | None) -> Result[dict[str, Any]]:
+    """Run a write in one transaction, and again after a deadlock, which the site's own code can cause."""
     repeatable = ctx.parent is None and tool.operation == "write" and not tool.open_world
     for _ in range(DEADLOCK_RETRIES if repeatable else 0):
         try:
@@ -119,14 +79,28 @@ def _write(tool: BaseTool, ctx: Context, given: Mapping[str, Any] | None) -> Res
         return _run(tool, ctx, given)
 
 
-def _with_notices(tool: BaseTool, result: Result[dict[str, Any]], notices: list[str]) -> Result[dict[str, Any]]:
-    """Add what is known only after the transaction to the message and, if the outputs hold a receipt, to that."""
-    if not notices:
-        return result
-    outputs = result.outputs
-    if {"saved", "notices"} <= tool.outputs.shape.properties.keys():
-        outputs = outputs | {"notices": [*(outputs.get("notices") or ()), *notices]}
-    return replace(result, outputs=outputs, message="\n".join(filter(None, [str(result.message), *notices])))
+def _run(tool: BaseTool, ctx: Context, given: Mapping[str, Any] | None) -> Result[dict[str, Any]]:
+    """Validate the arguments, check the object permission, call the function and validate its outputs."""
+    plan = plan_for(tool, ctx.invoker)
+
+    arguments = _with_locked(tool, given)
+    for transform in plan.arguments:
+        arguments = transform(ctx, arguments)
+    inputs = tool.inputs.validate(arguments, ctx.problems, tool.locked, context=ctx)
+
+    if tool.object_permission is not None and not _has_object_permission(tool.object_permission, ctx, inputs):
+        raise AccessError("You do not have permission to do this to that object.")
+
+    returned = tool.signature.call(**inputs, **dict.fromkeys(tool.inputs.context_names, ctx))
+    result = returned if isinstance(returned, Result) else Result(returned)
+
+    outputs = tool.outputs.dump(result.outputs, as_json=plan.as_json)
+    for transform in plan.outputs:
+        outputs = transform(ctx, outputs)
+    if not all(isinstance(block, Block) for block in result.content):
+        raise BrokenOutput("content takes ImageBlock, AudioBlock, ResourceBlock and LinkBlock")
+    whole = Result(outputs, _plain_json(result.message), _plain_json(result.meta), result.content, hints=ctx.hints)
+    return _transform_outcome(tool, ctx, whole)
 
 
 def _with_locked(tool: BaseTool, given: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -138,15 +112,42 @@ def _with_locked(tool: BaseTool, given: Mapping[str, Any] | None) -> dict[str, A
     return {**(given or {}), **tool.locked}
 
 
-def _json(value: Any) -> Any:
-    """Plain JSON, made before the commit, so that no caller fails to send a result that has taken effect."""
+def _has_object_permission(
+    rule: Callable[[Context, dict[str, Any]], object], ctx: Context, inputs: dict[str, Any]
+) -> bool:
+    """Ask the rule about the stored rows and the drafted ones. A draft must not unlock its own permission."""
+    if ctx.as_stored is not None:
+        with ctx.as_stored():
+            if not rule(ctx, inputs):
+                return False
+    return bool(rule(ctx, inputs))
+
+
+def _plain_json(value: Any) -> Any:
+    """Return plain JSON. It is made before the commit, so that a saved result can always be sent."""
     return from_json(encoded(value)) if value else value
+
+
+def _transform_outcome(tool: BaseTool, ctx: Context, outcome: OutcomeT) -> OutcomeT:
+    for transform in plan_for(tool, ctx.invoker).outcome:
+        outcome = cast("OutcomeT", transform(ctx, outcome))
+    return outcome
+
+
+def _with_notices(tool: BaseTool, result: Result[dict[str, Any]], notices: list[str]) -> Result[dict[str, Any]]:
+    """Add what is known only after the transaction to the message and, if the outputs hold a receipt, to that."""
+    if not notices:
+        return result
+    outputs = result.outputs
+    if {"saved", "notices"} <= tool.outputs.shape.properties.keys():
+        outputs = outputs | {"notices": [*(outputs.get("notices") or ()), *notices]}
+    return replace(result, outputs=outputs, message="\n".join(filter(None, [str(result.message), *notices])))
 
 
 def _failure(tool: BaseTool, ctx: Context, error: Exception) -> Failure:
     known: CallError = categorise(error, tool.name)
     try:
-        known.meta = _json(known.meta)
+        known.meta = _plain_json(known.meta)
     except ValueError as broken:
         known = categorise(BrokenOutput(str(broken)), tool.name)
     schema = tool.definition(ctx.invoker).input_schema if known.category == "input" else None
@@ -154,7 +155,7 @@ def _failure(tool: BaseTool, ctx: Context, error: Exception) -> Failure:
 
 
 def categorise(error: Exception, name: str) -> CallError:
-    """What the caller may be told about an exception raised in the tool ``name``."""
+    """Return what the caller may be told about an exception raised in the tool ``name``."""
     if isinstance(error, CallError):
         return error
     if isinstance(error, ValidationError):
@@ -173,14 +174,14 @@ def categorise(error: Exception, name: str) -> CallError:
 
 
 def validation_problems(error: ValidationError) -> Iterator[Problem]:
-    """Django's validation messages, each under its field."""
+    """Return Django's validation messages, each under its field."""
     for field, messages in ValidationError(error.update_error_dict({})).message_dict.items():
         for message in messages:
             yield Problem(() if field == NON_FIELD_ERRORS else (field,), message)
 
 
 def execute_json(tool: BaseTool, caller: Caller, text: str | bytes) -> Outcome:
-    """As ``execute``, for arguments in JSON text."""
+    """Call ``execute`` with arguments in JSON text."""
     try:
         arguments = parse_json(text)
     except InputError as error:

@@ -1,4 +1,4 @@
-"""Every tool that the site has defined, by name."""
+"""The registry holds every tool that the site has defined, by name."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,7 +8,7 @@ from handrail.tools.base import BaseTool
 
 
 class Registry(Mapping[str, Any]):
-    """The catalogue of callers that have no list of their own. A name that two functions claim reaches neither."""
+    """This is the default catalogue. A name that two functions claim reaches neither."""
 
     __hash__ = object.__hash__
 
@@ -19,11 +19,11 @@ class Registry(Mapping[str, Any]):
         self._claims.setdefault(tool.name, {})[tool.origin] = tool
 
     def every(self) -> list[Any]:
-        """All tools, those with a disputed name included."""
+        """Return all tools, those with a disputed name included."""
         return [tool for claims in self._claims.values() for tool in claims.values()]
 
     def disputes(self) -> dict[str, list[str]]:
-        """The functions that claim each disputed name."""
+        """Return the functions that claim each disputed name."""
         return {name: list(claims) for name, claims in self._claims.items() if len(claims) > 1}
 
     def __getitem__(self, name: str) -> Any:

@@ -1,4 +1,4 @@
-"""What a call returns: a ``Result`` with its media, or a ``Failure``, and the reply that a model reads."""
+"""A call returns a ``Result`` or a ``Failure``, and a model reads either as a reply."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -16,19 +16,23 @@ T_co = TypeVar("T_co", covariant=True)
 
 @dataclass(frozen=True, slots=True)
 class ImageBlock:
+    """This sends an image."""
+
     data: bytes
     mime_type: str
 
 
 @dataclass(frozen=True, slots=True)
 class AudioBlock:
+    """This sends a sound."""
+
     data: bytes
     mime_type: str
 
 
 @dataclass(frozen=True, slots=True)
 class ResourceBlock:
-    """A document sent whole, as text or bytes."""
+    """This sends a whole document, as text or bytes."""
 
     uri: str
     data: str | bytes
@@ -37,7 +41,7 @@ class ResourceBlock:
 
 @dataclass(frozen=True, slots=True)
 class LinkBlock:
-    """A document that the caller can fetch."""
+    """This names a document that the caller can fetch."""
 
     uri: str
     name: str
@@ -50,7 +54,7 @@ Block: TypeAlias = ImageBlock | AudioBlock | ResourceBlock | LinkBlock
 
 @dataclass(frozen=True)
 class Result(Generic[T_co]):
-    """Outputs, with text for the model (``message``), data for the interface alone (``meta``) and media.
+    """A result holds outputs, text for the model (``message``), data for the interface (``meta``) and media.
 
     A tool may return one. The pipeline always does, with the outputs as a dictionary and with ``hints`` on its handles.
     """
@@ -69,7 +73,7 @@ class Result(Generic[T_co]):
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """A call that changed nothing. ``raise failure.error`` passes it on from inside another tool."""
+    """The call changed nothing. ``raise failure.error`` passes it on from inside another tool."""
 
     error: CallError
     input_schema: Mapping[str, Any] | None = None
@@ -97,7 +101,7 @@ class Failure:
         return self.error.problems if isinstance(self.error, InputError) else ()
 
     def details(self) -> dict[str, Any]:
-        """The failure as JSON: its category and, where other arguments would help, the problems and the schema."""
+        """Return the failure's category and, where other arguments would help, the problems and the schema."""
         details = {"category": self.category} | ({"hooks_ran": True} if self.hooks_ran else dict[str, Any]())
         if self.category != "input":
             return details
@@ -109,7 +113,7 @@ Outcome: TypeAlias = Result[dict[str, Any]] | Failure
 
 
 def reply_parts(outcome: Outcome) -> list[str | Block]:
-    """The message, the hints and the media, then one line of JSON: the outputs, or the failure's details."""
+    """Return the message, the hints and the media, then one line of JSON: the outputs, or the failure's details."""
     if isinstance(outcome, Failure):
         return [outcome.message, encoded(outcome.details()).decode()]
     parts: list[str | Block] = [str(outcome.message)] if outcome.message else []
@@ -119,7 +123,7 @@ def reply_parts(outcome: Outcome) -> list[str | Block]:
 
 
 def as_text(parts: Sequence[str | Block]) -> str:
-    """For a caller that carries only text. What cannot be text is named, so that nobody takes it as seen."""
+    """Join the parts as text. Media is named, so that nobody takes it as seen."""
     return "\n".join(map(_text, parts))
 
 

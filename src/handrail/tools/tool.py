@@ -1,4 +1,4 @@
-"""A tool: a typed function with a permission."""
+"""``@tool`` makes a typed function a ``Tool``."""
 
 import inspect
 import re
@@ -29,7 +29,7 @@ from handrail.tools.transforms import Plan, plan_for
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Tool(BaseTool):
-    """A typed function with a permission, made by ``@tool``. ``run`` checks it; a plain call is the bare function."""
+    """A tool is a typed function with a permission. ``run`` checks it; a plain call is the bare function."""
 
     permission: Permission
 
@@ -42,7 +42,7 @@ class Tool(BaseTool):
     def variant(
         self, *, name: str | None = None, description: str | None = None, locked: Mapping[str, Any] | None = None
     ) -> "Tool":
-        """As ``using``, but known only to whoever holds it."""
+        """Return a variant as ``using`` does, without registering it."""
         if relocked := sorted(self.locked.keys() & (locked or {})):
             raise self._wrong(f"has locked {', '.join(relocked)} already. Start from the tool that it derives from.")
         return replace(
@@ -57,7 +57,7 @@ class Tool(BaseTool):
     def using(
         self, *, name: str | None = None, description: str | None = None, locked: Mapping[str, Any] | None = None
     ) -> "Tool":
-        """A variant of this tool. A locked input is hidden from callers, who cannot send it."""
+        """Return a variant of this tool. A locked input is hidden from callers, who cannot send it."""
         derived = self.variant(name=name, description=description, locked=locked)
         if derived.name != self.name:
             registry.add(derived)
@@ -127,7 +127,7 @@ def tool(
             destructive=operation != "read" if destructive is None else destructive,
             idempotent=operation == "read" if idempotent is None else idempotent,
             open_world=operation == "trigger" if open_world is None else open_world,
-            meta=_frozen_meta(meta, called),
+            meta=_json_meta(meta, called),
             lineage=(called,),
         )
         # Handrail's own tools compile on first use, which spares every manage.py command their cost.
@@ -144,7 +144,7 @@ def _title(name: str) -> str:
     return words[:1].upper() + words[1:]
 
 
-def _frozen_meta(meta: Mapping[str, Any] | None, name: str) -> Mapping[str, Any] | None:
+def _json_meta(meta: Mapping[str, Any] | None, name: str) -> Mapping[str, Any] | None:
     try:
         return from_json(encoded(dict(meta))) if meta else None
     except (TypeError, ValueError) as error:
@@ -165,7 +165,7 @@ def by_name(tools: Iterable[Tool], owner: str) -> dict[str, Tool]:
 
 
 def lock_problems(tool: Tool) -> list[Problem]:
-    """What is wrong with the locked values whoever calls. Handles and custom validators wait for a real call."""
+    """Return what is wrong with the locked values whoever calls. Handles and custom validators wait for a real call."""
     if not tool.locked:
         return []
     ctx = Context(Caller(user=None), tool)

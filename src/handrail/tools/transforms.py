@@ -1,4 +1,4 @@
-"""Transforms: changes to arguments, outputs and definitions that depend on who calls."""
+"""Transforms change arguments, outputs and definitions, depending on who calls."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -37,13 +37,13 @@ class Transform:
     def outputs(self, ctx: Context, outputs: dict[str, Any]) -> dict[str, Any]:
         return outputs
 
-    def outcome(self, ctx: "Context", outcome: Outcome) -> Outcome:
+    def outcome(self, ctx: Context, outcome: Outcome) -> Outcome:
         """Change the whole result, after every ``outputs`` hook, or the failure. Return the same kind."""
         return outcome
 
 
 class Coercion(Transform):
-    """The transform that reads arguments as models really send them. Pydantic then reads "5" as a number."""
+    """This transform reads arguments as models really send them. Pydantic then reads "5" as a number."""
 
     order = 100
 
@@ -80,7 +80,7 @@ def _set_transforms(transforms: list[Transform]) -> None:
 
 
 class Plan:
-    """What applies to one tool and one invoker, worked out once."""
+    """A plan holds the transforms and the definition for one tool and one invoker."""
 
     def __init__(self, tool: BaseTool, invoker: Invoker) -> None:
         self._generation = _generation

@@ -1,4 +1,4 @@
-"""Phrases that error messages share."""
+"""Error messages share these phrases."""
 
 import difflib
 import json
@@ -8,21 +8,21 @@ SHOWN_NAMES = 20
 
 
 def quoted(value: object, limit: int = 80) -> str:
-    """A caller's value as one short line, safe to put in a message."""
+    """Return a caller's value as one short line, safe to put in a message."""
     text = value if isinstance(value, str) else repr(value)
     cut = text[:limit].encode(errors="replace").decode()
-    return json.dumps(cut + "…" * (len(text) > limit), ensure_ascii=False)
+    return json.dumps(f"{cut}…" if len(text) > limit else cut, ensure_ascii=False)
 
 
 def listed(names: Iterable[str]) -> str:
-    """Names joined by commas; a long list is cut and counted."""
+    """Join names with commas. A long list is cut and counted."""
     every = list(names)
     rest = len(every) - SHOWN_NAMES
     return ", ".join(every[:SHOWN_NAMES]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def nearest(name: object, names: Iterable[str], noun: str = "names") -> str:
-    """A sentence that leads from a wrong name to a right one."""
+    """Return a sentence that leads from a wrong name to a right one."""
     every = list(names)
     if not every:
         return f"There are no {noun}."

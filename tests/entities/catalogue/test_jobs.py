@@ -13,7 +13,7 @@ from blog.models import Article, Author, Tag
 from handrail import entities
 from handrail.entities.policies.exposures import exposures
 from handrail.mcp import Server
-from handrail.tokens.issuing import issue
+from handrail.tokens import issue
 from tests import docs
 from tests.mcp.clients import Wire
 from tests.servers import ROOT

@@ -22,7 +22,7 @@ from django.utils import timezone
 from blog.models import Image
 from handrail.handles.expiry import purge
 from handrail.models import Handle
-from handrail.tokens.issuing import issue
+from handrail.tokens import issue
 from tests.browsers import screenshot
 from tests.mcp.clients import Wire
 from tests.servers import serve

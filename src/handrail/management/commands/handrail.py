@@ -1,26 +1,29 @@
+"""This is ``manage.py handrail``."""
+
 import argparse
-import pkgutil
+import inspect
 import sys
 from contextlib import redirect_stdout
-from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
 
-from handrail.management import subcommands
+from handrail.management import access, tools, upkeep  # noqa: F401 - they register the subcommands
+from handrail.management.base import SUBCOMMANDS
 
 
 class Command(BaseCommand):
+    """The command runs one of the functions that ``@subcommand`` has registered."""
+
     help = "Work with Handrail's tools, tokens and servers."
 
     def add_arguments(self, parser: CommandParser) -> None:
         choices = parser.add_subparsers(dest="subcommand", required=True, metavar="SUBCOMMAND")
-        for found in pkgutil.iter_modules(subcommands.__path__):
-            module = _module(found.name)
-            text = module.__doc__ or ""
-            subparser = choices.add_parser(found.name, help=text.partition("\n")[0], description=text)
-            module.add_arguments(subparser)
+        for name, (run, arguments) in sorted(SUBCOMMANDS.items()):
+            text = inspect.getdoc(run) or ""
+            subparser = choices.add_parser(name, help=text.partition("\n")[0], description=text)
+            for add_to in arguments:
+                add_to(subparser)
             # People put Django's own options last, where the subcommand's parser is the one that meets them.
             hidden: dict[str, Any] = {"help": argparse.SUPPRESS, "default": argparse.SUPPRESS}
             for option in ("--settings", "--pythonpath"):
@@ -35,8 +38,5 @@ class Command(BaseCommand):
             return super().execute(*args, **options)
 
     def handle(self, *args: Any, subcommand: str, **options: Any) -> None:
-        _module(subcommand).run(self, **options)
-
-
-def _module(name: str) -> ModuleType:
-    return import_module(f"{subcommands.__name__}.{name}")
+        run, _ = SUBCOMMANDS[subcommand]
+        run(self, **options)

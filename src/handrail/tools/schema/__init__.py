@@ -1,1 +1,1 @@
-"""Python types as JSON Schema, and the reading and checking of values against them."""
+"""This package turns a function's types into JSON Schema, and validates values against them."""

@@ -1,4 +1,4 @@
-"""Reading arguments as models really send them, wherever there is only one reading."""
+"""Coercion reads arguments as models really send them, wherever there is only one reading."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -24,7 +24,7 @@ def coerce(
 
 
 def decoded(value: Any) -> Any:
-    """The list or object that ``value`` spells as JSON text, or else ``value``."""
+    """Return the list or object that ``value`` spells as JSON text, or else ``value``."""
     if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
         try:
             return from_json(value, allow_inf_nan=False)
@@ -101,6 +101,7 @@ def _mapping(
 
 
 def _is_unset(shape: Shape, value: Any) -> bool:
+    """Return whether a model means "left out" by this null or empty text."""
     if value is None:
         return "null" not in shape.kinds
     return (

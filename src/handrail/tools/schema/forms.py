@@ -1,4 +1,4 @@
-"""A record type as a flat form that a person can fill in."""
+"""This module turns a record type into a flat form that a person can fill in."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -17,6 +17,8 @@ _FORMATS = ("email", "uri", "date", "date-time")
 
 
 class _Generator(GenerateJsonSchema):
+    """This generator labels Django's choices."""
+
     def enum_schema(self, schema: core_schema.EnumSchema) -> JsonSchemaValue:
         if issubclass(schema["cls"], Choices):
             options = [{"const": str(member.value), "title": str(member.label)} for member in schema["cls"]]
@@ -25,6 +27,8 @@ class _Generator(GenerateJsonSchema):
 
 
 class Form:
+    """A form holds a record's flat schema, and validates the answer."""
+
     def __init__(self, record: type[Any]) -> None:
         self._record = record
         self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(record)
@@ -78,5 +82,5 @@ def form_of(record: Any) -> Form:
 
 @lru_cache(maxsize=256)
 def _form(record: type[Any], language: str | None) -> Form:
-    """The labels of Django's choices are translated, so each language has its own form."""
+    """Cache a form for each language, since the labels of Django's choices are translated."""
     return Form(record)

@@ -1,4 +1,4 @@
-"""JSON Schema from Python types, in the forms that real clients accept."""
+"""These functions make and rewrite JSON Schema, in the forms that real clients accept."""
 
 import re
 from collections.abc import Callable
@@ -21,7 +21,7 @@ _LOOSE_FORMATS = {"time": "ISO 8601 time.", "duration": "ISO 8601 duration.", "d
 
 
 class Generator(GenerateJsonSchema):
-    """Pydantic's generator, which also marks where a model instance goes."""
+    """This generator also marks where a model instance goes."""
 
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
 
@@ -38,7 +38,7 @@ class Generator(GenerateJsonSchema):
 
 
 def rewrite(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
-    """A copy of ``schema`` with ``change`` applied to every schema in it, innermost first."""
+    """Return a copy of ``schema`` with ``change`` applied to every schema in it, innermost first."""
     return change(_map_children(schema, lambda child: rewrite(child, change)))
 
 
@@ -55,7 +55,7 @@ def _map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
 
 
 def described(schema: Schema, sentence: str) -> Schema:
-    """``schema`` with ``sentence`` after its own description."""
+    """Return ``schema`` with ``sentence`` after its own description."""
     return {**schema, "description": f"{schema.get('description', '')} {sentence}".strip()}
 
 

@@ -1,4 +1,4 @@
-"""A function's return type as validated outputs."""
+"""This module validates what a function returns against its return type."""
 
 import copy
 import dataclasses
@@ -67,7 +67,7 @@ class Outputs(Record):
                 valid = validate({"result": value}, by_name=True)
             except ValidationError:
                 # Lazy text and its like are rare, so they are looked for only when something does not fit.
-                valid = validate({"result": _with_text(value)}, by_name=True)
+                valid = validate({"result": _resolve_lazy(value)}, by_name=True)
             if self._has_limited_models:
                 self._check_limits(valid)
             outputs = self._json(valid) if as_json else self._dump(valid)
@@ -81,7 +81,7 @@ class Outputs(Record):
         return result
 
     def _check_limits(self, valid: Any) -> None:
-        """Pydantic trusts an instance of a model, though its fields may have been assigned since it was made."""
+        """Validate pydantic models again, since their fields may have been assigned after they were made."""
         try:
             self.adapter.validator.validate_python(self._dump(valid, round_trip=True), by_name=True)
         except ValidationError as error:
@@ -95,7 +95,7 @@ class Outputs(Record):
     def _json(self, valid: Any) -> Any:
         instances: dict[str, Model] = {}
 
-        def stand_in(value: object) -> object:
+        def placeholder(value: object) -> object:
             if isinstance(value, QuerySet):
                 return list(value)
             if not isinstance(value, Model):
@@ -103,8 +103,8 @@ class Outputs(Record):
             instances[token := uuid.uuid4().hex] = value
             return token
 
-        outputs = self._dump(valid, mode="json", fallback=stand_in)
-        return _put_back(outputs, instances) if instances else outputs
+        outputs = self._dump(valid, mode="json", fallback=placeholder)
+        return _restore_instances(outputs, instances) if instances else outputs
 
 
 def _without_result(hint: Any) -> Any:
@@ -121,14 +121,14 @@ def _without_result(hint: Any) -> Any:
 
 
 def _stray_null(shape: Shape) -> re.Pattern[bytes]:
-    """Finds a null in JSON text, unless its name may always have one. That spares most outputs a walk."""
+    """Return a pattern for a null whose name does not always allow one. It spares most outputs a walk."""
     named = [pair for inner in shape.reach for pair in inner.properties.items()]
     nullable = {name for name, _ in named} - {name for name, child in named if "null" not in child.kinds}
     return re.compile(rb"null" + b"".join(b"(?<!%b:null)" % re.escape(to_json(name)) for name in nullable) + rb"[,}\]]")
 
 
 def _as_declared(shape: Shape, value: Any, *, prune: bool) -> Any:
-    """Pydantic lets ``None`` out of a model, whatever the field's type. ``prune`` also drops undeclared fields."""
+    """Refuse a ``None`` that pydantic let out of a model. ``prune`` also drops undeclared fields."""
     kind = kind_of(value)
     if value is None and "null" not in shape.kinds and shape.all_marks <= {ENTITY, NUMERAL}:
         raise ValueError(f"None does not fit {shape.schema}")
@@ -147,35 +147,35 @@ def _as_declared(shape: Shape, value: Any, *, prune: bool) -> Any:
 
 
 def _is_omitted(shape: Shape, value: Any) -> bool:
-    """``name: str = None`` says that the field may be left out."""
+    """Return whether the field is left out, as ``name: str = None`` allows."""
     return value is None and "null" not in shape.kinds and shape.schema.get("default", ...) is None
 
 
-def _put_back(value: Any, instances: Mapping[str, Model]) -> Any:
+def _restore_instances(value: Any, instances: Mapping[str, Model]) -> Any:
     if isinstance(value, dict):
         if not instances.keys().isdisjoint(value):
             raise ValueError("an entity cannot be a mapping's key")
-        return {key: _put_back(item, instances) for key, item in value.items()}
+        return {key: _restore_instances(item, instances) for key, item in value.items()}
     if isinstance(value, list):
-        return [_put_back(item, instances) for item in value]
+        return [_restore_instances(item, instances) for item in value]
     return instances.get(value, value) if isinstance(value, str) else value
 
 
-def _with_text(value: Any) -> Any:
+def _resolve_lazy(value: Any) -> Any:
     if isinstance(value, Promise):
         return str(value)
     if isinstance(value, Mapping):
-        return {_with_text(key): _with_text(item) for key, item in value.items()}
+        return {_resolve_lazy(key): _resolve_lazy(item) for key, item in value.items()}
     if type(value) in (list, tuple, set, frozenset):
-        return type(value)(map(_with_text, value))
+        return type(value)(map(_resolve_lazy, value))
     if isinstance(value, QuerySet | KeysView | ValuesView | ItemsView | tuple):
-        return list(map(_with_text, value))
+        return list(map(_resolve_lazy, value))
     if isinstance(value, memoryview):
         return bytes(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = copy.copy(value)
         for field in dataclasses.fields(value):
-            object.__setattr__(value, field.name, _with_text(getattr(value, field.name)))
+            object.__setattr__(value, field.name, _resolve_lazy(getattr(value, field.name)))
     if hasattr(value, "__next__"):
         raise ValueError("an iterator gave a value that does not fit the declared type")
     return value

@@ -1,4 +1,4 @@
-"""Named, typed values compiled by pydantic: what inputs and outputs share."""
+"""A record is a set of named, typed values. Inputs and outputs are both records."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -27,12 +27,14 @@ _CONFIG = ConfigDict(
 
 
 def record_of(fields: Mapping[str, Any]) -> type:
-    """A record type with these fields. Unlike a pydantic model, it reserves no names."""
+    """Return a record type with these fields. Unlike a pydantic model, it reserves no names."""
     record: type = with_config(_CONFIG)(TypedDict("Record", dict(fields)))  # type: ignore[operator]
     return record
 
 
 class _Generator(Generator):
+    """This generator marks decimals and refuses an entity as a key."""
+
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> Schema:
         # A decimal may be written as a string, but it is not free text.
         return rewrite(
@@ -51,7 +53,7 @@ def _with_plain_text(node: Schema) -> Schema:
 
 
 class Record:
-    """A record type's validator, schema and shape."""
+    """This holds a record type's validator, schema and shape."""
 
     def __init__(self, record: type, mode: JsonSchemaMode) -> None:
         models: list[type] = []

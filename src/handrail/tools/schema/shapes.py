@@ -1,4 +1,4 @@
-"""A schema compiled for walking a value beside it."""
+"""A shape is a schema, compiled so that a value can be walked beside it."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
@@ -11,20 +11,20 @@ _KINDS = {str: "string", bool: "boolean", int: "integer", float: "number", type(
 
 
 def kind_of(value: object) -> str | None:
-    """A value's JSON type, or ``None`` for any other Python object."""
+    """Return a value's JSON type, or ``None`` for any other Python object."""
     if kind := _KINDS.get(type(value)):
         return kind
     return "array" if isinstance(value, list | tuple) else "object" if isinstance(value, Mapping) else None
 
 
 class Shape:
-    """One position in a schema. Children are compiled on first use, so a recursive type is no trouble."""
+    """A shape is one position in a schema. Children are compiled on first use, which allows recursive types."""
 
     def __init__(self, schema: Schema, root: "Shape | None" = None) -> None:
         self.schema = schema
         self.root = root or self
         self._named: dict[str, Shape] = {}
-        self._blends: dict[tuple[Shape, ...], Shape] = {}
+        self._merged: dict[tuple[Shape, ...], Shape] = {}
         self.type: str | None = schema.get("type")
         self.marks = {key: value for key, value in schema.items() if key.startswith(MARK)}
         self.required = frozenset(schema.get("required", ()))
@@ -39,7 +39,7 @@ class Shape:
 
     @cached_property
     def options(self) -> list["Shape"]:
-        """The members of a union, or this shape alone."""
+        """Return the members of a union, or this shape alone."""
         members = self.schema.get("anyOf") or self.schema.get("oneOf")
         return [option for member in members for option in self._child(member).options] if members else [self]
 
@@ -49,7 +49,7 @@ class Shape:
 
     @cached_property
     def others(self) -> "Shape | None":
-        """The shape under any key that is not a property; ``None`` where no such key belongs."""
+        """Return the shape under any key that is not a property; ``None`` where no such key belongs."""
         extra = self.schema.get("additionalProperties", "properties" not in self.schema)
         extra = next(iter(self.schema.get("patternProperties", {}).values()), extra)
         return None if extra is False else self._child({} if extra is True else extra)
@@ -67,12 +67,12 @@ class Shape:
 
     @cached_property
     def is_open(self) -> bool:
-        """Whether any value goes here."""
+        """Return whether any value goes here."""
         return self.options == [self] and not (self.type or self.choices or self.marks)
 
     @cached_property
     def is_text(self) -> bool:
-        """Whether free text goes here, which is never reinterpreted."""
+        """Return whether free text goes here, which is never reinterpreted."""
         return any(
             option.is_open
             or (
@@ -85,7 +85,7 @@ class Shape:
 
     @cached_property
     def kinds(self) -> frozenset[str | None]:
-        """The JSON types that go here as they are."""
+        """Return the JSON types that go here as they are."""
         if any(option.is_open for option in self.options):
             return frozenset([*_KINDS.values(), "array", "object"])
         kinds = {"string" if option.marks else option.type for option in self.options}
@@ -94,14 +94,14 @@ class Shape:
 
     @cached_property
     def plain_types(self) -> frozenset[type]:
-        """The types of single values that can mean nothing else here."""
+        """Return the types of single values that can mean nothing else here."""
         has_choices = any(option.choices for option in self.options)
         fits = {"string": self.is_text, "integer": not has_choices, "number": not has_choices}
         return frozenset(known for known, kind in _KINDS.items() if kind in self.kinds and fits.get(kind, True))
 
     @cached_property
     def reach(self) -> list["Shape"]:
-        """Every shape at or under this one."""
+        """Return every shape at or under this one."""
         found, seen = [self], {self}
         for shape in found:
             children = {*shape.options, *shape.properties.values()}
@@ -116,25 +116,25 @@ class Shape:
         return frozenset(mark for shape in self.reach for mark in shape.marks)
 
     @cached_property
-    def has_rivals(self) -> bool:
-        """Whether anywhere under this shape an object could be read as more than one member of a union."""
+    def has_ambiguous_union(self) -> bool:
+        """Return whether an object under this shape could be more than one member of a union."""
         return any(
             sum(any(inner.properties for inner in option.reach) for option in shape.options) > 1 for shape in self.reach
         )
 
     def container(self, value: Any, kind: str) -> "Shape | None":
-        """What describes a list or mapping: the option that it fits best, or a blend of those that it fits as well."""
+        """Return the option that a list or mapping fits best. Options that fit equally well are merged."""
         options = [option for option in self.options if option.type == kind and not option.marks]
         if len(options) < 2:
             return options[0] if options else None
-        misfits = [option._misfits(value) for option in options]
-        best = tuple(option for option, misfit in zip(options, misfits, strict=True) if misfit == min(misfits))
-        if best not in self._blends:
-            self._blends[best] = best[0] if len(best) == 1 else Shape(_blend(best), self.root)
-        return self._blends[best]
+        mismatches = [option._mismatches(value) for option in options]
+        best = tuple(option for option, misfit in zip(options, mismatches, strict=True) if misfit == min(mismatches))
+        if best not in self._merged:
+            self._merged[best] = best[0] if len(best) == 1 else Shape(_merge_options(best), self.root)
+        return self._merged[best]
 
-    def _misfits(self, value: Any) -> tuple[int, ...]:
-        """How many things in ``value`` do not fit, the most telling kind first."""
+    def _mismatches(self, value: Any) -> tuple[int, ...]:
+        """Count the things in ``value`` that do not fit, the most telling kind first."""
         if self.type == "array":
             return (sum(not self.item(index)._takes(item) for index, item in enumerate(value)),)
         known = [(child, item) for key, item in value.items() if (child := self.properties.get(key, self.others))]
@@ -148,7 +148,7 @@ class Shape:
         return kind_of(value) in self.kinds
 
     def replace(self, value: Any, mark: str, change: Callable[[Any, Path, "Shape"], Any], path: Path = ()) -> Any:
-        """A copy of ``value`` with ``change(item, path, shape)`` applied wherever the schema has ``mark``."""
+        """Return a copy of ``value`` with ``change(item, path, shape)`` applied wherever the schema has ``mark``."""
         if mark not in self.all_marks:
             return value
         kind = kind_of(value)
@@ -166,8 +166,8 @@ class Shape:
         }
 
 
-def _blend(options: tuple[Shape, ...]) -> Schema:
-    """One list or object that takes, in each place, what any of ``options`` takes there."""
+def _merge_options(options: tuple[Shape, ...]) -> Schema:
+    """Return one list or object that takes, in each place, what any of ``options`` takes there."""
 
     def either(children: Iterable[Shape | None]) -> Schema | bool:
         members = [child.schema for child in children if child is not None]

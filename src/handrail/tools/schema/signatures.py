@@ -1,4 +1,4 @@
-"""A function's signature, compiled once into validated inputs and outputs."""
+"""This module compiles a function's signature into validated inputs and outputs."""
 
 import inspect
 import types
@@ -22,7 +22,7 @@ SHOWN_PROBLEMS = 50
 
 
 class Inputs(Record):
-    """The inputs of one function, and the names of its ``Context`` parameters."""
+    """This holds a function's inputs, and the names of its ``Context`` parameters."""
 
     def __init__(self, function: Callable[..., Any], hints: Mapping[str, Any], context_type: type) -> None:
         fields: dict[str, Any] = {}
@@ -39,7 +39,9 @@ class Inputs(Record):
         super().__init__(record_of(fields), "validation")
         # Pydantic would take a union's member that fits only because it ignores some of the arguments.
         takes_extras = any(shape.properties and shape.others for shape in self.shape.reach)
-        self._extra: Literal["forbid"] | None = "forbid" if self.shape.has_rivals and not takes_extras else None
+        self._extra: Literal["forbid"] | None = (
+            "forbid" if self.shape.has_ambiguous_union and not takes_extras else None
+        )
 
     def schema_without(self, names: Collection[str]) -> Schema:
         properties = {name: child for name, child in self.schema["properties"].items() if name not in names}
@@ -70,12 +72,13 @@ class Inputs(Record):
         if not theirs:
             names = ", ".join(dict.fromkeys(str(problem.path[0]) for problem in problems))
             raise ToolError(f"The site has locked {names} to a value that cannot be used for this call.")
-        more = len(theirs) - SHOWN_PROBLEMS
-        raise InputError(problems=theirs[:SHOWN_PROBLEMS] + [Problem((), f"And {more} more problems.")] * (more > 0))
+        if (more := len(theirs) - SHOWN_PROBLEMS) > 0:
+            theirs[SHOWN_PROBLEMS:] = [Problem((), f"And {more} more problems.")]
+        raise InputError(problems=theirs)
 
 
 def problems_of(error: ValidationError, arguments: Any, known: Collection[Path] = ()) -> list[Problem]:
-    """Pydantic's errors, one for each place in ``arguments``, less those at or under a ``known`` path."""
+    """Return one problem for each place in ``arguments``, less those at or under a ``known`` path."""
     messages: dict[Path, dict[str, None]] = {}
     found = error.errors(include_url=False, include_context=False)
     # A name that one member of a union lacks is no fault where another member says what is wrong.
@@ -87,7 +90,7 @@ def problems_of(error: ValidationError, arguments: Any, known: Collection[Path] 
 
 
 def _path(details: ErrorDetails, value: Any) -> Path:
-    """An error's location, without the names that pydantic gives to the members of a union."""
+    """Return an error's location, without the names that pydantic gives to the members of a union."""
     path: list[str | int] = []
     for position, step in enumerate(details["loc"], 1):
         in_list = isinstance(value, list | tuple) and isinstance(step, int) and step < len(value)
@@ -116,7 +119,7 @@ def _with_default(hint: Any, default: Any) -> Any:
 
 
 def synchronous(function: Callable[..., Any]) -> Callable[..., Any]:
-    """``function`` as a plain callable. A coroutine that nobody awaits would otherwise read as a true value."""
+    """Wrap ``function`` so that a coroutine is awaited. Otherwise it would read as a true value."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
         value = function(*args, **kwargs)
@@ -131,7 +134,7 @@ async def _wait(coroutine: Any) -> Any:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Definition:
-    """A tool as one kind of caller sees it."""
+    """A definition is a tool as one kind of caller sees it."""
 
     name: str
     title: str
@@ -141,7 +144,7 @@ class Definition:
 
 
 class Signature:
-    """A tool's function, with its inputs and outputs. A parameter of ``context_type`` is not an input."""
+    """This holds a tool's function, inputs and outputs. A parameter of ``context_type`` is not an input."""
 
     def __init__(self, function: Callable[..., Any], context_type: type) -> None:
         if not inspect.isroutine(function):

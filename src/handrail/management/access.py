@@ -1,34 +1,38 @@
-"""Report the tools, models and fields that a user can read and write."""
+"""The ``access`` subcommand reports what one user may do."""
 
 from collections.abc import Iterator
 from typing import Any, get_args
 
-from django.core.management.base import BaseCommand, CommandParser
+from django.core.management.base import BaseCommand
 from django.db.models import Model
 
 from handrail.entities.display.descriptions import described_fields
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.policies.access import Access, accesses
 from handrail.entities.policies.base import Verb
-from handrail.management.catalogues import add_server, caller_for, summaries
-from handrail.management.lookups import active_user
-from handrail.management.output import add_format, write_json, write_table, write_text
+from handrail.management.base import (
+    FORMAT,
+    JSON,
+    SERVER,
+    argument,
+    subcommand,
+    write_json,
+    write_table,
+    write_text,
+)
+from handrail.management.lookups import active_user, caller_for, summaries
 from handrail.tools import Context
 
 SAMPLED_AT_EACH_END = 10
 _STORED = {"read": "view", "change": "change"}
 
 
-def add_arguments(parser: CommandParser) -> None:
-    parser.add_argument("username")
-    add_server(parser)
-    add_format(parser)
-
-
-def run(command: BaseCommand, *, username: str, server: str | None, format: str, **_: Any) -> None:
+@subcommand("access", argument("username"), SERVER, FORMAT, JSON)
+def access(command: BaseCommand, *, username: str, server: str | None, format: str, **_: Any) -> None:
+    """Report the tools, models and fields that a user can read and write."""
     ctx = Context(caller_for(active_user(username), server))
     allowed = summaries(server, ctx)
-    models = [_model(access) for access in sorted(accesses(ctx), key=lambda one: one.type) if access.is_known]
+    models = [_model_report(access) for access in sorted(accesses(ctx), key=lambda one: one.type) if access.is_known]
     if format == "json":
         write_json(command, {"user": username, "tools": allowed, "models": models})
         return
@@ -42,9 +46,9 @@ def run(command: BaseCommand, *, username: str, server: str | None, format: str,
         write_text(command, f"\n{username} may see no exposed model.")
 
 
-def _model(access: Access) -> dict[str, Any]:
+def _model_report(access: Access) -> dict[str, Any]:
     can = [verb for verb in get_args(Verb) if access.can(verb)]
-    rows = _samples(access) if "view" in can else []
+    rows = _sample_rows(access) if "view" in can else []
     fields: dict[str, dict[str, Any]] = {}
 
     def grant(name: str, **rights: bool) -> None:
@@ -69,14 +73,14 @@ def _model(access: Access) -> dict[str, Any]:
     }
 
 
-def _samples(access: Access) -> list[Model]:
-    """Rules often differ between old rows and new ones, such as published articles and drafts."""
+def _sample_rows(access: Access) -> list[Model]:
+    """Return the oldest and newest rows, since rules often differ between them."""
     ends = [access.scan().first(access.rows().order_by(order), SAMPLED_AT_EACH_END) for order in ("pk", "-pk")]
     return list({row.pk: row for end in ends for row in end}.values())
 
 
 def _fields(bound: BoundDraft, verb: str) -> Iterator[tuple[str, bool, bool]]:
-    """Each field's name, and whether it is readable and writable. An inline's own fields follow it."""
+    """Yield each field's name, and whether it is readable and writable. An inline's own fields follow it."""
     for field in described_fields(bound.fields, bound.inlines):
         yield field["name"], field["type"] != "password", field["writable"]
         for inner in field.get("fields", ()):

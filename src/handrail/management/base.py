@@ -1,10 +1,10 @@
-"""Tables for people and JSON for scripts."""
+"""This module declares subcommands, and writes their output as tables for people or as JSON for scripts."""
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeAlias
 
 from django.core.management.base import BaseCommand, CommandParser
 from django.utils import timezone
@@ -14,12 +14,24 @@ from handrail.tools.json_text import encoded
 
 # Labels and names are other people's text, and a terminal would obey these.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+Argument: TypeAlias = Callable[[CommandParser], object]
+Run: TypeAlias = Callable[..., None]
+SUBCOMMANDS: dict[str, tuple[Run, Sequence[Argument]]] = {}
 
 
-def add_format(parser: CommandParser, *, shorthand: bool = True) -> None:
-    parser.add_argument("--format", choices=["text", "json"], default="text", help="For people (text) or scripts.")
-    if shorthand:
-        parser.add_argument("--json", action="store_const", const="json", dest="format", help="As --format json.")
+def subcommand(name: str, *arguments: Argument) -> Callable[[Run], Run]:
+    """Register a function of ``(command, **options)`` as a subcommand. Its docstring is the help."""
+    return lambda run: SUBCOMMANDS.setdefault(name, (run, arguments))[0]
+
+
+def argument(*names: str, **options: Any) -> Argument:
+    return lambda parser: parser.add_argument(*names, **options)
+
+
+FORMAT = argument("--format", choices=["text", "json"], default="text", help="For people (text) or scripts.")
+JSON = argument("--json", action="store_const", const="json", dest="format", help="As --format json.")
+SERVER = argument("--server", help="Only this server's tools, as it serves them. By default, all of the site's.")
+READ_ONLY = argument("--read-only", action="store_true", help="Allow only tools that change nothing.")
 
 
 def printable(text: str) -> str:

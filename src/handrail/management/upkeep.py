@@ -1,0 +1,130 @@
+"""These subcommands issue, list and revoke tokens, and delete expired rows."""
+
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.management.base import BaseCommand, CommandError
+from django.db import router
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from handrail import tokens
+from handrail.handles import expiry
+from handrail.management.base import (
+    FORMAT,
+    JSON,
+    READ_ONLY,
+    argument,
+    subcommand,
+    write_json,
+    write_table,
+    write_text,
+)
+from handrail.management.lookups import active_user, any_user, tools_of
+from handrail.models import Token
+from handrail.tools.wording import nearest, quoted
+
+_COLUMNS = ("id", "prefix", "user", "name", "status", "read_only", "tools", "last_used_at", "expires_at")
+# This is enough to recognise a secret by, and too little to use it.
+_SHOWN = 9
+
+
+@subcommand(
+    "token",
+    argument("username"),
+    argument("--name", default="", help="What the token is for. The history shows it beside each change."),
+    argument("--days", type=int, default=tokens.DEFAULT_DAYS, help="Days until it expires (%(default)s)."),
+    READ_ONLY,
+    argument("--tool", action="append", dest="tools", metavar="TOOL", help="Allow only this tool. Repeat it for more."),
+)
+def issue_token(
+    command: BaseCommand, *, username: str, name: str, days: int, read_only: bool, tools: list[str] | None, **_: Any
+) -> None:
+    """Issue a bearer token, and print it alone on standard output.
+
+    It is shown only this once. The token acts as the user, and can do no more than the user can.
+    """
+    if tools:
+        known = sorted({tool.name for tool in tools_of(None)})
+        for tool in tools:
+            if tool not in known:
+                raise CommandError(f"There is no tool {quoted(tool)}. {nearest(tool, known, 'tools')}")
+    try:
+        _token, secret = tokens.issue(active_user(username), name=name, days=days, read_only=read_only, tools=tools)
+    except ValidationError as error:
+        problems = [f"--{field}: {' '.join(messages)}" for field, messages in error.message_dict.items()]
+        raise CommandError("\n".join(problems)) from None
+    command.stdout.write(secret)
+
+
+@subcommand(
+    "tokens",
+    argument("--user", metavar="USERNAME", help="Only this user's."),
+    argument("--all", action="store_true", help="The revoked and expired ones too."),
+    FORMAT,
+    JSON,
+)
+def list_tokens(command: BaseCommand, *, user: str | None, all: bool, format: str, **_: Any) -> None:
+    """List the tokens that are neither revoked nor expired."""
+    found = _tokens_of(user).select_related("user").order_by("pk")
+    rows = [*map(_row, found if all else found.filter(revoked_at=None, expires_at__gt=timezone.now()))]
+    if format == "json":
+        write_json(command, rows)
+    else:
+        shown = [row | {"tools": "(all)" if row["tools"] is None else row["tools"] or "(none)"} for row in rows]
+        write_table(command, shown, _COLUMNS, "There are no tokens.")
+
+
+@subcommand(
+    "revoke",
+    argument("given", nargs="*", metavar="TOKEN", help="An id or a prefix from `tokens`, or a whole secret."),
+    argument("--user", metavar="USERNAME", help="Alone, all of this user's tokens. Else, look only in them."),
+    FORMAT,
+    JSON,
+)
+def revoke(command: BaseCommand, *, given: list[str], user: str | None, format: str, **_: Any) -> None:
+    """Revoke tokens, from their next request on."""
+    if not given and user is None:
+        raise CommandError("Name the tokens to revoke, or revoke all of one user's with --user USERNAME.")
+    chosen = _tokens_of(user)
+    if given:
+        chosen = chosen.filter(pk__in=[_token_id(chosen, name.strip()) for name in given])
+    count = tokens.revoke(chosen)
+    if format == "json":
+        write_json(command, {"revoked": count})
+    else:
+        earlier = chosen.count() - count
+        rest = f" {earlier} had been revoked already." if earlier else ""
+        write_text(command, f"Revoked {count} {'token' if count == 1 else 'tokens'}.{rest}")
+
+
+@subcommand("purge", FORMAT, JSON)
+def purge(command: BaseCommand, *, format: str, **_: Any) -> None:
+    """Delete the handles, history and proposals that have expired. Calls do this too, a few at a time."""
+    count = expiry.purge()
+    if format == "json":
+        write_json(command, {"deleted": count})
+    else:
+        write_text(command, f"Deleted {count} expired {'row' if count == 1 else 'rows'}.")
+
+
+def _tokens_of(username: str | None) -> QuerySet[Token]:
+    """Return a user's tokens, whether or not the user is active, or everyone's for ``None``."""
+    rows = Token.objects.using(router.db_for_write(Token))
+    return rows if username is None else rows.filter(user=any_user(username).pk)
+
+
+def _row(token: Token) -> dict[str, Any]:
+    live = "live" if token.user.is_active else "user inactive"
+    status = "revoked" if token.revoked_at else live if token.is_live else "expired"
+    fields = {name: getattr(token, name, None) for name in (*_COLUMNS, "created_at", "revoked_at")}
+    return fields | {"user": str(token.user.get_username()), "status": status}
+
+
+def _token_id(among: QuerySet[Token], name: str) -> int:
+    match = Q(pk=int(name)) if name.isdecimal() and len(name) < 19 else Q(prefix=name) | Q(digest=tokens.digest(name))
+    keys: list[int] = list(among.filter(match).values_list("pk", flat=True))
+    if len(keys) != 1:
+        fault = "Several tokens have the prefix" if keys else "There is no token"
+        raise CommandError(f"{fault} {quoted(name, _SHOWN)}, so none was revoked. `handrail tokens` lists the ids.")
+    return keys[0]

@@ -1,0 +1,212 @@
+"""These models are Handrail's tables."""
+
+import uuid
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from handrail.conf import setting
+
+
+class Handle(models.Model):
+    """A handle holds one user's stored value, upload or draft."""
+
+    id = models.UUIDField(primary_key=True)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False)
+    kind = models.CharField(max_length=16)
+    # Bytes, since a JSON column would reorder keys, round numbers and refuse NUL.
+    data = models.BinaryField()
+    # The bytes that count towards the user's limit. Small handles weigh nothing, so the sum reads few rows.
+    weight = models.PositiveBigIntegerField(default=0)
+    expires_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        default_permissions = ()
+        # All that the sum needs, since SQLite would read through each row's data to reach its later columns.
+        indexes = (models.Index(fields=("user", "weight", "expires_at", "id"), name="handrail_handle_weight"),)
+
+    def __str__(self) -> str:
+        return f"{self.kind} handle"
+
+
+class Attributed(models.Model):
+    """These columns record who asked for a write, and through what."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    # Kept beside the key, so that the record outlives the account.
+    username = models.CharField(max_length=255)
+    invoker = models.CharField(max_length=64)
+    credential = models.CharField("token", max_length=255, blank=True)
+    client = models.CharField(max_length=255, blank=True)
+    tool = models.CharField(max_length=64)
+    undoes = models.UUIDField(null=True, blank=True)
+    at = models.DateTimeField("time", db_index=True)
+
+    class Meta:
+        abstract = True
+
+
+class Edit(Attributed):
+    """An edit records what one call did to one row. The edits of a call share a ``change``."""
+
+    change = models.UUIDField(db_index=True)
+    approver = models.CharField(max_length=255, blank=True)
+    type = models.CharField(max_length=200)
+    row_id = models.TextField()
+    # A digest of the type and the id, since a text key may be too long to index.
+    row_digest = models.CharField(max_length=32, db_index=True)
+    verb = models.CharField(max_length=8)
+    label = models.CharField(max_length=255)
+    irreversible = models.CharField(max_length=255, blank=True, help_text="Why it cannot be undone.")
+    data = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+        verbose_name_plural = "history"
+
+    def __str__(self) -> str:
+        return f"Change {self.change}"
+
+
+class Proposal(Attributed):
+    """A proposal holds the writes of one call until a person decides on them."""
+
+    class Status(models.TextChoices):
+        """A proposal is stored with one of these."""
+
+        WAITING = "waiting"
+        APPROVED = "approved"
+        REJECTED = "rejected"
+
+    id = models.UUIDField(primary_key=True)
+    data = models.TextField()
+    # Of the writes, so that a repeated call finds its proposal instead of making another.
+    digest = models.CharField(max_length=64, db_index=True)
+    # The references and handles that it concerns, each between line breaks.
+    targets = models.TextField()
+    status = models.CharField(max_length=8, choices=Status, default=Status.WAITING, db_index=True)
+    decided_by = models.CharField(max_length=255, blank=True)
+    decided_at = models.DateTimeField(null=True, blank=True)
+    reason = models.TextField(blank=True)
+    change = models.UUIDField(null=True, blank=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Proposal {self.id}"
+
+    @property
+    def state(self) -> str:
+        """Return the status, or "expired": a proposal waits only as long as the handles that hold its files."""
+        too_old = self.at + timedelta(days=setting("HANDLE_DAYS")) <= timezone.now()
+        return "expired" if self.status == self.Status.WAITING and too_old else str(self.status)
+
+
+class Token(models.Model):
+    """A bearer token acts as its user. Only a hash of its secret is kept."""
+
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, related_name="handrail_tokens", verbose_name=_("user")
+    )
+    name = models.CharField(_("name"), max_length=100, blank=True)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    # The secret's first characters, by which a person finds the token that a client holds.
+    prefix = models.CharField(_("prefix"), max_length=16, editable=False)
+    read_only = models.BooleanField(_("read only"), default=False)
+    # The names of the only tools that the token reaches. Null is no limit, and an empty list reaches none.
+    tools = models.JSONField(_("tools"), null=True, blank=True)
+    created_at = models.DateTimeField(_("created"), default=timezone.now, editable=False)
+    expires_at = models.DateTimeField(_("expires"))
+    last_used_at = models.DateTimeField(_("last used"), null=True, editable=False)
+    revoked_at = models.DateTimeField(_("revoked"), null=True, editable=False)
+
+    class Meta:
+        verbose_name = _("token")
+        verbose_name_plural = _("tokens")
+
+    def __str__(self) -> str:
+        return self.name or self.prefix
+
+    @property
+    def is_live(self) -> bool:
+        return self.revoked_at is None and self.expires_at > timezone.now()
+
+
+class ToolConfigurations(models.Manager["ToolConfiguration"]):
+    """This manager lets fixtures use natural keys."""
+
+    def get_by_natural_key(self, server: str, name: str) -> "ToolConfiguration":
+        return self.get(server=server, name=name)
+
+
+class ToolConfiguration(models.Model):
+    """An administrator sets here how a server offers one tool, or switches it off."""
+
+    # With counted keys, loading one site's rows into another would overwrite unrelated rows.
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    tool = models.CharField(_("tool"), max_length=64)
+    # Empty stands for every caller, on a server or not.
+    server = models.CharField(_("server"), max_length=150, blank=True)
+    name = models.CharField(_("name"), max_length=64, blank=True)
+    description = models.TextField(_("description"), blank=True)
+    locked = models.JSONField(_("locked inputs"), default=dict, blank=True)
+    enabled = models.BooleanField(_("switched on"), default=True)
+
+    objects = ToolConfigurations()
+
+    class Meta:
+        verbose_name = _("tool configuration")
+        verbose_name_plural = _("tool configurations")
+        constraints = (
+            models.UniqueConstraint(
+                fields=("server", "name"),
+                name="handrail_one_configuration_a_name",
+                violation_error_message=_("That name is configured there already. Change that row, or the name."),
+            ),
+        )
+
+    def __str__(self) -> str:
+        names = {"name": self.name, "server": self.server}
+        return (gettext("%(name)s on %(server)s") if self.server else gettext("%(name)s everywhere")) % names
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.clean()
+        super().save(*args, **kwargs)
+
+    def clean(self) -> None:
+        self.name = self.name or self.tool
+
+    def natural_key(self) -> tuple[str, str]:
+        return self.server, self.name
+
+
+class Explorer(ToolConfiguration):
+    """This proxy gives the explorer a permission and a place in the admin's index."""
+
+    class Meta:
+        proxy = True
+        verbose_name = _("tool explorer")
+        verbose_name_plural = _("tool explorer")
+        default_permissions = ()
+        permissions = (("use_explorer", "Can use the tool explorer"),)
+
+
+class Note(models.Model):
+    """A note is short-lived data that workers share, such as a client's answer or a count of calls."""
+
+    key = models.CharField(primary_key=True, max_length=64)
+    data = models.BinaryField(null=True)
+    count = models.PositiveBigIntegerField(default=0)
+    expires_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.key

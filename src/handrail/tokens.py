@@ -1,0 +1,107 @@
+"""This module issues, revokes and verifies bearer tokens. Import it once the apps are loaded."""
+
+import hashlib
+import logging
+import secrets
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any, NamedTuple
+
+from django.core.exceptions import ValidationError
+from django.db import DatabaseError, router
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from handrail.db.user_query import UserQuery
+from handrail.models import Token
+
+PREFIX = "hr_"
+DEFAULT_DAYS = 90
+MAX_DAYS = 3650
+logger = logging.getLogger("handrail")
+USE_INTERVAL = timedelta(minutes=1)
+_COLUMNS = ("id", "name", "prefix", "read_only", "tools", "expires_at", "revoked_at", "last_used_at")
+
+
+def digest(secret: str) -> str:
+    # A secret of 256 random bits cannot be guessed, so it needs no salt and no slow hash.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def issue(
+    user: Any, *, name: str = "", days: int = DEFAULT_DAYS, read_only: bool = False, tools: Iterable[str] | None = None
+) -> tuple[Token, str]:
+    """Make a token for ``user``, and return it with its secret, which cannot be read again.
+
+    ``tools`` names the only tools that it reaches. Raises ``ValidationError`` for a token that could not work.
+    """
+    if not user.is_active:
+        raise ValidationError({"user": f"{user} is not active, so a token would not work. Activate the user first."})
+    if not 1 <= days <= MAX_DAYS:
+        raise ValidationError({"days": f"A token lasts from 1 to {MAX_DAYS} days, not {days}."})
+    secret = PREFIX + secrets.token_urlsafe(32)
+    token = Token(
+        user=user,
+        name=name,
+        digest=digest(secret),
+        prefix=secret[: len(PREFIX) + 6],
+        read_only=read_only,
+        tools=None if tools is None else sorted({tools} if isinstance(tools, str) else set(tools)),
+        expires_at=timezone.now() + timedelta(days=days),
+    )
+    token.clean_fields(exclude=["user", "last_used_at", "revoked_at"])
+    token.save()
+    return token, secret
+
+
+def revoke(tokens: Token | QuerySet[Token]) -> int:
+    """End one token or many, from their next request, and count those that were not revoked already."""
+    rows = Token.objects.filter(pk=tokens.pk) if isinstance(tokens, Token) else tokens
+    return rows.filter(revoked_at=None).update(revoked_at=timezone.now())
+
+
+class InvalidToken(Exception):
+    """The token is refused. The message tells its sender why."""
+
+
+class Verified(NamedTuple):
+    """This is a valid token's user, name and limits."""
+
+    user: Any
+    name: str
+    read_only: bool
+    tools: list[str] | None
+
+
+@cache
+def _query() -> UserQuery:
+    return UserQuery("handrail_tokens__digest", [f"handrail_tokens__{column}" for column in _COLUMNS])
+
+
+def verify(secret: str) -> Verified:
+    """Return the token's user and limits, read afresh in one query, or raise ``InvalidToken``."""
+    # A replica may not have heard of a revocation yet.
+    found = _query().find(digest(secret), router.db_for_write(Token))
+    if found is None:
+        raise InvalidToken("This token is unknown. Check that all of it was copied, or ask for a new one.")
+    user, (pk, name, prefix, read_only, tools, expires_at, revoked_at, last_used_at) = found
+    now = timezone.now()
+    if revoked_at is not None:
+        raise InvalidToken("This token has been revoked. Ask for a new one.")
+    if expires_at <= now:
+        raise InvalidToken("This token has expired. Ask for a new one.")
+    if not user.is_active:
+        raise InvalidToken("The user of this token is not active.")
+    if last_used_at is None or now - last_used_at >= USE_INTERVAL:
+        _record_use(pk, now)
+    return Verified(user, name or prefix, read_only, tools)
+
+
+def _record_use(pk: int, now: datetime) -> None:
+    stale = Q(last_used_at=None) | Q(last_used_at__lte=now - USE_INTERVAL)
+    try:
+        Token.objects.filter(stale, pk=pk).update(last_used_at=now)
+    except DatabaseError:
+        # A locked or read-only database can still serve the call.
+        logger.warning("The last use of token %s was not recorded", pk, exc_info=True)
