@@ -1,4 +1,4 @@
-"""The pages on which a person sees what tools have changed, and undoes it."""
+"""On these pages a person sees what tools have changed, and undoes it."""
 
 import re
 import uuid
@@ -32,6 +32,8 @@ Source: TypeAlias = Callable[[int, Collection[uuid.UUID]], list[Any]]
 
 
 class FilterForm(forms.Form):
+    """This form filters the history by row and by user."""
+
     ref = forms.CharField(label=_("Row"), required=False, widget=forms.TextInput({"placeholder": "app.model:42"}))
     user = forms.CharField(label=_("User"), required=False)
 
@@ -58,6 +60,8 @@ class FilterForm(forms.Form):
 
 
 class HistoryAdmin(Records):
+    """This lists changes, and shows each with its Undo button."""
+
     def is_in_use(self) -> bool:
         return any(exposure.write or exposure.delete for exposure in exposures.values())
 
@@ -111,7 +115,7 @@ class HistoryAdmin(Records):
 
 
 def _changes(ctx: Context, source: Source, before: int) -> tuple[list[list[tuple[Any, RowDiff]]], int | None]:
-    """A page of changes, each with some of the edits that this user may see, and where the next page starts."""
+    """Return a page of changes, each with some of the edits that this user may see, and where the next page starts."""
     changes: dict[uuid.UUID, list[tuple[Any, RowDiff]]] = {}
     for _batch in range(MAX_SCANNED // BATCH):
         edits = source(before, [change for change, shown in changes.items() if len(shown) > SHOWN_ROWS])

@@ -1,10 +1,10 @@
-"""The media picker: a grid of any exposed model's images, from which a person chooses."""
+"""The media picker shows a grid of an exposed model's images, from which a person chooses."""
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, NotRequired
 
-from django.db.models import Model
+from django.db.models import ImageField, Model
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -14,20 +14,22 @@ from handrail.entities.catalogue.finding import Search
 from handrail.entities.display.values import drafted_value
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.labels import links_to
-from handrail.entities.fields.rows import id_of, key_of
-from handrail.entities.policies.access import to_any_type
+from handrail.entities.fields.rows import id_of, key_of, model_fields, reference_to
+from handrail.entities.forms.row_editor import RowEditor
+from handrail.entities.policies.access import Access, access_by_type, access_to, accesses, to_any_type, unless_broken
+from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.related import shown_rows
 from handrail.entities.query.paging import page
 from handrail.entities.query.selection import Selection
 from handrail.mcp import APP_ONLY, App
 from handrail.tools import Context, ImageBlock, InputError, Result, tool
+from handrail.tools.wording import listed
 from handrail.ui.buttons import is_offered, is_version_of, version_of
-from handrail.ui.libraries import library_named, previews_of, relation_named
 
 PAGE = 12
 NAMED_CHOICES = 20
 VIEWERS = to_any_type("view")
-# No secret. A client without Apps shows its model the app-only tools too, but not the page, which alone has this.
+# This is no secret. Only the page has it, so a model that is shown the app-only tools does not send it.
 PAGE_KEY = "tiles-7c41e9"
 
 APP = App(
@@ -102,10 +104,10 @@ def media_pick(
     if field and entity is None:
         raise InputError(f"Pass the entity whose {field[:60]} is to be chosen.", path="entity")
     bound = None if entity is None else BoundDraft.of(ctx, entity)
-    name, access = relation_named(bound, field) if bound else ("", library_named(ctx, type))
+    name, access = _image_relation(bound, field) if bound else ("", _image_type(ctx, type))
     selection = Selection(access)
     if bound:
-        if type and library_named(ctx, type) is not access:
+        if type and _image_type(ctx, type) is not access:
             raise InputError(f"{name} takes a {access.type}. Leave the type out.", path="type")
         offered = shown_rows(bound.access, bound.fields, name, browsing=True)
         selection.queryset = selection.queryset.filter(pk__in=offered.order_by().values("pk"))
@@ -124,7 +126,7 @@ def media_pick(
     )
     if bound:
         media["target"] = _target(bound, name, chosen)
-    return Result(media, message=_message(media), meta=_as_meta(previews_of(access, found.rows)))
+    return Result(media, message=_message(media), meta=_as_meta(_previews(access, found.rows)))
 
 
 @tool(permission=VIEWERS, operation="read", meta=APP_ONLY)
@@ -151,10 +153,10 @@ def media_previews(
     """Only for the media picker's page: the thumbnails that it lacks."""
     if page_key not in ("", PAGE_KEY):
         raise InputError("Only the picker's page has this key. Leave it out.", path="page_key")
-    access = library_named(ctx, type)
+    access = _image_type(ctx, type)
     keys = {row_id: key_of(access.model, row_id) for row_id in ids}
     rows = access.fetch([key for key in keys.values() if key is not None])
-    previews = previews_of(access, rows.values())
+    previews = _previews(access, rows.values())
     previews |= {f"{access.type}:{row_id}": b"" for row_id, key in keys.items() if key not in rows}
     shown = [ref for ref, data in previews.items() if data]
     outputs = Previews(shown=shown, missing=[ref for ref, data in previews.items() if not data])
@@ -167,7 +169,7 @@ def media_previews(
 def media_choose(ctx: Context, entity: Model, field: str, image: str | None = None, chosen: bool = True) -> Target:
     """Only for the media picker's page: put an image into a field of a draft, or take it out."""
     bound = BoundDraft.of(ctx, entity)
-    name, _ = relation_named(bound, field)
+    name, _ = _image_relation(bound, field)
     value: Any = image if chosen else None
     if bound.fields.columns[name].many_to_many:
         value = {"add" if chosen else "remove": [image]}
@@ -179,10 +181,10 @@ def media_choose(ctx: Context, entity: Model, field: str, image: str | None = No
 def media_save(ctx: Context, entity: Model, field: str, version: str) -> Saved:
     """Only for the media picker's page: save a draft, unless it has changed since it was shown."""
     bound = BoundDraft.of(ctx, entity)
-    name, _ = relation_named(bound, field)
+    name, _ = _image_relation(bound, field)
     changed = not is_version_of(bound, version)
     outputs = {} if changed else ctx.call("entity_save", {"entity": entity}).outputs
-    # The same sheet, since the saved row may be one that this user can no longer change.
+    # The draft is reused, since the saved row may be one that this user can no longer change.
     target = _target(bound, name, _chosen(bound, name))
     return Saved(target=target, changed=changed, approval_url=outputs.get("approval_url"))
 
@@ -210,7 +212,7 @@ def _target(bound: BoundDraft, name: str, chosen: list[Link]) -> Target:
 
 
 def _as_meta(previews: Mapping[str, bytes]) -> dict[str, Any]:
-    """Null stands for an image that has no thumbnail. The page asks again for one that is not there at all."""
+    """Return the thumbnails as data URLs, with null for an image that has none. The page asks again for the rest."""
     return {
         "previews": {
             ref: f"data:image/webp;base64,{b64encode(data).decode()}" if data else None
@@ -225,8 +227,77 @@ def _message(media: Media) -> str:
     if not media["items"]:
         return "No image matches. Try fewer words, or no search." if media["search"] else "There are no images here."
     lines = [f"Showing {len(media['items'])} of {media['count'] or 'many'} images:"]
-    lines += [f"- {item['ref']}: {item['label']}" + " (chosen now)" * item["chosen"] for item in media["items"]]
+    lines += [f"- {item['ref']}: {item['label']}{' (chosen now)' if item['chosen'] else ''}" for item in media["items"]]
     advice = "If the user sees the picker, wait for their choice. If not, ask which they want"
     if target := media.get("target"):
         advice += f", and set {target['field']} of the returned entity to its ref"
     return "\n".join([*lines, advice + "."])
+
+
+def _image_fields(fields: FieldAccess) -> list[str]:
+    return [name for name, field in fields.readable.items() if isinstance(field, ImageField)]
+
+
+def _has_images(access: Access | None) -> bool:
+    return (
+        access is not None
+        and any(isinstance(field, ImageField) for field in model_fields(access.model).values())
+        and access.can("view")
+        and any(map(_image_fields, access.sampled_fields))
+    )
+
+
+def _can_show_images(access: Access) -> bool:
+    return unless_broken(access.ctx, access.model, lambda: _has_images(access), default=False)
+
+
+def _image_type(ctx: Context, type: str | None) -> Access:
+    """Return access to the named type with images, or to the only one that there is."""
+    if type:
+        access = access_by_type(ctx, type)
+        access.require("view")
+        if _has_images(access):
+            return access
+    with_images = {access.type: access for access in accesses(ctx) if _can_show_images(access)}
+    if not type and len(with_images) == 1:
+        return next(iter(with_images.values()))
+    fault = f"{access.type} has no image field." if type else "Pass a type, or an entity."
+    raise InputError(f"{fault} The types with images: {listed(sorted(with_images)) or 'none'}.", path="type")
+
+
+def _image_relation(bound: BoundDraft, field: str | None) -> tuple[str, Access]:
+    """Return the relation to images that ``field`` names, or the only one, with access to its type."""
+    bound.require_write()
+    fields = bound.fields
+    related = {
+        name: access_to(bound.ctx, column.related_model)
+        for name, column in fields.readable.items()
+        if column.is_relation and name in fields.editable
+    }
+    with_images = {name: access for name, access in related.items() if access and _can_show_images(access)}
+    if not field and len(with_images) == 1:
+        return next(iter(with_images.items()))
+    fault = "Name the field to choose for."
+    if field:
+        try:
+            name = bound.resolve_field_name(field)
+            if name in with_images:
+                return name, with_images[name]
+            if name in fields.readable:
+                RowEditor(bound.access, fields, bound.draft.stored, {}).require_editable(name)
+        except InputError as error:
+            raise error.under("field") from None
+        fault = f"{name} is not a relation to images that you may see."
+    raise InputError(f"{fault} The fields that take images: {listed(with_images) or 'none'}.", path="field")
+
+
+def _previews(access: Access, rows: Iterable[Model]) -> dict[str, bytes]:
+    """Return a thumbnail of each row's first visible image, by reference."""
+    from handrail.ui.thumbnails import thumbnails
+
+    files = {}
+    for row in rows:
+        visible = [getattr(row, name) for name in _image_fields(access.fields_like(row))]
+        files[str(reference_to(row))] = next(filter(None, visible), None)
+    blank = {ref: b"" for ref, file in files.items() if file is None}
+    return blank | thumbnails({ref: file for ref, file in files.items() if file is not None})

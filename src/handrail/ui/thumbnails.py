@@ -1,4 +1,4 @@
-"""Thumbnails of stored images: cached, and bounded in bytes, time and memory."""
+"""This module makes and caches thumbnails, within limits of bytes, time and memory."""
 
 import hashlib
 import logging
@@ -21,7 +21,7 @@ FAILURE_KEPT_SECONDS = 300
 
 
 def thumbnails(files: Mapping[str, FieldFile]) -> dict[str, bytes]:
-    """Each file's thumbnail as WebP, or no bytes if it has none.
+    """Return each file's thumbnail as WebP, or no bytes if it has none.
 
     Those not begun within ``PATIENCE_SECONDS`` are left out. Ask again: each call answers for at least one.
     """
@@ -32,9 +32,9 @@ def thumbnails(files: Mapping[str, FieldFile]) -> dict[str, bytes]:
         # Files are read in this thread: a storage may depend on its database connection or its tenant.
         for name, file in files.items():
             try:
-                key, original = _identified(file)
+                key, original = _cache_key(file)
                 if (known := cache.get(key)) is None:
-                    jobs[pool.submit(_shrunk, file, original or _read(file))] = name, key
+                    jobs[pool.submit(_make_thumbnail, file, original or _read(file))] = name, key
                 else:
                     found[name] = known
             except Exception as error:  # Each storage has errors of its own.
@@ -50,8 +50,8 @@ def thumbnails(files: Mapping[str, FieldFile]) -> dict[str, bytes]:
     return found
 
 
-def _identified(file: FieldFile) -> tuple[str, bytes | None]:
-    """A cache key that changes when the file is replaced, and the file's bytes if they had to be read for it."""
+def _cache_key(file: FieldFile) -> tuple[str, bytes | None]:
+    """Return a cache key that changes when the file is replaced, and the file's bytes if they had to be read for it."""
     storage, name, original = file.storage, file.name or "", None
     try:
         _require_small(size := storage.size(name))
@@ -75,7 +75,7 @@ def _require_small(size: int) -> None:
         raise ValueError(f"It is larger than {MAX_FILE_BYTES} bytes.")
 
 
-def _shrunk(file: FieldFile, data: bytes) -> bytes:
+def _make_thumbnail(file: FieldFile, data: bytes) -> bytes:
     try:
         return run_decoder("shrink", data)
     except (DecodingError, OSError) as error:
