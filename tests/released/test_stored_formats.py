@@ -16,7 +16,9 @@ from django.utils import timezone
 
 from blog.models import Article, Image
 from handrail import HandleStore
+from handrail.models import Edit, Handle, Proposal, ToolConfiguration
 from tests.entities.admins import draft, save
+from tests.released.record import every_change
 from tests.released.site import released_site
 from tests.wire import ok, ref, refused
 from tests.zoo.models import Enclosure, Note, Specimen
@@ -158,3 +160,30 @@ def test_the_token_and_the_tool_configurations_hold(root, client):
     assert {tool["name"] for tool in request("tools/list")["tools"]} == {"entity_list", "list_tags"}
     assert request("tools/call", name="list_tags", arguments={})["structuredContent"]["count"] == 2
     assert "switched" in refused("access", root, "entity_delete", entity=ref(story("drafted"))).message
+
+
+def test_a_repeated_call_finds_the_proposal_that_the_release_stored(root):
+    ToolConfiguration.objects.all().delete()  # One switches entity_delete off.
+    with released_site(approval=True):
+        receipts = {
+            "change": save(root, story("proposed"), **every_change(story("proposed"))),
+            "delete": ok(root, "entity_delete", entity=ref(story("to-delete"))),
+            "action": ok(root, "entity_action", action="publish", entities=[ref(story("to-publish"))]),
+            "undo": ok(root, "entity_undo", change=str(Proposal.objects.exclude(undoes=None).get().undoes)),
+        }
+    assert {name: receipt["approval_url"] for name, receipt in receipts.items()}.items() <= PROPOSALS.items()
+
+
+def test_what_a_later_release_stored_is_refused(root, client):
+    Edit.objects.update(data='{"format": 2}')
+    Proposal.objects.update(data='{"format": 2}')
+    Handle.objects.filter(kind="entity").update(data=b'{"format": 2}')
+    for failure in (
+        refused("runtime", root, "entity_save", entity=HANDLES["draft"]),
+        refused("runtime", root, "entity_undo", change=CHANGES["change"]),
+    ):
+        assert "later release of Handrail, in format 2" in failure.message
+    client.force_login(root)
+    for page in (client.get(PROPOSALS["change"]), client.post(PROPOSALS["change"], {"decision": "approve"})):
+        assert (page.status_code, "must upgrade Handrail" in page.text) == (409, True)
+    assert state("proposed") == BEFORE

@@ -1,6 +1,7 @@
 """Handrail's own admin views share these helpers."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import django
@@ -8,12 +9,13 @@ from django.contrib import admin
 from django.contrib.admin.helpers import AdminForm
 from django.core.exceptions import ValidationError
 from django.forms import BaseForm
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse, reverse_lazy
 from django.utils.translation import gettext
 
 from handrail.db.connections import without_request_transaction
+from handrail.entities.drafts.formats import UnknownFormat
 from handrail.tools import ENTITIES_AS_HANDLES, Caller, InputError, Invoker
 from handrail.tools.json_text import parse_json
 
@@ -57,7 +59,14 @@ class Pages(ModelAdmin):
 
     def route(self, pattern: str, view: Callable[..., Any], name: str) -> URLPattern:
         """Return a view behind the site's login and CSRF check, which begins any transaction itself."""
-        guarded = without_request_transaction(self.admin_site.admin_view(view))
+
+        def answer(request: HttpRequest, **kwargs: Any) -> Any:
+            try:
+                return view(request, **kwargs)
+            except UnknownFormat as error:
+                return HttpResponse(error.message, "text/plain; charset=utf-8", status=409)
+
+        guarded = without_request_transaction(self.admin_site.admin_view(wraps(view)(answer)))
         vars(guarded)["login_url"] = reverse_lazy("admin:login", current_app=self.admin_site.name)
         return path(pattern, guarded, name=f"handrail_{self.opts.model_name}_{name}")
 

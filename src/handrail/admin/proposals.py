@@ -2,6 +2,7 @@
 
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from django import forms
@@ -61,7 +62,7 @@ class ProposalAdmin(Records):
             if len(rows) == PAGE_SIZE or scanned >= MAX_SCANNED:
                 before = last
                 break
-            count = sum(len(write["ids"]) or 1 for write in writes_in(proposal))
+            count = sum(len(write.ids) or 1 for write in writes_in(proposal))
             scanned, last = scanned + count, proposal.pk
             if may_see(ctx, proposal):
                 first, state = _first_section(ctx, proposal), STATES[proposal.state]
@@ -91,7 +92,7 @@ class ProposalAdmin(Records):
             diff=render(sections_of_proposal(ctx, proposal)),
             cannot_approve=refusal(ctx, proposal),
             cannot_reject=refusal(ctx, proposal, approving=False),
-            files=[change["new"] for change in files_of(ctx, proposal)],
+            files=[name for _, name in files_of(ctx, proposal)],
             form=form,
             error=error,
         )
@@ -101,7 +102,7 @@ class ProposalAdmin(Records):
         files = [] if proposal is None else files_of(Context(caller(request)), proposal)
         if position >= len(files):
             raise Http404(gettext("There is no such file, or you may not see it."))
-        file = open_upload(proposal.user, files[position]["upload"], files[position]["new"])
+        file = open_upload(proposal.user, *files[position])
         # Never shown in place: an agent chose these bytes, and this is the admin's origin.
         disposition = content_disposition_header(as_attachment=True, filename=str(file.name))
         return HttpResponse(file.read(), "application/octet-stream", headers={"Content-Disposition": str(disposition)})
@@ -131,6 +132,6 @@ def _before(proposals: QuerySet[Any], cursor: str) -> QuerySet[Any]:
 
 def _first_section(ctx: Context, proposal: Any) -> RowDiff:
     write = writes_in(proposal)[0]
-    if found := drafts_of_writes(ctx, [{**write, "ids": write["ids"][:1]}]):
-        return section(found[0][0], write["verb"], write["changes"], write.get("note", ""))
-    return RowDiff(write["verb"], write["type"], None, gettext("A row that is gone, or hidden from you"), [])
+    if found := drafts_of_writes(ctx, [replace(write, ids=write.ids[:1])]):
+        return section(found[0][0], write.verb, write.changes, write.note)
+    return RowDiff(write.verb, write.type, None, gettext("A row that is gone, or hidden from you"), [])

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.formats import as_json
 from handrail.tools import Context
 
 
@@ -21,5 +22,5 @@ def is_version_of(bound: BoundDraft, version: str) -> bool:
 
 def version_of(bound: BoundDraft, key: str | bytes | None = None) -> str:
     """Differs whenever the draft does. It is keyed, or a hidden field's value could be guessed from it."""
-    changes = json.dumps(bound.draft.changes, sort_keys=True)
+    changes = json.dumps(as_json(bound.draft.changes), sort_keys=True)
     return salted_hmac("handrail.ui.version", changes, key, algorithm="sha256").hexdigest()[:16]

@@ -131,7 +131,7 @@ def _of_proposal(ctx: Context, named: str) -> Result[Review]:
     shown = sections[:SHOWN_ROWS]
     review = Review(
         state=proposal.state,
-        approval_url=approval_url(ctx, proposal.pk, writes_in(proposal)[0]["type"]),
+        approval_url=approval_url(ctx, proposal.pk, writes_in(proposal)[0].type),
         rows=[
             {
                 "verb": s.verb,

@@ -17,7 +17,7 @@ from django.utils import timezone
 from handrail.db.transactions import HOOKS_RAN, UnitOfWork
 from handrail.entities.approval.reviewing import drafts_of_writes, refusal
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import Changes
+from handrail.entities.drafts.changes import UNSET, Changes, InlineChange, MembersChange, ValueChange
 from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.formats import ProposedWrite, writes_in
 from handrail.entities.drafts.seals import KEY_IS_GONE, is_key_gone
@@ -104,7 +104,7 @@ def _reported_work(request: HttpRequest) -> Iterator[UnitOfWork]:
 
 def _apply(ctx: Context, writes: list[ProposedWrite]) -> None:
     storage = HandleStorage(ctx.user)
-    entries = storage.read([handle for write in writes if (handle := write.get("handle"))], lock=True)
+    entries = storage.read([write.handle for write in writes if write.handle], lock=True)
     drafts = {handle: Draft.load(ctx.user, handle, entry.data) for handle, entry in entries.items()}
     # Each write was frozen against the stored rows, so all are compared before the first alters any.
     locked = _drafts_of(ctx, writes, locked=True)
@@ -115,19 +115,19 @@ def _apply(ctx: Context, writes: list[ProposedWrite]) -> None:
     def perform_all() -> None:
         types: set[str] = set()
         for position, write in enumerate(writes):
-            draft = drafts.get(write.get("handle") or "")
-            if write["verb"] == "add" and draft is not None and draft.key is not None:
+            draft = drafts.get(write.handle or "")
+            if write.verb == "add" and draft is not None and draft.key is not None:
                 raise InputError("This row has been added already, by another proposal from the same draft.")
             with (
-                left_to_real_run(ctx, if_it_fails=bool(Rehearsal.of(ctx).gap) and write["type"] in types),
+                left_to_real_run(ctx, if_it_fails=bool(Rehearsal.of(ctx).gap) and write.type in types),
                 followed(ctx, position < len(writes) - 1),
-                ChangeSet.of(ctx).undoing((undoes := write.get("undoes")) and uuid.UUID(undoes)),
+                ChangeSet.of(ctx).undoing(write.undoes and uuid.UUID(write.undoes)),
             ):
                 bound_drafts = _drafts_of(ctx, [write])[0] if position else locked[0]
                 _perform(bound_drafts, write, doomed)
-            types.add(write["type"])
+            types.add(write.type)
             if draft is not None and draft.handle and not ctx.work.dry_run:
-                settle(draft, write["changes"], bound_drafts[0].draft)
+                settle(draft, write.changes, bound_drafts[0].draft)
                 storage.replace({draft.handle: Entry(ENTITY_KIND, draft.dump())}, kinds=[ENTITY_KIND])
 
     if len(writes) > 1:
@@ -144,47 +144,49 @@ def _drafts_of(ctx: Context, writes: list[ProposedWrite], *, locked: bool = Fals
 
 def _perform(bound_drafts: list[BoundDraft], write: ProposedWrite, doomed: set[Model]) -> None:
     bound = bound_drafts[0]
-    if write["verb"] == "action":
-        act(bound.access, write["action"], [each.draft.instance for each in bound_drafts])
+    if write.verb == "action":
+        act(bound.access, write.action, [each.draft.instance for each in bound_drafts])
         return
     cascades = _cascades(bound, write)
     if not doomed.issuperset(_rows_of(cascades)):
         raise InputError(f"After this proposal's earlier changes, it would delete more than it shows. {_ADVICE}")
-    if write["verb"] == "delete":
+    if write.verb == "delete":
         delete(bound, cascades[0])
     else:
-        bound.draft.changes, bound.draft.defaults = copy.deepcopy(write["changes"]), write["defaults"]
+        bound.draft.changes, bound.draft.defaults = copy.deepcopy(write.changes), write.defaults
         save_draft(bound, advice=_ADVICE)
 
 
 def _as_proposed(bound_drafts: list[BoundDraft], write: ProposedWrite) -> list[Model]:
     """Fail if what a save's own conflict check cannot see has changed. Return the rows that the write deletes."""
     bound, cascades = bound_drafts[0], list[Cascade]()
-    if write["verb"] == "action":
+    if write.verb == "action":
         rows = [each.draft.instance for each in bound_drafts]
-        allowed_action(bound.access, write["action"], rows)
-        _require_state(write, states_of_rows(rows, write.get("former_names")), "runs on")
+        allowed_action(bound.access, write.action, rows)
+        _require_state(write, states_of_rows(rows, write.former_names), "runs on")
     elif cascades := _cascades(bound, write):
-        _require_state(write, states_of(cascades, write.get("former_names")), "deletes")
-    for name, ids in write.get("siblings", {}).items():
-        if (inline := bound.inlines.get(name)) and _has_gained(inline, ids, write["changes"][name]["add"]):
+        _require_state(write, states_of(cascades, write.former_names), "deletes")
+    for name, ids in write.siblings.items():
+        if (inline := bound.inlines.get(name)) and _has_gained(
+            inline, ids, InlineChange.among(write.changes)[name].add
+        ):
             raise InputError(f"Conflict: a row that this adds has been added already. {_ADVICE}", path=name)
     return _rows_of(cascades)
 
 
 def _require_state(write: ProposedWrite, states: list[str], what: str) -> None:
-    if write["seen"] in states:
+    if write.seen in states:
         return
     changed = f"a row that this {what} has changed since it was proposed"
-    if is_key_gone(write.get("key")):
+    if is_key_gone(write.key):
         raise InputError(f"There is no telling whether {changed}: {KEY_IS_GONE}. {_ADVICE}")
     # Release 0.1 did not store which key it used.
-    otherwise = "" if "key" in write else f", or else {KEY_IS_GONE}"
+    otherwise = "" if write.key else f", or else {KEY_IS_GONE}"
     raise InputError(f"Conflict: {changed}{otherwise}. {_ADVICE}")
 
 
 def _cascades(bound: BoundDraft, write: ProposedWrite) -> list[Cascade]:
-    return [cascade(bound)] if write["verb"] == "delete" else [found for _, found in removals(bound, write["changes"])]
+    return [cascade(bound)] if write.verb == "delete" else [found for _, found in removals(bound, write.changes)]
 
 
 def _rows_of(cascades: list[Cascade]) -> list[Model]:
@@ -196,9 +198,9 @@ def _has_gained(inline: InlineAccess, earlier: list[str], additions: list[Change
     columns = {name: field for name, field in inline.any_row.columns.items() if not field.many_to_many}
     return any(
         all(
-            is_unedited(columns[name], change["new"], read(columns[name], inline.rows[key]))
-            for name, change in addition.items()
-            if name in columns and "upload" not in change
+            is_unedited(columns[name], change.new, read(columns[name], inline.rows[key]))
+            for name, change in ValueChange.among(addition).items()
+            if name in columns and not change.upload
         )
         for key in inline.rows.keys() - {*earlier}
         for addition in additions
@@ -212,39 +214,41 @@ def settle(draft: Draft, applied: Changes, saved: Draft) -> None:
     columns = model_fields(draft.model)
     for name, change in list(draft.changes.items()):
         done = applied.get(name)
-        if "change" in change:
-            _settle_inline(change, done or {"add": [], "change": {}, "remove": []})
-            pending = any(change[side] for side in ("add", "change", "remove"))
-        elif "add" in change:
-            change.pop("old", None)
-            change |= {
-                side: [i for i in change[side] if i not in (done or {}).get(side, ())] for side in ("add", "remove")
-            }
-            pending = bool(change["add"] or change["remove"])
+        if isinstance(change, InlineChange):
+            _settle_inline(change, done if isinstance(done, InlineChange) else InlineChange())
+            pending = not change.is_empty
+        elif isinstance(change, MembersChange):
+            change.old = UNSET
+            if isinstance(done, MembersChange):
+                change.add = [member for member in change.add if member not in done.add]
+                change.remove = [member for member in change.remove if member not in done.remove]
+            pending = bool(change.add or change.remove)
         else:
-            pending = done is None or change["new"] != done["new"]
-            if name in columns and (done is not None or "old" not in change):
-                change["old"] = read(columns[name], saved.stored)
+            assert isinstance(change, ValueChange)
+            pending = not isinstance(done, ValueChange) or change.new != done.new
+            if name in columns and (done is not None or change.old is UNSET):
+                change.old = read(columns[name], saved.stored)
         if not pending:
             del draft.changes[name]
 
 
-def _settle_inline(change: dict[str, Any], done: dict[str, Any]) -> None:
-    for row in map(_values, done["add"]):
-        drafted = list(map(_values, change["add"]))
+def _settle_inline(change: InlineChange, done: InlineChange) -> None:
+    for row in map(_values, done.add):
+        drafted = list(map(_values, change.add))
         if row in drafted:
-            del change["add"][drafted.index(row)]
-    change["remove"] = [key for key in change["remove"] if key not in done["remove"]]
-    for key, row in done["change"].items():
-        later = change["change"].get(key, {})
+            del change.add[drafted.index(row)]
+    change.remove = [key for key in change.remove if key not in done.remove]
+    for key, row in done.change.items():
+        later = change.change.get(key, {})
         for name in row.keys() & later.keys():
-            if later[name].get("new") == row[name].get("new"):
-                del later[name]
+            ours, applied = later[name], row[name]
+            if isinstance(ours, ValueChange) and isinstance(applied, ValueChange) and ours.new != applied.new:
+                ours.old = applied.new
             else:
-                later[name]["old"] = row[name].get("new")
-    change["change"] = {key: row for key, row in change["change"].items() if row}
+                del later[name]
+    change.change = {key: row for key, row in change.change.items() if row}
 
 
 def _values(changes: Changes) -> dict[str, Any]:
     # Not the whole change: a proposal has its own copy of each upload.
-    return {name: change.get("new", change.get("add")) for name, change in changes.items()}
+    return {name: change.sides[1] for name, change in changes.items()}

@@ -6,9 +6,8 @@ from typing import Any
 from handrail.conf import setting
 from handrail.entities.display.diffs import RowDiff, section, without_past_values
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import Change, Changes, uploads_in
-from handrail.entities.drafts.formats import ProposedWrite, writes_in
-from handrail.entities.fields.encryption import UNREADABLE
+from handrail.entities.drafts.changes import Changes, InlineChange, MembersChange, uploads_in
+from handrail.entities.drafts.formats import UNREADABLE, ProposedWrite, writes_in
 from handrail.entities.fields.rows import key_of
 from handrail.entities.fields.values import decode
 from handrail.entities.history.reading import drafts_of_rows, without_unseen_rows
@@ -30,24 +29,23 @@ def drafts_of_writes(
     ctx: Context, writes: Sequence[ProposedWrite], *, locked: bool = False
 ) -> list[list[BoundDraft]] | None:
     """The sheets of each write's rows, or ``None`` if this user may not see them all."""
-    found = drafts_of_rows(ctx, [(write["type"], row_id) for write in writes for row_id in write["ids"]], locked=locked)
+    found = drafts_of_rows(ctx, [(write.type, row_id) for write in writes for row_id in write.ids], locked=locked)
     bound_drafts = []
     for write in writes:
-        access = access_for(ctx, write["type"])
-        if access is None or any((write["type"], row_id) not in found for row_id in write["ids"]):
+        access = access_for(ctx, write.type)
+        if access is None or any((write.type, row_id) not in found for row_id in write.ids):
             return None
-        if not _is_same_database(access, write) or (not write["ids"] and not access.can("add")):
+        if not _is_same_database(access, write) or (not write.ids and not access.can("add")):
             return None
         bound_drafts.append(
-            [found[write["type"], row_id] for row_id in write["ids"]]
-            or [BoundDraft.apart(access, None, write["changes"])]
+            [found[write.type, row_id] for row_id in write.ids] or [BoundDraft.apart(access, None, write.changes)]
         )
     return bound_drafts
 
 
 def _is_same_database(access: Access, write: ProposedWrite) -> bool:
     """A policy may give each user a database of their own, where the same id is another row."""
-    return write.get("db") in (None, access.rows().db)
+    return write.db in (None, access.rows().db)
 
 
 def may_see(ctx: Context, proposal: Any) -> bool:
@@ -58,7 +56,7 @@ def may_see(ctx: Context, proposal: Any) -> bool:
     bound_drafts = drafts_of_writes(ctx, writes)
     try:
         return bound_drafts is not None and all(
-            write["ids"] or (own[0].access.can("view") and _may_write(write, own))
+            write.ids or (own[0].access.can("view") and _may_write(write, own))
             for write, own in zip(writes, bound_drafts, strict=True)
         )
     except CallError:
@@ -68,23 +66,19 @@ def may_see(ctx: Context, proposal: Any) -> bool:
 def sections_of_proposal(ctx: Context, proposal: Any) -> list[RowDiff]:
     """The frozen diff, for a user who ``may_see`` it."""
     writes = writes_in(proposal)
-    found = drafts_of_rows(ctx, [(write["type"], row_id) for write in writes for row_id in write["ids"]])
+    found = drafts_of_rows(ctx, [(write.type, row_id) for write in writes for row_id in write.ids])
     # Whoever can approve must see all of it. To others it shows no more than its rows do.
     in_full = proposal.user_id == ctx.user.pk or refusal(ctx, proposal) is None
     sections = []
     for write in writes:
-        verb, label, note = write["verb"], write["type"], write.get("note", "")
-        note += "".join(f" The site's own code will also write to {other}." for other in write.get("touches", ()))
+        verb, label, note = write.verb, write.type, write.note
+        note += "".join(f" The site's own code will also write to {other}." for other in write.touches)
         access = access_for(ctx, label)
         if access and not _is_same_database(access, write):
             access = None
-        new = (
-            BoundDraft.apart(access, None, write["changes"])
-            if access and not write["ids"] and access.can("add")
-            else None
-        )
-        changes = write["changes"] | write.get("cleaned", {})
-        for bound in [found.get((label, row_id)) for row_id in write["ids"]] or [new]:
+        new = BoundDraft.apart(access, None, write.changes) if access and not write.ids and access.can("add") else None
+        changes = write.changes | write.cleaned
+        for bound in [found.get((label, row_id)) for row_id in write.ids] or [new]:
             if access is None or bound is None:
                 sections.append(RowDiff(verb, label, None, "A row that is gone, or hidden from you", [], note.strip()))
             elif in_full:
@@ -96,11 +90,11 @@ def sections_of_proposal(ctx: Context, proposal: Any) -> list[RowDiff]:
     return sections
 
 
-def files_of(ctx: Context, proposal: Any) -> list[Change]:
-    """The uploads that a waiting proposal would save, for someone who may decide on it."""
+def files_of(ctx: Context, proposal: Any) -> list[tuple[str, str]]:
+    """The handle and name of each upload that a waiting proposal would save, for someone who may decide on it."""
     if proposal.user is None or refusal(ctx, proposal, approving=False):
         return []
-    return [change for write in writes_in(proposal) for change in uploads_in(write["changes"])]
+    return [(handle, change.new) for write in writes_in(proposal) for handle, change in uploads_in(write.changes)]
 
 
 def refusal(ctx: Context, proposal: Any, *, approving: bool = True) -> str | None:
@@ -113,12 +107,12 @@ def refusal(ctx: Context, proposal: Any, *, approving: bool = True) -> str | Non
     if own and setting("SEPARATE_APPROVER"):
         return "Someone other than the proposer must approve this."
     writes = writes_in(proposal)
-    if approving and any("encrypted" in write for write in writes):
+    if approving and any(write.encrypted for write in writes):
         return f"This proposal cannot be approved. {UNREADABLE}"
     bound_drafts = drafts_of_writes(ctx, writes)
     if bound_drafts is None:
         return "A row of this proposal has been deleted, or you may not see it."
-    if any(write["verb"] != "delete" and removed_in(write["changes"]) for write in writes):
+    if any(write.verb != "delete" and removed_in(write.changes) for write in writes):
         return "This proposal sets a field that the model no longer has, so it must be made again."
     try:
         allowed = all(_may_write(write, own_drafts) for write, own_drafts in zip(writes, bound_drafts, strict=True))
@@ -130,34 +124,34 @@ def refusal(ctx: Context, proposal: Any, *, approving: bool = True) -> str | Non
 
 
 def _may_write(write: ProposedWrite, bound_drafts: list[BoundDraft]) -> bool:
-    bound, changes = bound_drafts[0], write["changes"]
-    others = [access_for(bound.ctx, label) for label in write.get("touches", ())]
+    bound, changes = bound_drafts[0], write.changes
+    others = [access_for(bound.ctx, label) for label in write.touches]
     if not all(other and other.policy.allows(bound.ctx, "change", None) for other in others):
         return False
-    if write["verb"] == "delete":
+    if write.verb == "delete":
         cascade(bound)
         return all(name in bound.fields.readable or name in bound.fields.secret for name in changes)
-    if write["verb"] == "action":
+    if write.verb == "action":
         rows = [each.draft.instance for each in bound_drafts]
-        return write["action"] in bound.access.policy.actions(bound.ctx) and bool(
-            allowed_action(bound.access, write["action"], rows)
+        return write.action in bound.access.policy.actions(bound.ctx) and bool(
+            allowed_action(bound.access, write.action, rows)
         )
     bound.require_write()
-    for name, change in changes.items():
-        if "change" in change and not _may_write_inline(bound, name, change):
-            return False
-    own = {name: change for name, change in changes.items() if "change" not in change}
+    inlines = InlineChange.among(changes)
+    if not all(_may_write_inline(bound, name, change) for name, change in inlines.items()):
+        return False
+    own = {name: change for name, change in changes.items() if name not in inlines}
     return _may_set(bound.access, bound.fields, own)
 
 
-def _may_write_inline(bound: BoundDraft, name: str, change: dict[str, Any]) -> bool:
+def _may_write_inline(bound: BoundDraft, name: str, change: InlineChange) -> bool:
     inline = bound.inlines.get(name)
-    if inline is None or (change["add"] and not inline.can_add) or (change["remove"] and not inline.can_delete):
+    if inline is None or (change.add and not inline.can_add) or (change.remove and not inline.can_delete):
         return False
-    if not {*change["change"], *change["remove"]} <= inline.rows.keys():
+    if not {*change.change, *change.remove} <= inline.rows.keys():
         raise InputError(f"A row of {name} has been removed since this was proposed, or you may not see it.")
-    return all(_may_set(bound.access, inline.new_row, row) for row in change["add"]) and all(
-        _may_set(bound.access, inline.row(key), row) for key, row in change["change"].items()
+    return all(_may_set(bound.access, inline.new_row, row) for row in change.add) and all(
+        _may_set(bound.access, inline.row(key), row) for key, row in change.change.items()
     )
 
 
@@ -169,10 +163,10 @@ def _may_set(access: Access, fields: FieldAccess, changes: Changes) -> bool:
             return False
         if column is None or not column.is_relation:
             continue
-        if column.many_to_many:
-            target, keys = "pk", [key_of(column.related_model, member) for member in change["add"]]
+        if isinstance(change, MembersChange):
+            target, keys = "pk", [key_of(column.related_model, member) for member in change.add]
         else:
-            target, keys = column.target_field.name, [] if change["new"] is None else [decode(column, change["new"])]
+            target, keys = column.target_field.name, [] if (new := change.sides[1]) is None else [decode(column, new)]
         if keys and accepted_rows(access, fields, name).filter(**{f"{target}__in": keys}).values(
             "pk"
         ).distinct().count() < len(keys):

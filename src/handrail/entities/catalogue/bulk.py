@@ -12,8 +12,10 @@ from handrail.entities.catalogue.drafting import set_values_of
 from handrail.entities.catalogue.finding import Filters
 from handrail.entities.display.diffs import drafted_changes, keys_dropped_by
 from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.changes import ValueChange
 from handrail.entities.fields.rows import columns_of, copy_of, reference_to, type_of
 from handrail.entities.policies.access import Access, access_by_type, to_any_type
+from handrail.entities.query.filters import has_condition
 from handrail.entities.query.selection import Selection
 from handrail.entities.writes.actions import act
 from handrail.entities.writes.delete import cascade, counted, delete, really_deleted
@@ -22,11 +24,9 @@ from handrail.entities.writes.gate import together
 from handrail.entities.writes.rehearsals import checked_first, followed, rehearsal
 from handrail.entities.writes.save import save_draft
 from handrail.tools import AccessError, Context, InputError, Problem, Result, tool
-from handrail.tools.schema.coercion import decoded
 
 SAMPLE_ROWS = 3
 SHOWN_FAILURES = 5
-_EMPTY: tuple[Any, ...] = (None, "", "null", [])
 
 
 class Updated(Written):
@@ -125,7 +125,7 @@ def _as_it_is_now(row: Model) -> Model | None:
 
 def _chosen(access: Access, filters: dict[str, Any], entities: list[Model], *, every_row: bool) -> list[Model]:
     """Return the rows, locked and read afresh."""
-    if sum([_has_condition(filters), bool(entities), every_row]) != 1:
+    if sum([has_condition(filters), bool(entities), every_row]) != 1:
         raise InputError(
             "Choose the rows with exactly one of filters, entities and all. An empty filter chooses nothing: "
             'for every row, send "all": true.'
@@ -137,23 +137,6 @@ def _chosen(access: Access, filters: dict[str, Any], entities: list[Model], *, e
     rows = access.fetch(selection.matching_keys(), locked=True)
     # A row may have stopped matching while this call waited for its lock.
     return [rows[key] for key in selection.matching_keys() if key in rows]
-
-
-def _has_condition(filters: Any, *, negated: bool = False) -> bool:
-    """Return whether a filter says anything about a row. Clients send empty values for inputs that they leave unset."""
-    if not isinstance(filters := decoded(filters), dict):
-        return filters not in _EMPTY
-    for key, value in filters.items():
-        if (name := key.strip().lower()) in ("and", "or", "not"):
-            inverted = negated != (name == "not")
-            parts = listed if isinstance(listed := decoded(value), list) else [listed]
-            found = [_has_condition(part, negated=inverted) for part in parts]
-            # One empty alternative lets every row through.
-            if any(found) and (all(found) or (name == "or") == inverted):
-                return True
-        elif not (value in _EMPTY and name.endswith("in" if negated else ("contains", "startswith", "endswith"))):
-            return True
-    return False
 
 
 def _stored_rows(access: Access, entities: list[Model]) -> list[Model]:
@@ -169,12 +152,12 @@ def _stored_rows(access: Access, entities: list[Model]) -> list[Model]:
 
 def _require_distinct(bound: BoundDraft, taken: set[Any]) -> None:
     """For a proposal no row is written, so the form cannot see that an earlier row has taken a unique value."""
-    for name, change in bound.draft.changes.items():
+    for name, change in ValueChange.among(bound.draft.changes).items():
         column = bound.fields.columns.get(name)
-        if column is not None and column.unique and change.get("new") is not None:
-            if (name, repr(change["new"])) in taken:
+        if column is not None and column.unique and change.new is not None:
+            if (name, repr(change.new)) in taken:
                 raise InputError(f"Each row needs its own {name}.", path=("values", name))
-            taken.add((name, repr(change["new"])))
+            taken.add((name, repr(change.new)))
 
 
 @tool(permission=to_any_type("delete"), operation="write", idempotent=True)
@@ -197,5 +180,5 @@ def entity_delete(ctx: Context, entity: Model, dry_run: DryRun = False) -> Resul
 def entity_action(ctx: Context, action: str, entities: Annotated[list[Model], Field(min_length=1)]) -> Messages:
     """Run one of the admin actions that entity_describe lists, on saved rows of one type. It cannot be undone."""
     access = BoundDraft.of(ctx, entities[0]).access
-    _, messages = act(access, action, _stored_rows(access, entities))
+    messages = act(access, action, _stored_rows(access, entities))
     return Messages(messages=messages, **written(ctx))

@@ -1,7 +1,7 @@
 """Changes as a diff, for a model and for a person."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
@@ -14,7 +14,19 @@ from handrail.entities.display.cuts import SHOWN_MEMBERS, cut, dropped_keys
 from handrail.entities.display.hunks import changed_spans, hunks
 from handrail.entities.display.values import HIDDEN, LONG_TEXT, SHOWN_TEXT, inline_rows, shown
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import Change, Changes, first_members, removed_rows, with_delta
+from handrail.entities.drafts.changes import (
+    UNSET,
+    Changes,
+    FieldChange,
+    InlineChange,
+    MembersChange,
+    SecretChange,
+    ValueChange,
+    differences,
+    first_members,
+    snapshot,
+    with_delta,
+)
 from handrail.entities.drafts.conflicts import conflicts_in, removal_conflicts
 from handrail.entities.drafts.labels import label_of
 from handrail.entities.fields.parsing import is_text
@@ -32,17 +44,17 @@ def keys_dropped_by(bound: BoundDraft) -> dict[str, list[str]]:
     """Return, for each visible JSON field, the stored keys that its drafted value lacks."""
     changes = bound.draft.changes
     found = _dropped(bound.fields, changes, "") if changes else {}
-    for name, change in changes.items():
-        for row_id, row in change["change"].items() if "change" in change and name in bound.inlines else ():
+    for name, change in InlineChange.among(changes).items():
+        for row_id, row in change.change.items() if name in bound.inlines else ():
             found |= _dropped(bound.inlines[name].any_row, row, f"{name}.{row_id}.")
     return found
 
 
 def _dropped(fields: FieldAccess, changes: Changes, prefix: str) -> dict[str, list[str]]:
     found = {}
-    for name in [name for name in changes if name in fields.readable]:
-        old = masked(changes[name].get("old"), revealed_in(name, fields.reveal))
-        if keys := list(dropped_keys(old, changes[name].get("new"))):
+    for name, change in ValueChange.among(changes).items():
+        old, new = change.sides
+        if name in fields.readable and (keys := list(dropped_keys(masked(old, revealed_in(name, fields.reveal)), new))):
             found[prefix + name] = keys
     return found
 
@@ -51,12 +63,13 @@ def drafted_changes(bound: BoundDraft) -> list[dict[str, Any]]:
     """Each visible change as ``field``, ``old`` and ``new``, or ``hunks`` for long text; ``theirs`` in a conflict."""
     draft, access = bound.draft, bound.access
     entries = list(_entries(access, bound.fields, draft.stored, draft.changes, ""))
-    for name in [name for name in draft.changes if name not in bound.fields.columns and name in bound.inlines]:
-        inline, change = bound.inlines[name], draft.changes[name]
-        for key in [key for key in inline.rows if key in change["change"]]:
-            entries += _entries(access, inline.row(key), inline.rows[key], change["change"][key], f"{name}.{key}.")
-        added = inline_rows(access, inline, change | {"change": {}, "remove": list(inline.rows)}, LONG_TEXT)
-        removed = [row for row in inline_rows(access, inline, None, LONG_TEXT) if row["id"] in change["remove"]]
+    for name, change in InlineChange.among(draft.changes).items():
+        if (inline := bound.inlines.get(name)) is None:
+            continue
+        for key in [key for key in inline.rows if key in change.change]:
+            entries += _entries(access, inline.row(key), inline.rows[key], change.change[key], f"{name}.{key}.")
+        added = inline_rows(access, inline, InlineChange(change.add, remove=list(inline.rows)), LONG_TEXT)
+        removed = [row for row in inline_rows(access, inline, None, LONG_TEXT) if row["id"] in change.remove]
         entries += [{"field": f"{name}.{row['id']}", "old": None, "new": row} for row in added]
         clashes = list(removal_conflicts(inline, change))
         for row in removed:
@@ -75,15 +88,14 @@ def _entries(
 ) -> Iterator[dict[str, Any]]:
     conflicts = () if stored is None else conflicts_in(changes, stored, fields)
     theirs = {conflict.path[0]: conflict.theirs for conflict in conflicts}
-    for name, change in changes.items():
-        column = fields.readable.get(name)
+    for name, change in FieldChange.among(changes).items():
+        column, (old, new) = fields.readable.get(name), change.sides
         if column is None:
             if name in fields.editable and name not in fields.secret:
-                yield {"field": prefix + name, "old": None, "new": change["new"]}
+                yield {"field": prefix + name, "old": None, "new": new}
             continue
-        old, new = change.get("old"), change.get("new")
         if column.many_to_many:
-            old = first_members(fields, column, stored) if old is None else old
+            old = first_members(fields, column, stored) if change.old is UNSET else change.old
             new = with_delta(old, change)
         entry = {"field": prefix + name, **difference(access, fields, name, old, new)}
         yield (entry | {"theirs": shown(access, fields, name, theirs[name], LONG_TEXT)} if name in theirs else entry)
@@ -91,12 +103,16 @@ def _entries(
 
 def difference(access: Access, fields: FieldAccess, name: str, old: Any, new: Any) -> dict[str, Any]:
     """Two encoded values of a readable field, as ``old`` and ``new``, or as ``hunks`` where they are long texts."""
-    if isinstance(old, str) and isinstance(new, str) and old and max(len(old), len(new)) > LONG_TEXT:
-        return {"hunks": hunks(old, new)}
     if fields.columns[name].many_to_many and max(len(old), len(new)) > SHOWN_MEMBERS:
         sides = {"added": sorted({*new} - {*old}), "removed": sorted({*old} - {*new})}
         return {side: shown(access, fields, name, ids) for side, ids in sides.items()}
-    return {"old": shown(access, fields, name, old, SHOWN_TEXT), "new": shown(access, fields, name, new, SHOWN_TEXT)}
+    return _old_and_new(old, new, lambda value: shown(access, fields, name, value, SHOWN_TEXT))
+
+
+def _old_and_new(old: Any, new: Any, show: Callable[[Any], Any]) -> dict[str, Any]:
+    if isinstance(old, str) and isinstance(new, str) and old and max(len(old), len(new)) > LONG_TEXT:
+        return {"hunks": hunks(old, new)}
+    return {"old": show(old), "new": show(new)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,11 +129,12 @@ class DiffLine:
     @property
     def entry(self) -> dict[str, Any]:
         """The line as a model is shown it, with long texts as hunks."""
-        old, new = self.old, self.new
-        if isinstance(old, str) and isinstance(new, str) and old and max(len(old), len(new)) > LONG_TEXT:
-            return {"field": self.field, "hunks": hunks(old, new)}
-        sides = {"removed": old, "added": new} if self.is_members else {"old": old, "new": new}
-        return {"field": self.field} | {k: cut(v, LONG_TEXT) if isinstance(v, str) else v for k, v in sides.items()}
+        if self.is_members:
+            return {"field": self.field, "removed": self.old, "added": self.new}
+        sides = _old_and_new(
+            self.old, self.new, lambda value: cut(value, LONG_TEXT) if isinstance(value, str) else value
+        )
+        return {"field": self.field} | sides
 
     @property
     def segments(self) -> list[Segment]:
@@ -155,12 +172,12 @@ def section_of_draft(bound: BoundDraft) -> RowDiff:
 
 def with_removed_rows(bound: BoundDraft) -> Changes:
     """A draft's changes, with the values of the inline rows that it removes."""
-    return {
-        name: change | {"removed": removed_rows(bound.inlines[name], change["remove"])}
-        if "change" in change and name in bound.inlines
-        else change
-        for name, change in bound.draft.changes.items()
-    }
+    changes = dict(bound.draft.changes)
+    for name, change in InlineChange.among(changes).items():
+        if inline := bound.inlines.get(name):
+            held = {key: snapshot(inline.any_row, inline.rows[key]) for key in change.remove if key in inline.rows}
+            changes[name] = replace(change, removed={key: differences(inline.any_row, None, held[key]) for key in held})
+    return changes
 
 
 def section(bound: BoundDraft, verb: str, changes: Changes, note: str = "") -> RowDiff:
@@ -168,8 +185,8 @@ def section(bound: BoundDraft, verb: str, changes: Changes, note: str = "") -> R
     access, stored = bound.access, bound.draft.stored
     row = bound.draft.instance if stored is None else stored
     lines = list(_lines(access, access.fields_like(bound.draft.stored), changes, gone=verb == "delete"))
-    for name, change in changes.items():
-        if "change" in change and name in bound.inlines:
+    for name, change in InlineChange.among(changes).items():
+        if name in bound.inlines:
             lines += _inline_lines(access, bound.inlines[name], change)
     return RowDiff(verb, access.type, reference_to(row), label_of(bound.ctx, row), lines, note)
 
@@ -198,19 +215,21 @@ def _lines(
         change, field = changes[name], fields.readable.get(name)
         if field is None and name not in fields.editable:
             continue
-        old, new = change.get("old"), change.get("new")
-        if change.get("secret") or name in fields.secret:
-            old, new = None, "(set)"
+        old, new = change.sides
+        if isinstance(change, SecretChange) or name in fields.secret:
+            old, new = SecretChange.sides
         elif field is not None and field.many_to_many:
-            old, new = (_members(access, fields, name, change[side]) for side in ("remove", "add"))
+            old, new = (_members(access, fields, name, ids) for ids in change.sides)
         elif field is not None:
             old, new = shown(access, fields, name, old), shown(access, fields, name, new)
-        if "old" in change or _text(old) or _text(new):
+        if (isinstance(change, FieldChange) and change.old is not UNSET) or _text(old) or _text(new):
             label = capfirst(str(field.verbose_name if field else fields.editable[name].label or name))
             textual = field is not None and is_text(field) and not field.choices
             old, new = (new, old) if gone else (old, new)
-            yield DiffLine(prefix[0] + name, f"{prefix[1]}{label}", old, new, textual, "add" in change)
-            for key in change.get("secret_keys", ()):
+            yield DiffLine(
+                prefix[0] + name, f"{prefix[1]}{label}", old, new, textual, isinstance(change, MembersChange)
+            )
+            for key in change.secret_keys if isinstance(change, ValueChange) else ():
                 yield DiffLine(f"{prefix[0]}{name}.{key}", f"{prefix[1]}{label}: {key}", None, "(set)")
 
 
@@ -219,15 +238,14 @@ def _members(access: Access, fields: FieldAccess, name: str, ids: list[str]) -> 
     return [*links, *[HIDDEN] * (len(ids) - len(links))]
 
 
-def _inline_lines(access: Access, inline: InlineAccess, change: Change) -> Iterator[DiffLine]:
+def _inline_lines(access: Access, inline: InlineAccess, change: InlineChange) -> Iterator[DiffLine]:
     fields, noun = inline.any_row, capfirst(str(inline.model._meta.verbose_name))
-    keys = change.get("keys") or [f"new-{number}" for number in range(1, len(change["add"]) + 1)]
     # An inline's own queryset may hide some of its rows from this user.
-    hidden = _existing(inline, [*keys, *change["change"], *change["remove"]]) - inline.rows.keys()
+    hidden = _existing(inline, [*change.added, *change.change, *change.remove]) - inline.rows.keys()
     rows = [
-        *((key, "added", row) for key, row in zip(keys, change["add"], strict=True)),
-        *((key, "changed", row) for key, row in change["change"].items()),
-        *((key, "removed", row) for key, row in change.get("removed", {}).items()),
+        *((key, "added", row) for key, row in change.added.items()),
+        *((key, "changed", row) for key, row in change.change.items()),
+        *((key, "removed", row) for key, row in (change.removed or {}).items()),
     ]
     for key, what, changes in rows:
         if key not in hidden:

@@ -17,7 +17,7 @@ from pydantic_core import to_jsonable_python
 from handrail.db.querysets import with_keys
 from handrail.entities.display.cuts import SHOWN_MEMBERS, cut, cut_list, list_marker
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import Change, Changes, first_members, with_delta
+from handrail.entities.drafts.changes import Change, Changes, InlineChange, ValueChange, first_members, with_delta
 from handrail.entities.drafts.labels import links_to
 from handrail.entities.fields.rows import is_new
 from handrail.entities.fields.secrets import is_json
@@ -196,33 +196,33 @@ def drafted_value(bound: BoundDraft, name: str, limit: int | None = None) -> Any
 
 
 def _value(access: Access, fields: FieldAccess, row: Model, changes: Changes, name: str, limit: int | None) -> Any:
-    column, change = fields.readable.get(name), changes.get(name)
+    column, change = fields.readable.get(name), ValueChange.among(changes).get(name)
     if name in fields.secret:
         return None
     if column is None:
-        value = change["new"] if change else to_jsonable_python(fields.form[name].value(), fallback=str)
+        value = change.new if change else to_jsonable_python(fields.form[name].value(), fallback=str)
         return cut(value, limit) if limit and isinstance(value, str) else value
     if column.many_to_many:
         stored = None if row._state.adding else row
-        return shown(access, fields, name, with_delta(first_members(fields, column, stored), change))
+        return shown(access, fields, name, with_delta(first_members(fields, column, stored), changes.get(name)))
     if row._state.adding and (column.generated or column.has_db_default()) and change is None:
         return None
-    return shown(access, fields, name, change["new"] if change else fields.start(column, row), limit)
+    return shown(access, fields, name, change.new if change else fields.start(column, row), limit)
 
 
 def inline_rows(access: Access, inline: InlineAccess, change: Change | None, limit: int | None) -> list[Any]:
-    change = change or {"add": [], "change": {}, "remove": []}
-    rows = {key: row for key, row in inline.rows.items() if key not in change["remove"]}
-    if not rows and not change["add"]:
+    change = change if isinstance(change, InlineChange) else InlineChange()
+    rows = {key: row for key, row in inline.rows.items() if key not in change.remove}
+    if not rows and not change.add:
         return []
     fields = inline.any_row
     stored = dict(zip(rows, values_of(access, fields, list(rows.values()), fields.readable, limit), strict=True))
-    for key, changes in change["change"].items():
+    for key, changes in change.change.items():
         if key in rows:
             stored[key] |= {
                 n: _value(access, fields, rows[key], changes, n, limit) for n in changes if n in fields.readable
             }
-    for position, changes in enumerate(change["add"], 1):
+    for position, changes in enumerate(change.add, 1):
         names = [name for name in fields.readable if name in changes]
         stored[f"new-{position}"] = {n: _value(access, fields, fields.form.instance, changes, n, limit) for n in names}
     return [{**values, "id": key} for key, values in stored.items()]

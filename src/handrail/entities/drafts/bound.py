@@ -5,7 +5,7 @@ from functools import cached_property
 from django.db.models import Model
 
 from handrail.db.querysets import lock
-from handrail.entities.drafts.changes import Changes
+from handrail.entities.drafts.changes import Changes, InlineChange
 from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.session import DraftSession, no_such_row
 from handrail.entities.fields.rows import copy_of, key_of, reference_to, type_of
@@ -74,9 +74,9 @@ class BoundDraft:
 
     def lock_inline_rows(self) -> None:
         """Lock the rows that the draft changes or removes, and read them again: the parent's lock misses them."""
+        drafted = InlineChange.among(self.draft.changes)
         for name, inline in self.inlines.items():
-            change = self.draft.changes.get(name, {})
-            if ids := [*change["change"], *change["remove"]] if "change" in change else ():
+            if (change := drafted.get(name)) and (ids := [*change.change, *change.remove]):
                 lock(self.ctx.work, inline.model, inline.alias, [key_of(inline.model, row_id) for row_id in ids])
                 inline.forget()
 

@@ -1,43 +1,143 @@
-"""The changes of one row, as they are stored.
+"""The changes of one row: a class for each kind of change. All values in them are encoded, and so are JSON."""
 
-=================  ==================================================================================
-a column           ``{"old": …, "new": …}``, with ``"upload"`` for a file and ``"exact"`` to keep spaces
-many-to-many       ``{"add": [id], "remove": [id]}``, with ``"old": [id]`` where the whole set was given
-a form's own field ``{"new": …}``, with ``"seal"``, a fingerprint of the old value, where it stands for a column
-an inline          ``{"add": [changes], "change": {id: changes}, "remove": [id]}``, with
-                   ``"going": {id: {field: {"old": …}}}`` for what the rows to remove held then
-=================  ==================================================================================
-
-``"secret_keys"`` names the secret keys of a JSON value that the caller has set.
-A new row's changes have no ``"old"``. ``"seen"`` holds a colleague's value that a refused save has shown the caller.
-``"key"`` names the secret key of a seal.
-"""
-
-from collections.abc import Collection, Iterable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from dataclasses import field as default
+from enum import Enum
+from typing import Any, Self, TypeAlias
 
 from django.db.models import Model
 
 from handrail.entities.fields.rows import id_of, member_ids
 from handrail.entities.fields.values import Field, is_unedited, read, same
 from handrail.entities.policies.field_access import FieldAccess
-from handrail.entities.policies.inline_access import InlineAccess
 
-Change: TypeAlias = dict[str, Any]
+
+class _Missing(Enum):
+    UNSET = "unset"
+
+
+UNSET: Any = _Missing.UNSET
+"""Stands for no value at all, since ``None`` is a value."""
+
+
+@dataclass(kw_only=True)
+class Change:
+    """What a draft, a proposal or a history entry says about one field or inline."""
+
+    derived: bool | None = None
+    """Whether the site's own code set this, and not the caller."""
+
+    @classmethod
+    def among(cls, changes: "Changes") -> dict[str, Self]:
+        """Return the changes that are of this kind."""
+        return {name: change for name, change in changes.items() if isinstance(change, cls)}
+
+    @property
+    def sides(self) -> tuple[Any, Any]:
+        """What goes and what comes."""
+        return None, None
+
+
 Changes: TypeAlias = dict[str, Change]
 
 
-def set_column(changes: Changes, field: Field, stored: Model | None, new: Any, **notes: Any) -> None:
-    """Draft an encoded value. A value that the row has already is no change."""
-    if stored is None:
-        changes[field.name] = {"new": new, **notes}
-        return
-    current, earlier = read(field, stored), changes.pop(field.name, None)
-    if same(field, new, current) and "upload" not in notes:
-        return
-    # A colleague's value becomes the base only after the caller has been shown it.
-    rebase = earlier is None or ("seen" in earlier and is_unedited(field, earlier["seen"], current))
-    changes[field.name] = {"old": current if earlier is None or rebase else earlier["old"], "new": new, **notes}
+class SecretChange(Change):
+    """A value of which it is only known that it was set."""
+
+    sides = None, "(set)"
+
+
+@dataclass(kw_only=True)
+class FieldChange(Change):
+    """A change that rests on what a field held, and so can conflict. A new row's changes have no ``old``."""
+
+    old: Any = UNSET
+    seen: Any = UNSET
+    """A colleague's value that a refused save has shown the caller. Only then may it become ``old``."""
+
+    def has_seen(self, field: Field, value: Any) -> bool:
+        return self.seen is not UNSET and is_unedited(field, self.seen, value)
+
+
+@dataclass
+class ValueChange(FieldChange):
+    """A new value for a column, or for a field that only the form has."""
+
+    new: Any
+    upload: str | None = None
+    """The handle of a file that waits to be saved under the name ``new``."""
+    exact: bool = False
+    """Whether the spaces around a text are kept."""
+    restores: bool = False
+    """Whether an undo puts this value back."""
+    secret_keys: Sequence[str] = ()
+    """The secret keys of a JSON value that the caller has set."""
+    seal: str | None = None
+    """A fingerprint of the old value, where the user is not shown it. ``key`` names its secret key."""
+    key: str | None = None
+
+    @property
+    def sides(self) -> tuple[Any, Any]:
+        return None if self.old is UNSET else self.old, self.new
+
+
+@dataclass
+class MembersChange(FieldChange):
+    """The ids that join and leave a many-to-many field. It has ``old`` only where the whole set was given."""
+
+    add: list[str]
+    remove: list[str]
+
+    @property
+    def sides(self) -> tuple[Any, Any]:
+        return self.remove, self.add
+
+
+@dataclass
+class InlineChange(Change):
+    """The rows that an inline gains, changes and loses."""
+
+    add: list[Changes] = default(default_factory=list)
+    change: dict[str, Changes] = default(default_factory=dict)
+    remove: list[str] = default(default_factory=list)
+    going: dict[str, Changes] = default(default_factory=dict)
+    """In a draft, what each row to remove held when that was drafted."""
+    removed: dict[str, Changes] | None = None
+    """In history and proposals, the values of the removed rows."""
+    keys: list[str] | None = None
+    """In history and undos, the ids of the added rows."""
+    seals: dict[str, dict[str, str | None]] = default(default_factory=dict)
+    """In history, the fingerprints of each added row's other fields."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.add or self.change or self.remove)
+
+    @property
+    def added(self) -> dict[str, Changes]:
+        """The added rows by id. Until they have one, they are ``new-1``, ``new-2`` and so on."""
+        return dict(zip(self.keys or [f"new-{n + 1}" for n in range(len(self.add))], self.add, strict=False))
+
+
+def change_at(changes: Changes, path: Sequence[str]) -> FieldChange | None:
+    """Return the change at a conflict's path."""
+    if len(path) > 1:
+        inline = InlineChange.among(changes).get(path[0], InlineChange())
+        changes = (inline.going if path[1] == "remove" else inline.change).get(path[2], {})
+    return FieldChange.among(changes).get(path[-1])
+
+
+def set_column(changes: Changes, field: Field, stored: Model | None, change: ValueChange) -> None:
+    """Draft a column's value. A value that the row has already is no change."""
+    if stored is not None:
+        current, earlier = read(field, stored), changes.pop(field.name, None)
+        if same(field, change.new, current) and not change.upload:
+            return
+        change.old = (
+            earlier.old if isinstance(earlier, FieldChange) and not earlier.has_seen(field, current) else current
+        )
+    changes[field.name] = change
 
 
 def first_members(fields: FieldAccess, field: Field, stored: Model | None) -> list[str]:
@@ -50,55 +150,45 @@ def first_members(fields: FieldAccess, field: Field, stored: Model | None) -> li
 
 def with_delta(ids: Iterable[str], change: Change | None) -> list[str]:
     """The members that there will be."""
-    removed = {*change["remove"]} if change else ()
-    return [member for member in dict.fromkeys([*ids, *(change["add"] if change else ())]) if member not in removed]
+    added, removed = (change.add, {*change.remove}) if isinstance(change, MembersChange) else ([], set())
+    return [member for member in dict.fromkeys([*ids, *added]) if member not in removed]
 
 
 def set_members(
     changes: Changes, name: str, current: Collection[str], wanted: Collection[str], *, whole: bool = False
 ) -> None:
     """Draft a many-to-many field's members, as the difference from the stored ones."""
-    earlier = changes.pop(name, {})
+    earlier = changes.pop(name, None)
     have, want = {*current}, {*wanted}
-    change: Change = {"add": [i for i in wanted if i not in have], "remove": [i for i in current if i not in want]}
-    if "old" in earlier and earlier.get("seen") != sorted(current):
-        change["old"] = earlier["old"]
+    change = MembersChange([i for i in wanted if i not in have], [i for i in current if i not in want])
+    if isinstance(earlier, FieldChange) and earlier.old is not UNSET and earlier.seen != sorted(current):
+        change.old = earlier.old
     elif whole:
-        change["old"] = sorted(current)
-    if change["add"] or change["remove"]:
+        change.old = sorted(current)
+    if change.add or change.remove:
         changes[name] = change
 
 
-def held_by(fields: FieldAccess, row: Model) -> dict[str, Any]:
-    """A stored row's readable values, encoded, less time stamps."""
-    return {
-        name: member_ids(field, row) if field.many_to_many else read(field, row)
-        for name, field in fields.readable.items()
-        if not getattr(field, "auto_now", False)
-    }
-
-
-def set_removal(change: Change, row_id: str, fields: FieldAccess, row: Model) -> None:
+def set_removal(change: InlineChange, row_id: str, fields: FieldAccess, row: Model) -> None:
     """Draft the removal of an inline's row, with the values that it holds."""
-    going = change.setdefault("going", {})
-    earlier = going.get(row_id, {}) if row_id in change["remove"] else {}
-    going[row_id] = {}
-    for name, value in held_by(fields, row).items():
-        then = earlier.get(name)
-        # A colleague's value becomes the base only after the caller has been shown it.
-        rebase = then is None or ("seen" in then and is_unedited(fields.readable[name], then["seen"], value))
-        going[row_id][name] = {"old": value} if rebase else then
-    if row_id not in change["remove"]:
-        change["remove"].append(row_id)
+    earlier = FieldChange.among(change.going.get(row_id, {})) if row_id in change.remove else {}
+    change.going[row_id] = {
+        name: then
+        if (then := earlier.get(name)) and not then.has_seen(fields.readable[name], value)
+        else FieldChange(old=value)
+        for name, value in snapshot(fields, row).items()
+    }
+    if row_id not in change.remove:
+        change.remove.append(row_id)
 
 
-def uploads_in(changes: Changes) -> Iterator[Change]:
-    """The changes, at any depth, that have a file waiting to be saved."""
+def uploads_in(changes: Changes) -> Iterator[tuple[str, ValueChange]]:
+    """Yield each file, at any depth, that waits to be saved: its handle and its change."""
     for change in changes.values():
-        if "upload" in change:
-            yield change
-        elif "change" in change:
-            for row in (*change["add"], *change["change"].values()):
+        if isinstance(change, ValueChange) and change.upload:
+            yield change.upload, change
+        elif isinstance(change, InlineChange):
+            for row in (*change.add, *change.change.values()):
                 yield from uploads_in(row)
 
 
@@ -119,15 +209,9 @@ def differences(fields: FieldAccess, before: dict[str, Any] | None, after: dict[
         if field.many_to_many:
             have, want = {*(old or ())}, {*new}
             if have != want:
-                changes[name] = {"add": sorted(want - have), "remove": sorted(have - want)}
+                changes[name] = MembersChange(sorted(want - have), sorted(have - want))
         elif before is None:
-            changes[name] = {"new": new}
+            changes[name] = ValueChange(new)
         elif not same(field, old, new):
-            changes[name] = {"old": old, "new": new}
+            changes[name] = ValueChange(new, old=old)
     return changes
-
-
-def removed_rows(inline: InlineAccess, ids: Collection[str]) -> dict[str, Changes]:
-    """The values of an inline's rows that are about to go."""
-    fields = inline.any_row
-    return {key: differences(fields, None, snapshot(fields, inline.rows[key])) for key in ids if key in inline.rows}

@@ -5,7 +5,15 @@ from typing import Any, NamedTuple
 
 from django.db.models import Model
 
-from handrail.entities.drafts.changes import Change, Changes, held_by, with_delta
+from handrail.entities.drafts.changes import (
+    UNSET,
+    Changes,
+    FieldChange,
+    InlineChange,
+    ValueChange,
+    snapshot,
+    with_delta,
+)
 from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.seals import is_key_gone, sealers
 from handrail.entities.fields.rows import member_ids, model_fields
@@ -36,35 +44,35 @@ def conflicts_in(
     changes: Changes, stored: Model, fields: FieldAccess | None, path: tuple[str, ...] = ()
 ) -> Iterator[Conflict]:
     columns = model_fields(type(stored))
-    for name, change in changes.items():
-        field = columns.get(name)
-        if field is not None and "seal" in change and change["seal"] not in (now := seals_of(name, stored)):
-            is_unknown = is_key_gone(change.get("key"))
-            yield Conflict((*path, name), field, change["seal"], now[0], change["new"], fields, is_unknown)
-        if field is None or "old" not in change:
+    for name, change in FieldChange.among(changes).items():
+        if (field := columns.get(name)) is None:
             continue
-        if field.many_to_many:
-            theirs, ours = member_ids(field, stored), sorted(with_delta(change["old"], change))
-            clash = theirs not in (change["old"], ours)
+        if isinstance(change, ValueChange) and change.seal and change.seal not in (now := seals_of(name, stored)):
+            yield Conflict((*path, name), field, change.seal, now[0], change.new, fields, is_key_gone(change.key))
+        if change.old is UNSET:
+            continue
+        if isinstance(change, ValueChange):
+            theirs, ours = read(field, stored), change.new
+            is_ours = not change.upload and is_unedited(field, ours, theirs)
+            clash = not is_ours and not is_unedited(field, change.old, theirs)
         else:
-            theirs, ours = read(field, stored), change["new"]
-            is_ours = "upload" not in change and is_unedited(field, ours, theirs)
-            clash = not is_ours and not is_unedited(field, change["old"], theirs)
+            theirs, ours = member_ids(field, stored), sorted(with_delta(change.old, change))
+            clash = theirs not in (change.old, ours)
         if clash:
-            yield Conflict((*path, name), field, change["old"], theirs, ours, fields)
+            yield Conflict((*path, name), field, change.old, theirs, ours, fields)
 
 
-def removal_conflicts(inline: InlineAccess, change: Change) -> Iterator[Conflict]:
+def removal_conflicts(inline: InlineAccess, change: InlineChange) -> Iterator[Conflict]:
     """What a colleague has written to rows since their removal was drafted. It would go with them unseen."""
-    for row_id, before in change.get("going", {}).items():
-        if row_id not in change["remove"] or row_id not in inline.rows:
+    for row_id, held in change.going.items():
+        if row_id not in change.remove or row_id not in inline.rows:
             continue
-        fields = inline.any_row
-        for name, theirs in held_by(fields, inline.rows[row_id]).items():
+        fields, before = inline.any_row, FieldChange.among(held)
+        for name, theirs in snapshot(fields, inline.rows[row_id]).items():
             field = fields.readable[name]
-            if name in before and not is_unedited(field, before[name]["old"], theirs):
+            if name in before and not is_unedited(field, before[name].old, theirs):
                 ours: Any = [] if field.many_to_many else None
-                yield Conflict((inline.name, "remove", row_id, name), field, before[name]["old"], theirs, ours, fields)
+                yield Conflict((inline.name, "remove", row_id, name), field, before[name].old, theirs, ours, fields)
 
 
 def conflicts_of(draft: Draft, fields: FieldAccess | None, inlines: Mapping[str, InlineAccess]) -> Iterator[Conflict]:
@@ -73,7 +81,8 @@ def conflicts_of(draft: Draft, fields: FieldAccess | None, inlines: Mapping[str,
         return
     yield from conflicts_in(draft.changes, draft.stored, fields)
     for name, inline in inlines.items():
-        for row_id, changes in draft.changes.get(name, {}).get("change", {}).items():
+        change = InlineChange.among(draft.changes).get(name, InlineChange())
+        for row_id, changes in change.change.items():
             if row_id in inline.rows:
                 yield from conflicts_in(changes, inline.rows[row_id], inline.row(row_id), (name, "change", row_id))
-        yield from removal_conflicts(inline, draft.changes.get(name, {}))
+        yield from removal_conflicts(inline, change)

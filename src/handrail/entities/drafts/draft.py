@@ -1,7 +1,6 @@
 """``Draft``: a row and its unsaved changes."""
 
 import copy
-import json
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -13,9 +12,9 @@ from django.db import models
 from django.db.models import Model, Q
 from django.db.models.expressions import DatabaseDefault
 
-from handrail.entities.drafts.changes import Changes, set_column
+from handrail.entities.drafts.changes import Change, Changes, MembersChange, ValueChange, set_column
+from handrail.entities.drafts.formats import StoredDraft, dump_draft, read_draft
 from handrail.entities.drafts.uploads import PendingFile, store_upload
-from handrail.entities.fields.encryption import decrypted, encrypted
 from handrail.entities.fields.rows import (
     CACHE,
     MUTABLE,
@@ -29,10 +28,8 @@ from handrail.entities.fields.rows import (
     type_of,
 )
 from handrail.entities.fields.values import Field, decode, encode, read, same
-from handrail.handles.store import dumps
 from handrail.tools import ToolError
 
-FORMAT = 1
 _UNLOADED = object()
 
 
@@ -71,26 +68,23 @@ class Draft:
     @classmethod
     def load(cls, user: Any, handle: str, data: bytes) -> "Draft | None":
         """``None`` if the site no longer has the model, or the key that its values were encrypted with."""
-        if "encrypted" in (state := decrypted(json.loads(data))):
+        if (state := read_draft(data)).encrypted:
             return None
         try:
-            model = apps.get_model(state["type"])
+            model = apps.get_model(state.type)
         except LookupError:
             return None
-        draft = cls(user, model, None if state["id"] is None else key_of(model, state["id"]), state["db"])
-        draft.changes, draft.defaults = state["changes"], state["defaults"]
+        draft = cls(user, model, None if state.id is None else key_of(model, state.id), state.db)
+        draft.changes, draft.defaults = state.changes, state.defaults
         draft.handle, draft.written = handle, data
-        return None if draft.key is None and state["id"] is not None else draft
+        return None if draft.key is None and state.id is not None else draft
 
     def dump(self) -> bytes:
         row_id = None if self.key is None else id_of(self.model, self.key)
-        state = {"type": type_of(self.model), "id": row_id, "db": self.alias}
-        record = {"format": FORMAT, **state, "changes": self.changes, "defaults": self.defaults}
-        stored = encrypted(self.model, record)
-        # Encrypting gives other bytes each time, and a draft that has not changed must not be written again.
-        if "encrypted" in stored and self.written and dumps(decrypted(json.loads(self.written))) == dumps(record):
-            return self.written
-        return dumps(stored)
+        state = StoredDraft(
+            type=type_of(self.model), id=row_id, db=self.alias, changes=self.changes, defaults=self.defaults
+        )
+        return dump_draft(self.model, state, self.written)
 
     @staticmethod
     def on(instance: Model) -> "Draft | None":
@@ -116,7 +110,7 @@ class Draft:
     def apply(self) -> None:
         """Make the instance show the stored row with the changes."""
         fresh = self.model() if self.stored is None else copy_of(self.stored)
-        values = {name: {"new": value} for name, value in self.defaults.items()} | self.changes
+        values = {name: ValueChange(value) for name, value in self.defaults.items()} | self.changes
         for name, change in values.items():
             self._show(fresh, name, change)
         instance = getattr(self, "instance", fresh)
@@ -128,19 +122,19 @@ class Draft:
                     instance.__dict__.pop(field.attname, None)
         self.attach(instance, columns_of(instance))
 
-    def _show(self, row: Model, name: str, change: Mapping[str, Any]) -> None:
+    def _show(self, row: Model, name: str, change: Change) -> None:
         # A field may have changed its type since. The save then refuses it, and it can still be discarded.
         with suppress(ValidationError, KeyError):
             self._show_field(row, model_fields(self.model)[name], change)
 
-    def _show_field(self, row: Model, field: Field, change: Mapping[str, Any]) -> None:
-        if "upload" in change:
-            row.__dict__[field.attname] = PendingFile(self.user, change["upload"], change["new"])
-        elif not field.many_to_many:
-            setattr(row, field.attname, decode(field, change["new"]))
-        elif self.stored is not None:
+    def _show_field(self, row: Model, field: Field, change: Change) -> None:
+        if isinstance(change, ValueChange) and change.upload:
+            row.__dict__[field.attname] = PendingFile(self.user, change.upload, change.new)
+        elif isinstance(change, ValueChange) and not field.many_to_many:
+            setattr(row, field.attname, decode(field, change.new))
+        elif isinstance(change, MembersChange) and field.many_to_many and self.stored is not None:
             related = field.related_model
-            added, removed = ([key_of(related, member) for member in change[side]] for side in ("add", "remove"))
+            added, removed = ([key_of(related, member) for member in side] for side in (change.add, change.remove))
             members = Q(pk__in=getattr(self.stored, field.name).values("pk")) | Q(pk__in=added)
             drafted = related._default_manager.using(self.stored._state.db).filter(members).exclude(pk__in=removed)
             vars(row).setdefault(CACHE, {})[field.name] = drafted
@@ -209,19 +203,19 @@ class Draft:
     def _collect(self, field: Field, value: Any, before: Any) -> None:
         if is_expression(value):
             raise ToolError(f"A draft cannot hold a database expression. The tool must give {field.name} a value.")
-        new, notes = encode(field, value), {}
+        change = ValueChange(new := encode(field, value))
         if (content := _unsaved_file(field, value)) is not None:
             content.seek(0)
             data = content.read()
-            notes["upload"] = store_upload(self.user, new, data.encode() if isinstance(data, str) else data)
-            self.instance.__dict__[field.attname] = PendingFile(self.user, notes["upload"], new)
+            change.upload = store_upload(self.user, new, data.encode() if isinstance(data, str) else data)
+            self.instance.__dict__[field.attname] = PendingFile(self.user, change.upload, new)
         elif before is not _UNLOADED and same(field, new, encode(field, before)):
             return
         drafted_before = field.name in self.changes
-        set_column(self.changes, field, self.stored, new, **notes)
-        if self.stored is not None and before is not _UNLOADED and not drafted_before and field.name in self.changes:
+        set_column(self.changes, field, self.stored, change)
+        if self.stored is not None and before is not _UNLOADED and not drafted_before:
             # The tool decided on the value that it read, which a colleague may have replaced since.
-            self.changes[field.name]["old"] = encode(field, before)
+            change.old = encode(field, before)
 
     def _related_key(self, field: Field, value: Any) -> Any:
         related = field.get_cached_value(self.instance)

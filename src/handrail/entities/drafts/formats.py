@@ -1,54 +1,236 @@
-"""The JSON in which drafts, history and proposals are stored."""
+"""Drafts, history entries and proposed writes, and the JSON in which they are stored.
+
+No other module reads or writes that JSON. A dataclass is stored as an object of its attributes, less those that are
+unset, so renaming an attribute here or in ``changes.py`` changes the format. Sensitive values go into one token.
+"""
 
 import json
-from typing import Any, NotRequired, TypedDict, cast
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
 
-from handrail.entities.drafts.changes import Changes
-from handrail.entities.fields.encryption import decrypted
+from cryptography.fernet import InvalidToken
+from django.db.models import Model
+
+from handrail.entities.drafts.changes import (
+    Change,
+    Changes,
+    FieldChange,
+    InlineChange,
+    MembersChange,
+    SecretChange,
+    ValueChange,
+)
+from handrail.entities.drafts.encryption import cipher, is_sensitive, may_label_with_encrypted
 from handrail.entities.fields.secrets import secret_columns
 from handrail.entities.policies.exposures import exposures, revealed
+from handrail.handles.store import dumps
+from handrail.tools import ToolError
 
 FORMAT = 1
+UNREADABLE = "Its values were encrypted with a SECRET_KEY that the site no longer has."
+_SECRET = {"secret": True}
+_BY_FIELD = ("changes", "cleaned", "defaults")
+_LEFT_OUT_IF_EMPTY = frozenset({"going", "seals", "secret_keys", "former_names", "states"})
+_KINDS = {"change": InlineChange, "add": MembersChange, "new": ValueChange, "old": FieldChange}
+"""The first of these keys that a stored change has tells its kind. With none, it is a secret."""
+Json = dict[str, Any]
 
 
-def data_of(edit: Any) -> dict[str, Any]:
-    """Return what an edit has recorded, decrypted, with the ``"label"`` that its row had."""
-    data = decrypted(json.loads(edit.data))
-    if "label" not in data:
-        # An edit of release 0.1 has its label only in the column, and made it with the row's secrets in reach.
-        model = exposures[edit.type].model if edit.type in exposures else None
-        is_unsafe = model is not None and secret_columns(model, revealed(model))
-        data["label"] = f"{edit.type}:{edit.row_id}" if is_unsafe or not edit.label else edit.label
-    return data
+class UnknownFormat(ToolError):
+    """A later release of Handrail has stored this record."""
 
 
-class ProposedWrite(TypedDict):
+@dataclass(kw_only=True)
+class Record:
+    """What all stored records have in common."""
+
+    db: str | None
+    changes: Changes = field(default_factory=dict)
+    key: str | None = None
+    """Names the secret key of the record's fingerprints. Release 0.1 stored none."""
+    former_names: dict[str, str] = field(default_factory=dict)
+    """What migrations have renamed since those were taken."""
+    encrypted: str | None = None
+    """The token with the sensitive values, if the site no longer has its key. They then read as secrets."""
+
+
+@dataclass(kw_only=True)
+class StoredDraft(Record):
+    """What an entity's handle holds."""
+
+    type: str
+    id: str | None
+    defaults: dict[str, Any]
+
+
+@dataclass(kw_only=True)
+class EditData(Record):
+    """What a history entry has recorded. Only what the user's form shows is in ``changes``."""
+
+    label: str = ""
+    seals: dict[str, str | None] = field(default_factory=dict)
+    """The fingerprints of an added row's other fields."""
+    action: str = ""
+    kept: bool = False
+    """Whether a delete left its row in the table."""
+
+
+@dataclass(kw_only=True)
+class ProposedWrite(Record):
     """One write. For a delete or an action, ``changes`` and ``seen`` hold what the rows were when it was proposed."""
 
     verb: str
     type: str
     ids: list[str]
-    changes: Changes
-    db: NotRequired[str | None]
-    cleaned: NotRequired[Changes]
+    cleaned: Changes = field(default_factory=dict)
     """What the form made of the changes, where that differs from them."""
-    siblings: NotRequired[dict[str, list[str]]]
+    siblings: dict[str, list[str]] = field(default_factory=dict)
     """The rows that each inline had, of those inlines that it adds to."""
-    undoes: NotRequired[str | None]
-    handle: NotRequired[str | None]
-    defaults: NotRequired[dict[str, Any]]
-    action: NotRequired[str]
-    states: NotRequired[list[str]]
+    undoes: str | None = None
+    handle: str | None = None
+    defaults: dict[str, Any] = field(default_factory=dict)
+    action: str = ""
+    states: list[str] = field(default_factory=list)
     """Each sealer's fingerprint of the rows. Only the first is stored, as ``seen``."""
-    seen: NotRequired[str]
-    key: NotRequired[str]
-    """Names the secret key of ``seen``."""
-    former_names: NotRequired[dict[str, str]]
-    """What migrations have renamed since ``seen`` was taken."""
-    note: NotRequired[str]
-    touches: NotRequired[list[str]]
+    seen: str = ""
+    note: str = ""
+    touches: list[str] = field(default_factory=list)
     """Guarded types that the site's own code was found to write to."""
 
 
+T = TypeVar("T")
+R = TypeVar("R", bound=Record)
+
+
+def read_draft(data: bytes) -> StoredDraft:
+    return _read(StoredDraft, _decrypted(_loads(data)))
+
+
+def dump_draft(model: type[Model], draft: StoredDraft, written: bytes | None) -> bytes:
+    """Return ``written`` if it holds this draft already, since encrypting gives other bytes each time."""
+    data = dumps({"format": FORMAT} | _stored(model, draft))
+    if written and data != written and dumps(as_json(read_draft(written))) == dumps(as_json(draft)):
+        return written
+    return data
+
+
+def data_of(edit: Any) -> EditData:
+    data = _read(EditData, _decrypted(_loads(edit.data)))
+    if not data.label:
+        # An edit of release 0.1 has its label only in the column, and made it with the row's secrets in reach.
+        model = exposures[edit.type].model if edit.type in exposures else None
+        is_unsafe = model is not None and secret_columns(model, revealed(model))
+        data.label = f"{edit.type}:{edit.row_id}" if is_unsafe or not edit.label else edit.label
+    return data
+
+
+def edit_columns(model: type[Model], data: EditData) -> dict[str, str]:
+    """Return the ``data`` and ``label`` columns of an edit."""
+    stored = _stored(model, data)
+    return {"data": json.dumps({"format": FORMAT} | stored), "label": stored.get("label", "")}
+
+
 def writes_in(proposal: Any) -> list[ProposedWrite]:
-    return [cast("ProposedWrite", decrypted(write)) for write in json.loads(proposal.data)["writes"]]
+    return [_read(ProposedWrite, _decrypted(write)) for write in _loads(proposal.data)["writes"]]
+
+
+def dump_writes(writes: Iterable[ProposedWrite]) -> str:
+    return json.dumps({"format": FORMAT, "writes": [_stored(exposures[write.type].model, write) for write in writes]})
+
+
+def identity_of(write: ProposedWrite, seen: str) -> Json:
+    """Return what makes two writes the same one. Every stored proposal's digest depends on this staying as it is."""
+    own = {"action": ["action"], "delete": []}.get(write.verb, ["defaults", "siblings"])
+    names = ["verb", "type", "ids", "db", "changes", "note", "touches", "undoes", *own]
+    rest = {"seen": seen, "cleaned": None, "handle": None if write.ids else write.handle}
+    return {name: as_json(getattr(write, name)) for name in names} | rest
+
+
+def rewritten(kind: type[R], text: str | bytes, rewrite: Callable[[R], R]) -> bytes | str | None:
+    """Return a stored column with each of its records rewritten, or ``None`` if that changes nothing."""
+    before = _loads(text)
+    if kind is ProposedWrite:
+        after = before | {"writes": [_rewritten(kind, write, rewrite) for write in before["writes"]]}
+    else:
+        after = {"format": FORMAT} | _rewritten(kind, before, rewrite)
+    return None if after == before else dumps(after) if kind is StoredDraft else json.dumps(after)
+
+
+def _rewritten(kind: type[R], stored: Json, rewrite: Callable[[R], R]) -> Json:
+    record = _read(kind, _decrypted(stored))
+    if (changed := rewrite(record)) == record:
+        return stored
+    if record.encrypted or "encrypted" not in stored:
+        return dict(as_json(changed))
+    # A migration has no model to ask, so what was encrypted stays encrypted, under its new name.
+    bare = as_json(rewrite(_read(kind, stored)))
+    return _encrypted(as_json(changed), lambda part, name, value: bare[part].get(name) != value, "label" not in stored)
+
+
+def as_json(value: Any) -> Any:
+    """Return a record, a change or a collection of them as plain JSON values."""
+    if isinstance(value, SecretChange):
+        return dict(_SECRET)
+    if isinstance(value, Change | Record):
+        given = {f.name: item for f in fields(value) if (item := getattr(value, f.name)) is not f.default}
+        kept = {name: item for name, item in given.items() if name not in _LEFT_OUT_IF_EMPTY or item}
+        return kept if isinstance(value, FieldChange) else as_json(kept)
+    if isinstance(value, dict):
+        return {key: as_json(item) for key, item in value.items()}
+    return [as_json(item) for item in value] if isinstance(value, list) else value
+
+
+def _loads(text: str | bytes) -> Json:
+    stored: Json = json.loads(text)
+    if stored.get("format") != FORMAT:
+        raise UnknownFormat(
+            f"This was stored by a later release of Handrail, in format {stored.get('format')}, and this release reads "
+            f"only format {FORMAT}. The site must upgrade Handrail to use it."
+        )
+    return stored
+
+
+def _read(kind: type[T], stored: Json) -> T:
+    values = {f.name: stored[f.name] for f in fields(kind) if f.name in stored}  # type: ignore[arg-type]
+    values |= {name: _changes(values[name]) for name in values.keys() & {"changes", "cleaned"}}
+    if kind is InlineChange:
+        values["add"] = [_changes(row) for row in values["add"]]
+        for name in values.keys() & {"change", "going", "removed"}:
+            values[name] = {key: _changes(row) for key, row in values[name].items()}
+    return kind(**values)
+
+
+def _changes(stored: Json) -> Changes:
+    return {
+        name: _read(next((kind for key, kind in _KINDS.items() if key in change), SecretChange), change)
+        for name, change in stored.items()
+    }
+
+
+def _stored(model: type[Model], record: Record) -> Json:
+    return _encrypted(
+        as_json(record), lambda _, name, value: is_sensitive(model, name, value), may_label_with_encrypted(model)
+    )
+
+
+def _encrypted(record: Json, hides: Callable[[str, str, Any], bool], hides_label: bool) -> Json:
+    """Move the hidden values into the token. In their place, the record says only that they were set."""
+    moved: Json = {}
+    for part in _BY_FIELD:
+        if hidden := {name: value for name, value in record.get(part, {}).items() if hides(part, name, value)}:
+            moved[part], record[part] = hidden, record[part] | dict.fromkeys(hidden, _SECRET)
+    if hides_label and "label" in record:
+        moved["label"] = record.pop("label")
+    return record | {"encrypted": cipher().encrypt(json.dumps(moved).encode()).decode()} if moved else record
+
+
+def _decrypted(stored: Json) -> Json:
+    record = dict(stored)
+    if "encrypted" in record:
+        with suppress(InvalidToken):
+            for part, value in json.loads(cipher().decrypt(record["encrypted"])).items():
+                record[part] = record[part] | value if part in _BY_FIELD else value
+            del record["encrypted"]
+    return record

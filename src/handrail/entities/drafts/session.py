@@ -228,7 +228,7 @@ class DraftSession:
         for draft in self.drafts:
             if draft.handle is not None and draft not in self._borrowed and (data := draft.dump()) != draft.written:
                 (new if draft.written is None else changed)[draft.handle] = Entry(ENTITY_KIND, data)
-                files += [change["upload"] for change in uploads_in(draft.changes)]
+                files += [handle for handle, _ in uploads_in(draft.changes)]
         storage = HandleStorage(self.user)
         storage.add(new)
         if storage.replace(changed, kinds=[ENTITY_KIND]) != len(changed):

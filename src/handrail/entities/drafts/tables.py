@@ -1,7 +1,6 @@
 """The tables of history and proposals."""
 
 import hashlib
-import json
 import uuid
 from datetime import timedelta
 from typing import Any
@@ -11,6 +10,7 @@ from django.db.models import Model, QuerySet
 from django.utils import timezone
 
 from handrail.conf import setting
+from handrail.entities.drafts.formats import data_of
 from handrail.entities.fields.rows import id_of, type_of
 from handrail.handles.expiry import database
 
@@ -36,9 +36,9 @@ def edits_of_row(row: Model) -> Any:
     """Newest first."""
     edits = records("Edit").filter(row_digest=digest(row)).order_by("-pk")
     for edit in edits.iterator(chunk_size=100):
-        if (data := json.loads(edit.data))["db"] == row._state.db:
+        if (data := data_of(edit)).db == row._state.db:
             # Whatever came before a creation or a deletion happened to another row, which once had this key.
-            if edit.verb == "delete" and not data.get("kept"):
+            if edit.verb == "delete" and not data.kept:
                 return
             yield edit
             if edit.verb == "add":

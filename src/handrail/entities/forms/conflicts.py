@@ -1,8 +1,8 @@
 """Refusing a write that conflicts with a later edit, and saying who made that edit."""
 
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from itertools import islice
@@ -15,12 +15,13 @@ from handrail.db.transactions import UnitOfWork
 from handrail.entities.display.cuts import is_cut
 from handrail.entities.display.hunks import hunks
 from handrail.entities.display.values import plain, shown
-from handrail.entities.drafts.changes import Change, Changes
+from handrail.entities.drafts.changes import UNSET, Changes, FieldChange, MembersChange, change_at
 from handrail.entities.drafts.conflicts import Conflict, conflicts_of
 from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.formats import data_of
 from handrail.entities.drafts.seals import KEY_IS_GONE
 from handrail.entities.drafts.session import ENTITY_KIND
+from handrail.entities.drafts.tables import edits_of_row
 from handrail.entities.fields.secrets import masked, secret_columns
 from handrail.entities.fields.values import Field, same, with_plain_line_ends
 from handrail.entities.policies.access import Access, access_to
@@ -54,6 +55,16 @@ class Author:
     change: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Report:
+    """A conflict in words. Its advice is kept apart, since another conflict of the same call may overrule it."""
+
+    problem: Problem
+    advice: str
+    is_repeat: bool = False
+    """Whether the caller made the other change, and so is probably repeating a call."""
+
+
 def author_of(
     access: Access, row: Model, fields: FieldAccess, path: tuple[str, ...], old: Any, now: Any
 ) -> Author | None:
@@ -61,9 +72,6 @@ def author_of(
 
     If the viewer made one of several changes in between, that one is returned, since they may be repeating it.
     """
-    # The history is shown with the modules that report conflicts, so it cannot be imported before them.
-    from handrail.entities.drafts.tables import edits_of_row
-
     field, user = fields.readable[path[-1]], access.ctx.user
     edits = islice(edits_of_row(row), SEARCHED_ENTRIES)
     changes = [(edit, change) for edit in edits if (change := _change_at(edit, path))]
@@ -78,22 +86,20 @@ def author_of(
     return _from_admin_log(access, row, fields, path[0], newest) if len(path) == 1 else None
 
 
-def _change_at(edit: Any, path: tuple[str, ...]) -> Change | None:
+def _change_at(edit: Any, path: tuple[str, ...]) -> FieldChange | None:
     """Return what an edit did to a field, or to a field of an inline's row. A new row's first values are no change."""
-    change: Change = data_of(edit).get("changes", {}) if edit.verb == "change" else {}
-    for step in path if len(path) == 1 else (path[0], "change", *path[2:]):
-        change = change.get(step, {})
-    return change if "old" in change or "add" in change else None
+    path = path if len(path) == 1 else (path[0], "change", *path[2:])
+    return change_at(data_of(edit).changes, path) if edit.verb == "change" else None
 
 
-def _starts_at(field: Field, change: Change, value: Any) -> bool:
-    return "old" in change and same(field, change["old"], value)
+def _starts_at(field: Field, change: FieldChange, value: Any) -> bool:
+    return change.old is not UNSET and same(field, change.old, value)
 
 
-def _ends_at(field: Field, change: Change, value: Any) -> bool:
-    if field.many_to_many:
-        return not {*change["remove"]} & {*value} and bool(change["remove"] or {*change["add"]} & {*value})
-    return same(field, change["new"], value)
+def _ends_at(field: Field, change: FieldChange, value: Any) -> bool:
+    if isinstance(change, MembersChange):
+        return not {*change.remove} & {*value} and bool(change.remove or {*change.add} & {*value})
+    return same(field, change.sides[1], value)
 
 
 def _from_admin_log(access: Access, row: Model, fields: FieldAccess, name: str, edit: Any) -> Author | None:
@@ -125,28 +131,31 @@ def _labels_in(entry: Any) -> list[str]:
 
 
 def refuse_conflicts(
-    ctx: Context, draft: Draft, fields: FieldAccess | None = None, inlines: Mapping[str, InlineAccess] | None = None
+    ctx: Context,
+    draft: Draft,
+    fields: FieldAccess | None = None,
+    inlines: Mapping[str, InlineAccess] | None = None,
+    *,
+    advice: str = "",
 ) -> None:
     """Fail with old, theirs and ours for each field. The draft stays, and setting a field again then settles it."""
     if found := list(conflicts_of(draft, fields, inlines or {})):
         ctx.work.afterwards(partial(_note_as_seen, draft, found))
-        advice = (
+        usual = (
             "To replace theirs, set the field's whole value again and save. To keep or build on theirs, first drop "
             "ours with entity_discard."
             if fields
             else "Set it again, or start again from a new handle."
         )
-        raise conflict_error([conflict_problem(ctx, draft, c, _TO_REMOVE if _is_removal(c) else advice) for c in found])
+        raise conflict_error(
+            [report(ctx, draft, c, _TO_REMOVE if c.path[1:2] == ("remove",) else usual) for c in found], advice
+        )
 
 
-def _is_removal(conflict: Conflict) -> bool:
-    return conflict.path[1:2] == ("remove",)
-
-
-def conflict_problem(ctx: Context, draft: Draft, conflict: Conflict, advice: str) -> Problem:
+def report(ctx: Context, draft: Draft, conflict: Conflict, advice: str) -> Report:
     if conflict.is_unknown:
         message = f"There is no telling whether this has changed since it was drafted: {KEY_IS_GONE}."
-        return Problem(conflict.path, f"{message} Nothing was saved. {advice}", {"theirs": "(hidden)"})
+        return Report(Problem(conflict.path, message, {"theirs": "(hidden)"}), advice)
     access, field = access_to(ctx, draft.model), conflict.field
     values = {"old": conflict.old, "theirs": conflict.theirs, "ours": conflict.ours}
     if access and conflict.fields and field.name in conflict.fields.readable:
@@ -165,8 +174,8 @@ def conflict_problem(ctx: Context, draft: Draft, conflict: Conflict, advice: str
         author = author_of(access, draft.stored, conflict.fields, conflict.path, conflict.old, conflict.theirs)
     if author and author.change:
         values |= {"changed_by": author.username, "change": author.change}
-        advice = _ALREADY_APPLIED if author.is_viewer else advice
-    return Problem(conflict.path, f"Conflict: {_who(author)}: {sides}. Nothing was saved. {advice}", values)
+    is_repeat = bool(author and author.change and author.is_viewer)
+    return Report(Problem(conflict.path, f"Conflict: {_who(author)}: {sides}.", values), advice, is_repeat)
 
 
 def _who(author: Author | None) -> str:
@@ -179,21 +188,18 @@ def _who(author: Author | None) -> str:
     return f"{name} changed this at {at}, in change {author.change}"
 
 
-def conflict_error(problems: list[Problem]) -> InputError:
-    """Return the error for these conflicts. Once the call looks like a repeat, none of them may advise a resend."""
-    if any(problem.message.endswith(_ALREADY_APPLIED) for problem in problems):
-        problems = with_advice(problems, _ALREADY_APPLIED)
-    return InputError(problems=problems)
-
-
-def with_advice(problems: Iterable[Problem], advice: str) -> list[Problem]:
-    """Return the problems with other advice in each conflict."""
-    return [
-        Problem(p.path, f"{p.message.rpartition(' Nothing was saved.')[0]} Nothing was saved. {advice}", p.data)
-        if "theirs" in p.data
-        else p
-        for p in problems
-    ]
+def conflict_error(found: Sequence[Report | Problem], advice: str = "") -> InputError:
+    """Return one error. ``advice`` replaces each conflict's own, and a repeated call is never advised to resend."""
+    if any(isinstance(each, Report) and each.is_repeat for each in found):
+        advice = advice or _ALREADY_APPLIED
+    return InputError(
+        problems=[
+            replace(each.problem, message=f"{each.problem.message} Nothing was saved. {advice or each.advice}")
+            if isinstance(each, Report)
+            else each
+            for each in found
+        ]
+    )
 
 
 def _note_as_seen(draft: Draft, conflicts: list[Conflict]) -> None:
@@ -201,10 +207,8 @@ def _note_as_seen(draft: Draft, conflicts: list[Conflict]) -> None:
 
     def note(changes: Changes) -> None:
         for conflict in conflicts:
-            change: Change = changes
-            for step in (conflict.path[0], "going", *conflict.path[2:]) if _is_removal(conflict) else conflict.path:
-                change = change.get(step, {})
-            change["seen"] = conflict.theirs
+            if change := change_at(changes, conflict.path):
+                change.seen = conflict.theirs
 
     note(draft.changes)
     if draft.handle is None or draft.written is None:

@@ -9,14 +9,22 @@ from django.db.models import JSONField
 from handrail.entities.display.cuts import is_cut
 from handrail.entities.display.values import HIDDEN, related_links, shown
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import Change, Changes, set_removal, with_delta
+from handrail.entities.drafts.changes import (
+    UNSET,
+    Changes,
+    FieldChange,
+    InlineChange,
+    ValueChange,
+    set_removal,
+    with_delta,
+)
 from handrail.entities.drafts.conflicts import Conflict
 from handrail.entities.drafts.relations import related_ids
 from handrail.entities.fields.parsing import as_list, parse
 from handrail.entities.fields.rows import key_of, member_ids, type_of
 from handrail.entities.fields.secrets import revealed_in, same_secrets
 from handrail.entities.fields.values import Field, encode, is_unedited, read
-from handrail.entities.forms.conflicts import conflict_error, conflict_problem
+from handrail.entities.forms.conflicts import Report, conflict_error, report
 from handrail.entities.forms.row_editor import RowEditor
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.inline_access import InlineAccess
@@ -66,9 +74,9 @@ def set_inline(access: Access, inline: InlineAccess, changes: Changes, value: An
         changed = _by_id(changed)
     if not isinstance(changed, dict):
         raise InputError("Send an object that maps each row's id to its new values.", path="change")
-    change = changes.pop(inline.name, None) or {"add": [], "change": {}, "remove": []}
+    change = earlier if isinstance(earlier := changes.pop(inline.name, None), InlineChange) else InlineChange()
     # A row that is only drafted is still its author's to change or take back.
-    drafted = _drafted_ids(change)
+    drafted = list(change.added)
     inline.require(
         add=bool(added),
         change=any(given not in drafted for given in changed),
@@ -77,26 +85,26 @@ def set_inline(access: Access, inline: InlineAccess, changes: Changes, value: An
     gone = [_row_id(access, inline, change, given, "remove") for given in removed]
     problems: list[Problem] = []
     for position, values in enumerate(added):
-        change["add"].append({})
-        problems += _fill(RowEditor(access, inline.new_row, None, change["add"][-1]), values, "add", position)
+        change.add.append({})
+        problems += _fill(RowEditor(access, inline.new_row, None, change.add[-1]), values, "add", position)
     for given, values in changed.items():
         row_id = _row_id(access, inline, change, given, "change")
-        if row_id in gone or row_id in change["remove"]:
+        if row_id in gone or row_id in change.remove:
             raise InputError(f"Row {quoted(given)} is to be removed, so it cannot also be changed.", path="change")
         if isinstance(row_id, int):
-            editor = RowEditor(access, inline.new_row, None, change["add"][row_id])
+            editor = RowEditor(access, inline.new_row, None, change.add[row_id])
         else:
-            editor = RowEditor(access, inline.row(row_id), inline.rows[row_id], change["change"].setdefault(row_id, {}))
+            editor = RowEditor(access, inline.row(row_id), inline.rows[row_id], change.change.setdefault(row_id, {}))
         problems += _fill(editor, _less_id(decoded(values), given), "change", str(given))
     if problems:
         raise InputError(problems=problems)
-    change["add"] = [row for position, row in enumerate(change["add"]) if position not in gone]
+    change.add = [row for position, row in enumerate(change.add) if position not in gone]
     for row_id in gone:
         if isinstance(row_id, str):
             inline.require_removable(row_id)
             set_removal(change, row_id, inline.any_row, inline.rows[row_id])
-    change["change"] = {key: row for key, row in change["change"].items() if row and key not in change["remove"]}
-    if change["add"] or change["change"] or change["remove"]:
+    change.change = {key: row for key, row in change.change.items() if row and key not in change.remove}
+    if not change.is_empty:
         changes[inline.name] = change
 
 
@@ -113,13 +121,9 @@ def _less_id(values: Any, row_id: Any) -> Any:
     return {name: value for name, value in values.items() if name != "id"} if is_echo else values
 
 
-def _drafted_ids(change: Change) -> list[str]:
-    return [f"new-{position + 1}" for position in range(len(change["add"]))]
-
-
-def _row_id(access: Access, inline: InlineAccess, change: Change, given: Any, path: str) -> str | int:
+def _row_id(access: Access, inline: InlineAccess, change: InlineChange, given: Any, path: str) -> str | int:
     """A stored row's id, or the position of a drafted row, which is shown as ``new-1``, ``new-2`` and so on."""
-    drafted = _drafted_ids(change)
+    drafted = list(change.added)
     if given in drafted:
         return drafted.index(given)
     try:
@@ -152,7 +156,7 @@ def check_expected(bound: BoundDraft, expect: Mapping[str, Any]) -> None:
         raise InputError(
             "This entity is not saved yet, so there is nothing to expect. Leave expect out.", path="expect"
         )
-    problems: list[Problem] = []
+    problems: list[Problem | Report] = []
     for given, value in expect.items():
         try:
             field = bound.fields.readable.get(bound.resolve_field_name(given))
@@ -162,14 +166,16 @@ def check_expected(bound: BoundDraft, expect: Mapping[str, Any]) -> None:
         except InputError as error:
             problems += error.under("expect", quoted(given)[1:-1]).problems
             continue
-        change = draft.changes.get(field.name)
+        change = FieldChange.among(draft.changes).get(field.name)
         if not agree:
-            ours = expected if change is None else with_delta(expected, change) if field.many_to_many else change["new"]
+            ours = (
+                change.new if isinstance(change, ValueChange) else with_delta(expected, change) if change else expected
+            )
             conflict = Conflict((field.name,), field, expected, theirs, ours, bound.fields)
-            problems.append(conflict_problem(bound.ctx, draft, conflict, _ADVICE))
-        elif change is not None and "old" in change and _has_same_secrets(bound, field, change["old"], theirs):
+            problems.append(report(bound.ctx, draft, conflict, _ADVICE))
+        elif change and change.old is not UNSET and _has_same_secrets(bound, field, change.old, theirs):
             # The caller has shown that they know the stored value, so replacing it is no accident.
-            change["old"] = member_ids(field, draft.stored) if field.many_to_many else theirs
+            change.old = member_ids(field, draft.stored) if field.many_to_many else theirs
     if problems:
         raise conflict_error(problems)
 

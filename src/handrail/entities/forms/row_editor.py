@@ -1,6 +1,7 @@
 """Setting one field of one row, with the checks that one value allows."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,16 @@ from django.forms.models import ModelChoiceField
 from handrail.db.querysets import on_primary
 from handrail.entities.display.cuts import OVERWRITE, is_cut, is_page_of, is_part_of
 from handrail.entities.display.values import related_links
-from handrail.entities.drafts.changes import Change, Changes, first_members, set_column, set_members, with_delta
+from handrail.entities.drafts.changes import (
+    UNSET,
+    Changes,
+    MembersChange,
+    ValueChange,
+    first_members,
+    set_column,
+    set_members,
+    with_delta,
+)
 from handrail.entities.drafts.conflicts import seals_of
 from handrail.entities.drafts.relations import find_related, related_ids
 from handrail.entities.drafts.seals import key_id
@@ -63,13 +73,13 @@ class RowEditor:
             raise InputError("A password is never kept in a draft. Pass it in the values of entity_save.")
         return fields.editable[name]
 
-    def set(self, name: str, value: Any, **notes: Any) -> None:
+    def set(self, name: str, value: Any, *, exact: bool = False) -> None:
         field, column = self.require_editable(name), self.fields.columns.get(name)
         wrapped = decoded(value)
         if is_meant := isinstance(wrapped, dict) and wrapped.keys() == {OVERWRITE}:
             value = wrapped[OVERWRITE]
         if not isinstance(field, forms.FileField) and name not in self.fields.secret:
-            self._refuse_cut(name, column, value, is_meant=is_meant or bool(notes.get("exact")))
+            self._refuse_cut(name, column, value, is_meant=is_meant or exact)
         try:
             if isinstance(field, forms.FileField):
                 self._set_file(name, field, column, decoded(value))
@@ -80,7 +90,7 @@ class RowEditor:
             elif column.is_relation:
                 self._set_relation(field, column, decoded(value))
             else:
-                self._set_column(field, column, value, notes)
+                self._set_column(field, column, value, exact=exact)
         except ValidationError as error:
             raise InputError(
                 redacted(" ".join(error.messages), filter(None, [self.stored]), self.fields.reveal)
@@ -88,8 +98,8 @@ class RowEditor:
 
     def current(self, column: Field) -> Any:
         """The encoded value that the draft shows."""
-        if column.name in self.changes:
-            return self.changes[column.name]["new"]
+        if isinstance(change := self.changes.get(column.name), ValueChange):
+            return change.new
         return self.fields.start(column, self.fields.form.instance if self.stored is None else self.stored)
 
     def _refuse_cut(self, name: str, column: Field | None, value: Any, *, is_meant: bool) -> None:
@@ -99,7 +109,7 @@ class RowEditor:
         current = stored = None
         advice = "Read all of it with field_get_value, and send all of it."
         if column is None:
-            current = self.changes[name]["new"] if name in self.changes else self.fields.form[name].value()
+            current = self.changes[name].sides[1] if name in self.changes else self.fields.form[name].value()
         elif column.many_to_many:
             advice = 'Send only the difference, as {"add": [], "remove": []}.'
         elif not column.is_relation and (name in self.changes or self.stored is not None):
@@ -124,44 +134,50 @@ class RowEditor:
                 f"{_ON_PURPOSE}"
             )
 
-    def _set_column(self, field: forms.Field, column: Field, value: Any, notes: dict[str, Any]) -> None:
+    def _set_column(self, field: forms.Field, column: Field, value: Any, *, exact: bool) -> None:
         if is_text(column) and isinstance(value, dict):
             raise InputError("Send the whole text, or change a part of it with field_edit_text.")
         is_calculation = is_number(column) and isinstance(decoded(value), dict)
-        if is_calculation or notes.get("exact"):
+        if (is_calculation or exact) and isinstance(earlier := self.changes.get(column.name), ValueChange):
             # This builds on our own value, so it is no decision to replace a colleague's.
-            self.changes.get(column.name, {}).pop("seen", None)
+            earlier.seen = UNSET
         if is_calculation:
             value = calculate(column, self.current(column), decoded(value))
         elif isinstance(column, models.JSONField) and isinstance(self.current(column), dict | list):
             value = decoded(value)
         if (choices := choices_of(field)) is not None and not isinstance(field, forms.MultipleChoiceField):
             value = choose(choices, value) if value != "null" or "null" in dict(choices) else None
+        secret_keys: list[str] = []
         if is_json(column) and column.name not in self.fields.secret:
-            value, notes = self._with_kept_secrets(column, value, notes)
+            value, secret_keys = self._with_kept_secrets(column, value)
         new = encode(column, parse(column, value))
         cleaned = clean_alone(field, decode(column, new))
         if type(cleaned) is type(decode(column, new)) and cleaned not in column.empty_values:
             column.run_validators(cleaned)
         is_stored = self.stored is not None and new == read(column, self.stored)
-        if is_text(column) and not notes.get("exact") and not is_stored and (cleaned or "") == (new or "").strip():
+        if is_text(column) and not exact and not is_stored and (cleaned or "") == (new or "").strip():
             new = encode(column, parse(column, cleaned))
-        set_column(self.changes, column, self.stored, new, **notes)
-        if self.stored is not None and (column.name in self.fields.secret or "secret_keys" in notes):
+        change = ValueChange(new, exact=exact, secret_keys=secret_keys)
+        set_column(self.changes, column, self.stored, change)
+        if self.stored is not None and (column.name in self.fields.secret or secret_keys):
             # Were the stored secret no change, the reply would tell a right guess from a wrong one.
-            self.changes.setdefault(column.name, {"old": read(column, self.stored), "new": new, **notes})
+            self.changes.setdefault(column.name, replace(change, old=read(column, self.stored)))
 
-    def _with_kept_secrets(self, column: Field, value: Any, notes: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        """Return a JSON value with the secrets that its masks stand for, and notes on the secret keys that it sets."""
+    def _with_kept_secrets(self, column: Field, value: Any) -> tuple[Any, list[str]]:
+        """Return a JSON value with the secrets that its masks stand for, and the secret keys that it sets."""
         reveal, source = revealed_in(column.name, self.fields.reveal), self.current(column)
-        earlier = self.changes.get(column.name, {})
+        earlier = ValueChange.among(self.changes).get(column.name, ValueChange(None))
         keys = {key for key, item in secrets_in(value, reveal) if item != MASK}
-        if self.stored is not None and "old" in earlier and (stored := read(column, self.stored)) != earlier["old"]:
+        if (
+            self.stored is not None
+            and earlier.old is not UNSET
+            and (stored := read(column, self.stored)) != earlier.old
+        ):
             # A colleague may have replaced a secret, which the draft's copy must not put back.
-            source = None if "secret_keys" in earlier else stored
+            source = None if earlier.secret_keys else stored
         else:
-            keys |= {key for key, _ in secrets_in(value, reveal) if key in earlier.get("secret_keys", ())}
-        return unmasked(value, source, reveal), notes | ({"secret_keys": sorted(keys)} if keys else {})
+            keys |= {key for key, _ in secrets_in(value, reveal) if key in earlier.secret_keys}
+        return unmasked(value, source, reveal), sorted(keys)
 
     def _find(self, name: str, values: list[Any]) -> list[Model]:
         """The rows that the form takes as it stands, or else once it has the draft: choices may follow other values."""
@@ -185,7 +201,7 @@ class RowEditor:
             new = read(column.target_field, row)
             if not isinstance(field, ModelChoiceField):
                 clean_alone(field, new)
-        set_column(self.changes, column, self.stored, new)
+        set_column(self.changes, column, self.stored, ValueChange(new))
 
     def _set_members(self, column: Field, value: Any, *, is_meant: bool) -> None:
         stored = first_members(self.fields, column, self.stored)
@@ -210,21 +226,19 @@ class RowEditor:
         if not whole and (both := {*added} & {*named}):
             raise InputError(f"{quoted(min(both))} is in both add and remove. Send it in one.")
         removed = [member for member in {*named} - {*added} if member in removable or member not in stored]
-        set_members(
-            self.changes, column.name, stored, with_delta(members, {"add": added, "remove": removed}), whole=whole
-        )
+        set_members(self.changes, column.name, stored, with_delta(members, MembersChange(added, removed)), whole=whole)
 
     def _set_file(self, name: str, field: forms.FileField, column: Field | None, value: Any) -> None:
-        change: Change = {"new": ""}
+        change = ValueChange("")
         if value is None or value in ("", "null"):
             field.clean(None)
             has_file = column and self.stored is not None and read(column, self.stored)
             if has_file and not isinstance(field.widget, forms.ClearableFileInput):
                 raise InputError("This file can be replaced, but not cleared.")
         else:
-            change = self._upload(value)
-            file = open_upload(self.ctx.user, change["upload"], change["new"])
-            change["new"] = file.name
+            handle, file_name = self._upload(value)
+            file = open_upload(self.ctx.user, handle, file_name)
+            change = ValueChange(file.name, upload=handle)
             cleaned = field.clean(file)
             if takes_images(field, column):
                 require_whole_image(file)
@@ -233,18 +247,19 @@ class RowEditor:
         if column is None:
             self.changes[name] = change
         else:
-            set_column(self.changes, column, self.stored, **change)
+            set_column(self.changes, column, self.stored, change)
 
-    def _upload(self, value: Any) -> Change:
+    def _upload(self, value: Any) -> tuple[str, str | None]:
+        """Return the handle of the file, and its name if the caller gave it another."""
         if isinstance(value, File):
-            return {"new": None, "upload": store_upload(self.ctx.user, value.name or "", value.read())}
+            return store_upload(self.ctx.user, value.name or "", value.read()), None
         parts = value if isinstance(value, dict) else {"handle": str(value).strip()}
         name = parts.get("name")
         if parts.keys() <= {"name", "handle"} and is_handle(parts.get("handle")) and isinstance(name, str | None):
-            return {"new": name, "upload": parts["handle"]}
+            return parts["handle"], name
         if parts.keys() == {"name", "base64"} and isinstance(name, str) and isinstance(parts["base64"], str):
             check_size(len(parts["base64"]) // 2)
-            return {"new": None, "upload": store_upload(self.ctx.user, name, from_base64(parts["base64"]))}
+            return store_upload(self.ctx.user, name, from_base64(parts["base64"])), None
         raise InputError(
             'A file field takes the handle from file_upload_link, {"name": "photo.jpg", "base64": "…"} for a small '
             "file, or null to clear it."
@@ -269,10 +284,11 @@ class RowEditor:
             raise InputError("Send one plain value here.")
         new = values if several else next(iter(values), None)
         clean_alone(field, new)
-        earlier, self.changes[name] = self.changes.get(name, {}), {"new": new}
+        earlier, change = self.changes.get(name), ValueChange(new)
         if name in self.fields.masked_fields and self.stored is not None:
             now = seals_of(name, self.stored)
-            if "seal" in earlier and earlier.get("seen") not in now:
-                self.changes[name] |= {"seal": earlier["seal"], "key": earlier.get("key")}
+            if isinstance(earlier, ValueChange) and earlier.seal and earlier.seen not in now:
+                change.seal, change.key = earlier.seal, earlier.key
             else:
-                self.changes[name] |= {"seal": now[0], "key": key_id()}
+                change.seal, change.key = now[0], key_id()
+        self.changes[name] = change

@@ -13,7 +13,7 @@ from django.db.models.fields.files import FieldFile
 from django.forms.models import InlineForeignKeyField
 
 from handrail.db.querysets import may_exclude_rows
-from handrail.entities.drafts.changes import Changes, with_delta
+from handrail.entities.drafts.changes import Changes, ValueChange, with_delta
 from handrail.entities.drafts.uploads import open_upload
 from handrail.entities.fields.form_data import Submission, keep_moment, post, widget_of
 from handrail.entities.fields.rows import detached, id_of, key_of, member_ids
@@ -45,6 +45,7 @@ class RowForm:
         self._kept: dict[str, list[Any]] = {}
         self._cleaned: dict[str, Any] = {}
         self._touched = {*changes}
+        self._drafted = ValueChange.among(changes)
 
     def unwritable(self) -> Iterator[Problem]:
         """The drafted fields that the user may not write, now that it comes to saving."""
@@ -84,7 +85,7 @@ class RowForm:
             key, field = f"{prefix}-{name}" if prefix else name, unbound.fields[name]
             if not isinstance(field, forms.FileField):
                 post(submission.data, key, field, value)
-            elif name in self.changes:
+            elif name in self._drafted:
                 try:
                     self._fill_file(submission, key, name, field)
                 except InputError as error:
@@ -97,19 +98,19 @@ class RowForm:
         return urlify(text, getattr(field, "max_length", None), allow_unicode=getattr(field, "allow_unicode", False))
 
     def _fill_file(self, submission: Submission, key: str, name: str, field: forms.FileField) -> None:
-        change, column = self.changes[name], self.fields.columns.get(name)
-        if "upload" in change:
-            submission.files[key] = file = open_upload(self.user, change["upload"], change["new"])
+        change, column = self._drafted[name], self.fields.columns.get(name)
+        if change.upload:
+            submission.files[key] = file = open_upload(self.user, change.upload, change.new)
             if takes_images(field, column):
                 require_whole_image(file)
         elif not self._values[name]:
             submission.data[f"{key}-clear"] = "on"
-        elif takes_images(field, column) and isinstance(column, FileField) and not change.get("restores"):
+        elif takes_images(field, column) and isinstance(column, FileField) and not change.restores:
             # A tool has put this file in storage itself.
-            require_whole_stored_image(field, column.storage, change["new"])
+            require_whole_stored_image(field, column.storage, change.new)
 
     def _value(self, name: str, field: forms.Field) -> Any:
-        change, column = self.changes.get(name), self.fields.columns.get(name)
+        change, column = self._drafted.get(name), self.fields.columns.get(name)
         if isinstance(widget := widget_of(field), forms.PasswordInput) and not widget.render_value:
             return ""  # The page has it blank, and a form takes anything else for a new password.
         initial = self.fields.form.initial.get(name, _UNSET)
@@ -117,12 +118,12 @@ class RowForm:
             # Asked anew for each row, since added rows share a layout but not a random default.
             initial = self.fields.form.get_initial_for_field(field, name)
         if column is None:
-            return initial if change is None else change["new"]
+            return initial if change is None else change.new
         if column.many_to_many:
             return self._members(name, field, column, initial or [])
         if change is None:
             return initial
-        value = decode(column, change["new"])
+        value = decode(column, change.new)
         if column.is_relation and isinstance(field, forms.ModelChoiceField) and field.queryset is not None:
             target, posted_by = column.target_field.name, field.to_field_name or field.queryset.model._meta.pk.name
             if posted_by != target and value is not None:
@@ -156,10 +157,10 @@ class RowForm:
             keep_moment(field, self._values[name])
             if self._kept.get(name):
                 field.required = False
-            if isinstance(field, forms.FileField) and name in self.changes and "upload" not in self.changes[name]:
+            if isinstance(field, forms.FileField) and name in self._drafted and not self._drafted[name].upload:
                 # A tool has put a file in storage itself, or the field is to be cleared.
                 column = self.fields.columns.get(name)
-                form.initial[name] = column and FieldFile(form.instance, column, self.changes[name]["new"])
+                form.initial[name] = column and FieldFile(form.instance, column, self._drafted[name].new)
             field.clean = self._cleaner(name, field.clean)  # type: ignore[method-assign]
 
     def _cleaner(self, name: str, clean: Any) -> Any:
@@ -189,7 +190,7 @@ class RowForm:
         if column is None or not column.many_to_many or getattr(error, "code", None) != "invalid_choice":
             return None
         member = str((error.params or {}).get("value"))
-        wanted = [*self.changes.get(name, {}).get("add", ()), *member_ids(column, self.stored)]
+        wanted = [*with_delta((), self.changes.get(name)), *member_ids(column, self.stored)]
         return None if member in wanted else member
 
     def _keeps_relation(self, name: str) -> bool:
@@ -217,7 +218,7 @@ class RowForm:
             if getattr(self.form.instance, name) != cleaned:
                 continue
             if name in self._touched or self.stored is None:
-                if self.changes.get(name, {}).get("exact") and _is_same_text(column, value, cleaned):
+                if name in self._drafted and self._drafted[name].exact and _is_same_text(column, value, cleaned):
                     self._put_back(name, value)
             elif name in self.fields.secret:
                 # The form's own data stays blank, which is how it knows that no password was typed.

@@ -10,18 +10,15 @@ from django.db.models import FileField, Model
 from django.forms.utils import ErrorDict
 
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import Change, Changes
+from handrail.entities.drafts.changes import Change, Changes, InlineChange, ValueChange
 from handrail.entities.fields.form_data import Submission, clean_alone, new_submission
 from handrail.entities.fields.rows import columns_of, model_fields
 from handrail.entities.fields.values import decode, encode, read, same
-from handrail.entities.forms.conflicts import refuse_conflicts
 from handrail.entities.forms.row_form import RowForm
 from handrail.entities.policies.base import Form, Formset
 from handrail.entities.policies.inline_access import InlineAccess
 from handrail.exceptions import Path
 from handrail.tools import InputError, Problem
-
-_NO_CHANGE: Change = {"add": [], "change": {}, "remove": []}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,50 +27,61 @@ class Validated:
     formsets: list[Formset]
 
 
-def validate(bound: BoundDraft, secrets: Mapping[str, Any] | None = None) -> Validated:
-    """Check the permission, each drafted field, conflicts and the form. ``form.instance`` is then ready to save."""
-    bound.require_write()
-    draft, fields, user = bound.draft, bound.fields, bound.ctx.user
-    bound.lock_inline_rows()
-    own = {name: change for name, change in draft.changes.items() if name not in bound.inlines}
-    row = RowForm(user, fields, draft.stored, own)
-    inlines = [InlineForms(user, inline, draft.changes.get(name)) for name, inline in bound.all_inlines.items()]
-    _refuse([*row.unwritable(), *(problem for inline in inlines for problem in inline.unwritable())])
-    refuse_conflicts(bound.ctx, draft, fields, bound.inlines)
+class DraftForms:
+    """The form of a draft's own row, and the formsets of its inlines."""
 
-    defaults = {
-        name: decode(fields.columns[name], value)
-        for name, value in draft.defaults.items()
-        if name in fields.columns and name not in own and not fields.is_preset(name)
-    }
-    prepopulated = bound.access.policy.prepopulated(bound.ctx) if draft.stored is None else None
-    submission = new_submission()
-    submission.data["_save"] = "Save"  # Hooks ask which button was pressed.
-    row.fill(submission, defaults=defaults, secrets=secrets, prepopulated=prepopulated)
-    for inline in inlines:
-        inline.fill(submission)
+    def __init__(self, bound: BoundDraft) -> None:
+        draft, user, self.bound = bound.draft, bound.ctx.user, bound
+        own = {name: change for name, change in draft.changes.items() if name not in bound.inlines}
+        self.row = RowForm(user, bound.fields, draft.stored, own)
+        self.inlines = [
+            InlineForms(user, inline, draft.changes.get(name)) for name, inline in bound.all_inlines.items()
+        ]
 
-    stored = None if draft.stored is None else _reloaded(draft.stored)
-    form = fields.maker(submission.data, submission.files, instance=stored)
-    for name, value in defaults.items():
-        setattr(form.instance, fields.columns[name].attname, value)
-    row.attach(form)
-    if form.instance._state.db is None and any(inline.added for inline in inlines):
-        # Added rows take their database from their parent, before that is saved.
-        form.instance._state.db = bound.access.rows().db
-    # As in the admin, a formset is made before the parent has its new values, and its forms afterwards.
-    with _key_kept(form.instance):
-        formsets = [inline.bind(form.instance, submission) for inline in inlines]
-    problems = list(row.problems())
-    row.restore()
-    with _key_kept(form.instance):
+    def require_writable(self) -> None:
+        """Fail unless the user may still write each drafted field and row."""
+        _refuse([*self.row.unwritable(), *(problem for inline in self.inlines for problem in inline.unwritable())])
+
+    def validate(self, secrets: Mapping[str, Any]) -> Validated:
+        """Fill in the forms and check them. ``form.instance`` is then ready to save."""
+        bound, row, inlines = self.bound, self.row, self.inlines
+        draft, fields = bound.draft, bound.fields
+        defaults = {
+            name: decode(fields.columns[name], value)
+            for name, value in draft.defaults.items()
+            if name in fields.columns and name not in row.changes and not fields.is_preset(name)
+        }
+        prepopulated = bound.access.policy.prepopulated(bound.ctx) if draft.stored is None else None
+        submission = new_submission()
+        submission.data["_save"] = "Save"  # Hooks ask which button was pressed.
+        row.fill(submission, defaults=defaults, secrets=secrets, prepopulated=prepopulated)
         for inline in inlines:
-            inline.attach()
-    problems += [problem for inline in inlines for problem in inline.problems()]
-    if draft.stored is None and not problems:
-        problems += row.taken_key(bound.access.rows().db)
-    _refuse(problems)
-    return Validated(form, formsets)
+            inline.fill(submission)
+
+        stored = None if draft.stored is None else _reloaded(draft.stored)
+        form = fields.maker(submission.data, submission.files, instance=stored)
+        for name, value in defaults.items():
+            setattr(form.instance, fields.columns[name].attname, value)
+        row.attach(form)
+        if form.instance._state.db is None and any(inline.added for inline in inlines):
+            # Added rows take their database from their parent, before that is saved.
+            form.instance._state.db = bound.access.rows().db
+        # As in the admin, a formset is made before the parent has its new values, and its forms afterwards.
+        with _key_kept(form.instance):
+            formsets = [inline.bind(form.instance, submission) for inline in inlines]
+        problems = list(row.problems())
+        row.restore()
+        with _key_kept(form.instance):
+            for inline in inlines:
+                inline.attach()
+        problems += [problem for inline in inlines for problem in inline.problems()]
+        if draft.stored is None and not problems:
+            problems += row.taken_key(bound.access.rows().db)
+        _refuse(problems)
+        validated = Validated(form, formsets)
+        for _, each, changes, path in drafted_forms(bound, validated):
+            _restore_exactly(each, changes, path)
+        return validated
 
 
 @contextmanager
@@ -103,15 +111,15 @@ class InlineForms:
 
     def __init__(self, user: Any, inline: InlineAccess, change: Change | None) -> None:
         self.inline, self.name = inline, inline.name
-        self.change = change = change if change and inline.visible else _NO_CHANGE
+        self.change = change = change if isinstance(change, InlineChange) and inline.visible else InlineChange()
         self.formset: Formset
         self.stored = [
-            RowForm(user, inline.row(key), inline.rows[key], change["change"].get(key, {}), (self.name, "change", key))
+            RowForm(user, inline.row(key), inline.rows[key], change.change.get(key, {}), (self.name, "change", key))
             for key in inline.forms
         ]
         self.added = [
             RowForm(user, inline.new_row, None, changes, (self.name, "add", position))
-            for position, changes in enumerate(change["add"])
+            for position, changes in enumerate(change.add)
         ]
         # The admin shows the least number of rows as blank forms, which must be valid even if left as they are.
         lacking = inline.formset.min_num - len(self.stored) - len(self.added) if inline.inline.can_add else 0
@@ -119,14 +127,14 @@ class InlineForms:
 
     def unwritable(self) -> Iterator[Problem]:
         inline, change = self.inline, self.change
-        inline.require(add=change["add"], change=change["change"], remove=change["remove"])
-        for key in change["change"].keys() - inline.rows.keys():
+        inline.require(add=change.add, change=change.change, remove=change.remove)
+        for key in change.change.keys() - inline.rows.keys():
             yield Problem(
                 (self.name, "change", key), "Someone else has removed this row. Discard this inline's changes."
             )
         # The admin keeps to this limit in the browser alone.
-        kept, limit = len(inline.rows.keys() - {*change["remove"]}), inline.formset.max_num
-        if change["add"] and kept + len(change["add"]) > limit:
+        kept, limit = len(inline.rows.keys() - {*change.remove}), inline.formset.max_num
+        if change.add and kept + len(change.add) > limit:
             yield Problem((self.name, "add"), f"There may be at most {limit} rows, and there are {kept}.")
         for row in (*self.stored, *self.added):
             yield from row.unwritable()
@@ -137,7 +145,7 @@ class InlineForms:
         data[f"{self.name}-TOTAL_FORMS"], data[f"{self.name}-INITIAL_FORMS"] = str(total), str(count)
         for index, (key, row) in enumerate(zip(self.inline.forms, self.stored, strict=True)):
             row.fill(submission, f"{self.name}-{index}")
-            if key in self.change["remove"]:
+            if key in self.change.remove:
                 data[f"{self.name}-{index}-DELETE"] = "on"
         for index, row in enumerate((*self.added, *self.blank), count):
             row.fill(submission, f"{self.name}-{index}", prepopulated=self.inline.inline.prepopulated)
@@ -157,7 +165,7 @@ class InlineForms:
             # A row that has nothing but its defaults was still asked for.
             form.empty_permitted, form.has_changed = False, lambda: True
         for key, form in zip(self.inline.forms, formset.initial_forms, strict=True):
-            if key in self.change["remove"]:
+            if key in self.change.remove:
                 self.inline.require_removable(key)
                 self.inline.require_removable(key, form)
             elif not self.inline.inline.can_change:
@@ -179,14 +187,14 @@ class InlineForms:
             whole = formset.non_form_errors().as_data()
             # Django's message names the rows that depend on these, which may be hidden from this user.
             protected = [error for error in whole if error.code == "deleting_protected"]
-            if protected or (self.change["remove"] and not whole and not any(formset.errors)):
+            if protected or (self.change.remove and not whole and not any(formset.errors)):
                 yield Problem((self.name, "remove"), "Other rows depend on these, so they cannot be removed.")
             if messages := [message for error in whole if error not in protected for message in error.messages]:
                 yield Problem((self.name,), " ".join(messages))
             if any(row.form.errors for row in self.blank):
                 yield Problem((self.name,), f'There must be at least {formset.min_num} rows. Send {{"add": [{{…}}]}}.')
             for row in rows:
-                if row.path[-1] not in self.change["remove"]:
+                if row.path[-1] not in self.change.remove:
                     yield from row.problems()
 
 
@@ -194,20 +202,22 @@ def drafted_forms(bound: BoundDraft, validated: Validated) -> Iterator[tuple[Mod
     """The draft's own row, then each inline row that it changes or adds: as stored, its form, and its changes."""
     yield bound.draft.stored, validated.form, bound.draft.changes, ()
     for formset in validated.formsets:
-        if (change := bound.draft.changes.get(name := str(formset.prefix))) is None:
+        if not isinstance(change := bound.draft.changes.get(name := str(formset.prefix)), InlineChange):
             continue
         inline = bound.inlines[name]
         for key, form in zip(inline.forms, formset.initial_forms, strict=True):
-            if key in change["change"]:
-                yield inline.rows[key], form, change["change"][key], (name, "change", key)
-        for position, (form, changes) in enumerate(zip(formset.extra_forms, change["add"], strict=False)):
+            if key in change.change:
+                yield inline.rows[key], form, change.change[key], (name, "change", key)
+        for position, (form, changes) in enumerate(zip(formset.extra_forms, change.add, strict=False)):
             yield None, form, changes, (name, "add", position)
 
 
-def restore_exactly(form: Form, changes: Changes, path: Path) -> None:
+def _restore_exactly(form: Form, changes: Changes, path: Path) -> None:
     """Django's fields turn "" into null and back, and tidy addresses. The site's own code is never overruled."""
-    for name in [name for name, change in changes.items() if change.get("restores")]:
-        column, wanted = model_fields(type(form.instance))[name], changes[name]["new"]
+    for name, change in ValueChange.among(changes).items():
+        if not change.restores:
+            continue
+        column, wanted = model_fields(type(form.instance))[name], change.new
         if isinstance(column, FileField) or same(column, cleaned := read(column, form.instance), wanted):
             continue
         field, value = form.fields[name], decode(column, wanted)
@@ -219,7 +229,7 @@ def restore_exactly(form: Form, changes: Changes, path: Path) -> None:
         if is_tidying and not column.is_relation:
             setattr(form.instance, name, value)
             form.cleaned_data[name] = value
-        elif not changes[name].get("derived"):
+        elif not change.derived:
             raise InputError(
                 "The site's form would alter the earlier value, so it cannot be put back. Set the field yourself.",
                 path=(*path, name),

@@ -1,6 +1,5 @@
 """The history as one viewer may see it: only rows and fields that their own policy shows."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -14,7 +13,7 @@ from handrail.db.querysets import keyed, may_exclude_rows_without_where
 from handrail.entities.display.diffs import DiffLine, RowDiff, section, without_past_values
 from handrail.entities.display.values import HIDDEN
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import Changes
+from handrail.entities.drafts.changes import Changes, InlineChange, SecretChange
 from handrail.entities.drafts.formats import data_of
 from handrail.entities.drafts.tables import records
 from handrail.entities.fields.rows import id_of, key_of, model_fields
@@ -54,11 +53,11 @@ def drafts_of_edits(ctx: Context, edits: Sequence[Any], *, locked: bool = False)
     )
     starts = {}
     for turn in later.order_by("pk"):
-        if not (data := json.loads(turn.data)).get("kept"):
-            starts[turn.row_digest, data["db"]] = turn.pk + (turn.verb == "delete")
+        if not (data := data_of(turn)).kept:
+            starts[turn.row_digest, data.db] = turn.pk + (turn.verb == "delete")
     found = []
     for edit in edits:
-        bound, alias = bound_drafts.get((edit.type, edit.row_id)), json.loads(edit.data)["db"]
+        bound, alias = bound_drafts.get((edit.type, edit.row_id)), data_of(edit).db
         is_its_row = bound and bound.draft.alias == alias and edit.pk >= starts.get((edit.row_digest, alias), 0)
         found.append(bound if is_its_row else None)
     return found
@@ -76,10 +75,10 @@ def _existing(edits: Sequence[Any]) -> set[int]:
     """The keys of those edits whose rows are still there."""
     groups = defaultdict(list)
     for edit in edits:
-        groups[edit.type, json.loads(edit.data)["db"]].append(edit)
+        groups[edit.type, data_of(edit).db].append(edit)
     existing = set()
     for (label, alias), group in groups.items():
-        if label in exposures and alias in connections:
+        if label in exposures and alias and alias in connections:
             model = exposures[label].model
             keys = [key for edit in group if (key := key_of(model, edit.row_id)) is not None]
             rows = model._base_manager.using(alias).filter(keyed(model, keys))
@@ -91,13 +90,13 @@ def _existing(edits: Sequence[Any]) -> set[int]:
 def without_unseen_rows(bound: BoundDraft, changes: Changes) -> Changes:
     """Where an inline hides some rows from this user, one that is gone or yet to come may be such a row."""
     kept = dict(changes)
-    for name, change in changes.items():
-        if "change" in change and (inline := bound.inlines.get(name)) and _hides_rows(inline):
-            added = dict(zip(change.get("keys", ()), change["add"], strict=False))
-            keys = [key for key in added if key in inline.rows]
-            kept[name] = change | {"keys": keys, "add": [added[key] for key in keys]}
-            for side in ("change", "removed"):
-                kept[name][side] = {key: row for key, row in change.get(side, {}).items() if key in inline.rows}
+    for name, change in InlineChange.among(changes).items():
+        if (inline := bound.inlines.get(name)) and _hides_rows(inline):
+            added, changed, removed = (
+                {key: row for key, row in rows.items() if key in inline.rows}
+                for rows in (change.added if change.keys else {}, change.change, change.removed or {})
+            )
+            kept[name] = replace(change, keys=[*added], add=[*added.values()], change=changed, removed=removed)
     return kept
 
 
@@ -113,10 +112,9 @@ def section_of_edit(ctx: Context, edit: Any, bound: BoundDraft | None) -> RowDif
     may_know = edit.user_id == ctx.user.pk or getattr(ctx.user, "is_superuser", False)
     if bound is None:
         # No policy can be asked about a row that is gone, so only its name is shown, and to few.
-        return RowDiff(edit.verb, edit.type, None, data["label"], [], data.get("action", "")) if may_know else None
-    changes = data.get("changes", {})
-    changes = changes if edit.user_id == ctx.user.pk else without_unseen_rows(bound, changes)
-    shown = section(bound, edit.verb, _masked(bound, changes), data.get("action", ""))
+        return RowDiff(edit.verb, edit.type, None, data.label, [], data.action) if may_know else None
+    changes = data.changes if edit.user_id == ctx.user.pk else without_unseen_rows(bound, data.changes)
+    shown = section(bound, edit.verb, _masked(bound, changes), data.action)
     lines = [line for line in map(_without_hidden_members, shown.lines) if line.old or line.new or not line.is_members]
     lines += former_lines(bound, changes) if may_know else ()
     return without_past_values(bound, replace(shown, lines=lines)) if lines or edit.verb != "change" else None
@@ -126,16 +124,19 @@ def _masked(bound: BoundDraft, changes: Changes) -> Changes:
     """A form that masks a value shows the input while it is empty, so the record may hold what was typed there."""
 
     def mask(row: Changes, names: Collection[str]) -> Changes:
-        return {name: {"secret": True} if name in names else change for name, change in row.items()}
+        return {name: SecretChange() if name in names else change for name, change in row.items()}
 
     masked = mask(changes, bound.fields.masked_fields)
-    for name, change in changes.items():
-        if "change" in change and name in bound.inlines:
+    for name, change in InlineChange.among(changes).items():
+        if name in bound.inlines:
             fields = bound.inlines[name].any_row
             names = fields.columns.keys() - fields.readable.keys()
-            masked[name] = change | {"add": [mask(row, names) for row in change["add"]]}
-            for side in ("change", "removed"):
-                masked[name][side] = {key: mask(row, names) for key, row in change.get(side, {}).items()}
+            changed, removed = (
+                {key: mask(row, names) for key, row in rows.items()} for rows in (change.change, change.removed or {})
+            )
+            masked[name] = replace(
+                change, add=[mask(row, names) for row in change.add], change=changed, removed=removed
+            )
     return masked
 
 
@@ -149,29 +150,25 @@ def _without_hidden_members(line: DiffLine) -> DiffLine:
 def former_lines(bound: BoundDraft, changes: Changes) -> Iterator[DiffLine]:
     """Yield a line for each such field. No form says who may see one, so they are for the author and superusers."""
     model = bound.access.model
-    present = {*bound.fields.shown, *bound.inlines}
-    yield from _former_lines({n: c for n, c in changes.items() if "change" not in c and n not in present}, model)
-    for name, change in changes.items():
-        if "change" not in change:
-            continue
+    inlines = InlineChange.among(changes)
+    others = {*bound.fields.shown, *bound.inlines, *inlines}
+    yield from _former_lines({name: change for name, change in changes.items() if name not in others}, model)
+    for name, change in inlines.items():
         inline = bound.inlines.get(name)
         if inline is None and _has_relation(model, name):
             continue
-        rows = dict(zip(change["keys"], change["add"], strict=True)) | change["change"]
-        for key, row in rows.items():
+        for key, row in (change.added | change.change).items():
             if inline is None or key in inline.rows:
-                yield from _former_lines(row, inline and inline.model, f"{name}.{key}.")
-        for key, row in change["removed"].items():
-            for line in _former_lines(row, inline and inline.model, f"{name}.{key}."):
+                yield from _former_lines(row, inline.model if inline else None, f"{name}.{key}.")
+        for key, row in (change.removed or {}).items():
+            for line in _former_lines(row, inline.model if inline else None, f"{name}.{key}."):
                 yield DiffLine(line.field, line.label, line.new, line.old, line.is_text)
 
 
 def _former_lines(changes: Changes, model: type[Model] | None, prefix: str = "") -> Iterator[DiffLine]:
     fields = model_fields(model) if model else {}
     for name, change in changes.items():
-        old, new = change.get("old", change.get("remove")), change.get("new", change.get("add"))
-        if change.get("secret") or is_secret_name(name.removesuffix(REMOVED)):
-            old, new = None, "(set)"
+        old, new = SecretChange.sides if is_secret_name(name.removesuffix(REMOVED)) else change.sides
         if name not in fields and (old, new) not in ((None, None), (None, "")):
             yield DiffLine(prefix + name, prefix + name, masked(old), masked(new), is_text=isinstance(new, str))
 

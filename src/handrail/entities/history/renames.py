@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.apps.registry import Apps
@@ -10,7 +10,8 @@ from django.db.migrations import RenameField, RenameModel
 from django.db.migrations.operations.base import Operation
 from django.db.models import Model
 
-from handrail.entities.drafts.changes import Changes
+from handrail.entities.drafts.changes import Changes, InlineChange
+from handrail.entities.drafts.formats import EditData, ProposedWrite, StoredDraft
 from handrail.entities.fields.rows import model_fields, type_of
 
 REMOVED = " (removed)"
@@ -67,17 +68,44 @@ class Renames:
 
     def changes(self, label: str, changes: Changes) -> Changes:
         """Rename the fields and the inlines in a row's changes."""
-        renamed = {}
+        renamed: Changes = {}
         for name, change in changes.items():
             child, new_name = self.inline(label, name)
-            if "change" not in change:
+            if not isinstance(change, InlineChange):
                 # An inline whose changes are encrypted looks like a field here.
                 renamed[self.fields.get((label, name), new_name)] = change
                 continue
-            renamed[new_name] = change | {"add": [self.keys(child, row) for row in change["add"]]}
-            for part in change.keys() & {"change", "removed", "going", "seals"}:
-                renamed[new_name][part] = {key: self.keys(child, row) for key, row in change[part].items()}
+            parts: dict[str, Any] = {
+                part: {key: self.keys(child, row) for key, row in rows.items()}
+                for part in ("change", "removed", "going", "seals")
+                if (rows := getattr(change, part))
+            }
+            renamed[new_name] = replace(change, add=[self.keys(child, row) for row in change.add], **parts)
         return renamed
+
+    def draft(self, draft: StoredDraft) -> StoredDraft:
+        changes, defaults = self.changes(draft.type, draft.changes), self.keys(draft.type, draft.defaults)
+        return replace(draft, type=self.type(draft.type), changes=changes, defaults=defaults)
+
+    def edit(self, label: str, data: EditData) -> EditData:
+        sealed = {self.inline(label, name)[0] for name, c in InlineChange.among(data.changes).items() if c.seals}
+        names = self.former_names(data.former_names, sealed | {label} if data.seals else sealed)
+        return replace(
+            data, changes=self.changes(label, data.changes), seals=self.keys(label, data.seals), former_names=names
+        )
+
+    def write(self, write: ProposedWrite) -> ProposedWrite:
+        return replace(
+            write,
+            type=self.type(write.type),
+            changes=self.changes(write.type, write.changes),
+            cleaned=self.changes(write.type, write.cleaned),
+            defaults=self.keys(write.type, write.defaults),
+            siblings={self.inline(write.type, name)[1]: ids for name, ids in write.siblings.items()},
+            touches=[self.type(label) for label in write.touches],
+            # A delete's fingerprint covers every model that its cascade reaches.
+            former_names=self.former_names(write.former_names),
+        )
 
     def inline(self, label: str, name: str) -> tuple[str, str]:
         """Return the type of an inline's rows, and the inline's name afterwards."""
@@ -126,7 +154,7 @@ def _inlines(models: Mapping[str, type[Model]]) -> Iterator[tuple[str, str, str,
 def removed_in(changes: Changes) -> bool:
     """Whether a caller's changes include one to a field or an inline that a migration has since removed."""
     for name, change in changes.items():
-        rows = [*change["add"], *change["change"].values()] if "change" in change else []
-        if (REMOVED in name and not change.get("derived")) or any(map(removed_in, rows)):
+        rows = [*change.add, *change.change.values()] if isinstance(change, InlineChange) else []
+        if (REMOVED in name and not change.derived) or any(map(removed_in, rows)):
             return True
     return False

@@ -1,6 +1,7 @@
 """Reversing a change, as a new change that passes every check."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,12 +9,21 @@ from django.db import models
 from django.db.models import Model, Value
 
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import Change, Changes, snapshot
+from handrail.entities.drafts.changes import (
+    UNSET,
+    Change,
+    Changes,
+    FieldChange,
+    InlineChange,
+    MembersChange,
+    SecretChange,
+    ValueChange,
+    snapshot,
+)
 from handrail.entities.drafts.conflicts import conflicts_of
-from handrail.entities.drafts.formats import data_of
+from handrail.entities.drafts.formats import UNREADABLE, EditData, data_of
 from handrail.entities.drafts.seals import KEY_IS_GONE, is_automatic, is_key_gone, is_unfilled, sealers
 from handrail.entities.drafts.tables import edits_of_change
-from handrail.entities.fields.encryption import UNREADABLE
 from handrail.entities.fields.rows import member_ids, model_fields, reference_to
 from handrail.entities.fields.values import Field, is_unedited, read, same
 from handrail.entities.history.reading import drafts_of_edits, drafts_of_rows
@@ -54,10 +64,10 @@ def obstacle(ctx: Context, edits: Sequence[Any]) -> str:
             bound.fields = alike  # This spares a bulk edit a form for each row.
         try:
             _prepare(bound, edit.verb, data_of(edit), rows)
-            drafted = {name: change for name, change in bound.draft.changes.items() if "change" in change}
+            drafted = InlineChange.among(bound.draft.changes)
             inlines = {name: bound.inlines[name] for name in drafted}
             for name, change in drafted.items():
-                inlines[name].require(add=change["add"], change=change["change"], remove=change["remove"])
+                inlines[name].require(add=change.add, change=change.change, remove=change.remove)
         except CallError as error:
             return error.message
         if conflict := next(conflicts_of(bound.draft, bound.fields, inlines), None):
@@ -108,7 +118,7 @@ def _reverse_all(ctx: Context, edits: Sequence[Any], last: BoundDraft | None) ->
     return len(altered)
 
 
-def _reverse(bound: BoundDraft, verb: str, data: dict[str, Any]) -> bool:
+def _reverse(bound: BoundDraft, verb: str, data: EditData) -> bool:
     if found := _prepare(bound, verb, data):
         delete(bound, found)
         return True
@@ -117,20 +127,20 @@ def _reverse(bound: BoundDraft, verb: str, data: dict[str, Any]) -> bool:
     return bool(changes)
 
 
-def _prepare(bound: BoundDraft, verb: str, data: dict[str, Any], undone: Sequence[Model] = ()) -> Cascade | None:
+def _prepare(bound: BoundDraft, verb: str, data: EditData, undone: Sequence[Model] = ()) -> Cascade | None:
     """Check an edit's undo, and draft it or return what it deletes. The rows in ``undone`` are undone with it."""
-    if "encrypted" in data:
+    if data.encrypted:
         raise InputError(UNREADABLE)
-    row, recorded = bound.draft.stored, data["changes"]
+    row, recorded, of_inlines = bound.draft.stored, data.changes, InlineChange.among(data.changes)
     assert row is not None
-    if verb != "add" and removed_in({n: c | {"add": []} if "change" in c else c for n, c in recorded.items()}):
+    if verb != "add" and removed_in(recorded | {n: replace(c, add=[]) for n, c in of_inlines.items()}):
         raise InputError("This change set a field that the model no longer has, so it cannot be undone.")
-    inlines = {name: bound.inlines.get(name) for name, c in recorded.items() if "change" in c and REMOVED not in name}
+    inlines = {name: bound.inlines.get(name) for name in of_inlines if REMOVED not in name}
     if None in inlines.values():
         raise AccessError(f"You may not change all that this change did to {reference_to(row)}.")
     if verb == "add":
-        own = [row, *(r for n, i in inlines.items() if i for r in _as_added(i, recorded[n], data).values())]
-        require_unedited(bound.fields, row, recorded, data["seals"], data)
+        own = [row, *(r for n, i in inlines.items() if i for r in _as_added(i, of_inlines[n], data).values())]
+        require_unedited(bound.fields, row, recorded, data.seals, data)
         found = cascade(bound, undone)
         if (others := found.others(own)) and not {*others} <= {*undone}:
             raise InputError("Other rows have come to depend on it since it was added.")
@@ -138,7 +148,7 @@ def _prepare(bound: BoundDraft, verb: str, data: dict[str, Any], undone: Sequenc
     bound.require_write()
     changes = _inverse(bound.fields, row, {name: change for name, change in recorded.items() if name not in inlines})
     for name, inline in inlines.items():
-        if inline and any((change := _inverse_inline(inline, recorded[name], data)).values()):
+        if inline and not (change := _inverse_inline(inline, of_inlines[name], data)).is_empty:
             changes[name] = change
     bound.draft.changes = changes
     return None
@@ -149,69 +159,64 @@ def _inverse(fields: FieldAccess, row: Model, recorded: Changes) -> Changes:
     now = snapshot(fields, row, recorded)
     for name, change in recorded.items():
         field = fields.readable.get(name)
-        if name in fields.secret - fields.passwords and "old" in change:
+        if name in fields.secret - fields.passwords and isinstance(change, FieldChange) and change.old is not UNSET:
             # Release 0.1 recorded the values of secret columns.
             field, now[name] = fields.columns[name], read(fields.columns[name], row)
-        if field is None or name not in fields.editable:
+        if field is None or name not in fields.editable or isinstance(change, SecretChange):
             # What the site's own code set, such as a total, it will set again.
-            if change.get("derived"):
+            if change.derived:
                 continue
             raise AccessError(f"You may not change every field that this change set in {reference_to(row)}.")
-        if field.many_to_many:
-            delta = {
-                "add": [member for member in change["remove"] if member not in now[name]],
-                "remove": [member for member in change["add"] if member in now[name]],
-            }
-            changes |= {name: delta} if any(delta.values()) else {}
-        elif not _is_undone(field, change, now[name]):
-            changes[name] = _returning(field, change["old"]) | {"old": change["new"], "derived": "derived" in change}
+        if isinstance(change, MembersChange):
+            add, remove = [i for i in change.remove if i not in now[name]], [i for i in change.add if i in now[name]]
+            changes |= {name: MembersChange(add, remove)} if add or remove else {}
+        elif isinstance(change, ValueChange) and not _is_undone(field, change, now[name]):
+            changes[name] = _returning(field, change.old, old=change.new, derived=bool(change.derived))
     return changes
 
 
-def _is_undone(field: Any, change: Change, now: Any) -> bool:
+def _is_undone(field: Any, change: ValueChange, now: Any) -> bool:
     """Whether the field has its old value again. A change to nothing but whitespace is told by the exact value."""
-    if is_unedited(field, change["new"], now):
-        return same(field, change["old"], now)
-    return is_unedited(field, change["old"], now)
+    if is_unedited(field, change.new, now):
+        return same(field, change.old, now)
+    return is_unedited(field, change.old, now)
 
 
-def _returning(field: Any, value: Any) -> Change:
+def _returning(field: Any, value: Any, *, derived: bool, old: Any = UNSET) -> ValueChange:
     if isinstance(field, models.FileField) and value and not field.storage.exists(value):
         raise InputError("The earlier file is no longer in storage.", path=field.name)
-    return {"new": value, "exact": True, "restores": True}
+    return ValueChange(value, old=old, exact=True, restores=True, derived=derived)
 
 
-def _inverse_inline(inline: InlineAccess, recorded: Change, data: dict[str, Any]) -> Change:
+def _inverse_inline(inline: InlineAccess, recorded: InlineChange, data: EditData) -> InlineChange:
     added = _as_added(inline, recorded, data)
     if added and Cascade(list(added.values())).others(list(added.values())):
         raise InputError("Other rows have come to depend on those that it added.", path=inline.name)
-    if gone := recorded["change"].keys() - inline.rows.keys():
+    if gone := recorded.change.keys() - inline.rows.keys():
         raise InputError(f"Row {min(gone)} has been removed since.", path=inline.name)
-    changed = {key: _inverse(inline.row(key), inline.rows[key], row) for key, row in recorded["change"].items()}
-    keys = [key for key in recorded["remove"] if key not in inline.rows]
+    changed = {key: _inverse(inline.row(key), inline.rows[key], row) for key, row in recorded.change.items()}
+    keys = [key for key in recorded.remove if key not in inline.rows]
     fields = inline.new_row
-    return {
-        "add": [
-            {
-                name: change if "add" in change else _returning(fields.columns[name], change["new"]) | {"derived": True}
-                for name, change in recorded["removed"][key].items()
-                if name in fields.editable
-            }
-            for key in keys
-        ],
-        "keys": keys,
-        "change": {key: changes for key, changes in changed.items() if changes},
-        "remove": list(added),
-    }
+    returning = [
+        {
+            name: _returning(fields.columns[name], change.new, derived=True)
+            if isinstance(change, ValueChange)
+            else change
+            for name, change in (recorded.removed or {})[key].items()
+            if name in fields.editable
+        }
+        for key in keys
+    ]
+    return InlineChange(returning, {key: row for key, row in changed.items() if row}, list(added), keys=keys)
 
 
-def _as_added(inline: InlineAccess, recorded: Change, data: dict[str, Any]) -> dict[str, Model]:
+def _as_added(inline: InlineAccess, recorded: InlineChange, data: EditData) -> dict[str, Model]:
     """The rows that a change added and that are still there, none of which may have been edited since."""
     rows = {}
-    for key, changes in zip(recorded["keys"], recorded["add"], strict=True):
+    for key, changes in recorded.added.items():
         if key in inline.rows:
             rows[key] = inline.rows[key]
-            require_unedited(inline.any_row, rows[key], changes, recorded["seals"][key], data, inline.name, key)
+            require_unedited(inline.any_row, rows[key], changes, recorded.seals[key], data, inline.name, key)
     return rows
 
 
@@ -220,25 +225,25 @@ def require_unedited(
     row: Model,
     recorded: Changes,
     sealed: Mapping[str, str | None],
-    data: Mapping[str, Any],
+    data: EditData,
     *path: str,
 ) -> None:
     """Fail if any field has been edited, even one that is hidden, or that the add form or the model lacked.
 
     ``recorded`` and ``sealed`` are what the history has of this row, and ``data`` is its whole entry.
     """
-    columns, ways = model_fields(type(row)), sealers(data.get("former_names"))
+    columns, ways = model_fields(type(row)), sealers(data.former_names)
     intact = {
         name: any(sealer.seal(row, field) == sealed[name] for sealer in ways)
         for name, field in columns.items()
         if sealed.get(name)
     }
-    _require_key(row, intact, data.get("key"), path)
+    _require_key(row, intact, data.key, path)
     for name, field in columns.items():
         # A column without a seal is the site's own, unless a migration has made it editable since.
         if name in intact or (name in sealed and not field.editable):
             problem = "" if intact.get(name, True) else _EDITED
-        elif "add" in (then := recorded.get(name, {})) or "new" in then:
+        elif isinstance(then := recorded.get(name), FieldChange):
             problem = "" if _holds(row, field, then) else _EDITED
         else:
             problem = "" if _is_nobodys_work(field) or is_unfilled(row, field) else _UNRECORDED
@@ -262,8 +267,8 @@ def _require_key(row: Model, intact: Mapping[str, bool], key: str | None, path: 
 
 def _holds(row: Model, field: Field, then: Change) -> bool:
     if field.many_to_many:
-        return member_ids(field, row) == then.get("add")
-    return "new" in then and is_unedited(field, then["new"], read(field, row))
+        return isinstance(then, MembersChange) and member_ids(field, row) == then.add
+    return isinstance(then, ValueChange) and is_unedited(field, then.new, read(field, row))
 
 
 def _is_nobodys_work(field: Field) -> bool:

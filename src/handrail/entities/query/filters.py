@@ -16,6 +16,7 @@ from handrail.tools.wording import quoted
 
 MAX_LOOKUPS = 30
 MAX_DEPTH = 5
+_EMPTY: tuple[Any, ...] = (None, "", "null", [])
 _OPERATORS = ("and", "or", "not")
 
 
@@ -53,6 +54,23 @@ def parse_filter(given: Mapping[str, Any]) -> Filter:
     if parsed.size() > MAX_LOOKUPS:
         raise InputError(f"Send at most {MAX_LOOKUPS} filters in all. One __in takes many values.", path="filters")
     return parsed
+
+
+def has_condition(filters: Any, *, negated: bool = False) -> bool:
+    """Return whether a filter says anything about a row. Clients send empty values for inputs that they leave unset."""
+    if not isinstance(filters := decoded(filters), dict):
+        return filters not in _EMPTY
+    for key, value in filters.items():
+        if (name := key.strip().lower()) in _OPERATORS:
+            inverted = negated != (name == "not")
+            parts = listed if isinstance(listed := decoded(value), list) else [listed]
+            found = [has_condition(part, negated=inverted) for part in parts]
+            # One empty alternative lets every row through.
+            if any(found) and (all(found) or (name == "or") == inverted):
+                return True
+        elif not (value in _EMPTY and name.endswith("in" if negated else ("contains", "startswith", "endswith"))):
+            return True
+    return False
 
 
 def _object(given: Any, path: Path, depth: int, *, negated: bool) -> Filter:

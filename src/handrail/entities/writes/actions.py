@@ -10,8 +10,10 @@ from handrail.entities.drafts.seals import sealers
 from handrail.entities.fields.rows import id_of, reference_to
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.base import Action
-from handrail.entities.writes.change_set import Receipt, Write, note
-from handrail.entities.writes.gate import Checked, gated
+from handrail.entities.writes.change_set import Write, note
+from handrail.entities.writes.gate import approval_gate
+from handrail.entities.writes.proposals import propose
+from handrail.entities.writes.rehearsals import Rehearsal
 from handrail.tools import AccessError, InputError
 from handrail.tools.wording import nearest, quoted
 
@@ -26,20 +28,20 @@ def allowed_action(access: Access, name: str, rows: Sequence[Model]) -> Action:
     return actions[name]
 
 
-def act(access: Access, name: str, rows: Sequence[Model]) -> tuple[Receipt, list[str]]:
+def act(access: Access, name: str, rows: Sequence[Model]) -> list[str]:
     """Run an action on locked rows, and return its messages."""
     ctx, action = access.ctx, allowed_action(access, name, rows)
     messages = [f"Dry run: {name} would run on {len(rows)} rows."] if ctx.work.dry_run else []
-
-    def perform() -> None:
-        for row in rows:
-            note(ctx, row, "action", irreversible="An admin action cannot be undone.", action=action.description)
-        messages.extend(action.run(access.rows().filter(keyed(access.model, [row.pk for row in rows]))))
-
-    def writes() -> list[Write]:
-        return [Write("action", access.model, row, action=name) for row in rows]
-
-    return gated(ctx, lambda: Checked(writes, lambda: frozen_action(access, name, rows), perform)), messages
+    with approval_gate(ctx) as gate:
+        if gate.admits(Write("action", access.model, row, action=name) for row in rows):
+            for row in rows:
+                note(ctx, row, "action", irreversible="An admin action cannot be undone.", action=action.description)
+            messages.extend(action.run(access.rows().filter(keyed(access.model, [row.pk for row in rows]))))
+        elif Rehearsal.of(ctx).is_followed:
+            Rehearsal.of(ctx).gap = "Their action did not run."
+    if gate.is_holding:
+        propose(ctx, frozen_action(access, name, rows), gate.touched)
+    return messages
 
 
 def states_of_rows(rows: Sequence[Model], former_names: Mapping[str, str] | None = None) -> list[str]:
@@ -53,7 +55,6 @@ def frozen_action(access: Access, name: str, rows: Sequence[Model]) -> ProposedW
         type=access.type,
         ids=[id_of(row, row.pk) for row in rows],
         db=rows[0]._state.db,
-        changes={},
         action=name,
         states=states_of_rows(rows),
         note=f"Runs the action “{access.policy.actions(access.ctx)[name].description}”. It cannot be undone.",

@@ -8,7 +8,7 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.models import Model
 
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import Changes
+from handrail.entities.drafts.changes import Changes, InlineChange
 from handrail.entities.drafts.seals import Sealer, sealers
 from handrail.entities.fields.rows import type_of
 from handrail.entities.writes.change_set import Write
@@ -75,9 +75,9 @@ def writes_of_deletion(cascade: Cascade) -> Iterator[Write]:
 
 def removals(bound: BoundDraft, changes: Changes) -> Iterator[tuple[list[Model], Cascade]]:
     """The rows that these changes remove from each inline, and all that goes with them."""
-    for name, change in changes.items():
-        inline = bound.inlines.get(name) if "change" in change else None
-        if inline and (rows := [inline.rows[key] for key in change["remove"] if key in inline.rows]):
+    for name, change in InlineChange.among(changes).items():
+        inline = bound.inlines.get(name)
+        if inline and (rows := [inline.rows[key] for key in change.remove if key in inline.rows]):
             yield rows, Cascade(rows)
 
 

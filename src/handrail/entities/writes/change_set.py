@@ -1,6 +1,5 @@
 """What one call has written or proposed, and in whose name."""
 
-import json
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -13,10 +12,9 @@ from django.db.models import Model
 from django.utils import timezone
 
 from handrail.db.mysql import check_fit
-from handrail.entities.drafts.formats import FORMAT
+from handrail.entities.drafts.formats import EditData, ProposedWrite, edit_columns
 from handrail.entities.drafts.labels import label_of
 from handrail.entities.drafts.tables import digest, records
-from handrail.entities.fields.encryption import encrypted
 from handrail.entities.fields.rows import id_of, type_of
 from handrail.handles.expiry import database, sweep
 from handrail.tools import Context
@@ -56,7 +54,7 @@ class ChangeSet:
         """How many of the edits a receipt has looked at, and why they cannot be undone."""
         self.approver = ""
         """Set while an approved proposal is applied."""
-        self.proposed: dict[object, dict[str, Any]] = {}
+        self.proposed: dict[object, ProposedWrite] = {}
         self.setters: dict[tuple[str, ...], object] = {}
         """For each field that the proposal sets, the key of the write that sets it."""
         self.approval_url: str | None = None
@@ -111,8 +109,6 @@ class Write:
 def note(ctx: Context, row: Model, verb: str, *, label: str = "", irreversible: str = "", **data: Any) -> None:
     """Add an edit of ``row`` to this call's change."""
     change_set = ChangeSet.of(ctx)
-    label = label or label_of(ctx, row)
-    stored = encrypted(type(row), {"format": FORMAT, "db": row._state.db, "label": label, **data})
     edit = dict(
         **change_set.attribution,
         change=change_set.id,
@@ -121,9 +117,8 @@ def note(ctx: Context, row: Model, verb: str, *, label: str = "", irreversible: 
         row_id=id_of(row, row.pk),
         row_digest=digest(row),
         verb=verb,
-        label=stored.get("label", ""),
         irreversible=irreversible[:255],
-        data=json.dumps(stored),
+        **edit_columns(type(row), EditData(db=row._state.db, label=label or label_of(ctx, row), **data)),
     )
     check_fit(database(), edit.values())
     records("Edit").bulk_create([apps.get_model("handrail", "Edit")(**edit)])

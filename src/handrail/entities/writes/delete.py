@@ -15,7 +15,10 @@ from handrail.entities.policies.access import access_to
 from handrail.entities.writes.cascades import Cascade, extent_of, in_words, states_of, writes_of_deletion
 from handrail.entities.writes.change_set import note
 from handrail.entities.writes.deletions import Deletion, deletes_in_own_way
-from handrail.entities.writes.gate import Checked, gated
+from handrail.entities.writes.gate import approval_gate
+from handrail.entities.writes.plain_writes import apply_writes, attempt
+from handrail.entities.writes.proposals import propose
+from handrail.entities.writes.rehearsals import Rehearsal
 from handrail.tools import AccessError, Context, InputError
 
 SHOWN_LABELS = 5
@@ -76,23 +79,24 @@ def delete(bound: BoundDraft, found: Cascade) -> Deletion:
     ctx, row = bound.ctx, bound.draft.stored
     assert row is not None
     deletion = Deletion(bound.access, [found], has_hook=deletes_in_own_way(bound.access.policy))
-
-    def perform() -> None:
-        label = label_of(ctx, row)
-        with deletion.watching():
-            bound.access.policy.delete(ctx, copy_of(row))
-        # Some sites only mark a row as deleted.
-        kept = type(row)._base_manager.using(row._state.db).filter(pk=row.pk).exists()
-        note(ctx, row, "delete", label=label, irreversible="A delete cannot be undone.", kept=kept)
-        bound.draft.changes = {}
-
-    gated(ctx, lambda: Checked(lambda: writes_of_deletion(found), lambda: _frozen(bound, found, deletion), perform))
+    with approval_gate(ctx) as gate:
+        if gate.admits(writes_of_deletion(found)):
+            label = label_of(ctx, row)
+            with deletion.watching():
+                bound.access.policy.delete(ctx, copy_of(row))
+            # Some sites only mark a row as deleted.
+            kept = type(row)._base_manager.using(row._state.db).filter(pk=row.pk).exists()
+            note(ctx, row, "delete", label=label, irreversible="A delete cannot be undone.", kept=kept)
+            bound.draft.changes = {}
+        elif Rehearsal.of(ctx).is_followed:
+            with attempt(ctx):
+                apply_writes(writes_of_deletion(found))
+    if gate.is_holding:
+        propose(ctx, _frozen(bound, row, found, deletion), gate.touched)
     return deletion
 
 
-def _frozen(bound: BoundDraft, found: Cascade, deletion: Deletion) -> ProposedWrite:
-    row = bound.draft.stored
-    assert row is not None
+def _frozen(bound: BoundDraft, row: Model, found: Cascade, deletion: Deletion) -> ProposedWrite:
     return ProposedWrite(
         verb="delete",
         type=bound.access.type,

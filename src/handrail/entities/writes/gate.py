@@ -2,32 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
 from typing import TypeVar
 
 from handrail.db.statements import tables_of, watching_writes
-from handrail.entities.drafts.formats import ProposedWrite
 from handrail.entities.fields.rows import type_of
 from handrail.entities.policies.exposures import Exposure, exposures
-from handrail.entities.writes.change_set import ChangeSet, Receipt, Write
-from handrail.entities.writes.plain_writes import apply_writes, attempt
-from handrail.entities.writes.proposals import propose
+from handrail.entities.writes.change_set import ChangeSet, Write
 from handrail.entities.writes.rehearsals import Rehearsal, without_raw_writes
 from handrail.tools import AccessError, Context, ToolError
 from handrail.tools.schema.signatures import synchronous
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, slots=True)
-class Checked:
-    """A write that has passed its checks: what it is, as a proposal, and how to make it."""
-
-    writes: Callable[[], Iterable[Write]]
-    freeze: Callable[[], ProposedWrite]
-    perform: Callable[[], None]
-    perform_plainly: Callable[[], None] | None = None
-    """Makes the write without any hook, for a rehearsal. By default, ``writes`` says what to delete."""
 
 
 class ApprovalRequired(Exception):
@@ -46,55 +31,56 @@ class _Restart(BaseException):
     """A write needs approval, so all of this call's writes must wait with it."""
 
 
-def gated(ctx: Context, check: Callable[[], Checked]) -> Receipt:
-    """``check`` a write and perform it, unless it needs approval or turns out to touch something that does."""
-    change_set, guarded = ChangeSet.of(ctx), _guarded(ctx)
-    if ctx.work.dry_run:
-        _rehearse(ctx, check, guarded)
-        return Receipt(saved=False)
-    if not guarded:
-        checked = check()
-        ctx.work.note_hooks()
-        checked.perform()
-        return change_set.receipt()
-    try:
-        with ctx.work.atomic():
-            with checking(ctx):
-                checked = check()
-            asked = _asked(checked, guarded)
+class Gate:
+    """Decides whether one write happens now. ``approval_gate`` makes one."""
+
+    def __init__(self, ctx: Context) -> None:
+        self.ctx, self.guarded = ctx, _guarded(ctx)
+        self.is_holding = False
+        """Whether the block was rolled back, and its write must be proposed."""
+        self.touched: list[str] = []
+        """The guarded type that the site's own code has tried to write to."""
+        self.owners: dict[str, str] = {}
+        self.watch = ExitStack()
+
+    def admits(self, writes: Iterable[Write]) -> bool:
+        """Return true, or in a rehearsal false. If the writes need approval, this leaves the gate's block instead."""
+        ctx = self.ctx
+        if self.guarded and (not ctx.work.dry_run or Rehearsal.of(ctx).precedes_real_run):
+            asked = [(each, write) for write in writes for each in self.guarded if _concerns(each, write)]
             if _must_wait(ctx, asked):
-                raise _Held
-            owners = _owners({*guarded} - {exposure for exposure, _ in asked})
-            ctx.work.note_hooks()
-            with _guarding(ctx, owners) if owners else nullcontext():
-                checked.perform()
-        return change_set.receipt()
+                raise _Restart if ctx.work.dry_run else _Held
+            self.owners = _owners({*self.guarded} - {exposure for exposure, _ in asked})
+        if ctx.work.dry_run:
+            return False
+        ctx.work.note_hooks()
+        if self.owners:
+            self.watch.enter_context(_guarding(ctx, self.owners))
+        return True
+
+
+@contextmanager
+def approval_gate(ctx: Context) -> Iterator[Gate]:
+    """Roll the block back if its write needs approval, or if the site's code turns out to touch something that does."""
+    change_set, gate = ChangeSet.of(ctx), Gate(ctx)
+    if ctx.work.dry_run or not gate.guarded:
+        yield gate
+        return
+    try:
+        with ctx.work.atomic(), gate.watch:
+            yield gate
+        return
     except _Held:
-        touched = []
+        pass
     except _Touched as stop:
-        touched = [owners[stop.args[0]]]
+        gate.touched = [gate.owners[stop.args[0]]]
     if change_set.can_restart:
         raise _Restart
     if change_set.written:
         raise ToolError(
             "This tool mixes a save that needs approval with an earlier one that does not. Nothing was saved."
         )
-    propose(ctx, checked.freeze(), touched)
-    return change_set.receipt()
-
-
-def _rehearse(ctx: Context, check: Callable[[], Checked], guarded: list[Exposure]) -> None:
-    state = Rehearsal.of(ctx)
-    with checking(ctx):
-        checked = check()
-    if guarded and state.precedes_real_run and _must_wait(ctx, _asked(checked, guarded)):
-        raise _Restart
-    if state.is_followed:
-        attempt(ctx, checked.perform_plainly or (lambda: apply_writes(ctx, checked.writes())))
-
-
-def _asked(checked: Checked, guarded: list[Exposure]) -> list[tuple[Exposure, Write]]:
-    return [(each, write) for write in checked.writes() for each in guarded if _concerns(each, write)]
+    gate.is_holding = True
 
 
 def _must_wait(ctx: Context, asked: list[tuple[Exposure, Write]]) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import ManyToManyField, Model
 from django.db.models.signals import m2m_changed, post_save, pre_save
 
+from handrail.entities.drafts.changes import MembersChange
 from handrail.entities.drafts.draft import Draft, is_expression
 from handrail.entities.drafts.session import DraftSession, watch_loading
 from handrail.entities.fields.rows import CACHE, columns_of, detached, key_of, model_fields, type_of
@@ -101,10 +102,11 @@ def _note_save(draft: Draft, written: list[Field], using: str | None) -> None:
             setattr(instance, field.attname, detached(getattr(row, field.attname)))
     draft.saved(row)
     draft.note_seen(written)
-    for name in [name for name in draft.changes if name in fields and fields[name].many_to_many]:
-        change, related = draft.changes.pop(name), fields[name].related_model
-        getattr(instance, name).remove(*(key_of(related, member) for member in change["remove"]))
-        getattr(instance, name).add(*(key_of(related, member) for member in change["add"]))
+    for name, change in MembersChange.among(draft.changes).items():
+        if name in fields and fields[name].many_to_many:
+            del draft.changes[name]
+            getattr(instance, name).remove(*(key_of(fields[name].related_model, member) for member in change.remove))
+            getattr(instance, name).add(*(key_of(fields[name].related_model, member) for member in change.add))
     draft.inherited = inherited and bool(draft.changes)
 
 

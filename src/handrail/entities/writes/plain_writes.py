@@ -1,8 +1,9 @@
 """Writing rows without ``save()``, a hook or a signal, so that the rest of a rehearsal sees them until the rollback."""
 
 import copy
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from django.contrib.auth import get_user_model
 from django.core.files import File
@@ -12,12 +13,13 @@ from django.db.models import Model, QuerySet
 from handrail.db.statements import tables_of
 from handrail.db.transactions import is_deadlock
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import Change, Changes, uploads_in
+from handrail.entities.drafts.changes import Changes, MembersChange, uploads_in
 from handrail.entities.drafts.session import DraftSession
 from handrail.entities.fields.rows import columns_of, copy_of, key_of, reference_to
 from handrail.entities.forms.validation import Validated, drafted_forms
 from handrail.entities.policies.base import Form
 from handrail.entities.writes.cascades import removals, writes_of_deletion
+from handrail.entities.writes.change_set import Write
 from handrail.entities.writes.rehearsals import Rehearsal
 from handrail.tools import Context
 from handrail.tools.pipeline import logger
@@ -26,17 +28,14 @@ MAX_KEPT_FORMS = 500
 """This bounds the memory of a large edit, since a form takes about 150 KB. The rows past it are validated again."""
 
 
-if TYPE_CHECKING:
-    from handrail.entities.writes.change_set import Write
-
-
-def attempt(ctx: Context, write: Callable[[], None]) -> None:
+@contextmanager
+def attempt(ctx: Context) -> Iterator[None]:
     """Make plain writes. If they fail, that is a gap in the rehearsal and no error: the site's hooks may do better."""
     state = Rehearsal.of(ctx)
     state.is_writing = True
     try:
         with ctx.work.atomic():
-            write()
+            yield
     except Exception as error:
         if is_deadlock(error):
             raise
@@ -62,8 +61,8 @@ def save_form(ctx: Context, alias: str, stored: Model | None, form: Form, change
         if altered := {name: value for name, value in values.items() if value != before.get(name, value)}:
             QuerySet(model, using=alias).filter(pk=stored.pk).update(**altered)
     for field in model._meta.many_to_many:
-        if field.name in changes:
-            _save_members(alias, row, field, changes[field.name])
+        if isinstance(change := changes.get(field.name), MembersChange):
+            _save_members(alias, row, field, change)
     return row
 
 
@@ -77,24 +76,22 @@ def unset_users(form: Form) -> list[Any]:
     ]
 
 
-def _save_members(alias: str, row: Model, field: Any, change: Change) -> None:
+def _save_members(alias: str, row: Model, field: Any, change: MembersChange) -> None:
     through, member = field.remote_field.through, f"{field.m2m_reverse_field_name()}_id"
     links: QuerySet[Any] = QuerySet(through, using=alias)
     owner = {f"{field.m2m_field_name()}_id": row.pk}
-    added, removed = ([key_of(field.related_model, each) for each in change[side]] for side in ("add", "remove"))
+    added, removed = ([key_of(field.related_model, each) for each in side] for side in (change.add, change.remove))
     links.bulk_create([through(**owner, **{member: key}) for key in added], ignore_conflicts=True)
     for link in links.filter(**owner, **{f"{member}__in": removed}):
         _delete(link)
 
 
-def apply_writes(ctx: Context, writes: Iterable["Write"]) -> None:
-    """Delete rows and reset the relations to them. What an action would do cannot be known."""
+def apply_writes(writes: Iterable[Write]) -> None:
+    """Delete rows and reset the relations to them."""
     doomed: list[Model] = []
     for write in writes:
         assert write.row is not None
-        if write.verb == "action":
-            Rehearsal.of(ctx).gap = "Their action did not run."
-        elif write.verb == "delete":
+        if write.verb == "delete":
             doomed.append(write.row)
         else:
             QuerySet(write.model, using=write.row._state.db).filter(pk=write.row.pk).update(**write.values)
@@ -117,7 +114,7 @@ def save_plainly(bound: BoundDraft, validated: Validated) -> None:
     """Write a valid draft and its inline rows without any hook, and move the draft on as a save does."""
     ctx, draft, alias = bound.ctx, bound.draft, bound.access.rows().db
     for _, found in removals(bound, draft.changes):
-        apply_writes(ctx, writes_of_deletion(found))
+        apply_writes(writes_of_deletion(found))
     row = save_form(ctx, alias, draft.stored, validated.form, draft.changes)
     keys = {formset.prefix: getattr(formset, "fk", None) for formset in validated.formsets}
     for stored, form, changes, path in drafted_forms(bound, validated):

@@ -1,9 +1,9 @@
 """Freezing a call's writes as a proposal."""
 
 import copy
-import json
 import uuid
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,13 +14,12 @@ from django.urls import NoReverseMatch, reverse
 
 from handrail.entities.display.diffs import with_removed_rows
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import Changes, uploads_in
-from handrail.entities.drafts.formats import FORMAT, ProposedWrite
+from handrail.entities.drafts.changes import UNSET, Changes, FieldChange, InlineChange, ValueChange, uploads_in
+from handrail.entities.drafts.formats import ProposedWrite, as_json, dump_writes, identity_of
 from handrail.entities.drafts.seals import key_id, sealers
 from handrail.entities.drafts.session import DraftSession
 from handrail.entities.drafts.tables import records, waiting
 from handrail.entities.drafts.uploads import open_upload, store_upload
-from handrail.entities.fields.encryption import encrypted
 from handrail.entities.fields.rows import columns_of, id_of
 from handrail.entities.fields.values import Field, encode, read, same
 from handrail.entities.forms.validation import Validated, drafted_forms
@@ -56,32 +55,32 @@ def propose(ctx: Context, write: ProposedWrite, touches: list[str]) -> None:
     """Add a write to the call's proposal. A second save of one draft replaces the first, which it includes."""
     change_set = ChangeSet.of(ctx)
     write = copy.deepcopy(write)
-    write["touches"], undoes = touches, change_set.attribution["undoes"]
-    write["undoes"] = undoes and str(undoes)
-    key = write.get("handle") or object()
-    for path in _overwritten(write["changes"]) if write["verb"] == "change" else ():
-        place = (write["type"], *write["ids"], *path)
+    write.touches, undoes = touches, change_set.attribution["undoes"]
+    write.undoes = undoes and str(undoes)
+    key = write.handle or object()
+    for path in _overwritten(write.changes) if write.verb == "change" else ():
+        place = (write.type, *write.ids, *path)
         # The later of two writes was worked out from the stored value, since the earlier one only waits.
         if (other := change_set.setters.get(place, key)) != key and other in change_set.proposed:
             raise InputError(
-                f"This needs approval, and sets {'.'.join(path)} of {write['type']}:{write['ids'][0]} a second time. "
+                f"This needs approval, and sets {'.'.join(path)} of {write.type}:{write.ids[0]} a second time. "
                 "Set it once, or through one handle."
             )
         change_set.setters[place] = key
     earlier = change_set.proposed.get(key)
-    change_set.proposed[key] = dict(write)
+    change_set.proposed[key] = write
     ctx.work.on_rollback(
         lambda: change_set.proposed.update({key: earlier}) if earlier else change_set.proposed.pop(key)
     )
     if change_set.approval_url is None:
-        change_set.approval_url = approval_url(ctx, change_set.id, write["type"])
+        change_set.approval_url = approval_url(ctx, change_set.id, write.type)
 
 
 def _overwritten(changes: Changes) -> Iterator[tuple[str, ...]]:
     for name, change in changes.items():
-        if "old" in change:
+        if isinstance(change, FieldChange) and change.old is not UNSET:
             yield (name,)
-        for key, row in change.get("change", {}).items():
+        for key, row in change.change.items() if isinstance(change, InlineChange) else ():
             yield from ((name, key, *path) for path in _overwritten(row))
 
 
@@ -98,16 +97,16 @@ class Proposals(Transform):
             return outputs
         writes = list(change_set.proposed.values())
         digests = [
-            sealer.fingerprint([_compared(write, position) for write in writes])
+            sealer.fingerprint([identity_of(write, write.states[position]) for write in writes])
             for position, sealer in enumerate(sealers())
         ]
         # The same call again, as after a timeout, must not leave two proposals that could each take effect.
         proposal = waiting().filter(user_id=ctx.user.pk, digest__in=digests).first()
         if proposal is None:
-            _store(ctx, change_set, [_with_state(write, 0) | {"key": key_id()} for write in writes], digests[0])
+            _store(ctx, change_set, [replace(w, states=[], seen=w.states[0], key=key_id()) for w in writes], digests[0])
             url = change_set.approval_url
         else:
-            url = approval_url(ctx, proposal.pk, writes[0]["type"])
+            url = approval_url(ctx, proposal.pk, writes[0].type)
             outputs = _relinked(outputs, change_set.approval_url, url)
         ctx.hints.insert(
             0,
@@ -117,25 +116,15 @@ class Proposals(Transform):
         return outputs
 
 
-def _with_state(write: dict[str, Any], position: int) -> dict[str, Any]:
-    """Return a write with the fingerprint that one of the sealers took."""
-    return {name: part for name, part in write.items() if name != "states"} | {"seen": write["states"][position]}
-
-
-def _compared(write: dict[str, Any], position: int) -> dict[str, Any]:
-    """Return what makes two writes the same one."""
-    return _with_state(write, position) | {"cleaned": None, "handle": None if write["ids"] else write.get("handle")}
-
-
-def _store(ctx: Context, change_set: ChangeSet, writes: list[dict[str, Any]], digest: str) -> None:
-    targets = [f"{write['type']}:{row_id}" for write in writes for row_id in write["ids"]]
-    targets += [write["handle"] for write in writes if write.get("handle")]
+def _store(ctx: Context, change_set: ChangeSet, writes: list[ProposedWrite], digest: str) -> None:
+    targets = [f"{write.type}:{row_id}" for write in writes for row_id in write.ids]
+    targets += [write.handle for write in writes if write.handle]
     for write in writes:
-        _copy_files(ctx.user, write["changes"])
+        _copy_files(ctx.user, write.changes)
     proposal = records("Proposal").create(
-        **change_set.attribution | {"undoes": next(filter(None, (write["undoes"] for write in writes)), None)},
+        **change_set.attribution | {"undoes": next(filter(None, (write.undoes for write in writes)), None)},
         id=change_set.id,
-        data=json.dumps({"format": FORMAT, "writes": [encrypted(exposures[w["type"]].model, w) for w in writes]}),
+        data=dump_writes(writes),
         digest=digest,
         targets="\n".join(["", *targets, ""]),
     )
@@ -145,9 +134,9 @@ def _store(ctx: Context, change_set: ChangeSet, writes: list[dict[str, Any]], di
 
 def _copy_files(user: Any, changes: Changes) -> None:
     """Under handles that the caller has never seen, and so cannot alter."""
-    for change in uploads_in(changes):
-        file = open_upload(user, change["upload"], change["new"])
-        change["upload"] = store_upload(user, change["new"], file.read())
+    for handle, change in uploads_in(changes):
+        file = open_upload(user, handle, change.new)
+        change.upload = store_upload(user, change.new, file.read())
 
 
 def _relinked(value: Any, old: str | None, new: str) -> Any:
@@ -166,7 +155,7 @@ def writes_of_save(bound: BoundDraft, validated: Validated) -> Iterator[Write]:
         values |= {
             f.name: getattr(form.instance, f.name) for f in _altered(stored or model(), columns_of(form.instance))
         }
-        values |= {name: change for name, change in changes.items() if "change" in change}
+        values |= as_json(InlineChange.among(changes))
         verb: Any = "add" if stored is None else "change"
         yield Write(verb, model, stored, {name: value for name, value in values.items() if name not in secret})
     for _, found in removals(bound, bound.draft.changes):
@@ -200,17 +189,17 @@ def frozen_save(
         cleaned=_cleaned(bound, columns),
         defaults=draft.defaults,
         handle=session.handle_of(draft) if draft in session.drafts else None,
-        siblings={name: [*bound.inlines[name].rows] for name, c in draft.changes.items() if "change" in c and c["add"]},
+        siblings={name: [*bound.inlines[name].rows] for name, c in InlineChange.among(draft.changes).items() if c.add},
         states=states_of([found for _, found in removed]),
         note=" ".join([*(extent_of(found) for rows, found in removed if found.others(rows)), warning]).strip(),
     )
 
 
 def _cleaned(bound: BoundDraft, columns: Mapping[str, Any]) -> Changes:
-    draft = bound.draft
+    draft, drafted = bound.draft, ValueChange.among(bound.draft.changes)
     return {
-        field.name: {"new": new} | ({} if draft.stored is None else {"old": read(field, draft.stored)})
+        field.name: ValueChange(new, old=UNSET if draft.stored is None else read(field, draft.stored))
         for field, new in _altered(draft.model() if draft.stored is None else draft.stored, columns).items()
         if field.name in bound.fields.readable
-        and not (field.name in draft.changes and same(field, new, draft.changes[field.name]["new"]))
+        and not (field.name in drafted and same(field, new, drafted[field.name].new))
     }

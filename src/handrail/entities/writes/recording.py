@@ -1,10 +1,4 @@
-"""What a save really changed, read from the database before and after it.
-
-The form is that of a draft's changes. Beside it, ``"derived"`` marks a value that the site's own code set,
-``"secret"`` stands in for a password or a field of the form's own, and an inline has the ``"keys"`` of its added rows
-and its ``"removed"`` rows. An added row has the ``"seals"`` of its other fields, and ``"key"`` names their secret key.
-Only what the user's form shows is recorded, so a hidden secret never is.
-"""
+"""What a save really changed, read from the database before and after it."""
 
 from collections.abc import Collection, Iterator
 from functools import partial
@@ -15,7 +9,18 @@ from django.db.models import Model
 from handrail.db.querysets import with_keys
 from handrail.entities.display.values import shown
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import Change, Changes, differences, first_members, snapshot, with_delta
+from handrail.entities.drafts.changes import (
+    Change,
+    Changes,
+    InlineChange,
+    MembersChange,
+    SecretChange,
+    ValueChange,
+    differences,
+    first_members,
+    snapshot,
+    with_delta,
+)
 from handrail.entities.drafts.seals import key_id, seals
 from handrail.entities.fields.rows import id_of, member_ids, reference_to
 from handrail.entities.fields.values import read, same
@@ -37,7 +42,8 @@ class Recorder:
         draft = bound.draft
         self.drafted = drafted = draft.changes
         self.before = None if draft.stored is None else snapshot(bound.fields, draft.stored, drafted)
-        self.inlines = {name: bound.inlines[name] for name in drafted if "change" in drafted[name]}
+        self.of_inlines = of_inlines = InlineChange.among(drafted)
+        self.inlines = {name: bound.inlines[name] for name in of_inlines}
         self.rows = {name: _snapshots(inline) for name, inline in self.inlines.items()}
         self.irreversible = ""
         # What the site's code does with a field that only the form has, nobody can tell.
@@ -45,13 +51,15 @@ class Recorder:
         secrets = {*secrets, *(drafted.keys() & bound.fields.secret)}
         self.unrecorded = {*secrets, *own}
         in_rows = any(
-            r.keys() & i.any_row.secret for n, i in self.inlines.items() for r in drafted[n]["change"].values()
+            r.keys() & i.any_row.secret for n, i in self.inlines.items() for r in of_inlines[n].change.values()
         )
         if self.before is not None and (secrets or in_rows):
             self.irreversible = "It set a password or another secret, which is not recorded."
-        elif self.before is not None and (own or any(_sets_own_field(i, drafted[n]) for n, i in self.inlines.items())):
+        elif self.before is not None and (
+            own or any(_sets_own_field(i, of_inlines[n]) for n, i in self.inlines.items())
+        ):
             self.irreversible = "It set a field that only the form has, and what came of that is not recorded."
-        elif not all(_can_return(inline, drafted[name]["remove"]) for name, inline in self.inlines.items()):
+        elif not all(_can_return(inline, of_inlines[name].remove) for name, inline in self.inlines.items()):
             self.irreversible = "It deleted inline rows, and with them more than their form shows."
 
     def record(self, row: Model) -> None:
@@ -60,15 +68,15 @@ class Recorder:
             bound.fields, self.before, snapshot(bound.fields, row, None if self.before is None else self.drafted)
         )
         for name in changes.keys() - self.drafted.keys():
-            changes[name]["derived"] = True
-        for name in changes.keys() & self.drafted.keys():
-            if "secret_keys" in self.drafted[name]:
-                changes[name]["secret_keys"] = self.drafted[name]["secret_keys"]
-        changes |= {name: {"secret": True} for name in self.unrecorded}
+            changes[name].derived = True
+        for name, change in ValueChange.among(changes).items():
+            if isinstance(sent := self.drafted.get(name), ValueChange):
+                change.secret_keys = sent.secret_keys
+        changes |= {name: SecretChange() for name in self.unrecorded}
         for name, inline in self.inlines.items():
             after = InlineAccess(inline.inline, row, visible=True, writable=False)
-            if any((change := self._inline_change(inline, after.rows)).values()):
-                changes[name] = change
+            if not (of_inline := self._inline_change(inline, after.rows)).is_empty:
+                changes[name] = of_inline
         note(
             bound.ctx,
             row,
@@ -79,9 +87,9 @@ class Recorder:
             key=key_id(),
         )
 
-    def _inline_change(self, inline: InlineAccess, rows: dict[str, Model]) -> Change:
-        fields, before, drafted = inline.any_row, self.rows[inline.name], self.drafted[inline.name]["change"]
-        if missing := before.keys() - rows.keys() - {*self.drafted[inline.name]["remove"]}:
+    def _inline_change(self, inline: InlineAccess, rows: dict[str, Model]) -> InlineChange:
+        fields, before, drafted = inline.any_row, self.rows[inline.name], self.of_inlines[inline.name].change
+        if missing := before.keys() - rows.keys() - {*self.of_inlines[inline.name].remove}:
             # An edit may take a row out of the inline's queryset without deleting it.
             keys = [inline.rows[key].pk for key in missing]
             if left := with_keys(inline.model._base_manager.using(inline.alias), keys):
@@ -91,26 +99,26 @@ class Recorder:
         changed = {key: differences(fields, before[key], after[key]) for key in before if key in after}
         for key, changes in changed.items():
             for name in changes.keys() - drafted.get(key, {}).keys():
-                changes[name]["derived"] = True
-            changes |= {name: {"secret": True} for name in fields.secret & drafted.get(key, {}).keys()}
+                changes[name].derived = True
+            changes |= {name: SecretChange() for name in fields.secret & drafted.get(key, {}).keys()}
         added, removed = [key for key in after if key not in before], [key for key in before if key not in after]
         values = {key: differences(fields, None, after[key]) for key in added}
-        return {
-            "add": list(values.values()),
-            "seals": {key: seals(rows[key], but=values[key]) for key in added},
-            "keys": added,
-            "change": {key: changes for key, changes in changed.items() if changes},
-            "remove": removed,
-            "removed": {key: differences(fields, None, before[key]) for key in removed},
-        }
+        return InlineChange(
+            add=list(values.values()),
+            change={key: changes for key, changes in changed.items() if changes},
+            remove=removed,
+            removed={key: differences(fields, None, before[key]) for key in removed},
+            keys=added,
+            seals={key: seals(rows[key], but=values[key]) for key in added},
+        )
 
 
 def _snapshots(inline: InlineAccess) -> dict[str, dict[str, Any]]:
     return {key: snapshot(inline.any_row, row) for key, row in inline.rows.items()}
 
 
-def _sets_own_field(inline: InlineAccess, change: Change) -> bool:
-    return any(row.keys() - inline.any_row.columns.keys() for row in change["change"].values())
+def _sets_own_field(inline: InlineAccess, change: InlineChange) -> bool:
+    return any(row.keys() - inline.any_row.columns.keys() for row in change.change.values())
 
 
 def _can_return(inline: InlineAccess, ids: Collection[str]) -> bool:
@@ -170,18 +178,18 @@ class Adjustments:
 def _sent(fields: FieldAccess, stored: Model | None, changes: Changes) -> Iterator[tuple[str, Any]]:
     """The encoded value that each drafted, readable field should get. Storage names an upload, so it is left out."""
     for name, change in changes.items():
-        if (field := fields.readable.get(name)) is None or "upload" in change:
+        if (field := fields.readable.get(name)) is None:
             continue
         if field.many_to_many:
             yield name, sorted(with_delta(first_members(fields, field, stored), change))
-        else:
-            yield name, change["new"]
+        elif isinstance(change, ValueChange) and not change.upload:
+            yield name, change.new
 
 
 def _unchanged(fields: FieldAccess, stored: Model, name: str) -> Change:
     """Return the change for a value that was sent as it is stored. The site's code may still replace it."""
     field = fields.readable[name]
-    return {"add": [], "remove": []} if field.many_to_many else {"new": read(field, stored)}
+    return MembersChange([], []) if field.many_to_many else ValueChange(read(field, stored))
 
 
 def _read_again(row: Model) -> Model | None:

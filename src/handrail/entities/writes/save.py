@@ -10,16 +10,18 @@ from django.db.models import Model
 
 from handrail.db.querysets import with_keys
 from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.changes import InlineChange
 from handrail.entities.fields.rows import columns_of, key_of
-from handrail.entities.forms.conflicts import with_advice
+from handrail.entities.forms.conflicts import refuse_conflicts
 from handrail.entities.forms.editing import set_values
-from handrail.entities.forms.validation import Validated, drafted_forms, restore_exactly, validate
-from handrail.entities.writes.change_set import Receipt
+from handrail.entities.forms.validation import DraftForms, Validated
+from handrail.entities.writes.change_set import ChangeSet, Receipt
 from handrail.entities.writes.deletions import Deletion, inline_deletion
-from handrail.entities.writes.gate import Checked, checking, gated
-from handrail.entities.writes.plain_writes import KeptForms, save_plainly
-from handrail.entities.writes.proposals import frozen_save, writes_of_save
+from handrail.entities.writes.gate import approval_gate, checking
+from handrail.entities.writes.plain_writes import KeptForms, attempt, save_plainly
+from handrail.entities.writes.proposals import frozen_save, propose, writes_of_save
 from handrail.entities.writes.recording import Adjustments, Recorder
+from handrail.entities.writes.rehearsals import Rehearsal
 from handrail.tools import AccessError, Context, InputError, ToolError
 from handrail.tools.pipeline import logger
 
@@ -27,54 +29,66 @@ from handrail.tools.pipeline import logger
 def save_draft(bound: BoundDraft, secrets: Mapping[str, Any] | None = None, *, advice: str = "") -> Receipt:
     """Save a draft whose row is locked and freshly read. ``advice`` replaces the usual one in a conflict."""
     ctx, draft, secrets = bound.ctx, bound.draft, secrets or {}
+    # Permission. It is asked about the stored row, so a draft cannot unlock itself.
     bound.require_write()
     if draft.stored is not None and not draft.changes and not secrets:
         return Receipt(saved=False)
     if draft.stored is None:
         ctx.work.join(bound.access.rows().db)
-    return gated(ctx, partial(_checked, bound, secrets, advice))
 
+    with approval_gate(ctx) as gate:
+        with checking(ctx):
+            # Locks, conflicts and validation, unless a rehearsal of this very save has just passed them.
+            validated = None if secrets else KeptForms.of(bound).take(bound)
+            if validated is None:
+                bound.lock_inline_rows()
+                forms = DraftForms(bound)
+                forms.require_writable()
+                refuse_conflicts(ctx, draft, bound.fields, bound.inlines, advice=advice)
+                validated = forms.validate(secrets)
+                _return_under_their_ids(bound, validated)
+                if not secrets:
+                    KeptForms.of(bound).keep(bound, validated)
+            deletion = inline_deletion(bound, validated)
+        # A proposal shows the columns as they are now, before the site's hooks change them.
+        columns = columns_of(validated.form.instance)
 
-def _validated(bound: BoundDraft, secrets: Mapping[str, Any], advice: str) -> Validated:
-    try:
-        validated = validate(bound, secrets)
-    except InputError as error:
-        raise (InputError(problems=with_advice(error.problems, advice)) if advice else error) from None
-    for _, form, changes, path in drafted_forms(bound, validated):
-        restore_exactly(form, changes, path)
-    _return_under_their_ids(bound, validated)
-    if not secrets:
-        KeptForms.of(bound).keep(bound, validated)
-    return validated
+        # Approval, then the site's own save, then history.
+        if gate.admits(writes_of_save(bound, validated)):
+            recorder, adjustments = Recorder(bound, secrets), Adjustments(bound, validated)
+            stored = _save_through_policy(bound, validated, deletion)
+            if deletion and deletion.took_more:
+                recorder.irreversible = "It removed inline rows, and the site's own code deleted others with them."
+            recorder.record(stored)
+            adjustments.record(stored)
+            draft.changes = {}
+            draft.saved(stored)
+            draft.apply()
+        elif Rehearsal.of(ctx).is_followed:
+            with attempt(ctx):
+                save_plainly(bound, validated)
 
-
-def _checked(bound: BoundDraft, secrets: Mapping[str, Any], advice: str) -> Checked:
-    validated = (None if secrets else KeptForms.of(bound).take(bound)) or _validated(bound, secrets, advice)
-    deletion = inline_deletion(bound, validated)
-    return Checked(
-        partial(writes_of_save, bound, validated),
-        # The columns as they are now, before the site's hooks have a go at them.
-        partial(frozen_save, bound, secrets, columns_of(validated.form.instance), deletion.warning if deletion else ""),
-        partial(_perform, bound, validated, secrets, deletion),
-        partial(save_plainly, bound, validated),
-    )
+    if gate.is_holding:
+        propose(ctx, frozen_save(bound, secrets, columns, deletion.warning if deletion else ""), gate.touched)
+    return Receipt(saved=False) if ctx.work.dry_run else ChangeSet.of(ctx).receipt()
 
 
 def _return_under_their_ids(bound: BoundDraft, validated: Validated) -> None:
     """An undo brings a removed inline row back under its own id. Django would replace a row that has it."""
     for formset in validated.formsets:
-        if ids := bound.draft.changes.get(name := str(formset.prefix), {}).get("keys"):
+        change = bound.draft.changes.get(name := str(formset.prefix))
+        if isinstance(change, InlineChange) and change.keys:
             inline = bound.inlines[name]
-            keys = [key_of(inline.model, row_id) for row_id in ids]
+            keys = [key_of(inline.model, row_id) for row_id in change.keys]
             if with_keys(inline.model._base_manager.using(inline.alias), keys):
                 raise InputError("Conflict: a row has the id of one that this would bring back.", path=name)
             for form, key in zip(formset.extra_forms, keys, strict=False):
                 form.instance.pk = key
 
 
-def _perform(bound: BoundDraft, validated: Validated, secrets: Mapping[str, Any], deletion: Deletion | None) -> None:
+def _save_through_policy(bound: BoundDraft, validated: Validated, deletion: Deletion | None) -> Model:
+    """Run the site's own save, and return the row as it is then stored."""
     ctx, draft = bound.ctx, bound.draft
-    recorder, adjustments = Recorder(bound, secrets), Adjustments(bound, validated)
     try:
         with _files_removed_on_rollback(ctx, validated), deletion.watching() if deletion else nullcontext():
             row = bound.access.policy.save(ctx, validated.form, validated.formsets, adding=draft.stored is None)
@@ -89,17 +103,11 @@ def _perform(bound: BoundDraft, validated: Validated, secrets: Mapping[str, Any]
         logger.warning("The database refused to save a %s", bound.access.type, exc_info=error)
         raise InputError("The database refused these values: a column's type cannot hold one of them.") from None
     # Read again, since the site's code and the database may each have had their say.
-    stored = next(iter(with_keys(draft.model._base_manager.using(row._state.db), [row.pk])), None)
+    stored: Model | None = next(iter(with_keys(draft.model._base_manager.using(row._state.db), [row.pk])), None)
     if stored is None:
         raise ToolError("The site's own code did not save this row.")
     stored.__dict__.update(row.__dict__ | stored.__dict__)
-    if deletion and deletion.took_more:
-        recorder.irreversible = "It removed inline rows, and the site's own code deleted others with them."
-    recorder.record(stored)
-    adjustments.record(stored)
-    draft.changes = {}
-    draft.saved(stored)
-    draft.apply()
+    return stored
 
 
 @contextmanager

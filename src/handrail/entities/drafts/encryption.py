@@ -1,0 +1,57 @@
+"""Which parts of the JSON that Handrail stores must be encrypted, and the cipher for them.
+
+The key comes from ``SECRET_KEY``. A field's own cipher cannot serve: it takes only values of the field's type, and some
+turn 0 into null or a number into text.
+"""
+
+import base64
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from cryptography.fernet import Fernet, MultiFernet
+from django.apps import apps
+from django.conf import settings
+from django.db.models import Model
+from django.utils.crypto import salted_hmac
+
+from handrail.entities.fields.encryption import is_encrypted
+from handrail.entities.fields.secrets import is_secret_name, secrets_in
+
+
+@cache
+def _encrypted_columns(model: type[Model]) -> frozenset[str]:
+    return frozenset(field.name for field in model._meta.concrete_fields if is_encrypted(field))
+
+
+@cache
+def may_label_with_encrypted(model: type[Model]) -> bool:
+    """Return whether this model, or one that its foreign keys lead to, has an encrypted column."""
+    reached = [model]
+    for each in reached:
+        related: set[Any] = {field.related_model for field in each._meta.concrete_fields if field.is_relation}
+        reached += related - {*reached}
+    return any(map(_encrypted_columns, reached))
+
+
+def is_sensitive(model: type[Model], name: str, value: Any) -> bool:
+    if name in _encrypted_columns(model) or is_secret_name(name) or any(secrets_in(value)):
+        return True
+    if not isinstance(value, dict) or "change" not in value:
+        return False
+    # An inline's changes do not say which model its rows are of.
+    names = {*_keys(value)}
+    return any(names & _encrypted_columns(each) for each in apps.get_models())
+
+
+def _keys(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _keys(item)
+
+
+def cipher() -> MultiFernet:
+    secrets = (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
+    keys = (salted_hmac("handrail.encryption", "records", secret, algorithm="sha256").digest() for secret in secrets)
+    return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in keys])
