@@ -12,8 +12,7 @@ from django.urls import URLPattern
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from handrail.admin.pages import caller
-from handrail.admin.records import MAX_SCANNED, PAGE_SIZE, Records, older
+from handrail.admin.pages import MAX_SCANNED, PAGE_SIZE, Records, caller, older
 from handrail.entities.catalogue.history import entity_undo
 from handrail.entities.display.diffs import RowDiff, render
 from handrail.entities.drafts.tables import edits_of_change, edits_of_row, records

@@ -8,6 +8,7 @@ import django
 from django.contrib import admin
 from django.contrib.admin.helpers import AdminForm
 from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
 from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
@@ -25,6 +26,9 @@ else:
     ModelAdmin = admin.ModelAdmin
 
 INVOKER = Invoker("admin", {ENTITIES_AS_HANDLES})
+PAGE_SIZE = 25
+MAX_SCANNED = 1000
+"""The rows about which one page asks the policies. A viewer who may see few of them gets a short page and a link."""
 
 
 def caller(request: HttpRequest, **options: Any) -> Caller:
@@ -88,3 +92,27 @@ class Pages(ModelAdmin):
             (self.opts.verbose_name_plural, self.url("changelist")),
         ]
         return [(label, url) for label, url in above if url != request.path]
+
+
+class Records(Pages):
+    """These pages are open to all staff. The policies of the rows that a record is about say who sees it."""
+
+    def is_in_use(self) -> bool:
+        raise NotImplementedError
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return self.is_in_use()
+
+    def get_model_perms(self, request: HttpRequest) -> dict[str, bool]:
+        return {"view": True}
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        # Nothing generic, such as the admin's autocomplete, may read records past those policies.
+        return super().get_queryset(request).none()
+
+
+def older(request: HttpRequest, before: object) -> str | None:
+    """Return the link to the next page of this list."""
+    query = request.GET.copy()
+    query["before"] = str(before)
+    return None if before is None else f"?{query.urlencode()}"

@@ -1,4 +1,4 @@
-"""The pages on which a person approves or rejects what an agent has proposed."""
+"""On these pages a person approves or rejects what an agent has proposed."""
 
 import uuid
 from contextlib import suppress
@@ -15,8 +15,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.clickjacking import xframe_options_deny
 
-from handrail.admin.pages import caller
-from handrail.admin.records import MAX_SCANNED, PAGE_SIZE, Records, older
+from handrail.admin.pages import MAX_SCANNED, PAGE_SIZE, Records, caller, older, unix_line_ends
 from handrail.entities.approval.apply import approve, reject
 from handrail.entities.approval.reviewing import drafts_of_writes, files_of, may_see, refusal, sections_of_proposal
 from handrail.entities.display.diffs import RowDiff, render, section
@@ -31,17 +30,21 @@ STATES = {"waiting": _("Waiting"), "approved": _("Approved"), "rejected": _("Rej
 
 
 class RejectionForm(forms.Form):
+    """This form asks why a proposal is rejected."""
+
     reason = forms.CharField(
         max_length=2000,
         widget=forms.Textarea({"rows": 2}),
         error_messages={"required": _("Give a reason, so that the agent knows what to do instead.")},
     )
 
-    def clean_reason(self) -> str:
-        return str(self.cleaned_data["reason"]).replace("\r\n", "\n")
+    def clean_reason(self) -> Any:
+        return unix_line_ends(self.cleaned_data["reason"])
 
 
 class ProposalAdmin(Records):
+    """This lists proposals, and shows each for a decision."""
+
     def is_in_use(self) -> bool:
         return any(exposure.approval for exposure in exposures.values())
 

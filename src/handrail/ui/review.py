@@ -1,4 +1,4 @@
-"""The review App: the diff of a draft or a proposal, as the admin shows it. Nothing here can approve."""
+"""The review App shows the diff of a draft or a proposal, as the admin does. Nothing here can approve."""
 
 import re
 from typing import Annotated, Any, Literal, NotRequired
