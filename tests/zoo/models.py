@@ -8,6 +8,8 @@ from django.db import models
 from django.db.models import F
 from django.utils import timezone
 
+from tests.zoo.quantities import Sack  # noqa: F401 - a model of this app
+
 
 class Keeper(models.Model):
     code = models.CharField(max_length=20, unique=True)

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from django.db import connections, transaction
-from django.db.models import ManyToManyField, Model
+from django.db.models import Model
 
 # At the start of a statement, after a comment, or inside or after a WITH clause.
 _WRITE = re.compile(
@@ -71,5 +71,5 @@ def tables_of(model: type[Model], *, links: bool) -> set[str]:
     """Return the tables that hold a model's rows and, with ``links``, its many-to-many members."""
     models: list[Any] = [model, *model._meta.get_parent_list()]
     if links:
-        models += [f.remote_field.through for f in model._meta.many_to_many if isinstance(f, ManyToManyField)]
+        models += [f.remote_field.through for f in model._meta.many_to_many if hasattr(f.remote_field, "through")]
     return {table_name(each._meta.db_table) for each in models}

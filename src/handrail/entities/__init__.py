@@ -1,6 +1,7 @@
 """Model instances as handles, the policies that guard them, and the ready-made tools."""
 
 from handrail.entities.catalogue import TOOLS
+from handrail.entities.fields.base import FieldAdapter, register_field
 from handrail.entities.history.receipts import save
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.base import Action, Policy
@@ -13,12 +14,14 @@ __all__ = [
     "TOOLS",
     "Action",
     "AdminPolicy",
+    "FieldAdapter",
     "Policy",
     "Receipt",
     "Write",
     "expose",
     "proposal_created",
     "proposal_decided",
+    "register_field",
     "save",
     "set_value",
     "unexpose",

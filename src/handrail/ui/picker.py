@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, NotRequired
 
-from django.db.models import ImageField, Model
+from django.db.models import Model
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -14,7 +14,8 @@ from handrail.entities.catalogue.finding import Search
 from handrail.entities.display.values import drafted_value
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.labels import links_to
-from handrail.entities.fields.rows import id_of, key_of, model_fields, reference_to
+from handrail.entities.fields.base import adapter_of, model_fields
+from handrail.entities.fields.rows import id_of, key_of, reference_to
 from handrail.entities.forms.row_editor import RowEditor
 from handrail.entities.policies.access import Access, access_by_type, access_to, accesses, to_any_type, unless_broken
 from handrail.entities.policies.field_access import FieldAccess
@@ -235,13 +236,13 @@ def _message(media: Media) -> str:
 
 
 def _image_fields(fields: FieldAccess) -> list[str]:
-    return [name for name, field in fields.readable.items() if isinstance(field, ImageField)]
+    return [name for name, field in fields.readable.items() if adapter_of(field).kind == "image"]
 
 
 def _has_images(access: Access | None) -> bool:
     return (
         access is not None
-        and any(isinstance(field, ImageField) for field in model_fields(access.model).values())
+        and any(adapter_of(field).kind == "image" for field in model_fields(access.model).values())
         and access.can("view")
         and any(map(_image_fields, access.sampled_fields))
     )

@@ -314,20 +314,6 @@ def test_a_copy_of_a_row_gets_a_handle_of_its_own(editor, article):
     assert sorted(Article.objects.values_list("slug", flat=True)) == ["copy", article.slug]
 
 
-def test_many_to_many_calls_in_a_tool_are_drafted(editor, article, tags):
-    @writes
-    def retag(article: Article, tags: list[Tag]) -> list[str]:
-        """Replace the tags."""
-        article.tags.set(tags)
-        return [tag.name for tag in article.tags.all()]
-
-    handle = load(editor, article)
-    assert ok(editor, retag, article=handle, tags=[ref(tags[1])]) == {"result": ["science"]}
-    assert list(article.tags.all()) == [tags[0]]
-    ok(editor, "entity_save", entity=handle)
-    assert list(article.tags.all()) == [tags[1]]
-
-
 def test_a_file_that_a_tool_assigns_waits_in_the_draft(root):
     @writes
     def attach(specimen: Specimen) -> Specimen:

@@ -23,8 +23,7 @@ from handrail.entities.drafts.formats import ProposedWrite, writes_in
 from handrail.entities.drafts.seals import KEY_IS_GONE, is_key_gone
 from handrail.entities.drafts.session import ENTITY_KIND
 from handrail.entities.drafts.tables import records
-from handrail.entities.fields.rows import model_fields
-from handrail.entities.fields.values import is_unedited, read
+from handrail.entities.fields.base import adapter_of, model_fields
 from handrail.entities.policies.inline_access import InlineAccess
 from handrail.entities.writes.actions import act, allowed_action, states_of_rows
 from handrail.entities.writes.cascades import Cascade, removals, states_of
@@ -198,7 +197,7 @@ def _has_gained(inline: InlineAccess, earlier: list[str], additions: list[Change
     columns = {name: field for name, field in inline.any_row.columns.items() if not field.many_to_many}
     return any(
         all(
-            is_unedited(columns[name], change.new, read(columns[name], inline.rows[key]))
+            adapter_of(columns[name]).is_unedited(change.new, adapter_of(columns[name]).read(inline.rows[key]))
             for name, change in ValueChange.among(addition).items()
             if name in columns and not change.upload
         )
@@ -227,7 +226,7 @@ def settle(draft: Draft, applied: Changes, saved: Draft) -> None:
             assert isinstance(change, ValueChange)
             pending = not isinstance(done, ValueChange) or change.new != done.new
             if name in columns and (done is not None or change.old is UNSET):
-                change.old = read(columns[name], saved.stored)
+                change.old = adapter_of(columns[name]).read(saved.stored)
         if not pending:
             del draft.changes[name]
 

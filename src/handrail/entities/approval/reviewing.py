@@ -8,8 +8,8 @@ from handrail.entities.display.diffs import RowDiff, section, without_past_value
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange, MembersChange, uploads_in
 from handrail.entities.drafts.formats import UNREADABLE, ProposedWrite, writes_in
+from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.rows import key_of
-from handrail.entities.fields.values import decode
 from handrail.entities.history.reading import drafts_of_rows, without_unseen_rows
 from handrail.entities.history.renames import removed_in
 from handrail.entities.policies.access import Access, access_to
@@ -166,7 +166,10 @@ def _may_set(access: Access, fields: FieldAccess, changes: Changes) -> bool:
         if isinstance(change, MembersChange):
             target, keys = "pk", [key_of(column.related_model, member) for member in change.add]
         else:
-            target, keys = column.target_field.name, [] if (new := change.sides[1]) is None else [decode(column, new)]
+            target, keys = (
+                column.target_field.name,
+                [] if (new := change.sides[1]) is None else [adapter_of(column).decode(new)],
+            )
         if keys and accepted_rows(access, fields, name).filter(**{f"{target}__in": keys}).values(
             "pk"
         ).distinct().count() < len(keys):

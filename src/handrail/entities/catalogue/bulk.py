@@ -85,7 +85,7 @@ def _update(
     """Return the count and a sample of the changed rows. The JSON keys that any of them loses go into ``dropped``."""
     sample, count, problems, taken = [], 0, list[Problem](), set[Any]()
     for chosen in rows:
-        if (row := _as_it_is_now(chosen) if count and not access.ctx.work.dry_run else chosen) is None:
+        if (row := _as_it_is_now(access, chosen) if count and not access.ctx.work.dry_run else chosen) is None:
             continue
         # A draft of its own: what a listed handle has pending is not part of this edit.
         bound = BoundDraft.apart(access, row)
@@ -113,13 +113,13 @@ def _update(
     return count, sample
 
 
-def _as_it_is_now(row: Model) -> Model | None:
+def _as_it_is_now(access: Access, row: Model) -> Model | None:
     """The hooks of an earlier row may have changed or deleted this one, and a save writes every column."""
     for stored in with_keys(type(row)._base_manager.using(row._state.db), [row.pk]):
         twin = copy_of(row)
         vars(twin).update(columns_of(stored))
         twin._state.fields_cache = {}
-        return twin
+        return access.policy.load(access.ctx, twin)
     return None
 
 

@@ -30,6 +30,11 @@ class Summary(TypedDict):
     dropped_keys: NotRequired[dict[str, list[str]]]
 
 
+class Addresses(TypedDict, total=False):
+    admin_url: str
+    url: str
+
+
 class Written(TypedDict):
     saved: bool
     change: str | None

@@ -6,12 +6,13 @@ from typing import Annotated, Any
 from django.db.models import Model
 from pydantic import Field
 
-from handrail.entities.catalogue.common import WRITERS, Summary, Type, Written, summary, written
+from handrail.entities.catalogue.common import WRITERS, Addresses, Summary, Type, Written, summary, written
 from handrail.entities.catalogue.reading import visible_name
 from handrail.entities.display.diffs import keys_dropped_by
 from handrail.entities.display.passages import replaced
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.fields.parsing import is_text
+from handrail.entities.drafts.labels import addresses_of
+from handrail.entities.fields.base import adapter_of
 from handrail.entities.forms.editing import check_expected, set_values
 from handrail.entities.forms.row_editor import RowEditor
 from handrail.entities.policies.access import access_by_type, to_any_type
@@ -22,7 +23,7 @@ from handrail.tools import Context, InputError, Problem, Result, tool
 Values = Annotated[dict[str, Any] | None, Field(description="Field names and values, as field_set_value takes them.")]
 
 
-class Saved(Summary, Written):
+class Saved(Summary, Written, Addresses):
     pass
 
 
@@ -76,7 +77,7 @@ def field_edit_text(
     bound.require_write()
     name, draft = visible_name(bound, field), bound.draft
     column = bound.fields.readable.get(name)
-    if column is None or not is_text(column):
+    if column is None or not adapter_of(column).is_text:
         raise InputError(f"{name} is not a text field. Use field_set_value.", path="field")
     editor = RowEditor(bound.access, bound.fields, draft.stored, copy.deepcopy(draft.changes))
     try:
@@ -141,6 +142,7 @@ def entity_save(
     else:
         message = "Saved." if receipt.saved else "" if receipt.approval_url else "This would be saved."
     outputs = Saved(**summary(bound), **written(ctx, bound.draft.stored))
+    outputs.update(addresses_of(bound.access, bound.draft.stored))
     if dropped:
         outputs["dropped_keys"] = dropped
     if outputs.get("adjusted"):

@@ -4,7 +4,6 @@ from collections import defaultdict
 from typing import Annotated, Any, NotRequired
 
 from django.db.models import Model
-from django.forms import ModelChoiceField
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -16,6 +15,7 @@ from handrail.entities.display.values import values_of
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.labels import links_to
+from handrail.entities.fields.form_data import kind_of, offered_rows
 from handrail.entities.policies.access import Access, access_by_type, accesses, faults_of
 from handrail.entities.policies.base import Verb
 from handrail.entities.policies.field_access import FieldAccess
@@ -206,7 +206,7 @@ def field_choices(ctx: Context, type: Type, field: str, search: Search = "", off
     except InputError as error:
         raise error.under("field") from None
     words = search.casefold().split()
-    if isinstance(fields.editable.get(name), ModelChoiceField):
+    if offered_rows(fields.editable.get(name)) is not None:
         choices, more = related_choices(access, fields, name, search, offset)
         return _choices(choices, offset, more=more)
     if (fixed := fixed_choices(fields, name)) is None:
@@ -229,7 +229,7 @@ def _owner(access: Access, field: str) -> tuple[FieldAccess, str]:
     bound = _typical(access)
     if access.can("add") and first in (blank := _blank(access)).fields.editable:
         offered = blank.fields.editable[first]
-        if first not in bound.fields.editable or not (isinstance(offered, ModelChoiceField) and _is_empty(offered)):
+        if first not in bound.fields.editable or not _offers_nothing(offered):
             bound = blank
     name = bound.resolve_field_name(first)
     if name in bound.inlines and name not in bound.fields.readable:
@@ -240,5 +240,6 @@ def _owner(access: Access, field: str) -> tuple[FieldAccess, str]:
     return bound.fields, name
 
 
-def _is_empty(field: "ModelChoiceField[Any]") -> bool:
-    return field.queryset is None or field.queryset.query.is_empty()
+def _offers_nothing(field: Any) -> bool:
+    rows = offered_rows(field)
+    return kind_of(field) in ("relation", "many_to_many") and (rows is None or rows.query.is_empty())

@@ -9,13 +9,14 @@ from django.db.models import Model
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from handrail.entities.catalogue.common import READERS, Summary, Type, summary
+from handrail.entities.catalogue.common import READERS, Addresses, Summary, Type, summary
 from handrail.entities.display.budget import fitting
 from handrail.entities.display.cuts import PAGE_STEP
 from handrail.entities.display.diffs import drafted_changes
 from handrail.entities.display.passages import Search
 from handrail.entities.display.values import drafted_value, drafted_values
 from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.labels import addresses_of
 from handrail.entities.drafts.session import DraftSession
 from handrail.entities.fields.rows import split_reference, type_of
 from handrail.entities.policies.access import access_by_type
@@ -68,7 +69,7 @@ def handle_read(ctx: Context, handle: str, offset: Offset = 0, limit: Limit = No
         raise error.under("handle") from None
 
 
-class Loaded(Summary):
+class Loaded(Summary, Addresses):
     values: dict[str, Any]
 
 
@@ -108,7 +109,9 @@ def entity_load(ctx: Context, type: Type, id: str) -> Loaded:
     except InputError as error:
         raise error.under("id") from None
     bound = BoundDraft.of(ctx, draft.instance) if draft.stored is None else BoundDraft(ctx, access, draft)
-    return Loaded(values=drafted_values(bound), **summary(bound))
+    loaded = Loaded(values=drafted_values(bound), **summary(bound))
+    loaded.update(addresses_of(access, draft.stored))
+    return loaded
 
 
 @tool(permission=READERS, operation="read")

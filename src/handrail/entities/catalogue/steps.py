@@ -27,7 +27,8 @@ from handrail.entities.writes.rehearsals import (
     left_to_real_run,
     rehearsal,
 )
-from handrail.tools import ANY_USER, AccessError, CallError, Context, InputError, Problem, Result, Tool, ToolError, tool
+from handrail.tools import ANY_USER, AccessError, CallError, Context, InputError, Problem, Result, ToolError, tool
+from handrail.tools.base import BaseTool
 from handrail.tools.wording import nearest, quoted
 
 StepResult = Result[dict[str, Any]]
@@ -101,15 +102,15 @@ def _run_next(ctx: Context, steps: Sequence[Step], done: list[StepResult], count
     return results
 
 
-def _is_ready_made(found: Tool) -> bool:
+def _is_ready_made(found: BaseTool) -> bool:
     return found.origin.startswith("handrail.")
 
 
-def _may_save(found: Tool) -> bool:
+def _may_save(found: BaseTool) -> bool:
     return "saved" in found.outputs.shape.properties if _is_ready_made(found) else found.operation != "read"
 
 
-def _can_rehearse(found: Tool) -> bool:
+def _can_rehearse(found: BaseTool) -> bool:
     """A site's own tool runs an extra time only if that can find a need for approval, and never if it is open_world."""
     if _is_ready_made(found):
         return True

@@ -2,39 +2,15 @@
 
 from typing import Any
 
-from django import forms
-from django.db import models
 from django.utils.html import strip_tags
 
-from handrail.entities.fields.form_data import choices_of
+from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.form_data import choices_of, kind_of
 from handrail.entities.fields.rows import type_of
-from handrail.entities.fields.values import Field, column_of
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
 
 SHOWN_CHOICES = 30
-# Subclasses come before their parents.
-_TYPES: tuple[tuple[str, tuple[type, ...]], ...] = (
-    ("boolean", (models.BooleanField, forms.BooleanField)),
-    ("datetime", (models.DateTimeField, forms.DateTimeField, forms.SplitDateTimeField)),
-    ("date", (models.DateField, forms.DateField)),
-    ("time", (models.TimeField, forms.TimeField)),
-    ("duration", (models.DurationField, forms.DurationField)),
-    ("decimal", (models.DecimalField, forms.DecimalField)),
-    ("number", (models.FloatField, forms.FloatField)),
-    ("integer", (models.IntegerField, forms.IntegerField)),
-    ("image", (models.ImageField, forms.ImageField)),
-    ("file", (models.FileField, forms.FileField)),
-    ("json", (models.JSONField, forms.JSONField)),
-    ("base64", (models.BinaryField,)),
-    ("uuid", (models.UUIDField, forms.UUIDField)),
-    ("email", (models.EmailField, forms.EmailField)),
-    ("url", (models.URLField, forms.URLField)),
-    ("slug", (models.SlugField, forms.SlugField)),
-    ("many_to_many", (forms.ModelMultipleChoiceField,)),
-    ("relation", (forms.ModelChoiceField,)),
-    ("list", (forms.MultipleChoiceField,)),
-)
 
 
 def described_fields(fields: FieldAccess, inlines: dict[str, InlineAccess] | None = None) -> list[dict[str, Any]]:
@@ -67,20 +43,14 @@ def _field(fields: FieldAccess, name: str) -> dict[str, Any]:
         "to": related and type_of(related),
         "choices": choices[:SHOWN_CHOICES],
         "more_choices": len(choices) > SHOWN_CHOICES,
-        "max_length": None if choices or isinstance(column, models.UUIDField) else getattr(source, "max_length", None),
+        "max_length": None if choices else getattr(source, "max_length", None),
         "decimal_places": getattr(source, "decimal_places", None),
     }
-    kind = "password" if name in fields.secret else _type(column, field)
-    return {"name": name, "type": kind, "writable": field is not None} | {k: v for k, v in facts.items() if v}
-
-
-def _type(column: Field | None, field: forms.Field | None) -> str:
-    if column is not None and column.is_relation:
-        return "many_to_many" if column.many_to_many else "relation"
-    source = field if column is None else column_of(column)
-    if hasattr(source, "base_field"):
-        return "list"
-    return next((name for name, classes in _TYPES if isinstance(source, classes)), "text")
+    facts |= adapter_of(column).describe() if column else {"type": kind_of(field) or "text"}
+    kind = "password" if name in fields.secret else facts["type"]
+    return {"name": name, "type": kind, "writable": field is not None} | {
+        k: v for k, v in facts.items() if v and k != "type"
+    }
 
 
 def _inline(inline: InlineAccess) -> dict[str, Any]:

@@ -29,7 +29,7 @@ from handrail.entities.drafts.changes import (
 )
 from handrail.entities.drafts.conflicts import conflicts_in, removal_conflicts
 from handrail.entities.drafts.labels import label_of
-from handrail.entities.fields.parsing import is_text
+from handrail.entities.fields.base import FieldAdapter, adapter_of
 from handrail.entities.fields.rows import key_of, reference_to
 from handrail.entities.fields.secrets import masked, revealed_in
 from handrail.entities.policies.access import Access
@@ -125,6 +125,7 @@ class DiffLine:
     new: Any
     is_text: bool = False
     is_members: bool = False
+    adapter: FieldAdapter | None = None
 
     @property
     def entry(self) -> dict[str, Any]:
@@ -139,7 +140,7 @@ class DiffLine:
     @property
     def segments(self) -> list[Segment]:
         """All that is removed and added, word by word for text. Only long unchanged stretches are left out."""
-        old, new = _text(self.old), _text(self.new)
+        old, new = map(self.adapter.diff_text if self.adapter else _text, (self.old, self.new))
         spans = changed_spans(old, new) if self.is_text else [(0, len(old), 0, len(new))]
         segments: list[Segment] = []
         position = 0
@@ -224,10 +225,11 @@ def _lines(
             old, new = shown(access, fields, name, old), shown(access, fields, name, new)
         if (isinstance(change, FieldChange) and change.old is not UNSET) or _text(old) or _text(new):
             label = capfirst(str(field.verbose_name if field else fields.editable[name].label or name))
-            textual = field is not None and is_text(field) and not field.choices
+            adapter = adapter_of(field) if field and not field.is_relation else None
+            textual = field is not None and adapter_of(field).is_text and not field.choices
             old, new = (new, old) if gone else (old, new)
             yield DiffLine(
-                prefix[0] + name, f"{prefix[1]}{label}", old, new, textual, isinstance(change, MembersChange)
+                prefix[0] + name, f"{prefix[1]}{label}", old, new, textual, isinstance(change, MembersChange), adapter
             )
             for key in change.secret_keys if isinstance(change, ValueChange) else ():
                 yield DiffLine(f"{prefix[0]}{name}.{key}", f"{prefix[1]}{label}: {key}", None, "(set)")

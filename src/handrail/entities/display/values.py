@@ -1,17 +1,11 @@
 """A row's values as a caller is shown them, with a draft's changes."""
 
-import datetime
 import json
-import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
-from decimal import Decimal
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from django.conf import settings
-from django.db import models
 from django.db.models import Count, F, Model, QuerySet
-from django.utils import timezone
 from pydantic_core import to_jsonable_python
 
 from handrail.db.querysets import with_keys
@@ -19,9 +13,9 @@ from handrail.entities.display.cuts import SHOWN_MEMBERS, cut, cut_list, list_ma
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Change, Changes, InlineChange, ValueChange, first_members, with_delta
 from handrail.entities.drafts.labels import links_to
+from handrail.entities.fields.base import Field, adapter_of
 from handrail.entities.fields.rows import is_new
 from handrail.entities.fields.secrets import is_json
-from handrail.entities.fields.values import Field, column_of, decode, encode, read
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
@@ -32,41 +26,25 @@ LOADED_MEMBERS = 2500
 EXAMINED_MEMBERS = 500
 """How many of one row's members a policy that decides row by row is asked about."""
 HIDDEN = {"ref": None, "label": "(hidden from you)"}
-_SAFE_INTEGER = 2**53 - 1
-_MOMENT: Field = models.DateTimeField()
 SHOWN_TEXT = 2000
 SHOWN_INLINE_ROWS = 20
 LONG_TEXT = 200
 
 
 def plain(field: Field, data: Any, limit: int | None = None) -> Any:
-    """An encoded value as it is shown: in local time, with ids as text, and long text cut at ``limit``."""
-    column = column_of(field)
-    if data is None:
-        return None
-    if isinstance(column, models.JSONField | models.BinaryField) or isinstance(data, list):
-        text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
-        return data if limit is None or len(text) <= limit else cut(text, limit)
-    if isinstance(data, str):
-        if isinstance(column, models.DateTimeField) and settings.USE_TZ:
-            return _local(decode(column, data)).isoformat()
-        return data if limit is None else cut(data, limit)
-    is_inexact = isinstance(data, int) and abs(data) > _SAFE_INTEGER
-    return str(data) if is_inexact or field.primary_key else data
-
-
-def _local(moment: datetime.datetime) -> datetime.datetime:
-    try:
-        return timezone.localtime(moment)
-    except OverflowError:  # Some sites write "never" as the year 9999.
-        return moment
+    """Return a field's data as a caller reads it. Past ``limit`` characters it is cut, as JSON text if need be."""
+    shown = adapter_of(field).show(data)
+    if limit is None or not isinstance(shown, str | list | dict):
+        return shown
+    text = shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
+    return shown if len(text) <= limit else cut(text, limit)
 
 
 def related_links(access: Access, fields: FieldAccess, name: str, data: Collection[Any]) -> dict[Any, dict[str, Any]]:
     """``ref`` and ``label`` for each encoded value of a relation that the user may see, in the order of their keys."""
     field = fields.columns[name]
     target = field.related_model._meta.pk if field.many_to_many else field.target_field
-    keys = {decode(target, item): item for item in data if item is not None}
+    keys = {adapter_of(target).decode(item): item for item in data if item is not None}
     if not keys:
         return {}
     every = shown_rows(access, fields, name)
@@ -97,46 +75,16 @@ def values_of(
         if field.many_to_many:
             column: list[Any] = _members(access, fields, field, rows)
         elif field.is_relation:
-            keys = [read(field, row) for row in rows]
+            keys = [adapter_of(field).read(row) for row in rows]
             links = related_links(access, fields, name, keys)
             column = [None if key is None else links.get(key, HIDDEN) for key in keys]
         elif is_json(field):
-            column = [shown(access, fields, name, read(field, row), limit) for row in rows]
+            column = [shown(access, fields, name, adapter_of(field).read(row), limit) for row in rows]
         else:
-            column = _plain_column(field, rows, limit)
+            column = [plain(field, data, limit) for data in map(adapter_of(field).read, rows)]
         for row_values, value in zip(values, column, strict=True):
             row_values[name] = value
     return values
-
-
-def _plain_column(field: Field, rows: Sequence[Model], limit: int | None) -> list[Any]:
-    """``plain`` for each row. The commonest columns take a short way, since a page has thousands of values."""
-    usual, show = _SHORT_WAYS.get(type(field), (None, None))
-    option = timezone.get_current_timezone() if usual is datetime.datetime else limit or sys.maxsize
-    values = [getattr(row, field.attname) for row in rows]
-    return [
-        show(value, option)
-        if show and type(value) is usual and not field.primary_key
-        else plain(field, encode(field, value), limit)
-        for value in values
-    ]
-
-
-def _moment(value: datetime.datetime, zone: datetime.tzinfo) -> Any:
-    is_usual = value.tzinfo is not None and datetime.MINYEAR < value.year < datetime.MAXYEAR
-    return value.astimezone(zone).isoformat() if is_usual else plain(_MOMENT, encode(_MOMENT, value))
-
-
-_SHORT_WAYS: dict[type, tuple[type, Callable[[Any, Any], Any]]] = {
-    **dict.fromkeys((models.CharField, models.TextField, models.SlugField, models.EmailField), (str, cut)),
-    **dict.fromkeys(
-        (models.IntegerField, models.PositiveIntegerField),
-        (int, lambda value, _: value if abs(value) <= _SAFE_INTEGER else str(value)),
-    ),
-    models.BooleanField: (bool, lambda value, _: value),
-    models.DecimalField: (Decimal, lambda value, _: format(value, "f")),
-    models.DateTimeField: (datetime.datetime, _moment),
-}
 
 
 def _members(access: Access, fields: FieldAccess, field: Field, rows: Sequence[Model]) -> list[list[Any]]:

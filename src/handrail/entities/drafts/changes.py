@@ -8,8 +8,8 @@ from typing import Any, Self, TypeAlias
 
 from django.db.models import Model
 
+from handrail.entities.fields.base import Field, adapter_of
 from handrail.entities.fields.rows import id_of, member_ids
-from handrail.entities.fields.values import Field, is_unedited, read, same
 from handrail.entities.policies.field_access import FieldAccess
 
 
@@ -57,7 +57,7 @@ class FieldChange(Change):
     """A colleague's value that a refused save has shown the caller. Only then may it become ``old``."""
 
     def has_seen(self, field: Field, value: Any) -> bool:
-        return self.seen is not UNSET and is_unedited(field, self.seen, value)
+        return self.seen is not UNSET and adapter_of(field).is_unedited(self.seen, value)
 
 
 @dataclass
@@ -131,8 +131,8 @@ def change_at(changes: Changes, path: Sequence[str]) -> FieldChange | None:
 def set_column(changes: Changes, field: Field, stored: Model | None, change: ValueChange) -> None:
     """Draft a column's value. A value that the row has already is no change."""
     if stored is not None:
-        current, earlier = read(field, stored), changes.pop(field.name, None)
-        if same(field, change.new, current) and not change.upload:
+        current, earlier = adapter_of(field).read(stored), changes.pop(field.name, None)
+        if adapter_of(field).same(change.new, current) and not change.upload:
             return
         change.old = (
             earlier.old if isinstance(earlier, FieldChange) and not earlier.has_seen(field, current) else current
@@ -195,7 +195,7 @@ def uploads_in(changes: Changes) -> Iterator[tuple[str, ValueChange]]:
 def snapshot(fields: FieldAccess, row: Model, drafted: Collection[str] | None = None) -> dict[str, Any]:
     """The readable values, encoded, less time stamps. ``drafted`` limits the many-to-many fields: each is a query."""
     return {
-        name: member_ids(field, row) if field.many_to_many else read(field, row)
+        name: adapter_of(field).read(row)
         for name, field in fields.readable.items()
         if (not field.many_to_many or drafted is None or name in drafted) and not getattr(field, "auto_now", False)
     }
@@ -212,6 +212,6 @@ def differences(fields: FieldAccess, before: dict[str, Any] | None, after: dict[
                 changes[name] = MembersChange(sorted(want - have), sorted(have - want))
         elif before is None:
             changes[name] = ValueChange(new)
-        elif not same(field, old, new):
+        elif not adapter_of(field).same(old, new):
             changes[name] = ValueChange(new, old=old)
     return changes

@@ -16,8 +16,8 @@ from handrail.entities.drafts.changes import (
 )
 from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.seals import is_key_gone, sealers
-from handrail.entities.fields.rows import member_ids, model_fields
-from handrail.entities.fields.values import Field, is_unedited, read
+from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.rows import member_ids
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
 
@@ -37,7 +37,7 @@ class Conflict(NamedTuple):
 def seals_of(name: str, stored: Model) -> list[str]:
     """Return the fingerprints that stand in for a stored value that the user is not shown. Store the first."""
     field = stored._meta.get_field(name)
-    return [sealer.fingerprint(sealer.form(field, read(field, stored))) for sealer in sealers()]
+    return [sealer.fingerprint(sealer.form(field, adapter_of(field).read(stored))) for sealer in sealers()]
 
 
 def conflicts_in(
@@ -52,9 +52,9 @@ def conflicts_in(
         if change.old is UNSET:
             continue
         if isinstance(change, ValueChange):
-            theirs, ours = read(field, stored), change.new
-            is_ours = not change.upload and is_unedited(field, ours, theirs)
-            clash = not is_ours and not is_unedited(field, change.old, theirs)
+            theirs, ours = adapter_of(field).read(stored), change.new
+            is_ours = not change.upload and adapter_of(field).is_unedited(ours, theirs)
+            clash = not is_ours and not adapter_of(field).is_unedited(change.old, theirs)
         else:
             theirs, ours = member_ids(field, stored), sorted(with_delta(change.old, change))
             clash = theirs not in (change.old, ours)
@@ -70,7 +70,7 @@ def removal_conflicts(inline: InlineAccess, change: InlineChange) -> Iterator[Co
         fields, before = inline.any_row, FieldChange.among(held)
         for name, theirs in snapshot(fields, inline.rows[row_id]).items():
             field = fields.readable[name]
-            if name in before and not is_unedited(field, before[name].old, theirs):
+            if name in before and not adapter_of(field).is_unedited(before[name].old, theirs):
                 ours: Any = [] if field.many_to_many else None
                 yield Conflict((inline.name, "remove", row_id, name), field, before[name].old, theirs, ours, fields)
 

@@ -15,19 +15,8 @@ from django.db.models.expressions import DatabaseDefault
 from handrail.entities.drafts.changes import Change, Changes, MembersChange, ValueChange, set_column
 from handrail.entities.drafts.formats import StoredDraft, dump_draft, read_draft
 from handrail.entities.drafts.uploads import PendingFile, store_upload
-from handrail.entities.fields.rows import (
-    CACHE,
-    MUTABLE,
-    columns_of,
-    copy_of,
-    detached,
-    id_of,
-    is_new,
-    key_of,
-    model_fields,
-    type_of,
-)
-from handrail.entities.fields.values import Field, decode, encode, read, same
+from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.rows import CACHE, MUTABLE, columns_of, copy_of, id_of, is_new, key_of, type_of
 from handrail.tools import ToolError
 
 _UNLOADED = object()
@@ -131,7 +120,7 @@ class Draft:
         if isinstance(change, ValueChange) and change.upload:
             row.__dict__[field.attname] = PendingFile(self.user, change.upload, change.new)
         elif isinstance(change, ValueChange) and not field.many_to_many:
-            setattr(row, field.attname, decode(field, change.new))
+            adapter_of(field).set(row, adapter_of(field).decode(change.new))
         elif isinstance(change, MembersChange) and field.many_to_many and self.stored is not None:
             related = field.related_model
             added, removed = ([key_of(related, member) for member in side] for side in (change.add, change.remove))
@@ -146,9 +135,13 @@ class Draft:
         loaded = self.instance.__dict__
         if refreshed := self._refreshed():
             self._undo_refresh(refreshed)
-        field: Field
-        for field in self.model._meta.concrete_fields:
+        for field in model_fields(self.model).values():
+            if field.many_to_many:
+                continue
             value, before = loaded.get(field.attname, _UNLOADED), self._baseline.get(field.attname, _UNLOADED)
+            if (adapter := adapter_of(field)).other_columns:
+                vars(earlier := copy_of(self.instance)).update(self._baseline)
+                value, before = adapter.get(self.instance), adapter.get(earlier)
             if field.is_relation and field.is_cached(self.instance):
                 value = self._related_key(field, value)
             if value is before or value is _UNLOADED or field.generated or isinstance(value, DatabaseDefault):
@@ -167,9 +160,9 @@ class Draft:
         names = {name for name in self.changes.keys() & fields.keys() if fields[name].many_to_many} - {*loaded[CACHE]}
         for columns in self.reloads:
             # With ``fields``, it loads a copy of the row with those columns, and takes over their very objects.
-            taken = {name for name, value in columns.items() if loaded.get(name, _UNLOADED) is value}
-            if len(taken) == len(columns) or len(columns) < len(self.model._meta.concrete_fields):
-                names |= {field.name for field in self.model._meta.concrete_fields if field.attname in taken}
+            is_partial = len(columns) < len(self.model._meta.concrete_fields)
+            if is_partial or all(loaded.get(name, _UNLOADED) is value for name, value in columns.items()):
+                names |= {field.name for field in self.model._meta.concrete_fields if field.attname in columns}
         return names - {field.name for field in self.model._meta.pk_fields}
 
     def _undo_refresh(self, names: set[str]) -> None:
@@ -188,12 +181,10 @@ class Draft:
             if field.many_to_many:
                 reloaded = True
             elif field.concrete and field.attname in loaded and not is_expression(loaded[field.attname]):
-                value = encode(field, loaded[field.attname])
-                reloaded = any(same(field, value, read(field, row)) for row in (earlier, latest))
+                value = adapter_of(field).read(self.instance)
+                reloaded = any(adapter_of(field).same(value, adapter_of(field).read(row)) for row in (earlier, latest))
                 if name not in self.changes:
-                    self._baseline[field.attname] = detached(
-                        getattr(self.instance if reloaded else latest, field.attname)
-                    )
+                    self.note_seen([field], self.instance if reloaded else latest)
             else:
                 continue
             if reloaded and name in self.changes:
@@ -203,19 +194,19 @@ class Draft:
     def _collect(self, field: Field, value: Any, before: Any) -> None:
         if is_expression(value):
             raise ToolError(f"A draft cannot hold a database expression. The tool must give {field.name} a value.")
-        change = ValueChange(new := encode(field, value))
+        change = ValueChange(new := adapter_of(field).encode(value))
         if (content := _unsaved_file(field, value)) is not None:
             content.seek(0)
             data = content.read()
             change.upload = store_upload(self.user, new, data.encode() if isinstance(data, str) else data)
             self.instance.__dict__[field.attname] = PendingFile(self.user, change.upload, new)
-        elif before is not _UNLOADED and same(field, new, encode(field, before)):
+        elif before is not _UNLOADED and adapter_of(field).same(new, adapter_of(field).encode(before)):
             return
         drafted_before = field.name in self.changes
         set_column(self.changes, field, self.stored, change)
         if self.stored is not None and before is not _UNLOADED and not drafted_before:
             # The tool decided on the value that it read, which a colleague may have replaced since.
-            change.old = encode(field, before)
+            change.old = adapter_of(field).encode(before)
 
     def _related_key(self, field: Field, value: Any) -> Any:
         related = field.get_cached_value(self.instance)
@@ -230,10 +221,11 @@ class Draft:
         self.key, self.alias, self.defaults, self.inherited = row.pk, row._state.db, {}, False
         self.stored = copy_of(row)
 
-    def note_seen(self, fields: Iterable[Field]) -> None:
+    def note_seen(self, fields: Iterable[Field], row: Model | None = None) -> None:
         """What the instance holds in these fields is accounted for, and no new change."""
-        values = columns_of(self.instance)
-        self._baseline |= {field.attname: values[field.attname] for field in fields if field.attname in values}
+        values = columns_of(self.instance if row is None else row)
+        names = [name for field in fields for name in (field.attname, *adapter_of(field).other_columns)]
+        self._baseline |= {name: values[name] for name in names if name in values}
 
     def restorer(self) -> Callable[[], None]:
         """A function that puts this draft back as it is now."""
@@ -290,7 +282,7 @@ def _keep_held(instance: Model, values: dict[str, Any], cache: dict[str, Any]) -
 
 def _unsaved_file(field: Field, value: Any) -> Any:
     """The file that a tool has assigned, unless it is in storage or in the draft already."""
-    if not isinstance(field, models.FileField) or not isinstance(value, File) or getattr(value, "_committed", False):
+    if not adapter_of(field).is_file or not isinstance(value, File) or getattr(value, "_committed", False):
         return None
     content = value.file if isinstance(value, models.fields.files.FieldFile) else value
     return None if isinstance(content, PendingFile) else content

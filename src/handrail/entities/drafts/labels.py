@@ -10,9 +10,11 @@ from django import forms
 from django.db.models import Model, prefetch_related_objects
 
 from handrail.entities.drafts.draft import Draft
-from handrail.entities.fields.rows import id_of, is_new, model_fields, reference_to, type_of
+from handrail.entities.fields.base import adapter_of, model_fields
+from handrail.entities.fields.rows import id_of, is_new, reference_to, type_of
 from handrail.entities.fields.secrets import json_columns, masked, revealed_in, secret_columns
-from handrail.entities.policies.access import access_to
+from handrail.entities.policies.access import Access, access_to
+from handrail.entities.policies.admin_requests import absolute
 from handrail.entities.policies.exposures import exposure_of, revealed
 from handrail.exceptions import Path
 from handrail.tools import Context
@@ -34,6 +36,12 @@ def _showing(row: Model, only: Collection[str] | None) -> Iterator[None]:
 
     keys, reveal = row._meta.pk_fields, revealed(row)
     fields = {*(model_fields(row._meta.model) if only is None else only)} - secret_columns(row._meta.model, reveal)
+    fields |= {
+        part
+        for name, f in model_fields(row._meta.model).items()
+        if name in fields
+        for part in adapter_of(f).other_columns
+    }
     hidden = [f for f in row._meta.concrete_fields if f.name not in fields and not f.primary_key and f not in keys]
     loaded, cache = vars(row), row._state.fields_cache
     values = {field.attname: loaded.pop(field.attname) for field in hidden if field.attname in loaded}
@@ -97,7 +105,16 @@ def label_of(ctx: Context, row: Model, naming: Naming = str) -> str:
             raise
         label = "" if stored is None else label_of(ctx, stored)
     label = " ".join(label[: LABEL_LENGTH * 2].split()) or reference_to(row) or f"new {type_of(row)}"
-    return label[:LABEL_LENGTH] + "…" * (len(label) > LABEL_LENGTH)
+    return label if len(label) <= LABEL_LENGTH else f"{label[:LABEL_LENGTH]}…"
+
+
+def addresses_of(access: Access, row: Model | None) -> Any:
+    """Return a stored row's ``admin_url`` and ``url``, as far as it has them without a secret or an unexposed field."""
+    if row is None:
+        return {}
+    with _showing(row, access.exposure.fields):
+        links = access.policy.links(access.ctx, row)
+    return {name: absolute(access.ctx, path) or path for name in ("admin_url", "url") if (path := links.get(name))}
 
 
 def labels_of(ctx: Context, rows: Sequence[Model], naming: Naming = str) -> list[str]:

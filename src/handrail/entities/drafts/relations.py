@@ -6,8 +6,8 @@ from typing import Any
 from django.db.models import Model, QuerySet
 
 from handrail.entities.drafts.session import DraftSession
+from handrail.entities.fields.parsing import storable
 from handrail.entities.fields.rows import id_of, is_new, key_of, split_reference, type_of
-from handrail.entities.fields.values import storable
 from handrail.handles import is_handle
 from handrail.tools import Context, InputError
 from handrail.tools.wording import quoted

@@ -10,8 +10,9 @@ from django.db.models import Model
 from django.utils.crypto import salted_hmac
 from django.utils.encoding import is_protected_type
 
-from handrail.entities.fields.rows import member_ids, model_fields, type_of
-from handrail.entities.fields.values import Field, as_posted, with_plain_line_ends
+from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.rows import member_ids, type_of
+from handrail.entities.fields.scalars import with_plain_line_ends
 
 _SALT = "handrail.entities.history.seals"
 """Every stored fingerprint depends on this text, so it must stay as it is when the module moves."""
@@ -48,8 +49,8 @@ class Sealer:
         return str(self.former_names.get(f"{type_of(row)}.{field.name}", field.name))
 
     def _value(self, row: Model, field: Field) -> Any:
-        if field.many_to_many:
-            return member_ids(field, row)
+        if not field.concrete or field.many_to_many or adapter_of(field).other_columns:
+            return adapter_of(field).read(row)
         value = field.value_from_object(row)
         return self.form(field, value if is_protected_type(value) else field.value_to_string(row))
 
@@ -57,7 +58,11 @@ class Sealer:
 def sealers(former_names: Mapping[str, str] | None = None) -> list[Sealer]:
     """Return every way in which a stored fingerprint may have been taken. New ones are taken in the first way."""
     # Release 0.1 took them over the values as they were, whose line ends a browser may have changed since.
-    forms = (as_posted, lambda field, value: value, with_plain_line_ends)
+    forms: list[Callable[[Field, Any], Any]] = [
+        lambda field, value: adapter_of(field).as_posted(value),
+        lambda field, value: value,
+        lambda field, value: with_plain_line_ends(value) if adapter_of(field).is_text else value,
+    ]
     keys = (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
     return [Sealer(key, form, former_names or {}) for key in keys for form in forms]
 

@@ -13,8 +13,8 @@ from django.utils.functional import LazyObject
 from handrail.db.querysets import lock, with_keys
 from handrail.entities.drafts.changes import uploads_in
 from handrail.entities.drafts.draft import Draft
+from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.rows import columns_of, is_new, key_of, split_reference, type_of
-from handrail.entities.fields.values import read
 from handrail.entities.policies.access import access_to
 from handrail.entities.policies.exposures import exposures
 from handrail.handles.storage import Entry, HandleStorage, is_handle, new_handle, unknown_handle
@@ -174,7 +174,7 @@ class DraftSession:
             draft.attach(instance, columns_of(instance))
         elif draft.key is None:
             computed = [f for f in instance._meta.concrete_fields if f.has_default() and callable(f.default)]
-            draft.defaults = {field.name: read(field, instance) for field in computed}
+            draft.defaults = {field.name: adapter_of(field).read(instance) for field in computed}
             draft.attach(
                 instance, columns_of(draft.model()) | {f.attname: getattr(instance, f.attname) for f in computed}
             )

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db import connections, router
 
-from handrail.entities.fields.values import Field
+from handrail.entities.fields.base import Field
 
 _TEXT = "probe@example.org"
 _SAMPLES = (_TEXT, _TEXT.encode(), 1, datetime.datetime(2001, 2, 3, tzinfo=datetime.UTC), "04:05:06", "1" * 32)

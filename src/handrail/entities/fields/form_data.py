@@ -1,14 +1,17 @@
-"""The policy interface: who sees and edits which rows and fields of an exposed model."""
+"""Form fields: what kind each is, and the data that a browser would post for its value."""
 
 import base64
 import copy
 import datetime
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 from django import forms
 from django.contrib.admin.widgets import RelatedFieldWidgetWrapper
+from django.db.models import QuerySet
 from django.forms.models import ModelChoiceField
 from django.http import QueryDict
 from django.utils.datastructures import MultiValueDict
@@ -28,6 +31,51 @@ class Submission:
 def widget_of(field: forms.Field) -> Any:
     widget = field.widget
     return widget.widget if isinstance(widget, RelatedFieldWidgetWrapper) else widget
+
+
+# Subclasses come before their parents.
+_KINDS: dict[str, Any] = {
+    "boolean": forms.BooleanField,
+    "datetime": forms.DateTimeField | forms.SplitDateTimeField,
+    "date": forms.DateField,
+    "time": forms.TimeField,
+    "duration": forms.DurationField,
+    "decimal": forms.DecimalField,
+    "number": forms.FloatField,
+    "integer": forms.IntegerField,
+    "image": forms.ImageField,
+    "file": forms.FileField,
+    "json": forms.JSONField,
+    "uuid": forms.UUIDField,
+    "email": forms.EmailField,
+    "url": forms.URLField,
+    "slug": forms.SlugField,
+    "many_to_many": forms.ModelMultipleChoiceField,
+    "relation": forms.ModelChoiceField,
+    "list": forms.MultipleChoiceField,
+    "parent": forms.models.InlineForeignKeyField,
+    "text": forms.CharField,
+}
+
+
+def kind_of(field: forms.Field | None) -> str:
+    """Return a form field's kind, in the words of ``FieldAdapter.kind``, or an empty text."""
+    field_class: type = type(field)
+    return _kind_of(field_class)
+
+
+@cache
+def _kind_of(field_class: type) -> str:
+    return next((kind for kind, classes in _KINDS.items() if issubclass(field_class, classes)), "")
+
+
+def takes_file(field: forms.Field) -> bool:
+    return isinstance(field, forms.FileField)
+
+
+def offered_rows(field: forms.Field | None) -> QuerySet[Any] | None:
+    """Return the rows that a form field chooses among, or ``None`` if it is no such field."""
+    return field.queryset if isinstance(field, ModelChoiceField) else None
 
 
 def choices_of(field: forms.Field) -> list[tuple[Any, Any]] | None:
@@ -93,7 +141,7 @@ def keep_moment(field: forms.Field, value: Any) -> None:
         field.compress = lambda parts: value  # type: ignore[method-assign, assignment]
 
 
-def clean_alone(field: forms.Field, value: Any) -> Any:
+def clean_alone(field: forms.Field, value: Any, post: Callable[..., None] = post) -> Any:
     """Validate one value with its form field, apart from the rest of the form."""
     submission, field = new_submission(), copy.copy(field)
     if _is_split_array(field.widget) and len(value or ()) > field.widget.size:

@@ -1,4 +1,4 @@
-"""Model instances: their references, their fields, and copies that share nothing with them."""
+"""Model instances: their references, and copies that share nothing with them."""
 
 import copy
 import json
@@ -8,11 +8,11 @@ from decimal import Decimal
 from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
-from django.db import models
-from django.db.models import CompositePrimaryKey, IntegerField, Model
+from django.db.models import CompositePrimaryKey, Model
 from django.db.models.fields.files import FieldFile
 
-from handrail.entities.fields.values import Field, column_of, decode, encode, storable
+from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.parsing import storable
 
 _WHOLE = re.compile(r"(\d{1,15})\.0+")
 _REFERENCE = re.compile(r"([^\W\d]\w*\.\w+):(.+)", re.DOTALL)
@@ -30,16 +30,19 @@ def id_of(model: type[Model] | Model, key: Any) -> str:
     """A primary key as text. A composite key is a JSON list."""
     field = model._meta.pk
     if isinstance(field, CompositePrimaryKey):
-        parts = [str(encode(part, value)) for part, value in zip(field.fields, key, strict=True)]
+        parts = [str(adapter_of(part).encode(value)) for part, value in zip(field.fields, key, strict=True)]
         return json.dumps(parts, separators=(",", ":"), ensure_ascii=False)
-    return str(key if type(key) is int else encode(field, key))
+    return str(key if type(key) is int else adapter_of(field).encode(key))
 
 
 def key_of(model: type[Model], text: object) -> Any:
     """The primary key that ``text`` spells, or ``None`` if no row of this model could have it."""
     field = model._meta.pk
     # Spreadsheets and data frames write 7 as 7.0. A float with more digits may have lost some.
-    is_number = not isinstance(field, CompositePrimaryKey) and isinstance(column_of(field), IntegerField)
+    target: Field = field
+    while target.is_relation:
+        target = target.target_field
+    is_number = adapter_of(target).kind == "integer"
     if is_number and isinstance(text, float | str) and (whole := _WHOLE.fullmatch(str(text))):
         text = whole[1]
     if isinstance(text, bool) or not isinstance(text, str | int | list):
@@ -50,9 +53,9 @@ def key_of(model: type[Model], text: object) -> Any:
             parts = json.loads(text) if isinstance(text, str) else text
             if not isinstance(parts, list):
                 return None
-            key = tuple(decode(part, str(value)) for part, value in zip(field.fields, parts, strict=True))
+            key = tuple(adapter_of(part).decode(str(value)) for part, value in zip(field.fields, parts, strict=True))
         else:
-            key = None if isinstance(text, list) else decode(field, str(text))
+            key = None if isinstance(text, list) else adapter_of(field).decode(str(text))
     except (ValidationError, ValueError, RecursionError):
         return None
     return key if storable(key) else None
@@ -96,13 +99,6 @@ def copy_of(row: ModelT) -> ModelT:
     twin.__dict__.update(columns_of(row))
     twin.__dict__.pop("_prefetched_objects_cache", None)
     return twin
-
-
-def model_fields(model: type[models.Model]) -> dict[str, Field]:
-    """The fields that hold a row's own values: its columns, and its many-to-many relations."""
-    options = model._meta
-    relations = [field for field in options.many_to_many if isinstance(field, models.ManyToManyField)]
-    return {field.name: field for field in (*options.concrete_fields, *relations)}
 
 
 def member_ids(field: Field, stored: Model | None) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from django.db import models
 
-from handrail.entities.fields.values import Field, column_of
+from handrail.entities.fields.base import Field, adapter_of
 from handrail.tools import InputError
 
 MASK = "(secret)"
@@ -42,10 +42,7 @@ _ABOUT_A_SECRET = re.compile(
     """,
     re.VERBOSE,
 )
-_NEVER_SECRET = (
-    *(models.BooleanField, models.IntegerField, models.FloatField, models.DecimalField),
-    *(models.DateField, models.TimeField, models.DurationField, models.FileField),
-)
+_NEVER_SECRET = {"boolean", "integer", "number", "decimal", "date", "datetime", "time", "duration", "file", "image"}
 
 
 @lru_cache(maxsize=4096)
@@ -61,7 +58,7 @@ def secret_columns(model: type[models.Model], reveal: frozenset[str] = frozenset
     return frozenset(
         field.name
         for field in model._meta.concrete_fields
-        if is_secret_key(field.name, reveal) and not isinstance(column_of(field), _NEVER_SECRET)
+        if is_secret_key(field.name, reveal) and adapter_of(field).kind not in _NEVER_SECRET
         if not (field.is_relation or field.choices or field.primary_key or field in model._meta.pk_fields)
     )
 
@@ -73,7 +70,7 @@ def json_columns(model: type[models.Model]) -> frozenset[str]:
 
 def is_json(field: Field) -> bool:
     """Return whether a field's values may have keys."""
-    return not field.is_relation and isinstance(column_of(getattr(field, "base_field", field)), models.JSONField)
+    return adapter_of(getattr(field, "base_field", field)).kind == "json"
 
 
 def revealed_in(name: str, reveal: Collection[str]) -> frozenset[str]:

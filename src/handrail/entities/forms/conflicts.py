@@ -22,8 +22,9 @@ from handrail.entities.drafts.formats import data_of
 from handrail.entities.drafts.seals import KEY_IS_GONE
 from handrail.entities.drafts.session import ENTITY_KIND
 from handrail.entities.drafts.tables import edits_of_row
+from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.scalars import with_plain_line_ends
 from handrail.entities.fields.secrets import masked, secret_columns
-from handrail.entities.fields.values import Field, same, with_plain_line_ends
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.field_access import FieldAccess
@@ -93,13 +94,13 @@ def _change_at(edit: Any, path: tuple[str, ...]) -> FieldChange | None:
 
 
 def _starts_at(field: Field, change: FieldChange, value: Any) -> bool:
-    return change.old is not UNSET and same(field, change.old, value)
+    return change.old is not UNSET and adapter_of(field).same(change.old, value)
 
 
 def _ends_at(field: Field, change: FieldChange, value: Any) -> bool:
     if isinstance(change, MembersChange):
         return not {*change.remove} & {*value} and bool(change.remove or {*change.add} & {*value})
-    return same(field, change.sides[1], value)
+    return adapter_of(field).same(change.sides[1], value)
 
 
 def _from_admin_log(access: Access, row: Model, fields: FieldAccess, name: str, edit: Any) -> Author | None:
@@ -166,7 +167,7 @@ def report(ctx: Context, draft: Draft, conflict: Conflict, advice: str) -> Repor
         values = {side: plain(field, masked(value), CONFLICT_TEXT) for side, value in values.items()}
     if any(map(is_cut, values.values())) and all(isinstance(text, str) for text in (conflict.old, conflict.theirs)):
         # Long texts mostly begin alike, so their beginnings do not show what the colleague did.
-        old, theirs = (with_plain_line_ends(field, text) for text in (conflict.old, conflict.theirs))
+        old, theirs = (with_plain_line_ends(text) for text in (conflict.old, conflict.theirs))
         values["their_hunks"] = hunks(old, theirs, SHOWN_HUNKS)
     sides = ", ".join(f"{side} {json.dumps(value, ensure_ascii=False)}" for side, value in values.items())
     author = None

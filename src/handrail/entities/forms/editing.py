@@ -4,8 +4,6 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from django.db.models import JSONField
-
 from handrail.entities.display.cuts import is_cut
 from handrail.entities.display.values import HIDDEN, related_links, shown
 from handrail.entities.drafts.bound import BoundDraft
@@ -20,10 +18,10 @@ from handrail.entities.drafts.changes import (
 )
 from handrail.entities.drafts.conflicts import Conflict
 from handrail.entities.drafts.relations import related_ids
-from handrail.entities.fields.parsing import as_list, parse
+from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.parsing import as_list
 from handrail.entities.fields.rows import key_of, member_ids, type_of
 from handrail.entities.fields.secrets import revealed_in, same_secrets
-from handrail.entities.fields.values import Field, encode, is_unedited, read
 from handrail.entities.forms.conflicts import Report, conflict_error, report
 from handrail.entities.forms.row_editor import RowEditor
 from handrail.entities.policies.access import Access
@@ -193,26 +191,28 @@ def _compared(bound: BoundDraft, field: Field, value: Any) -> tuple[bool, Any, A
         members = sorted(related_links(bound.access, bound.fields, field.name, member_ids(field, stored)))
         wanted = sorted({*related_ids(bound.ctx, field.related_model, as_list(value))})
         return wanted == members, wanted, members
-    theirs = read(field, stored)
+    theirs = adapter_of(field).read(stored)
     if field.is_relation:
         # Compared as it is shown, so that guessing cannot find the key of a hidden row.
         link = shown(bound.access, bound.fields, field.name, theirs)
         if value in (None, "", "null") or decoded(value) == HIDDEN:
             return link == (HIDDEN if decoded(value) == HIDDEN else None), None, theirs
         [row_id] = related_ids(bound.ctx, field.related_model, [decoded(value)])
-        expected = encode(field, key_of(field.related_model, row_id)) if field.target_field.primary_key else None
+        expected = (
+            adapter_of(field).encode(key_of(field.related_model, row_id)) if field.target_field.primary_key else None
+        )
         return link is not None and link["ref"] == f"{type_of(field.related_model)}:{row_id}", expected, theirs
     if is_cut(value, theirs):
         raise InputError(
             "This text was cut short when you read it, so it cannot show a later change. Leave it out: a draft that "
             "field_edit_text makes is checked for conflicts anyway."
         )
-    if isinstance(field, JSONField) and isinstance(theirs, dict | list):
+    if adapter_of(field).kind == "json" and isinstance(theirs, dict | list):
         value = decoded(value)
-    expected = encode(field, parse(field, value))
+    expected = adapter_of(field).encode(adapter_of(field).parse(value))
     # Compared as they are shown, so that guessing cannot find a secret key's value.
     return (
-        is_unedited(field, *(bound.fields.without_secrets(field.name, v) for v in (expected, theirs))),
+        adapter_of(field).is_unedited(*(bound.fields.without_secrets(field.name, v) for v in (expected, theirs))),
         expected,
         theirs,
     )

@@ -5,10 +5,10 @@ from typing import IO, Any
 
 from django import forms
 from django.core.files.storage import Storage
-from django.db import models
 
 from handrail.entities.drafts.uploads import check_size
-from handrail.entities.fields.values import Field
+from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.form_data import kind_of
 from handrail.images.running import DecodingError, run_decoder
 from handrail.tools import InputError
 
@@ -18,7 +18,7 @@ _whole: set[bytes] = set()
 
 
 def takes_images(field: forms.Field, column: Field | None) -> bool:
-    return isinstance(field, forms.ImageField) or isinstance(column, models.ImageField)
+    return kind_of(field) == "image" or (column is not None and adapter_of(column).kind == "image")
 
 
 def require_whole_image(file: IO[Any]) -> None:
@@ -46,7 +46,7 @@ def require_whole_image(file: IO[Any]) -> None:
     _whole.add(digest)
 
 
-def require_whole_stored_image(field: forms.FileField, storage: Storage, name: str) -> None:
+def require_whole_stored_image(field: forms.Field, storage: Storage, name: str) -> None:
     """Check a file that is in storage already, which a form would take unread."""
     if storage.exists(name):
         check_size(storage.size(name))

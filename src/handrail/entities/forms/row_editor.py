@@ -10,7 +10,6 @@ from django.core.exceptions import ValidationError
 from django.core.files import File
 from django.db import models
 from django.db.models import Model
-from django.forms.models import ModelChoiceField
 
 from handrail.db.querysets import on_primary
 from handrail.entities.display.cuts import OVERWRITE, is_cut, is_page_of, is_part_of
@@ -29,11 +28,24 @@ from handrail.entities.drafts.conflicts import seals_of
 from handrail.entities.drafts.relations import find_related, related_ids
 from handrail.entities.drafts.seals import key_id
 from handrail.entities.drafts.uploads import check_size, open_upload, store_upload
-from handrail.entities.fields.form_data import choices_of, clean_alone, new_submission
-from handrail.entities.fields.parsing import as_list, calculate, choose, from_base64, is_number, is_text, number, parse
+from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.form_data import (
+    choices_of,
+    clean_alone,
+    kind_of,
+    new_submission,
+    offered_rows,
+    takes_file,
+)
+from handrail.entities.fields.parsing import (
+    as_list,
+    choose,
+    from_base64,
+    number,
+    storable,
+)
 from handrail.entities.fields.rows import copy_of, id_of
 from handrail.entities.fields.secrets import MASK, is_json, masked, redacted, revealed_in, secrets_in, unmasked
-from handrail.entities.fields.values import Field, decode, encode, read, storable
 from handrail.entities.forms.images import require_whole_image, takes_images
 from handrail.entities.forms.row_form import RowForm
 from handrail.entities.policies.access import Access, faults_of
@@ -45,14 +57,13 @@ from handrail.tools import InputError
 from handrail.tools.schema.coercion import decoded
 from handrail.tools.wording import listed, quoted
 
-_TWINS: tuple[tuple[type, type[Any]], ...] = (
-    (forms.BooleanField, models.BooleanField),
-    (forms.SplitDateTimeField, models.DateTimeField),
-    (forms.DateTimeField, models.DateTimeField),
-    (forms.DateField, models.DateField),
-    (forms.TimeField, models.TimeField),
-    (forms.DurationField, models.DurationField),
-)
+_TWINS: dict[str, Field] = {
+    "boolean": models.BooleanField(),
+    "datetime": models.DateTimeField(),
+    "date": models.DateField(),
+    "time": models.TimeField(),
+    "duration": models.DurationField(),
+}
 """A form's own field reads its value as this column would, and not in a locale's way."""
 _ON_PURPOSE = f'To lose the remainder on purpose, send {{"{OVERWRITE}": your value}}.'
 
@@ -78,10 +89,10 @@ class RowEditor:
         wrapped = decoded(value)
         if is_meant := isinstance(wrapped, dict) and wrapped.keys() == {OVERWRITE}:
             value = wrapped[OVERWRITE]
-        if not isinstance(field, forms.FileField) and name not in self.fields.secret:
+        if not takes_file(field) and name not in self.fields.secret:
             self._refuse_cut(name, column, value, is_meant=is_meant or exact)
         try:
-            if isinstance(field, forms.FileField):
+            if takes_file(field):
                 self._set_file(name, field, column, decoded(value))
             elif column is None:
                 self._set_form_value(name, field, value)
@@ -113,8 +124,11 @@ class RowEditor:
         elif column.many_to_many:
             advice = 'Send only the difference, as {"add": [], "remove": []}.'
         elif not column.is_relation and (name in self.changes or self.stored is not None):
-            current, stored = self.current(column), None if self.stored is None else read(column, self.stored)
-        if column is not None and is_text(column) and self.fields.form.prefix is None:
+            current, stored = (
+                self.current(column),
+                None if self.stored is None else adapter_of(column).read(self.stored),
+            )
+        if column is not None and adapter_of(column).is_text and self.fields.form.prefix is None:
             advice = "Change a part of it with field_edit_text."
         if isinstance(current, dict | list):
             value = decoded(value)
@@ -135,33 +149,33 @@ class RowEditor:
             )
 
     def _set_column(self, field: forms.Field, column: Field, value: Any, *, exact: bool) -> None:
-        if is_text(column) and isinstance(value, dict):
-            raise InputError("Send the whole text, or change a part of it with field_edit_text.")
-        is_calculation = is_number(column) and isinstance(decoded(value), dict)
+        adapter = adapter_of(column)
+        is_calculation = adapter.is_relative(value)
         if (is_calculation or exact) and isinstance(earlier := self.changes.get(column.name), ValueChange):
             # This builds on our own value, so it is no decision to replace a colleague's.
             earlier.seen = UNSET
-        if is_calculation:
-            value = calculate(column, self.current(column), decoded(value))
-        elif isinstance(column, models.JSONField) and isinstance(self.current(column), dict | list):
-            value = decoded(value)
-        if (choices := choices_of(field)) is not None and not isinstance(field, forms.MultipleChoiceField):
+        value = adapter.complete(value, self.current(column))
+        if (choices := choices_of(field)) is not None and kind_of(field) != "list":
             value = choose(choices, value) if value != "null" or "null" in dict(choices) else None
         secret_keys: list[str] = []
         if is_json(column) and column.name not in self.fields.secret:
             value, secret_keys = self._with_kept_secrets(column, value)
-        new = encode(column, parse(column, value))
-        cleaned = clean_alone(field, decode(column, new))
-        if type(cleaned) is type(decode(column, new)) and cleaned not in column.empty_values:
+        new = adapter.encode(adapter.parse(value))
+        cleaned = clean_alone(field, adapter.decode(new), adapter.post)
+        if (
+            not adapter.other_columns
+            and type(cleaned) is type(adapter.decode(new))
+            and cleaned not in column.empty_values
+        ):
             column.run_validators(cleaned)
-        is_stored = self.stored is not None and new == read(column, self.stored)
-        if is_text(column) and not exact and not is_stored and (cleaned or "") == (new or "").strip():
-            new = encode(column, parse(column, cleaned))
+        is_stored = self.stored is not None and new == adapter.read(self.stored)
+        if adapter.is_text and not exact and not is_stored and (cleaned or "") == (new or "").strip():
+            new = adapter.encode(adapter.parse(cleaned))
         change = ValueChange(new, exact=exact, secret_keys=secret_keys)
         set_column(self.changes, column, self.stored, change)
         if self.stored is not None and (column.name in self.fields.secret or secret_keys):
             # Were the stored secret no change, the reply would tell a right guess from a wrong one.
-            self.changes.setdefault(column.name, replace(change, old=read(column, self.stored)))
+            self.changes.setdefault(column.name, replace(change, old=adapter.read(self.stored)))
 
     def _with_kept_secrets(self, column: Field, value: Any) -> tuple[Any, list[str]]:
         """Return a JSON value with the secrets that its masks stand for, and the secret keys that it sets."""
@@ -171,7 +185,7 @@ class RowEditor:
         if (
             self.stored is not None
             and earlier.old is not UNSET
-            and (stored := read(column, self.stored)) != earlier.old
+            and (stored := adapter_of(column).read(self.stored)) != earlier.old
         ):
             # A colleague may have replaced a secret, which the draft's copy must not put back.
             source = None if earlier.secret_keys else stored
@@ -189,8 +203,8 @@ class RowEditor:
             RowForm(self.ctx.user, self.fields, self.stored, self.changes).fill(submission)
             instance = None if self.stored is None else copy_of(self.stored)
             field = self.fields.maker(submission.data, submission.files, instance=instance).fields.get(name)
-            if isinstance(field, ModelChoiceField) and field.queryset is not None:
-                rows = on_primary(field.queryset)
+            if (offered := offered_rows(field)) is not None:
+                rows = on_primary(offered)
         return find_related(self.ctx, rows, values, partial(suggestion, self.access, self.fields, name))
 
     def _set_relation(self, field: forms.Field, column: Field, value: Any) -> None:
@@ -198,8 +212,8 @@ class RowEditor:
             new = field.clean(None) and None
         else:
             [row] = self._find(column.name, [value])
-            new = read(column.target_field, row)
-            if not isinstance(field, ModelChoiceField):
+            new = adapter_of(column.target_field).read(row)
+            if kind_of(field) != "relation":
                 clean_alone(field, new)
         set_column(self.changes, column, self.stored, ValueChange(new))
 
@@ -228,11 +242,11 @@ class RowEditor:
         removed = [member for member in {*named} - {*added} if member in removable or member not in stored]
         set_members(self.changes, column.name, stored, with_delta(members, MembersChange(added, removed)), whole=whole)
 
-    def _set_file(self, name: str, field: forms.FileField, column: Field | None, value: Any) -> None:
+    def _set_file(self, name: str, field: forms.Field, column: Field | None, value: Any) -> None:
         change = ValueChange("")
         if value is None or value in ("", "null"):
             field.clean(None)
-            has_file = column and self.stored is not None and read(column, self.stored)
+            has_file = column and self.stored is not None and adapter_of(column).read(self.stored)
             if has_file and not isinstance(field.widget, forms.ClearableFileInput):
                 raise InputError("This file can be replaced, but not cleared.")
         else:
@@ -267,20 +281,19 @@ class RowEditor:
 
     def _set_form_value(self, name: str, field: forms.Field, value: Any) -> None:
         """A field that the form has and the model does not."""
-        several = isinstance(field, forms.MultipleChoiceField | forms.ModelMultipleChoiceField)
+        kind = kind_of(field)
+        several = kind in ("list", "many_to_many")
         values = as_list(value) if several else [] if value in (None, "") else [value]
-        if isinstance(field, ModelChoiceField):
+        if kind in ("relation", "many_to_many"):
             rows = self._find(name, values)
             values = [str(field.prepare_value(row)) for row in rows]
         elif (choices := choices_of(field)) is not None:
             values = [str(choose(choices, item)) for item in values]
-        elif twin := next((column() for kind, column in _TWINS if isinstance(field, kind)), None):
-            values = [encode(twin, parse(twin, item)) for item in values]
-        elif isinstance(field, forms.IntegerField):
+        elif twin := _TWINS.get(kind):
+            values = [adapter_of(twin).encode(adapter_of(twin).parse(item)) for item in values]
+        elif kind in ("integer", "decimal", "number"):
             values = [str(number(item)) for item in values]
-        elif not storable(values) or any(
-            isinstance(v, dict | list) for v in values if not isinstance(field, forms.JSONField)
-        ):
+        elif not storable(values) or any(isinstance(v, dict | list) for v in values if kind != "json"):
             raise InputError("Send one plain value here.")
         new = values if several else next(iter(values), None)
         clean_alone(field, new)

@@ -8,17 +8,24 @@ from typing import Any
 
 from django import forms
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
-from django.db.models import BinaryField, FileField, Model, QuerySet
+from django.db.models import Model, QuerySet
 from django.db.models.fields.files import FieldFile
-from django.forms.models import InlineForeignKeyField
 
 from handrail.db.querysets import may_exclude_rows
 from handrail.entities.drafts.changes import Changes, ValueChange, with_delta
 from handrail.entities.drafts.uploads import open_upload
-from handrail.entities.fields.form_data import Submission, keep_moment, post, widget_of
+from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.form_data import (
+    Submission,
+    keep_moment,
+    kind_of,
+    offered_rows,
+    post,
+    takes_file,
+    widget_of,
+)
 from handrail.entities.fields.rows import detached, id_of, key_of, member_ids
 from handrail.entities.fields.secrets import redacted
-from handrail.entities.fields.values import Field, decode
 from handrail.entities.forms.images import require_whole_image, require_whole_stored_image, takes_images
 from handrail.entities.policies.base import Form
 from handrail.entities.policies.field_access import FieldAccess, lock_fields
@@ -71,7 +78,7 @@ class RowForm:
         unbound, given = self.fields.form, {**(defaults or {}), **(secrets or {})}
         self._touched |= {*(secrets or ())}
         for name, field in unbound.fields.items():
-            if isinstance(field, InlineForeignKeyField) and self.stored is None:
+            if kind_of(field) == "parent" and self.stored is None:
                 continue
             # The page leaves out a field that no fieldset has, and the admin then blanks its column.
             is_stored = self.stored is not None and name in self.fields.columns
@@ -83,8 +90,9 @@ class RowForm:
                 self._touched.add(name)
         for name, value in self._values.items():
             key, field = f"{prefix}-{name}" if prefix else name, unbound.fields[name]
-            if not isinstance(field, forms.FileField):
-                post(submission.data, key, field, value)
+            if not takes_file(field):
+                column = self.fields.columns.get(name)
+                (adapter_of(column).post if column else post)(submission.data, key, field, value)
             elif name in self._drafted:
                 try:
                     self._fill_file(submission, key, name, field)
@@ -97,7 +105,7 @@ class RowForm:
         text = " ".join(str(value) for value in typed if value is not None)
         return urlify(text, getattr(field, "max_length", None), allow_unicode=getattr(field, "allow_unicode", False))
 
-    def _fill_file(self, submission: Submission, key: str, name: str, field: forms.FileField) -> None:
+    def _fill_file(self, submission: Submission, key: str, name: str, field: forms.Field) -> None:
         change, column = self._drafted[name], self.fields.columns.get(name)
         if change.upload:
             submission.files[key] = file = open_upload(self.user, change.upload, change.new)
@@ -105,7 +113,7 @@ class RowForm:
                 require_whole_image(file)
         elif not self._values[name]:
             submission.data[f"{key}-clear"] = "on"
-        elif takes_images(field, column) and isinstance(column, FileField) and not change.restores:
+        elif takes_images(field, column) and column is not None and not change.restores:
             # A tool has put this file in storage itself.
             require_whole_stored_image(field, column.storage, change.new)
 
@@ -123,11 +131,14 @@ class RowForm:
             return self._members(name, field, column, initial or [])
         if change is None:
             return initial
-        value = decode(column, change.new)
-        if column.is_relation and isinstance(field, forms.ModelChoiceField) and field.queryset is not None:
-            target, posted_by = column.target_field.name, field.to_field_name or field.queryset.model._meta.pk.name
+        value = adapter_of(column).decode(change.new)
+        if column.is_relation and (rows := offered_rows(field)) is not None:
+            target, posted_by = (
+                column.target_field.name,
+                getattr(field, "to_field_name", None) or rows.model._meta.pk.name,
+            )
             if posted_by != target and value is not None:
-                return next(iter(field.queryset.filter(**{target: value})), _NO_CHOICE)
+                return next(iter(rows.filter(**{target: value})), _NO_CHOICE)
         return value
 
     def _members(self, name: str, field: Any, column: Field, initial: Any) -> Any:
@@ -148,7 +159,7 @@ class RowForm:
         self.form = form
         lock_fields(form, self.fields.readonly)
         for name, field in form.fields.items():
-            if name not in self._values or isinstance(field, InlineForeignKeyField):
+            if name not in self._values or kind_of(field) == "parent":
                 continue
             field.show_hidden_initial = False
             # A form compares cleaned text with the stored text, so it sees changes that are none and misses some.
@@ -157,7 +168,7 @@ class RowForm:
             keep_moment(field, self._values[name])
             if self._kept.get(name):
                 field.required = False
-            if isinstance(field, forms.FileField) and name in self._drafted and not self._drafted[name].upload:
+            if takes_file(field) and name in self._drafted and not self._drafted[name].upload:
                 # A tool has put a file in storage itself, or the field is to be cleared.
                 column = self.fields.columns.get(name)
                 form.initial[name] = column and FieldFile(form.instance, column, self._drafted[name].new)
@@ -210,9 +221,9 @@ class RowForm:
         """Forms strip whitespace and turn "" into null. Undo that where nobody, not even the site, meant a change."""
         for name, cleaned in self._cleaned.items():
             column, value = self.fields.columns.get(name), self._values[name]
-            if column is None or column.is_relation or isinstance(self.form.fields[name], forms.FileField):
+            if column is None or column.is_relation or takes_file(self.form.fields[name]):
                 continue
-            if isinstance(column, BinaryField) and column.null and value is None and cleaned == "":
+            if adapter_of(column).kind == "base64" and column.null and value is None and cleaned == "":
                 # The model has decoded the blank input as no bytes, which is not the same as null.
                 self._put_back(name, getattr(self.form.instance, name) or None)
             if getattr(self.form.instance, name) != cleaned:
@@ -264,11 +275,13 @@ class RowForm:
 
 def _is_same_text(column: Field, drafted: Any, cleaned: Any) -> bool:
     """Whether the form did no more than strip a text, and the column takes it unstripped. More may be a sanitiser."""
+    if not isinstance(drafted, str) or drafted.strip() != cleaned:
+        return False
     try:
         column.run_validators(drafted)
     except ValidationError:
         return False
-    return isinstance(drafted, str) and drafted.strip() == cleaned
+    return True
 
 
 def urlify(text: str, max_length: int | None, *, allow_unicode: bool) -> str:

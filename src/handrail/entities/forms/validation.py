@@ -6,14 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import FileField, Model
+from django.db.models import Model
 from django.forms.utils import ErrorDict
 
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Change, Changes, InlineChange, ValueChange
-from handrail.entities.fields.form_data import Submission, clean_alone, new_submission
-from handrail.entities.fields.rows import columns_of, model_fields
-from handrail.entities.fields.values import decode, encode, read, same
+from handrail.entities.fields.base import adapter_of, model_fields
+from handrail.entities.fields.form_data import (
+    Submission,
+    clean_alone,
+    new_submission,
+)
+from handrail.entities.fields.rows import columns_of
 from handrail.entities.forms.row_form import RowForm
 from handrail.entities.policies.base import Form, Formset
 from handrail.entities.policies.inline_access import InlineAccess
@@ -47,7 +51,7 @@ class DraftForms:
         bound, row, inlines = self.bound, self.row, self.inlines
         draft, fields = bound.draft, bound.fields
         defaults = {
-            name: decode(fields.columns[name], value)
+            name: adapter_of(fields.columns[name]).decode(value)
             for name, value in draft.defaults.items()
             if name in fields.columns and name not in row.changes and not fields.is_preset(name)
         }
@@ -217,13 +221,17 @@ def _restore_exactly(form: Form, changes: Changes, path: Path) -> None:
     for name, change in ValueChange.among(changes).items():
         if not change.restores:
             continue
-        column, wanted = model_fields(type(form.instance))[name], change.new
-        if isinstance(column, FileField) or same(column, cleaned := read(column, form.instance), wanted):
+        column, wanted = model_fields(form.instance._meta.model)[name], change.new
+        if adapter_of(column).is_file or adapter_of(column).same(
+            cleaned := adapter_of(column).read(form.instance), wanted
+        ):
             continue
-        field, value = form.fields[name], decode(column, wanted)
+        field, value = form.fields[name], adapter_of(column).decode(wanted)
         is_tidying = type(field).__module__.startswith("django.") or value in field.empty_values
         try:
-            is_tidying = is_tidying and same(column, cleaned, encode(column, clean_alone(field, value)))
+            is_tidying = is_tidying and adapter_of(column).same(
+                cleaned, adapter_of(column).encode(clean_alone(field, value))
+            )
         except ValidationError:
             is_tidying = False
         if is_tidying and not column.is_relation:

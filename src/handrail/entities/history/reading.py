@@ -16,7 +16,8 @@ from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange, SecretChange
 from handrail.entities.drafts.formats import data_of
 from handrail.entities.drafts.tables import records
-from handrail.entities.fields.rows import id_of, key_of, model_fields
+from handrail.entities.fields.base import model_fields
+from handrail.entities.fields.rows import id_of, key_of
 from handrail.entities.fields.secrets import is_secret_name, masked
 from handrail.entities.history.renames import REMOVED
 from handrail.entities.policies.access import access_to

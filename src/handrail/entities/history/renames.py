@@ -12,7 +12,8 @@ from django.db.models import Model
 
 from handrail.entities.drafts.changes import Changes, InlineChange
 from handrail.entities.drafts.formats import EditData, ProposedWrite, StoredDraft
-from handrail.entities.fields.rows import model_fields, type_of
+from handrail.entities.fields.base import model_fields
+from handrail.entities.fields.rows import type_of
 
 REMOVED = " (removed)"
 """Follows the name of a field or a model that is gone, so that a later one of that name is not taken for it."""

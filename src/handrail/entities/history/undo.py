@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from django.db import models
 from django.db.models import Model, Value
 
 from handrail.entities.drafts.bound import BoundDraft
@@ -24,8 +23,8 @@ from handrail.entities.drafts.conflicts import conflicts_of
 from handrail.entities.drafts.formats import UNREADABLE, EditData, data_of
 from handrail.entities.drafts.seals import KEY_IS_GONE, is_automatic, is_key_gone, is_unfilled, sealers
 from handrail.entities.drafts.tables import edits_of_change
-from handrail.entities.fields.rows import member_ids, model_fields, reference_to
-from handrail.entities.fields.values import Field, is_unedited, read, same
+from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.rows import member_ids, reference_to
 from handrail.entities.history.reading import drafts_of_edits, drafts_of_rows
 from handrail.entities.history.renames import REMOVED, removed_in
 from handrail.entities.policies.field_access import FieldAccess, overrides_init
@@ -161,7 +160,7 @@ def _inverse(fields: FieldAccess, row: Model, recorded: Changes) -> Changes:
         field = fields.readable.get(name)
         if name in fields.secret - fields.passwords and isinstance(change, FieldChange) and change.old is not UNSET:
             # Release 0.1 recorded the values of secret columns.
-            field, now[name] = fields.columns[name], read(fields.columns[name], row)
+            field, now[name] = fields.columns[name], adapter_of(fields.columns[name]).read(row)
         if field is None or name not in fields.editable or isinstance(change, SecretChange):
             # What the site's own code set, such as a total, it will set again.
             if change.derived:
@@ -177,13 +176,13 @@ def _inverse(fields: FieldAccess, row: Model, recorded: Changes) -> Changes:
 
 def _is_undone(field: Any, change: ValueChange, now: Any) -> bool:
     """Whether the field has its old value again. A change to nothing but whitespace is told by the exact value."""
-    if is_unedited(field, change.new, now):
-        return same(field, change.old, now)
-    return is_unedited(field, change.old, now)
+    if adapter_of(field).is_unedited(change.new, now):
+        return adapter_of(field).same(change.old, now)
+    return adapter_of(field).is_unedited(change.old, now)
 
 
 def _returning(field: Any, value: Any, *, derived: bool, old: Any = UNSET) -> ValueChange:
-    if isinstance(field, models.FileField) and value and not field.storage.exists(value):
+    if adapter_of(field).is_file and value and not field.storage.exists(value):
         raise InputError("The earlier file is no longer in storage.", path=field.name)
     return ValueChange(value, old=old, exact=True, restores=True, derived=derived)
 
@@ -268,7 +267,7 @@ def _require_key(row: Model, intact: Mapping[str, bool], key: str | None, path: 
 def _holds(row: Model, field: Field, then: Change) -> bool:
     if field.many_to_many:
         return isinstance(then, MembersChange) and member_ids(field, row) == then.add
-    return isinstance(then, ValueChange) and is_unedited(field, then.new, read(field, row))
+    return isinstance(then, ValueChange) and adapter_of(field).is_unedited(then.new, adapter_of(field).read(row))
 
 
 def _is_nobodys_work(field: Field) -> bool:

@@ -140,7 +140,7 @@ class Access:
         rows = self.rows()
         if locked:
             lock(self.ctx.work, self.model, rows.db, keys)
-        return {row.pk: row for row in with_keys(rows, keys) if self.can("view", row)}
+        return {row.pk: self.policy.load(self.ctx, row) for row in with_keys(rows, keys) if self.can("view", row)}
 
     def fields(self, row: Model | None, *, with_members: bool = True) -> FieldAccess:
         """The change form of a stored row, or the add form. It also serves as the layout of rows like this one."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -14,8 +15,8 @@ from django.db.models import F, Model, OrderBy, QuerySet
 from django.forms import ModelForm
 
 from handrail.db.querysets import may_exclude_rows_without_where
+from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.form_data import Submission
-from handrail.entities.fields.values import encode, read, same
 from handrail.entities.policies.admin_actions import actions_of
 from handrail.entities.policies.admin_requests import AdminRequest, tell
 from handrail.entities.policies.admin_shortcuts import form_options, is_made_by_site, may_mask_values, overrides
@@ -194,6 +195,14 @@ class AdminPolicy(Policy):
     def prepopulated(self, ctx: Context) -> Mapping[str, Sequence[str]]:
         return self.admin.get_prepopulated_fields(self.request(ctx, "add"))
 
+    def links(self, ctx: Context, row: Any) -> dict[str, str]:
+        links = {"admin_url": AdminRequest(ctx, self.admin, "change", row).path}
+        if callable(view_on_site := self.admin.view_on_site):
+            with suppress(Exception):
+                links["url"] = view_on_site(row) or ""
+            return links
+        return links | super().links(ctx, row) if view_on_site else links
+
     def ordering(self, ctx: Context) -> Sequence[Any]:
         query = self.rows(ctx).query
         terms = query.order_by or super().ordering(ctx)
@@ -257,7 +266,10 @@ def _is_unsaved(row: Model, form: Form) -> bool:
     stored = type(row)._base_manager.using(row._state.db).filter(pk=row.pk).first()
     if not changed or stored is None:
         return False
-    return all(same(field, read(field, stored), encode(field, form.initial.get(field.name))) for field in changed)
+    return all(
+        adapter_of(field).same(adapter_of(field).read(stored), adapter_of(field).encode(form.initial.get(field.name)))
+        for field in changed
+    )
 
 
 def _is_user_admin(model_admin: object) -> bool:

@@ -77,9 +77,10 @@ def _is_stock(maker: Any) -> bool:
 
 @cache
 def _has_stock_fields(model: type[models.Model]) -> bool:
+    """Return whether the model's form fields are the same in every request. A ``FilePathField`` lists a folder."""
     field: Any
     for field in (*model._meta.concrete_fields, *model._meta.private_fields, *model._meta.many_to_many):
-        if not _is_stock(type(field)) or isinstance(field, models.FilePathField):
+        if not _is_stock(type(field)) or field.get_internal_type() == "FilePathField":
             return False
         manager = field.related_model and field.related_model._default_manager
         if manager and (

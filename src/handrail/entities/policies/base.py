@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -82,6 +83,17 @@ class Policy(ABC):
 
     def label(self, ctx: Context, row: Any) -> str:
         return str(row)
+
+    def load(self, ctx: Context, row: Model) -> Model:
+        """Return the state that an edit of this row starts from, such as its latest revision, with the same key."""
+        return row
+
+    def links(self, ctx: Context, row: Any) -> dict[str, str]:
+        """Return the row's addresses: ``admin_url``, where a person edits it, and ``url``, where the site shows it."""
+        # A row may have no page, or one whose address is made from a field that this user may not see.
+        with suppress(Exception):
+            return {"url": str(row.get_absolute_url())}
+        return {}
 
     def ordering(self, ctx: Context) -> Sequence[Any]:
         return self.model._meta.ordering or ()

@@ -10,7 +10,7 @@ from django.core.checks import CheckMessage, Error
 from django.db.models import Model
 from django.dispatch import Signal
 
-from handrail.entities.fields.rows import model_fields
+from handrail.entities.fields.base import model_fields
 from handrail.entities.fields.secrets import is_json, is_secret_name
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.base import Policy

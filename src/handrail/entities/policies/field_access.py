@@ -7,10 +7,9 @@ from typing import Any
 from django import forms
 from django.db import models
 
-from handrail.entities.fields.form_data import widget_of
-from handrail.entities.fields.rows import model_fields
+from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.form_data import kind_of, widget_of
 from handrail.entities.fields.secrets import is_json, is_secret_key, masked, revealed_in, secret_columns, secrets_in
-from handrail.entities.fields.values import Field, encode, read
 from handrail.tools import InputError
 from handrail.tools.wording import nearest, quoted
 
@@ -33,7 +32,7 @@ def masked_fields(form: "forms.ModelForm[Any]", readonly: Collection[str]) -> se
     if overrides_init(form) and not row._state.adding:
         for column in row._meta.concrete_fields:
             field = None if column.name in readonly else form.fields.get(column.name)
-            if field is None or column.is_relation or isinstance(column, models.FileField):
+            if field is None or column.is_relation or adapter_of(column).is_file:
                 continue
             if _is_masked(widget_of(field)):
                 continue
@@ -80,15 +79,13 @@ class FieldAccess:
         self.readonly = readonly
         self.maker = maker or type(form)
         """What the policy gave as the form's class. It may hand the request on to another class."""
-        self.model: type[models.Model] = type(form.instance)
+        self.model = form.instance._meta.model
         self.shown = [name for name in shown if isinstance(name, str)]
         self.reveal = reveal
-        self._secret_columns = secret_columns(form.instance._meta.model, self.reveal)
+        self._secret_columns = secret_columns(self.model, self.reveal)
         self.masked_fields = masked_fields(form, readonly).intersection(self.shown) - self._secret_columns
         """These count as the form's own fields, so that they are read as the page shows them and as they are typed."""
-        self.columns = model_fields(self.model)
-        for name in self.masked_fields:
-            del self.columns[name]
+        self.columns = {name: f for name, f in model_fields(self.model).items() if name not in self.masked_fields}
         self.readable: dict[str, Field] = {}
         self.editable: dict[str, forms.Field] = {}
         self.secret: set[str] = set()
@@ -127,11 +124,11 @@ class FieldAccess:
 
     def _is_own_secret(self, name: str, field: forms.Field | None) -> bool:
         """Return whether a field that only the form has is named as a secret, or starts with secret keys."""
-        if isinstance(field, forms.JSONField):
+        if field is not None and kind_of(field) == "json":
             initial = self.form.get_initial_for_field(field, name)
             if any(secrets_in(initial, revealed_in(name, self.reveal))):
                 return True
-        return isinstance(field, forms.CharField) and is_secret_key(name, self.reveal)
+        return kind_of(field) in ("text", "email", "url", "slug", "json") and is_secret_key(name, self.reveal)
 
     def without_secrets(self, name: str, data: Any) -> Any:
         """Return the encoded value of a column, with its secret JSON keys masked."""
@@ -146,9 +143,13 @@ class FieldAccess:
     def start(self, column: Field, row: models.Model) -> Any:
         """The encoded value of a column that no draft has changed."""
         if not row._state.adding or not self.is_preset(column.name):
-            return read(column, row)
+            return adapter_of(column).read(row)
         initial = self.form[column.name].initial
-        return read(column.target_field, initial) if isinstance(initial, models.Model) else encode(column, initial)
+        return (
+            adapter_of(column.target_field).read(initial)
+            if isinstance(initial, models.Model)
+            else adapter_of(column).encode(initial)
+        )
 
     def resolve_field_name(self, name: str, others: Collection[str] = ()) -> str:
         """The visible field that ``name`` means. A hidden field reads exactly as one that does not exist."""

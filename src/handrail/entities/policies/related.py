@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from django import forms
 from django.core.exceptions import EmptyResultSet
 from django.db.models import Model, QuerySet
 
 from handrail.db.querysets import may_exclude_rows, on_primary
-from handrail.entities.fields.form_data import widget_of
+from handrail.entities.fields.form_data import offered_rows, widget_of
 from handrail.entities.policies.access import Access, access_to, unless_broken
 from handrail.entities.policies.field_access import FieldAccess
 
@@ -18,9 +17,8 @@ LEFT_OUT = "Some related rows are hidden here because the site's code for their 
 
 def accepted_rows(access: Access, fields: FieldAccess, name: str) -> QuerySet[Any]:
     """The rows that the form takes for a relation, or all of them where the form does not say."""
-    field = fields.form.fields.get(name)
-    if isinstance(field, forms.ModelChoiceField) and field.queryset is not None:
-        return on_primary(field.queryset)
+    if (rows := offered_rows(fields.form.fields.get(name))) is not None:
+        return on_primary(rows)
     return on_primary(fields.columns[name].related_model._default_manager.using(fields.form.instance._state.db))
 
 

@@ -4,9 +4,9 @@ import difflib
 from typing import Any
 
 from django.db.models import QuerySet
-from django.forms import ModelChoiceField
 
 from handrail.entities.drafts.labels import links_to
+from handrail.entities.fields.form_data import offered_rows
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.related import shown_rows, viewable
@@ -55,7 +55,7 @@ def related_choices(
 
 def suggestion(access: Access, fields: FieldAccess, name: str, text: str) -> str:
     """A sentence that leads from a name, sent in place of a reference, to the nearest choices."""
-    if not isinstance(fields.editable.get(name), ModelChoiceField):
+    if offered_rows(fields.editable.get(name)) is None:
         return ""
     try:
         found, _ = related_choices(access, fields, name, text)

@@ -8,13 +8,12 @@ from operator import or_
 from typing import Any, NamedTuple
 
 from django.core import signing
-from django.db import models
 from django.db.models import F, Model, OuterRef, Q, Subquery
 from django.db.models.fields.files import FieldFile
 from django.db.models.functions import Left
 
+from handrail.entities.fields.base import Field, adapter_of
 from handrail.entities.fields.encryption import is_encrypted
-from handrail.entities.fields.values import Field, column_of, decode, encode
 from handrail.entities.policies.related import shows_every_row
 from handrail.entities.query.selection import Selection
 from handrail.handles.storage import Entry, HandleStorage, new_handle
@@ -55,7 +54,9 @@ def page(selection: Selection, order: Sequence[str], limit: int, cursor: str | N
     total, stretches = None, [Q()]
     if cursor is not None:
         total, last = _opened(cursor, signer, storage)
-        stretches = _after(terms, [decode(term.field, value) for term, value in zip(terms, last, strict=True)])
+        stretches = _after(
+            terms, [adapter_of(term.field).decode(value) for term, value in zip(terms, last, strict=True)]
+        )
     scan, found = selection.scan(), list[Model]()
     for stretch in stretches:
         if len(found) <= limit and scan.stopped_at is None:
@@ -97,7 +98,7 @@ def _opened(cursor: str, signer: signing.Signer, storage: HandleStorage) -> tupl
 
 def _place(term: Term, row: Model) -> Any:
     value = getattr(row, term.name)
-    return encode(term.field, value.name if isinstance(value, FieldFile) else value)
+    return adapter_of(term.field).encode(value.name if isinstance(value, FieldFile) else value)
 
 
 def _count_one_by_one(selection: Selection) -> int | None:
@@ -140,8 +141,7 @@ def _usual_terms(selection: Selection) -> list[Term]:
 
 
 def _has_order(field: Field) -> bool:
-    is_opaque = isinstance(column_of(field), models.JSONField | models.BinaryField) or is_encrypted(field)
-    return not field.many_to_many and not is_opaque
+    return adapter_of(field).has_order and not is_encrypted(field)
 
 
 def _is_plain(selection: Selection, field: Field) -> bool:
@@ -158,7 +158,7 @@ def _terms_of(selection: Selection, name: str) -> list[Term]:
     field = selection.field(first)
     if rest and not field.is_relation:
         raise InputError(f'{field.name} has no parts. Write "{field.name}", or "-{field.name}" for the reverse.')
-    if isinstance(field, models.CompositePrimaryKey):
+    if field.primary_key and field.model._meta.is_composite_pk:
         parts: Sequence[Field] = field.fields
         return [Term(part.attname, part, descending, nullable=False) for part in parts]
     if not _has_order(field):
@@ -166,7 +166,7 @@ def _terms_of(selection: Selection, name: str) -> list[Term]:
     if rest or not _is_plain(selection, field):
         return [_related_term(selection, field, rest, descending)]
     term = Term(field.attname, field, descending, field.null or field.generated)
-    if isinstance(field, models.TextField) and not field.unique and not field.db_index:  # type: ignore[attr-defined]
+    if adapter_of(field).is_long and not field.unique and not field.db_index:
         # The cursor holds the value, and a caller must be able to send it back.
         return [_annotated(selection, term, Left(field.name, ORDERED_CHARACTERS))]
     return [term]

@@ -11,20 +11,12 @@ from django.utils.text import smart_split, unescape_string_literal
 from handrail.conf import setting
 from handrail.db.querysets import keyed
 from handrail.entities.drafts.relations import related_ids
+from handrail.entities.fields.base import COMPARISONS, Field, adapter_of
 from handrail.entities.fields.encryption import is_encrypted
-from handrail.entities.fields.lookups import (
-    COMPARISONS,
-    TEXT_LOOKUPS,
-    asks_for_null,
-    column_condition,
-    require_one,
-    several_values,
-    truth,
-)
-from handrail.entities.fields.parsing import is_text
+from handrail.entities.fields.parsing import require_one, several_values, truth
 from handrail.entities.fields.rows import key_of
+from handrail.entities.fields.scalars import TEXT_LOOKUPS
 from handrail.entities.fields.secrets import revealed_in
-from handrail.entities.fields.values import Field
 from handrail.entities.policies.access import Access, access_to, unless_broken
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.related import LEFT_OUT, accepted_rows, unhidden, varies_by_row, viewable_rows
@@ -96,14 +88,14 @@ class Selection:
 
     def field(self, name: str) -> Field:
         """A field that may be ordered by."""
-        if isinstance(field := self._target(name), ForeignObjectRel):
+        if _is_reverse(field := self._target(name)):
             raise InputError(f"Rows cannot be ordered by {field.name}.")
         self.needs |= self._reads(field)
         return field
 
     def _reads(self, field: Field) -> set[str]:
         """Return what a row must show for a test of ``field``. Every row shows its key."""
-        return set() if field is self.access.model._meta.pk or isinstance(field, ForeignObjectRel) else {field.name}
+        return set() if field is self.access.model._meta.pk or _is_reverse(field) else {field.name}
 
     @cached_property
     def _reverse(self) -> dict[str, ForeignObjectRel]:
@@ -152,7 +144,7 @@ class Selection:
         if paths := [path for path in declared if self._reaches(path)]:
             return paths
         readable = {name: field for fields in self.access.sampled_fields for name, field in fields.readable.items()}
-        return [[name, "icontains"] for name, field in readable.items() if is_text(field)]
+        return [[name, "icontains"] for name, field in readable.items() if adapter_of(field).is_text]
 
     def _reaches(self, path: Sequence[str]) -> bool:
         try:
@@ -208,8 +200,8 @@ class Selection:
         if not field.concrete and not field.is_relation:
             raise InputError("A composite key takes only an id, or __in with a list of ids.")
         if not field.is_relation or (is_key and rest[0] in COMPARISONS):
-            query = column_condition(field.name, field, rest, value, revealed_in(field.name, self.fields.reveal))
-            return Condition(query, self._reads(field), holds_for_nulls=asks_for_null(query))
+            query = adapter_of(field).filter(rest, value, revealed_in(field.name, self.fields.reveal))
+            return Condition(query, self._reads(field), holds_for_nulls=_asks_for_null(query))
         lookup = _without_key(rest)
         if lookup != ["isnull"] and not (lookup in ([], ["exact"]) and value is None):
             return None
@@ -217,7 +209,7 @@ class Selection:
         return Condition(self._is_empty(field) if empty else ~self._is_empty(field), self._reads(field), empty)
 
     def _is_empty(self, field: Field) -> Q:
-        if isinstance(field, ForeignObjectRel):
+        if _is_reverse(field):
             return ~self._owning(field, self.through(field.related_model, field.name))
         return ~self._linked(field, Q()) if field.many_to_many else Q(**{f"{field.name}__isnull": True})
 
@@ -237,15 +229,12 @@ class Selection:
                 wanted &= self._key_condition(field.related_model, by_key, lookup.value)
         if problems:
             raise InputError(problems=problems)
-        if not inside and not isinstance(field, ForeignObjectRel):
+        if not inside and not _is_reverse(field):
             return Condition(self._linked(field, wanted), self._reads(field))
         other = self.through(field.related_model, field.name)
         conditions = [*other._conditions_of(inside), *([Condition(wanted)] if wanted else [])]
         other._keep(Group(conditions))
-        if isinstance(field, ForeignObjectRel):
-            query = self._owning(field, other)
-        else:
-            query = self._linked(field, Q(pk__in=other.subquery()))
+        query = self._owning(field, other) if _is_reverse(field) else self._linked(field, Q(pk__in=other.subquery()))
         if all(condition.holds_for_nulls for condition in conditions):
             return Condition(query | self._is_empty(field), self._reads(field), holds_for_nulls=True)
         return Condition(query, self._reads(field))
@@ -254,7 +243,7 @@ class Selection:
         """Refuse ``author__icontains``, which names no field of the related row."""
         other = self.through(relation.related_model, relation.name)
         if len(rest) == 1 and rest[0] in TEXT_LOOKUPS and rest[0] not in other.fields.readable:
-            texts = [name for name, column in other.fields.readable.items() if is_text(column)] or ["FIELD"]
+            texts = [name for name, column in other.fields.readable.items() if adapter_of(column).is_text] or ["FIELD"]
             raise InputError(
                 f'Name the field of {other.access.type} to look in: "{relation.name}__{texts[0]}__{rest[0]}".'
             )
@@ -356,8 +345,19 @@ class Selection:
         return self.needs <= shown and all(condition.holds(row, shown) for condition in self._conditions)
 
 
+def _is_reverse(field: Field) -> bool:
+    """Return whether this is the far end of another model's relation."""
+    return bool(field.auto_created and not field.concrete)
+
+
 def _shows(access: Access, name: str) -> bool:
     return access.can("view") and Selection(access).fields_with(name) is not None
+
+
+def _asks_for_null(condition: Q) -> bool:
+    """Return whether an adapter's condition is ``__isnull=True``."""
+    first = condition.children[0]
+    return isinstance(first, tuple) and str(first[0]).endswith("__isnull") and first[1] is True
 
 
 def _without_key(parts: list[str]) -> list[str]:

@@ -3,14 +3,14 @@
 from collections.abc import Collection
 from typing import Any
 
-from django.db.models import ManyToManyField, Model
+from django.db.models import Model
 from django.db.models.signals import m2m_changed, post_save, pre_save
 
 from handrail.entities.drafts.changes import MembersChange
 from handrail.entities.drafts.draft import Draft, is_expression
 from handrail.entities.drafts.session import DraftSession, watch_loading
-from handrail.entities.fields.rows import CACHE, columns_of, detached, key_of, model_fields, type_of
-from handrail.entities.fields.values import Field
+from handrail.entities.fields.base import Field, model_fields
+from handrail.entities.fields.rows import CACHE, columns_of, detached, key_of, type_of
 from handrail.entities.forms.conflicts import refuse_conflicts
 from handrail.entities.policies.exposures import exposed, exposure_of, exposures
 from handrail.tools import Context, ToolError
@@ -27,8 +27,8 @@ def connect() -> None:
 
 def _watch(sender: type[Model], **kwargs: Any) -> None:
     watch_loading(sender)
-    for field in sender._meta.many_to_many:
-        if isinstance(field, ManyToManyField):
+    for field in model_fields(sender).values():
+        if field.many_to_many:
             m2m_changed.connect(_on_members_change, sender=field.remote_field.through)
 
 

@@ -1,19 +1,17 @@
 """Writing rows without ``save()``, a hook or a signal, so that the rest of a rehearsal sees them until the rollback."""
 
-import copy
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.core.files import File
 from django.db import connections
 from django.db.models import Model, QuerySet
 
-from handrail.db.statements import tables_of
 from handrail.db.transactions import is_deadlock
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import Changes, MembersChange, uploads_in
+from handrail.entities.drafts.changes import Changes, MembersChange
 from handrail.entities.drafts.session import DraftSession
 from handrail.entities.fields.rows import columns_of, copy_of, key_of, reference_to
 from handrail.entities.forms.validation import Validated, drafted_forms
@@ -23,9 +21,6 @@ from handrail.entities.writes.change_set import Write
 from handrail.entities.writes.rehearsals import Rehearsal
 from handrail.tools import Context
 from handrail.tools.pipeline import logger
-
-MAX_KEPT_FORMS = 500
-"""This bounds the memory of a large edit, since a form takes about 150 KB. The rows past it are validated again."""
 
 
 @contextmanager
@@ -137,53 +132,3 @@ def save_plainly(bound: BoundDraft, validated: Validated) -> None:
     draft.changes = {}
     draft.saved(saved)
     draft.apply()
-
-
-class _Kept(NamedTuple):
-    validated: Validated
-    basis: list[Any]
-    written_tables: set[str]
-
-
-class KeptForms:
-    """The valid forms of a rehearsal. The real run uses one again if nothing that it rests on has changed."""
-
-    def __init__(self) -> None:
-        self._kept: dict[Model, _Kept] = {}
-        self._forms = 0
-
-    @staticmethod
-    def of(bound: BoundDraft) -> "KeptForms":
-        return bound.ctx.work.once(KeptForms, KeptForms)
-
-    def keep(self, bound: BoundDraft, validated: Validated) -> None:
-        state, draft = Rehearsal.of(bound.ctx), bound.draft
-        if draft.stored is None or not state.precedes_real_run or state.written_tables is None:
-            return
-        # An inline's rows must be locked, a file can be read once, and hooks may change a related row of this model.
-        related: list[Any] = [field.related_model for field in draft.model._meta.concrete_fields if field.is_relation]
-        if (
-            draft.changes.keys() & bound.inlines.keys()
-            or any(uploads_in(draft.changes))
-            or any(tables_of(model, links=False) & tables_of(draft.model, links=False) for model in related)
-        ):
-            return
-        self._forms += 1 + sum(len(formset.forms) for formset in validated.formsets)
-        if self._forms <= MAX_KEPT_FORMS:
-            self._kept[draft.stored] = _Kept(validated, _basis(bound), state.written_tables)
-
-    def take(self, bound: BoundDraft) -> Validated | None:
-        stored = bound.draft.stored
-        if bound.ctx.work.dry_run or stored is None or (kept := self._kept.pop(stored, None)) is None:
-            return None
-        # A hook that has written to another table may have changed a row that the form has loaded or checked.
-        others = kept.written_tables - tables_of(type(stored), links=True) - {"django_admin_log"}
-        is_current = kept.written_tables is Rehearsal.of(bound.ctx).written_tables and not others
-        return kept.validated if is_current and kept.basis == _basis(bound) else None
-
-
-def _basis(bound: BoundDraft) -> list[Any]:
-    """Return what a form is filled from: the row's columns, its members among the initial values, and the draft."""
-    draft = bound.draft
-    assert draft.stored is not None
-    return [draft.model, columns_of(draft.stored), dict(bound.fields.form.initial), copy.deepcopy(draft.changes)]

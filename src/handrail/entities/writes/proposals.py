@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from django.contrib.admin.sites import all_sites
-from django.db import models, transaction
+from django.db import transaction
 from django.db.models import Model
 from django.urls import NoReverseMatch, reverse
 
@@ -20,8 +20,8 @@ from handrail.entities.drafts.seals import key_id, sealers
 from handrail.entities.drafts.session import DraftSession
 from handrail.entities.drafts.tables import records, waiting
 from handrail.entities.drafts.uploads import open_upload, store_upload
-from handrail.entities.fields.rows import columns_of, id_of
-from handrail.entities.fields.values import Field, encode, read, same
+from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.rows import columns_of, copy_of, id_of
 from handrail.entities.forms.validation import Validated, drafted_forms
 from handrail.entities.policies.admin_requests import absolute
 from handrail.entities.policies.exposures import exposures
@@ -165,11 +165,12 @@ def writes_of_save(bound: BoundDraft, validated: Validated) -> Iterator[Write]:
 def _altered(before: Model, columns: Mapping[str, Any]) -> dict[Field, Any]:
     """The encoded value of each column that differs. Files are named only when they are stored."""
     altered, had = {}, columns_of(before)
-    for field in before._meta.concrete_fields:
-        old, new = had.get(field.attname), columns.get(field.attname)
-        is_plain = not (isinstance(field, models.FileField) or hasattr(new, "as_sql"))
-        if is_plain and field.attname in columns and new != old:
-            altered[field] = encode(field, new)
+    vars(after := copy_of(before)).update(columns)
+    for field in model_fields(type(before)).values():
+        adapter = adapter_of(field)
+        differs = any(columns[n] != had.get(n) for n in (field.attname, *adapter.other_columns) if n in columns)
+        if differs and not (adapter.is_file or hasattr(columns.get(field.attname), "as_sql")):
+            altered[field] = adapter.read(after)
     return altered
 
 
@@ -198,8 +199,8 @@ def frozen_save(
 def _cleaned(bound: BoundDraft, columns: Mapping[str, Any]) -> Changes:
     draft, drafted = bound.draft, ValueChange.among(bound.draft.changes)
     return {
-        field.name: ValueChange(new, old=UNSET if draft.stored is None else read(field, draft.stored))
+        field.name: ValueChange(new, old=UNSET if draft.stored is None else adapter_of(field).read(draft.stored))
         for field, new in _altered(draft.model() if draft.stored is None else draft.stored, columns).items()
         if field.name in bound.fields.readable
-        and not (field.name in drafted and same(field, new, drafted[field.name].new))
+        and not (field.name in drafted and adapter_of(field).same(new, drafted[field.name].new))
     }

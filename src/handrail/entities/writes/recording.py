@@ -22,8 +22,8 @@ from handrail.entities.drafts.changes import (
     with_delta,
 )
 from handrail.entities.drafts.seals import key_id, seals
-from handrail.entities.fields.rows import id_of, member_ids, reference_to
-from handrail.entities.fields.values import read, same
+from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.rows import id_of, reference_to
 from handrail.entities.forms.validation import Validated, drafted_forms
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
@@ -189,7 +189,7 @@ def _sent(fields: FieldAccess, stored: Model | None, changes: Changes) -> Iterat
 def _unchanged(fields: FieldAccess, stored: Model, name: str) -> Change:
     """Return the change for a value that was sent as it is stored. The site's code may still replace it."""
     field = fields.readable[name]
-    return MembersChange([], []) if field.many_to_many else ValueChange(read(field, stored))
+    return MembersChange([], []) if field.many_to_many else ValueChange(adapter_of(field).read(stored))
 
 
 def _read_again(row: Model) -> Model | None:
@@ -200,8 +200,8 @@ def _read_again(row: Model) -> Model | None:
 def _differing(fields: FieldAccess, row: Model, sent: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in sent.items():
         field = fields.readable[name]
-        now = member_ids(field, row) if field.many_to_many else read(field, row)
-        if now != value and (field.many_to_many or not same(field, now, value)):
+        now = adapter_of(field).read(row)
+        if now != value and (field.many_to_many or not adapter_of(field).same(now, value)):
             yield name, now
 
 

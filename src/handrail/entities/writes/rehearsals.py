@@ -25,8 +25,6 @@ class Rehearsal:
     """How the rows are known to differ from what a real run would have made of them."""
     new_rows: set[str] = field(default_factory=set)
     """The references of rows that existed only in a rehearsal."""
-    written_tables: set[str] | None = None
-    """During ``checked_first``, the site's tables that forms and hooks have written to."""
 
     @staticmethod
     def of(ctx: Context) -> "Rehearsal":
@@ -74,22 +72,9 @@ def checked_first(ctx: Context, run: Callable[[], T]) -> T:
     """Rehearse several writes and then make them, so that an error or a need for approval comes before any hook."""
     if ctx.work.dry_run or ChangeSet.of(ctx).proposes_all:
         return run()
-    state, tables = Rehearsal.of(ctx), set[str]()
-
-    def note(table: str) -> bool:
-        if _is_the_sites(state, table):
-            # What a form writes in the rehearsal is rolled back, so it counts as a write to an unknown table.
-            tables.add("" if ctx.work.dry_run else table)
-        return False
-
-    before, state.written_tables = state.written_tables, tables
-    try:
-        with watching_writes(note, AssertionError):
-            with suppress(_Inconclusive), _rolled_back(ctx, precedes_real_run=True):
-                run()
-            return run()
-    finally:
-        state.written_tables = before
+    with suppress(_Inconclusive), _rolled_back(ctx, precedes_real_run=True):
+        run()
+    return run()
 
 
 @contextmanager

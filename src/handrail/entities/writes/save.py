@@ -5,12 +5,13 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
-from django.db import IntegrityError, OperationalError, models
+from django.db import IntegrityError, OperationalError
 from django.db.models import Model
 
 from handrail.db.querysets import with_keys
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import InlineChange
+from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.rows import columns_of, key_of
 from handrail.entities.forms.conflicts import refuse_conflicts
 from handrail.entities.forms.editing import set_values
@@ -18,7 +19,7 @@ from handrail.entities.forms.validation import DraftForms, Validated
 from handrail.entities.writes.change_set import ChangeSet, Receipt
 from handrail.entities.writes.deletions import Deletion, inline_deletion
 from handrail.entities.writes.gate import approval_gate, checking
-from handrail.entities.writes.plain_writes import KeptForms, attempt, save_plainly
+from handrail.entities.writes.plain_writes import attempt, save_plainly
 from handrail.entities.writes.proposals import frozen_save, propose, writes_of_save
 from handrail.entities.writes.recording import Adjustments, Recorder
 from handrail.entities.writes.rehearsals import Rehearsal
@@ -38,17 +39,13 @@ def save_draft(bound: BoundDraft, secrets: Mapping[str, Any] | None = None, *, a
 
     with approval_gate(ctx) as gate:
         with checking(ctx):
-            # Locks, conflicts and validation, unless a rehearsal of this very save has just passed them.
-            validated = None if secrets else KeptForms.of(bound).take(bound)
-            if validated is None:
-                bound.lock_inline_rows()
-                forms = DraftForms(bound)
-                forms.require_writable()
-                refuse_conflicts(ctx, draft, bound.fields, bound.inlines, advice=advice)
-                validated = forms.validate(secrets)
-                _return_under_their_ids(bound, validated)
-                if not secrets:
-                    KeptForms.of(bound).keep(bound, validated)
+            # Locks, conflicts and validation.
+            bound.lock_inline_rows()
+            forms = DraftForms(bound)
+            forms.require_writable()
+            refuse_conflicts(ctx, draft, bound.fields, bound.inlines, advice=advice)
+            validated = forms.validate(secrets)
+            _return_under_their_ids(bound, validated)
             deletion = inline_deletion(bound, validated)
         # A proposal shows the columns as they are now, before the site's hooks change them.
         columns = columns_of(validated.form.instance)
@@ -107,7 +104,7 @@ def _save_through_policy(bound: BoundDraft, validated: Validated, deletion: Dele
     if stored is None:
         raise ToolError("The site's own code did not save this row.")
     stored.__dict__.update(row.__dict__ | stored.__dict__)
-    return stored
+    return bound.access.policy.load(ctx, stored)
 
 
 @contextmanager
@@ -118,7 +115,7 @@ def _files_removed_on_rollback(ctx: Context, validated: Validated) -> Iterator[N
         getattr(form.instance, field.attname)
         for form in forms
         for field in form.instance._meta.concrete_fields
-        if isinstance(field, models.FileField) and form.add_prefix(field.name) in form.files
+        if adapter_of(field).is_file and form.add_prefix(field.name) in form.files
     ]
     try:
         yield

@@ -1,0 +1,234 @@
+"""``FieldAdapter``, which holds all that Handrail knows about a kind of model field, and the registry of adapters.
+
+A field's value has three forms. The *value* is the Python object on the model instance. The *data* is that value as
+JSON, which drafts and history store. What a caller has *sent* may be the data, or any other clear spelling of it.
+"""
+
+import json
+from collections.abc import Collection, Sequence
+from functools import cache
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.db.models import Model, Q
+from django.http import QueryDict
+from django.utils.functional import Promise
+
+from handrail.entities.fields.form_data import post
+from handrail.entities.fields.parsing import as_json, choose, require_one, several_values, storable, truth
+from handrail.exceptions import DefinitionError, InputError
+from handrail.tools.wording import nearest, quoted
+
+Field: TypeAlias = Any
+"""Any model field. Django's stubs split fields, relations and generated columns into types that share too little."""
+
+COMPARISONS = ("exact", "in", "gt", "gte", "lt", "lte", "range", "isnull")
+_NEGATIONS = ("ne", "neq", "not", "not_in", "notin", "nin", "not__in", "exclude")
+_SAFE_INTEGER = 2**53 - 1
+
+
+class FieldAdapter:
+    """Describes, reads, parses, posts, compares, diffs and filters the values of one model field.
+
+    This class serves a field that has no adapter, through the field's own ``to_python`` and ``value_to_string``.
+    Subclass it, override what differs, and pass the subclass to ``register_field``.
+    """
+
+    kind = "text"
+    """The field's ``type`` in ``entity_describe``."""
+    example = ""
+    """A well-written value, for the message about a wrong one."""
+    lookups: Sequence[str] = COMPARISONS
+    """The Django lookups that a filter may use, where the field has them."""
+    other_columns: Sequence[str] = ()
+    """The names of further model fields that hold a part of this one's value. Callers never see them apart."""
+    has_order = True
+    """Whether rows can be ordered by the field's own column."""
+    is_text = False
+    """Whether the value is free text, which is searched, edited by passage and compared word by word."""
+    is_long = False
+    """Whether the column has no limit on its length."""
+    is_file = False
+
+    def __init__(self, field: Field) -> None:
+        self.field = field
+        self.column: Field = field.output_field if getattr(field, "generated", False) else field
+        """The field that says what type of value this is. It differs from ``field`` for a ``GeneratedField``."""
+
+    def describe(self) -> dict[str, Any]:
+        """Return what ``entity_describe`` says of the field's type, beside its label, help and choices."""
+        return {"type": self.kind}
+
+    def get(self, row: Model) -> Any:
+        """Return a row's value."""
+        return getattr(row, self.field.attname)
+
+    def set(self, row: Model, value: Any) -> None:
+        """Put a value on a row, without saving it."""
+        setattr(row, self.field.attname, value)
+
+    def read(self, row: Model) -> Any:
+        """Return a row's data."""
+        return self.encode(self.get(row))
+
+    def encode(self, value: Any) -> Any:
+        """Return a value's data. Equal values must give data that ``same`` takes as equal."""
+        if value is None:
+            return None
+        value = self.column.to_python(str(value) if isinstance(value, Promise) else value)
+        name = getattr(self.column, "attname", "value")
+        return as_json(value, lambda: self.column.value_to_string(SimpleNamespace(**{name: value})))
+
+    def decode(self, data: Any) -> Any:
+        """Return the value that ``encode`` made this data from. The two must share no list or dictionary."""
+        return None if data is None else self.column.to_python(data)
+
+    def show(self, data: Any) -> Any:
+        """Return data as a caller reads it. An id is text, and so is a number that JavaScript would round."""
+        if data is None or isinstance(data, str):
+            return data
+        return str(data) if self.field.primary_key or (type(data) is int and abs(data) > _SAFE_INTEGER) else data
+
+    def diff_text(self, shown: Any) -> str:
+        """Return what ``show`` gave as a person reads it in a diff."""
+        return "" if shown is None else shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
+
+    def parse(self, sent: Any) -> Any:
+        """Return the value that a caller means, or raise ``InputError``. The site's form validates it afterwards."""
+        self.require_storable(sent)
+        if sent is None or (sent in ("", "null") and not self.is_text):
+            return "" if self.is_text and not self.column.null else None
+        if isinstance(sent, dict | list):
+            raise InputError("Send one plain value here, not a list or an object.")
+        try:
+            return self.parse_plain(sent)
+        except ValidationError as error:
+            reason = " ".join(error.messages)[:300]
+        except (ValueError, TypeError, ArithmeticError):
+            reason = f"{quoted(sent)} does not fit."
+        raise InputError(f'{reason} Write it like "{self.example}".' if self.example else reason)
+
+    def parse_plain(self, sent: Any) -> Any:
+        """Do the work of ``parse`` for a value that is not empty, a list or an object. It may raise ``ValueError``."""
+        if isinstance(sent, bool | float):
+            raise InputError(
+                f"Send this as text, in quotes: {quoted(str(sent).lower())} could be written several ways."
+            )
+        if self.is_text:
+            return self.column.to_python(str(sent) if isinstance(sent, int) else sent)
+        if isinstance(sent, int):
+            raise ValueError(sent)
+        return self.decode(sent.strip()) if isinstance(sent, str) else self.column.to_python(sent)
+
+    def require_storable(self, sent: Any) -> None:
+        if not storable(sent):
+            raise InputError(
+                "A database cannot hold this: it has a NUL, a broken Unicode character or too large a number."
+            )
+
+    def is_relative(self, sent: Any) -> bool:
+        """Return whether a caller has sent a change to the present value, such as ``{"add": 1}``."""
+        return False
+
+    def complete(self, sent: Any, current: Any) -> Any:
+        """Return the whole value that ``sent`` stands for while the field's data is ``current``, for ``parse``."""
+        return sent
+
+    def post(self, data: QueryDict, name: str, form_field: forms.Field, value: Any) -> None:
+        """Put a value into form data, as the form field's widget would send it."""
+        post(data, name, form_field, value)
+
+    def same(self, left: Any, right: Any) -> bool:
+        """Return whether two pieces of data mean the same value."""
+        return bool(left == right)
+
+    def as_posted(self, data: Any) -> Any:
+        """Return data less what a browser drops when it saves another field of the form, such as microseconds."""
+        return data
+
+    def is_unedited(self, before: Any, now: Any) -> bool:
+        """Return whether nobody has edited the field between two readings of its data."""
+        return self.same(before, now) or self.same(self.as_posted(before), now)
+
+    def filter(self, parts: Sequence[str], sent: Any, reveal: Collection[str] = ()) -> Q:
+        """Return the condition for the filter ``{"name__parts": sent}``. ``reveal`` names revealed secret keys."""
+        return self.compare(self.field.name, parts, sent)
+
+    def compare(self, name: str, parts: Sequence[str], sent: Any, others: Collection[str] = ()) -> Q:
+        """Return the condition for one of ``lookups`` on the column ``name``. ``others`` are suggested beside them."""
+        lookup = "__".join(parts) or "exact"
+        if sent is None and lookup == "exact":
+            lookup, sent = "isnull", True
+        if lookup not in (offered := [each for each in self.lookups if self.column.get_lookup(each)]):
+            advice = (
+                'Put the filter in {"not": {…}}, or name the wanted values with in. ' if lookup in _NEGATIONS else ""
+            )
+            suggestion = nearest(lookup, [*offered, *others], "lookups")
+            raise InputError(f"{name.partition('__')[0]} has no lookup {quoted(lookup)}. {advice}{suggestion}")
+        if lookup == "isnull":
+            value: Any = truth(sent)
+        elif lookup in ("in", "range"):
+            if len(given := several_values(sent)) != 2 and lookup == "range":
+                raise InputError("A range is a list of two values: the lowest and the highest.")
+            value = [self.parse_operand(lookup, item) for item in given]
+        else:
+            if self.kind != "list":
+                require_one(name, sent)
+            value = self.parse_operand(lookup, sent)
+        return Q(**{f"{name}__{lookup}": value})
+
+    def parse_operand(self, lookup: str, sent: Any) -> Any:
+        """Return one value that a filter compares the column with."""
+        if not (self.is_text or self.column.choices) and isinstance(sent, str) and sent.lstrip().startswith(("<", ">")):
+            raise InputError(
+                "The comparison goes at the end of the key, as __gt, __gte, __lt or __lte, not in the value."
+            )
+        if self.column.choices and lookup in ("exact", "in"):
+            # A typing error would otherwise read as "no rows match".
+            sent = choose(list(self.column.flatchoices), sent)
+        if sent is None or (value := self.parse(sent)) is None or not storable(value):
+            raise InputError(f"{quoted(sent)} cannot be compared with this field. To find empty values, use __isnull.")
+        return value
+
+
+_adapters: dict[str, type[FieldAdapter]] = {}
+
+
+def register_field(field_class: type | str, adapter: type[FieldAdapter]) -> None:
+    """Use ``adapter`` for model fields of this class, and for its subclasses that have no adapter of their own.
+
+    A class that may not be installed can be named by the dotted path of its definition.
+    """
+    if not (isinstance(field_class, str) or (isinstance(field_class, type) and issubclass(field_class, models.Field))):
+        raise DefinitionError(f"register_field() takes a model field class first, not {field_class!r}.")
+    if not (isinstance(adapter, type) and issubclass(adapter, FieldAdapter)):
+        raise DefinitionError(f"{adapter!r} is not an adapter class. Subclass handrail.entities.FieldAdapter.")
+    _adapters[field_class if isinstance(field_class, str) else _path(field_class)] = adapter
+    adapter_of.cache_clear()
+    model_fields.cache_clear()
+
+
+@cache
+def adapter_of(field: Field) -> FieldAdapter:
+    """Return the adapter of a model field."""
+    return (_registered(field.output_field if getattr(field, "generated", False) else field) or FieldAdapter)(field)
+
+
+def _registered(field: Field) -> type[FieldAdapter] | None:
+    return next(filter(None, map(_adapters.get, map(_path, type(field).__mro__))), None)
+
+
+def _path(field_class: type) -> str:
+    return f"{field_class.__module__}.{field_class.__qualname__}"
+
+
+@cache
+def model_fields(model: type[Model]) -> dict[str, Field]:
+    """Return the fields that hold a row's own values, by name: its columns and many-to-many fields. Do not alter it."""
+    options = model._meta
+    fields = [*options.concrete_fields, *filter(_registered, options.many_to_many)]
+    parts = {name for field in fields for name in adapter_of(field).other_columns}
+    return {field.name: field for field in fields if field.name not in parts}
