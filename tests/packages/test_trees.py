@@ -1,0 +1,65 @@
+"""In django-mptt and django-treebeard, a move is one value of the field ``parent``. The case's row has one child."""
+
+import pytest
+
+from tests.packages.demo import mptt, treebeard
+
+CASES = mptt.CASES | treebeard.CASES
+MOVES = pytest.mark.parametrize("parent", [2, 5, None], ids=["another-tree", "under-a-sibling", "root"])
+
+
+@pytest.fixture(params=CASES)
+def site(request, start):
+    return start(CASES[request.param])
+
+
+def outline(site):
+    """Return each node's name and depth, from top to bottom, as the tree's own columns have them."""
+    if site.case.model is mptt.Genre:
+        return list(mptt.Genre.objects.values_list("name", "level"))
+    assert not any(site.case.model.objects.find_problems())
+    return list(site.case.model.objects.get_tree().values_list("name", "depth"))
+
+
+def typed(site, parent):
+    """Return what a person chooses on the page."""
+    if site.case.model is mptt.Genre:
+        return {"parent": parent}
+    position = "sorted-child" if site.case.model.node_order_by else "first-child"
+    return {"treebeard_ref_node": parent, "treebeard_position": position}
+
+
+def test_the_parent_reads_as_a_reference_or_null(site):
+    assert site.tools.values().get("parent") == {"ref": site.tools.ref(1), "label": "First"}
+    assert site.tools.values(1)["parent"] is None
+
+
+@MOVES
+def test_a_move_is_saved_as_on_the_page(site, parent):
+    site.change({"parent": parent and site.tools.ref(parent)}, typed=typed(site, parent))
+
+
+@MOVES
+def test_a_move_is_undone(site, parent):
+    before = outline(site)
+    receipt = site.tools.change({"parent": parent and site.tools.ref(parent)})
+    assert outline(site) != before
+    site.tools.undo(receipt)
+    assert outline(site) == before
+
+
+def test_a_node_is_added_under_a_parent(site):
+    site.same(
+        lambda pages: pages.add({"name": "New", **typed(site, 2)}),
+        lambda tools: tools.add({"name": "New", "parent": tools.ref(2)}),
+    )
+
+
+@pytest.mark.parametrize("parent", [3, 4], ids=["itself", "its-child"])
+def test_a_move_into_the_node_itself_is_refused(site, parent):
+    site.same(
+        lambda pages: pages.change(typed(site, parent)),
+        lambda tools: tools.change({"parent": tools.ref(parent)}),
+        writes=False,
+        refused=True,
+    )
