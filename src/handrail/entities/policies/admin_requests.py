@@ -28,11 +28,13 @@ class Messages(list[str]):
     """Stands in for the messages framework, and keeps what ``message_user`` says."""
 
     has_error = False
+    last_level: int | None = None
 
     def add(self, level: int, message: object, extra_tags: str = "") -> None:
         if message and level >= getattr(self, "level", getattr(settings, "MESSAGE_LEVEL", INFO)):
             self.append(str(message))
             self.has_error |= level >= ERROR
+            self.last_level = level
 
 
 class AdminRequest(HttpRequest):

@@ -27,7 +27,7 @@ def overrides(instance: object, *names: str, base: type = ModelAdmin) -> bool:
         if getattr(method, "__func__", None) is not stock or method.__self__ is not instance:
             return True
         # functools.wraps copies __module__ to a patch, but not this.
-        if getattr(stock, "__globals__", {}).get("__name__") != base.__module__:
+        if getattr(stock, "__globals__", {}).get("__name__") not in (base.__module__, "django.utils.decorators"):
             return True
     return False
 

@@ -1,0 +1,186 @@
+"""Running one of a ``ModelAdmin``'s own views, without rendering its page.
+
+The admin has no public way to do this. ``test_admin_views.py`` fails if Django changes a name that is used for it.
+"""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
+from http import HTTPStatus
+from types import MethodType
+from typing import Any, NoReturn
+from urllib.parse import unquote
+
+from django.conf import settings
+from django.contrib.admin import AdminSite, ModelAdmin
+from django.contrib.messages import SUCCESS
+from django.core.exceptions import PermissionDenied
+from django.db import router, transaction
+from django.db.models import Model
+from django.http import Http404, HttpResponseBase, HttpResponseForbidden, HttpResponseNotFound
+from django.urls import get_script_prefix, get_urlconf, include, path, resolve, set_urlconf
+
+from handrail.entities.fields.form_data import Submission
+from handrail.entities.policies.admin_requests import AdminRequest, absolute
+from handrail.entities.policies.admin_shortcuts import overrides
+from handrail.tools import AccessError, Context, ToolError
+
+_FORM_VIEWS = ("changeform_view", "_changeform_view", "render_change_form")
+_VIEWS = {
+    "add": ("add_view", *_FORM_VIEWS),
+    "change": ("change_view", *_FORM_VIEWS),
+    "delete": ("delete_view", "_delete_view", "render_delete_form"),
+    "changelist": ("changelist_view",),
+}
+"""For each page, the methods in which a site can put a rule that no hook tells of."""
+
+
+class Refused(AccessError):
+    """The admin has turned this user away from a page."""
+
+
+class _Stop(BaseException):
+    """Leaves a view early. It is no ``Exception``, so that the site's own handlers let it pass."""
+
+
+class Visit:
+    """One request to an admin page: ``add``, ``change``, ``delete`` or ``changelist``. A ``submission`` is posted.
+
+    The view runs on ``admin``, a copy of the ``ModelAdmin``, so that ``wrap`` changes nothing for anyone else.
+    """
+
+    def __init__(
+        self,
+        ctx: Context,
+        model_admin: "ModelAdmin[Any]",
+        page: str,
+        row: Model | None = None,
+        submission: Submission | None = None,
+    ) -> None:
+        self.ctx, self._original, self._page, self._row = ctx, model_admin, page, row
+        self.address = AdminRequest(ctx, model_admin, page, row).path
+        """The page's path, or an empty text if the site's URLs do not have it."""
+        self.request = AdminRequest(ctx, model_admin, page, row)
+        if submission is not None:
+            self.request = self.request.posting(submission)
+        self.request.csrf_processing_done = True  # type: ignore[attr-defined]  # No cookie authenticates this request.
+        self.admin = copy.copy(model_admin)
+        self.admin.admin_site = site = copy.copy(model_admin.admin_site)
+        # The sidebar asks about every model of the site, and nobody will see it.
+        site.get_app_list = lambda *args, **kwargs: []  # type: ignore[method-assign]
+        self._error: BaseException | None = None
+        with self._urls():
+            address = self.address or AdminRequest(ctx, model_admin, page, row).path
+            self._match = resolve("/" + unquote(address).removeprefix(get_script_prefix()))
+        self._method = inspect.unwrap(self._match.func, stop=inspect.ismethod)
+
+    @property
+    def runs_site_code(self) -> bool:
+        """Whether any of the view's code is the site's own, apart from the hooks that Django's view calls."""
+        return (
+            self._is_decorated
+            or getattr(self._method, "__name__", "") != _VIEWS[self._page][0]
+            or overrides(self._original, *_VIEWS[self._page])
+            or overrides(self._original.admin_site, "admin_view", base=AdminSite)
+        )
+
+    @property
+    def _is_decorated(self) -> bool:
+        """Whether the URL has more around the admin's method than ``admin_view``."""
+        return getattr(self._match.func, "__wrapped__", None) is not self._method
+
+    def wrap(self, name: str, wrapper: Callable[..., Any]) -> None:
+        """Have the view call ``wrapper(method, *arguments)`` in place of the admin's method of this name."""
+        setattr(self.admin, name, partial(wrapper, getattr(self.admin, name)))
+
+    def stop(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Leave the view from inside a wrapper. ``run`` then returns ``None``."""
+        raise _Stop
+
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        """Run Handrail's own code inside a wrapper. What it raises leaves the view unseen, and ``run`` raises it."""
+        try:
+            yield
+        except Exception as error:
+            self._error = error
+            raise _Stop from None
+
+    def run(self, *, inner: bool = False) -> HttpResponseBase | None:
+        """Return the view's response. ``inner`` runs Django's own form view alone, past the site's code around it."""
+        # A view may write as it is opened, to mark a row as read. Listing or describing a row must not do that.
+        is_undone = self.request.method == "GET" and self.runs_site_code
+        with self._urls(), self._rolled_back() if is_undone else nullcontext():
+            try:
+                return self._respond(inner=inner)
+            except _Stop:
+                pass
+            except PermissionDenied:
+                return HttpResponseForbidden()
+            except Http404:
+                return HttpResponseNotFound()
+        if self._error is not None:
+            raise self._error
+        return None
+
+    def _respond(self, *, inner: bool) -> HttpResponseBase:
+        match, method = self._match, self._method
+        view: Any
+        if inner:
+            view = partial(ModelAdmin._changeform_view, self.admin, form_url="", extra_context=None)  # type: ignore[attr-defined]
+            return view(self.request, object_id=match.kwargs.get("object_id"))  # type: ignore[no-any-return]
+        if not (inspect.ismethod(method) and isinstance(method.__self__, ModelAdmin)):
+            raise self.unreadable()
+        if self._is_decorated:
+            # Those decorators are bound to the site's own admin, and not to the copy. So they are asked with a GET.
+            with self._rolled_back():
+                request = AdminRequest(self.ctx, self._original, self._page, self._row)
+                if (answer := match.func(request, *match.args, **match.kwargs)).status_code != HTTPStatus.OK:
+                    return answer  # type: ignore[no-any-return]
+        view = getattr(self.admin, method.__name__, None) or MethodType(method.__func__, self.admin)
+        return self.admin.admin_site.admin_view(view)(self.request, *match.args, **match.kwargs)  # type: ignore[no-any-return]
+
+    def without_success_message(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """A wrapper for the method that Django calls just after it has told the user of a success."""
+        if self.request.messages.last_level == SUCCESS:
+            self.request.messages.pop()
+        return method(*args, **kwargs)
+
+    def failure(self, response: HttpResponseBase | None, doing: str) -> Exception:
+        """Return the error for a response that is not the expected page. ``doing`` is such as "open this row"."""
+        said = " ".join(self.request.messages)
+        if response is not None and response.status_code == HTTPStatus.OK and not self.request.messages.has_error:
+            return self.unreadable()
+        return Refused(f"The admin does not let you {doing}. {said}".strip())
+
+    def unreadable(self) -> ToolError:
+        link = f": {absolute(self.ctx, self.address) or self.address}" if self.address else "."
+        return ToolError(f"The site's admin answers with a page that no tool can read, so a person must use it{link}")
+
+    @contextmanager
+    def _rolled_back(self) -> Iterator[None]:
+        alias = router.db_for_write(self._original.model)
+        with transaction.atomic(alias):
+            yield
+            transaction.set_rollback(True, alias)
+
+    @contextmanager
+    def _urls(self) -> Iterator[None]:
+        """An admin site that exists for agents alone has no URLs, and its views need them. Give it some for a while."""
+        if self.address:
+            yield
+            return
+        earlier = get_urlconf()
+        set_urlconf(_with_site(self._original, earlier or getattr(settings, "ROOT_URLCONF", None)))
+        try:
+            yield
+        finally:
+            set_urlconf(earlier)
+
+
+@cache
+def _with_site(model_admin: "ModelAdmin[Any]", urlconf: Any) -> Any:
+    others = [path("", include(list(urlconf) if isinstance(urlconf, tuple) else urlconf))] if urlconf else []
+    return (path("admin-for-agents/", model_admin.admin_site.urls), *others)
