@@ -1,4 +1,4 @@
-"""Keeping an exception in one type's policy from failing a call about another type."""
+"""What one user may do with one exposed model in one call."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import ExitStack
@@ -28,54 +28,8 @@ T = TypeVar("T")
 SAMPLED_ROWS = 200
 
 
-def faults_of(ctx: Context) -> dict[type[Model], Exception]:
-    """Return the first exception that each model's policy has raised in this call, where the call went on."""
-    return ctx.work.once(faults_of, dict)
-
-
-def unless_broken(ctx: Context, model: type[Model], ask: Callable[[], T], default: T, hint: str = "") -> T:
-    """Return what ``ask`` learns from the policy of ``model``. If that raises, log it and return ``default``.
-
-    ``default`` must show and allow nothing. ``hint`` tells the caller what the reply then lacks.
-    """
-    try:
-        with ExitStack() as stack:
-            for connection in connections.all(initialized_only=True):
-                if connection.vendor == "postgresql" and connection.in_atomic_block:
-                    stack.enter_context(connection.execute_wrapper(_in_savepoint))
-            return ask()
-    except PermissionDenied:
-        return default
-    except Exception as error:
-        if is_deadlock(error) or is_timeout(error):
-            raise
-        if faults_of(ctx).setdefault(model, error) is error:
-            logger.exception("The policy of %s failed", model._meta.label_lower)
-        if hint and hint not in ctx.hints:
-            ctx.hints.append(hint)
-        return default
-
-
-def _in_savepoint(execute: Any, sql: Any, params: Any, many: bool, context: Any) -> Any:
-    """On PostgreSQL a failed statement would otherwise end the whole transaction."""
-    if str(sql).startswith(("SAVEPOINT", "RELEASE", "ROLLBACK")):
-        return execute(sql, params, many, context)
-    with transaction.atomic(context["connection"].alias):
-        return execute(sql, params, many, context)
-
-
-def _without_members(form_class: Any, row: Model) -> Any:
-    """Return a row's form without loading its many-to-many members, unless the site's code might read them."""
-    twin = copy_of(row)
-    if form_class.__init__ is ModelForm.__init__ and form_class.__new__ is ModelForm.__new__:
-        vars(twin)[CACHE] = {f.name: QuerySet(f.related_model).none() for f in row._meta.many_to_many}
-    form = form_class(instance=twin)
-    vars(twin).pop(CACHE, None)
-    return form
-
-
 class Access:
-    """Made anew for each call, so no answer outlives the permissions that gave it."""
+    """A model's exposure and policy, applied to one user. Each call has its own, since permissions change."""
 
     def __init__(self, ctx: Context, exposure: Exposure) -> None:
         self.ctx = ctx
@@ -86,7 +40,7 @@ class Access:
         self._alike: dict[Hashable, FieldAccess] = {}
         self._admin = self.policy if isinstance(self.policy, AdminPolicy) else None
         self._builds_each_form = self._admin is None and overrides(self.policy, "form", base=Policy)
-        """Whether the site's code has been seen to choose a form class in a way that may depend on the row."""
+        """Whether the site's code may choose each row's form class."""
 
     def can(self, verb: Verb, row: Model | None = None) -> bool:
         open_to = verb == "view" or (self.exposure.delete if verb == "delete" else self.exposure.write)
@@ -116,7 +70,7 @@ class Access:
 
     @cached_property
     def is_uniform(self) -> bool:
-        """Whether, besides, one layout is known to serve for every row."""
+        """Whether the user is known to see every row, and the same fields in each."""
         if self._admin is None or not self._admin._shows_same_fields() or not self.views_all:
             return False
         return self.sample is None or not self._asks_each_form(self.fields_like(self.sample))
@@ -126,24 +80,29 @@ class Access:
         return self._builds_each_form or overrides_init(fields.form)
 
     def rows(self) -> QuerySet[Any]:
-        """The policy's rows, whole and free to be ordered: a column that it defers would cost a query for each row."""
+        """Return the policy's rows, ready for any order. A deferred column would cost a query for each row."""
         rows = on_primary(self.policy.rows(self.ctx))
         if rows.query.distinct_fields:
-            chosen = rows.values("pk")
-            rows = rows.distinct().filter(pk__in=chosen)
+            rows = rows.distinct().filter(pk__in=rows.values("pk"))
         if not rows.query.standard_ordering:
             rows = rows.reverse()
+        # A plain prefetch loads every member. It is worth that only if the policy is asked about each row.
+        if (lookups := rows._prefetch_related_lookups) and self.views_all:  # type: ignore[attr-defined]
+            members = {field.name for field in self.model._meta.many_to_many}
+            rows = rows.prefetch_related(None).prefetch_related(
+                *(each for each in lookups if str(each).partition("__")[0] not in members)
+            )
         return rows.defer(None) if rows.query.deferred_loading != (frozenset(), True) else rows
 
     def fetch(self, keys: Collection[Any], *, locked: bool = False) -> dict[Any, Model]:
-        """The rows with these keys that the user may see, in one query."""
+        """Return the rows with these keys that the user may see."""
         rows = self.rows()
         if locked:
             lock(self.ctx.work, self.model, rows.db, keys)
         return {row.pk: self.policy.load(self.ctx, row) for row in with_keys(rows, keys) if self.can("view", row)}
 
     def fields(self, row: Model | None, *, with_members: bool = True) -> FieldAccess:
-        """The change form of a stored row, or the add form. It also serves as the layout of rows like this one."""
+        """Return the fields of a stored row's change form, or of the add form."""
         shown = self.policy.fields(self.ctx, row)
         form_class = self.policy.form(self.ctx, row, shown)
         if row is None:
@@ -173,31 +132,30 @@ class Access:
         return (row is None, tuple(shown), tuple(readonly), writable, admins)
 
     def fields_like(self, row: Model | None) -> FieldAccess:
-        """A layout with the same readable fields as this row's, built once for many rows."""
+        """Return fields that read as this row's do. Rows that are alike share them."""
         shown, readonly = self.policy.fields(self.ctx, row), self.policy.readonly_fields(self.ctx, row)
-        form_cache_key = self._form_cache_key(row, shown, readonly, self.can_write(row))
-        alike = self._alike.get(form_cache_key) or self.fields(row, with_members=False)
+        form_key = self._form_cache_key(row, shown, readonly, self.can_write(row))
+        alike = self._alike.get(form_key) or self.fields(row, with_members=False)
         if row is None or not self._asks_each_form(alike):
             return alike
-        twin = copy_of(row)
-        vars(twin)[CACHE] = dict(vars(row).get(CACHE, {}))
         maker = self.policy.form(self.ctx, row, shown) if self._builds_each_form else alike.maker
         own = FieldAccess(
-            maker(instance=twin),
+            _without_members(maker, row),
             alike.shown,
             only=self.exposure.fields,
             reveal=alike.reveal,
             writable=False,
             readonly=alike.readonly,
         )
-        key = (form_cache_key, *own.readable)
+        key = (form_key, *own.readable)
         if key not in self._alike:
-            self._alike[key] = alike if alike.readable.keys() == own.readable.keys() else self.fields(row)
+            is_same = alike.readable.keys() == own.readable.keys()
+            self._alike[key] = alike if is_same else self.fields(row, with_members=False)
         return self._alike[key]
 
     @cached_property
     def sample(self) -> Model | None:
-        """A row that the user may see, to describe the type with. The admin builds a change form only for a row."""
+        """A visible row to describe the type with. The admin builds a change form only for a row."""
         if not self.can("view"):
             return None
         rows = self.rows().order_by("pk")
@@ -210,25 +168,24 @@ class Access:
         return found if found or scan.stopped_at is None else self.scan().first(rows.order_by("-pk"), count)
 
     def scan(self) -> Scan:
-        """Return a new scan for rows that the user may view."""
         return Scan(partial(self.can, "view"))
 
     @cached_property
     def sampled_fields(self) -> list[FieldAccess]:
-        """The different layouts among the first rows, since one row may show a field that another hides."""
+        """The fields of the first rows. One row may show a field that another hides."""
         if self.is_uniform or self.sample is None:
             return [self.fields_like(self.sample)]
         rows = self._some_of(self.ready_for_forms(self.rows()), SAMPLED_ROWS)
         return list(dict.fromkeys(map(self.fields_like, rows)))
 
     def ready_for_forms(self, rows: QuerySet[Any]) -> QuerySet[Any]:
-        """``rows`` with the members that a form loads, where each row's form will be asked."""
-        if self.sample is None or not self._asks_each_form(fields := self.fields_like(self.sample)):
+        """Prefetch the members that each row's form will load, if it has its own ``__init__``."""
+        if self.sample is None or not overrides_init((fields := self.fields_like(self.sample)).form):
             return rows
         return rows.prefetch_related(*(f.name for f in self.model._meta.many_to_many if f.name in fields.form.initial))
 
     def inlines(self, row: Model | None, parent: Model) -> dict[str, InlineAccess]:
-        """Every inline of the form, by name. Those that ``fields`` hides are validated, but not ``visible``."""
+        """Return the inlines by name. Those that the exposure hides are validated, but not ``visible``."""
         only, inlines = self.exposure.fields, self.policy.inlines(self.ctx, row)
         writable = bool(inlines) and self.can_write(row)
         return {
@@ -238,19 +195,17 @@ class Access:
 
 
 def access_to(ctx: Context, model: type[Model] | Model) -> Access | None:
-    """``None`` for a model that is not exposed."""
+    """Return the call's access to a model, if that is exposed."""
     exposure = exposure_of(model)
     return ctx.work.once(exposure, lambda: Access(ctx, exposure)) if exposure else None
 
 
 def accesses(ctx: Context) -> Iterator[Access]:
-    for exposure in exposures.values():
-        if access := access_to(ctx, exposure.model):
-            yield access
+    return filter(None, (access_to(ctx, exposure.model) for exposure in exposures.values()))
 
 
 def access_by_type(ctx: Context, name: str, path: str = "type") -> Access:
-    """The type that ``name`` means: ``blog.article``, or ``Article`` where only one app has one."""
+    """Return the access to ``blog.article``, or to ``Article`` if only one app has one."""
     wanted = name.strip().lower()
     if wanted in exposures and (access := access_to(ctx, exposures[wanted].model)):
         if not access.is_known:
@@ -264,7 +219,7 @@ def access_by_type(ctx: Context, name: str, path: str = "type") -> Access:
 
 
 def to_any_type(*verbs: Verb) -> Permission:
-    """The permission of a ready-made tool: the user can do one of these things to some exposed model."""
+    """Return the permission to do one of these things to some exposed model."""
 
     def test(ctx: Context) -> bool:
         if any(access.offers(*verbs) for access in accesses(ctx)):
@@ -275,3 +230,50 @@ def to_any_type(*verbs: Verb) -> Permission:
         return False
 
     return Permission(test=test)
+
+
+def faults_of(ctx: Context) -> dict[type[Model], Exception]:
+    """Return the first exception of each model that ``unless_broken`` has caught in this call."""
+    return ctx.work.once(faults_of, dict)
+
+
+def unless_broken(ctx: Context, model: type[Model], ask: Callable[[], T], default: T, hint: str = "") -> T:
+    """Return what ``ask`` learns from the policy of ``model``. If that raises, log it and return ``default``.
+
+    ``default`` must show and allow nothing. ``hint`` tells the caller what the reply then lacks.
+    """
+    try:
+        with ExitStack() as stack:
+            for connection in connections.all(initialized_only=True):
+                if connection.vendor == "postgresql" and connection.in_atomic_block:
+                    stack.enter_context(connection.execute_wrapper(_in_savepoint))
+            return ask()
+    except PermissionDenied:
+        return default
+    except Exception as error:
+        if is_deadlock(error) or is_timeout(error):
+            raise
+        if faults_of(ctx).setdefault(model, error) is error:
+            logger.exception("The policy of %s failed", model._meta.label_lower)
+        if hint and hint not in ctx.hints:
+            ctx.hints.append(hint)
+        return default
+
+
+def _in_savepoint(execute: Any, sql: Any, params: Any, many: bool, context: Any) -> Any:
+    """Run a statement in a savepoint, so that its failure does not end PostgreSQL's transaction."""
+    if str(sql).startswith(("SAVEPOINT", "RELEASE", "ROLLBACK")):
+        return execute(sql, params, many, context)
+    with transaction.atomic(context["connection"].alias):
+        return execute(sql, params, many, context)
+
+
+def _without_members(form_class: Any, row: Model) -> Any:
+    """Return a row's form without loading its many-to-many members, unless the site's code might read them."""
+    twin = copy_of(row)
+    vars(twin)[CACHE] = dict(vars(row).get(CACHE, {}))
+    if form_class.__init__ is ModelForm.__init__ and form_class.__new__ is ModelForm.__new__:
+        vars(twin)[CACHE] = {f.name: QuerySet(f.related_model).none() for f in row._meta.many_to_many}
+    form = form_class(instance=twin)
+    vars(twin).pop(CACHE, None)
+    return form
