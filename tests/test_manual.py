@@ -14,7 +14,7 @@ from handrail.conf import DEFAULTS
 from tests import docs
 from tests.servers import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # This one needs a site of 301 articles, which tests/entities/catalogue/test_jobs.py builds.
 SESSIONS = [page for page in PAGES if "```pycon" in page.read_text() and page.stem != "edit-content"]
 
