@@ -57,7 +57,9 @@ class InputError(CallError):
     ) -> None:
         listed = tuple(problems)
         self.problems = listed or (Problem((path,) if isinstance(path, str) else path, str(message)),)
-        lines = [str(message)] if listed and message else []
+        self.heading = str(message) if listed else ""
+        """The text that comes before the list of problems in the message."""
+        lines = [self.heading] if self.heading else []
         super().__init__("\n".join([*lines, *map(str, self.problems)]), meta=meta)
 
     def under(self, *path: str | int) -> "InputError":

@@ -5,6 +5,9 @@ import json
 from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from django.conf import settings
+from django.utils.crypto import salted_hmac
 from pydantic import GetJsonSchemaHandler
 from pydantic_core import CoreSchema, to_jsonable_python
 
@@ -18,7 +21,7 @@ from handrail.tools.schema.signatures import Definition
 from handrail.tools.transforms import Transform
 from handrail.tools.wording import quoted
 
-VALUE_KINDS = ("json", "bytes")
+VALUE_KINDS = ("json", "bytes", "encrypted")
 STORED = MARK + "stored"
 _BYTES = "byte string"
 T = TypeVar("T")
@@ -60,6 +63,19 @@ def dumps(value: Any) -> bytes:
     return json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode(errors="surrogatepass")
 
 
+def cipher() -> MultiFernet:
+    """Return the cipher for sensitive values that Handrail stores. Its keys come from ``SECRET_KEY``."""
+    secrets = (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
+    keys = (salted_hmac("handrail.encryption", "records", secret, algorithm="sha256").digest() for secret in secrets)
+    return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in keys])
+
+
+def store_encrypted(user: Any, value: Any) -> str:
+    """Store a JSON value that may be sensitive, and return its handle."""
+    HandleStorage(user).add({(handle := new_handle()): Entry("encrypted", cipher().encrypt(dumps(value)))})
+    return handle
+
+
 def entry_of(value: Any) -> Entry:
     if isinstance(value, bytes | bytearray | memoryview):
         return Entry("bytes", bytes(value))
@@ -72,6 +88,11 @@ def value_of(entry: Entry | None) -> Any:
     if entry.kind not in VALUE_KINDS:
         what = "an entity; read it with field_get_value" if entry.kind == "entity" else "an upload for a file field"
         raise InputError(f"This handle holds no stored value. It stands for {what}.")
+    if entry.kind == "encrypted":
+        try:
+            return json.loads(cipher().decrypt(entry.data))
+        except InvalidToken:
+            raise InputError(unknown_handle()) from None
     return entry.data if entry.kind == "bytes" else json.loads(entry.data)
 
 

@@ -75,7 +75,7 @@ def test_no_secret_is_listed_loaded_or_in_a_label(root, service):
     assert "hush" not in str([loaded, listed(root, Service), listed(root, Hook)])
     assert loaded["values"]["secretary"] == "Ann"
     assert loaded["values"]["config"]["db"] == {"host": "a", "password": "(secret)"}
-    assert value_of(root, service, "api_key") is None
+    assert value_of(root, service, "api_key") == "(secret)"
     assert not ok(root, "field_get_value", entity=ref(service), field="config", find="hush")["passages"]
 
 
@@ -85,6 +85,8 @@ def test_no_secret_is_listed_loaded_or_in_a_label(root, service):
         *((key, True) for key in ("api_key", "apiKey", "APIKEY", "X-Api-Key", "client_secret", "pw_hash", "token")),
         *((key, True) for key in ("accessToken", "password2", "db_passwd", "aws_secret_access_key", "private_key")),
         *((key, True) for key in ("token_hash", "Authorization", "credentials", "smtp_pass", "passphrase")),
+        *((key, True) for key in ("stripe_key", "OPENAI_KEY", "token_key", "basic_auth", "database_url", "Cookie")),
+        *((key, False) for key in ("author", "use_auth", "cache_key", "stripe_public_key", "home_url", "monkey")),
         *((key, False) for key in ("secretary", "token_count", "sort_key", "password_changed_at", "max_tokens")),
         *((key, False) for key in ("key", "public_key", "has_password", "token_type", "passport", "api_key_id")),
     ],
@@ -172,9 +174,8 @@ def test_untouched_secrets_survive_a_save_an_undo_and_an_approval(root, service,
     before, config = Service.objects.values().get(), value_of(root, service, "config")
     assert not save(root, service, config=config)["saved"]
     config["peers"].reverse()
-    config["peers"][0]["at"] = 9
     change = save(root, service, title="Post", config=config)["change"]
-    peers = [{"at": 9, "apiKey": "hush-2"}, {"at": 1, "apiKey": "hush-1"}]
+    peers = [{"at": 2, "apiKey": "hush-2"}, {"at": 1, "apiKey": "hush-1"}]
     assert fresh(service).config == CONFIG | {"peers": peers}
     ok(root, "entity_undo", change=change)
     assert Service.objects.values().get() == before

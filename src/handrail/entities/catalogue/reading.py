@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from handrail.entities.catalogue.common import READERS, Addresses, Summary, Type, summary
 from handrail.entities.display.budget import fitting
-from handrail.entities.display.cuts import PAGE_STEP
+from handrail.entities.display.cuts import PAGE_OF_TEXT, PAGE_STEP
 from handrail.entities.display.diffs import drafted_changes
 from handrail.entities.display.passages import Search
 from handrail.entities.display.values import drafted_value, drafted_values
@@ -23,7 +23,6 @@ from handrail.entities.policies.access import access_by_type
 from handrail.handles import is_handle
 from handrail.tools import ANY_USER, Context, InputError, tool
 
-PAGE_OF_TEXT = 8000
 PAGE_OF_ITEMS = 100
 Offset = Annotated[int, Field(ge=0, le=2**31)]
 Limit = Annotated[int | None, Field(ge=0, le=100_000)]

@@ -16,6 +16,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from handrail.conf import setting
+from handrail.handles.store import store_encrypted
 from handrail.tools import (
     ENTITIES_AS_HANDLES,
     CallError,
@@ -134,7 +135,7 @@ def _with_texts(schema: Schema, *names: str) -> Schema:
 
 
 def _is_ready_made(tool: BaseTool) -> bool:
-    return tool.origin.startswith("handrail.entities.catalogue.")
+    return tool.origin.startswith(("handrail.entities.catalogue.", "handrail.ui.review.entity_review"))
 
 
 class ReadBudget(Transform):
@@ -219,7 +220,8 @@ class WriteBudget(Transform):
             rest += _parts(words)
         note = "This is the first part of a long reply. Do not repeat the call."
         try:
-            first |= {"rest": ctx.handles.store(rest), "incomplete": f"{note} Pass rest to handle_read for the others."}
+            handle = store_encrypted(ctx.user, rest)  # It may hold the values of encrypted fields.
+            first |= {"rest": handle, "incomplete": f"{note} Pass rest to handle_read for the others."}
         except CallError:
             first |= {"incomplete": f"{note} The others could not be stored. Use entity_history or entity_load."}
         return _with_fewer_words(replace(outcome, outputs=first))
@@ -248,7 +250,7 @@ def _shortened_failure(failure: Failure) -> Failure:
         error.message = _without_middle(error.message, _room())
         return failure
     share = limit // 8
-    heading = _without_middle(error.message.replace("\n".join(map(str, error.problems)), "").strip(), share)
+    heading = _without_middle(error.heading, share)
     problems = [
         Problem(problem.path, _without_middle(problem.message, share), _shortened_data(problem, share))
         for problem in error.problems[: limit // 50]

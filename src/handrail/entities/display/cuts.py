@@ -13,6 +13,9 @@ from typing import Any
 OVERWRITE = "$overwrite"
 """``{"$overwrite": value}`` sets a value that would be refused as a part of the present one."""
 SHOWN_MEMBERS = 100
+SHOWN_TEXT = 2000
+"""Where ``entity_load`` cuts a text."""
+PAGE_OF_TEXT = 8000
 SHORT_CUTS = (200, 300)
 """Where lists, diffs and conflicts cut a text."""
 PAGE_STEP = 1000
@@ -57,12 +60,15 @@ def _markers(value: Any) -> Iterator[str]:
 def is_part_of(value: Any, whole: Any) -> bool:
     """Return whether ``value`` is the start or a page of a long text or JSON value, perhaps with small edits.
 
-    It is if it stops where a read cuts, or if it is mostly taken from ``whole`` and lacks a long beginning or end.
+    It is if it stops at or before the place where a read cuts. Of a value that a load does not show whole, it also is
+    if it lacks a long beginning or end.
     """
     if not isinstance(value, str | list | dict) or not isinstance(whole, str | list | dict):
         return False
     part, text = (v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in (value, whole))
     if len(text) <= min(SHORT_CUTS):
+        return False
+    if len(text) <= SHOWN_TEXT and len([*dropped_keys(whole, value)]) == 1 and _only_lacks_keys(value, whole):
         return False
     part, text = re.sub(r"\r?\n", "\r\n" if "\r\n" in text else "\n", part).rstrip(), text.rstrip()
     last = len(part) - _RUN
@@ -76,12 +82,26 @@ def is_part_of(value: Any, whole: Any) -> bool:
     place = _place(part, text, ending, start + ending)
     end = place + len(commonprefix([part[ending:], text[place:]]))  # noqa: RUF071 - these are not paths
     lacking = len(text) - (place + len(part) - ending)
-    for limit in (*SHORT_CUTS, round(end / PAGE_STEP) * PAGE_STEP):
-        stops_there = abs(end - limit) <= 1 or (limit - _NEAR <= end <= limit + _NEAR // 3 and lacking > _NEAR)
-        if stops_there and max(end, limit) < len(text) and len(shared) * step >= (end - start) / 3:
-            return True
-    is_much_shorter = len(text) - len(part) >= _MANY_CHARACTERS
+    if len(shared) * step >= (end - max(start, 0)) / 3:
+        for limit in (*SHORT_CUTS, round(end / PAGE_STEP) * PAGE_STEP):
+            stops_there = abs(end - limit) <= 1 or (-_NEAR <= end - limit <= _NEAR // 3 and lacking > _NEAR)
+            if stops_there and max(end, limit) < len(text):
+                return True
+        for limit in (*SHORT_CUTS, SHOWN_TEXT, PAGE_OF_TEXT):
+            # The caller may have trimmed what they read, and added to it. A longer unseen tail is more to lose.
+            trimmed = min(limit * 3 // 4, 5 * (len(text) - limit - _NEAR))
+            if trimmed > 0 and -trimmed <= end - limit <= _NEAR // 3 and text[-2 * _NEAR :] not in part:
+                return True
+    is_much_shorter = len(text) > SHOWN_TEXT and len(text) - len(part) >= _MANY_CHARACTERS
     return is_much_shorter and len(shared) * step >= len(part) / 2 and max(start, lacking) >= _MANY_CHARACTERS
+
+
+def _only_lacks_keys(value: Any, whole: Any) -> bool:
+    if isinstance(value, dict) and isinstance(whole, dict):
+        return all(_only_lacks_keys(value[key], whole[key]) for key in value.keys() & whole.keys())
+    if isinstance(value, list) and isinstance(whole, list):
+        return len(value) == len(whole) and all(map(_only_lacks_keys, value, whole))
+    return bool(value == whole)
 
 
 def _place(part: str, text: str, at: int, expected: int) -> int:

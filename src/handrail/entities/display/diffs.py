@@ -10,9 +10,9 @@ from django.template.loader import render_to_string
 from django.utils.safestring import SafeString
 from django.utils.text import capfirst
 
-from handrail.entities.display.cuts import SHOWN_MEMBERS, cut, dropped_keys
+from handrail.entities.display.cuts import SHOWN_MEMBERS, SHOWN_TEXT, cut, dropped_keys
 from handrail.entities.display.hunks import changed_spans, hunks
-from handrail.entities.display.values import HIDDEN, LONG_TEXT, SHOWN_TEXT, inline_rows, shown
+from handrail.entities.display.values import HIDDEN, LONG_TEXT, inline_rows, shown
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import (
     UNSET,
@@ -192,21 +192,41 @@ def section(bound: BoundDraft, verb: str, changes: Changes, note: str = "") -> R
     return RowDiff(verb, access.type, reference_to(row), label_of(bound.ctx, row), lines, note)
 
 
-def without_past_values(bound: BoundDraft, shown: RowDiff) -> RowDiff:
-    """Return a past change as the sheet's user may see it. Unless they may change the row, it only names the fields."""
+def without_past_values(bound: BoundDraft, shown: RowDiff, keep: Callable[[DiffLine], bool] | None = None) -> RowDiff:
+    """Return a past change as the user may see it. Unless they may change the row, it only names the fields."""
     row = bound.draft.stored
     may_change = bound.access.policy.allows(bound.ctx, "add" if row is None else "change", row)
 
     def is_open(line: DiffLine) -> bool:
         name, dot, _ = line.field.partition(".")
         inline = bound.inlines.get(name) if dot else None
-        return may_change and (inline is None or inline.inline.can_change)
+        return (may_change and (inline is None or inline.inline.can_change)) or bool(keep and keep(line))
 
     # A new value is withheld too, since the next change made it an old one.
     lines = [
         line if is_open(line) else DiffLine(line.field, line.label, "(hidden)", "(hidden)") for line in shown.lines
     ]
     return replace(shown, lines=lines)
+
+
+def without_replaced_values(bound: BoundDraft, shown: RowDiff, changes: Changes) -> RowDiff:
+    """Return a proposed change, treating as past each line whose old value the row no longer holds."""
+    if bound.draft.stored is None:
+        return shown
+    held = differences(bound.fields, None, snapshot(bound.fields, bound.draft.stored, changes))
+    for name, change in InlineChange.among(changes).items():
+        if inline := bound.inlines.get(name):
+            keys = inline.rows.keys() & {*change.change, *change.remove}
+            rows = {key: snapshot(inline.any_row, inline.rows[key]) for key in keys}
+            held[name] = InlineChange(change={key: differences(inline.any_row, None, rows[key]) for key in keys})
+    now = {line.field: _text(line.new) for line in section(bound, "change", held).lines}
+
+    def is_current(line: DiffLine) -> bool:
+        if line.is_members:
+            return all(_text(member) in now.get(line.field, "") for member in line.old if member != HIDDEN)
+        return _text(line.old) in ("", "(set)", "(a row)", now.get(line.field))
+
+    return without_past_values(bound, shown, is_current)
 
 
 def _lines(
@@ -219,6 +239,9 @@ def _lines(
         old, new = change.sides
         if isinstance(change, SecretChange) or name in fields.secret:
             old, new = SecretChange.sides
+        elif name in fields.masked_fields:
+            # The form may have begun to mask it since this change was recorded.
+            old, new = SecretChange.sides if gone or old is not None else (old, new)
         elif field is not None and field.many_to_many:
             old, new = (_members(access, fields, name, ids) for ids in change.sides)
         elif field is not None:

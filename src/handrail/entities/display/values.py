@@ -9,13 +9,13 @@ from django.db.models import Count, F, Model, QuerySet
 from pydantic_core import to_jsonable_python
 
 from handrail.db.querysets import with_keys
-from handrail.entities.display.cuts import SHOWN_MEMBERS, cut, cut_list, list_marker
+from handrail.entities.display.cuts import SHOWN_MEMBERS, SHOWN_TEXT, cut, cut_list, list_marker
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Change, Changes, InlineChange, ValueChange, first_members, with_delta
 from handrail.entities.drafts.labels import links_to
 from handrail.entities.fields.base import Field, adapter_of
 from handrail.entities.fields.rows import is_new
-from handrail.entities.fields.secrets import is_json
+from handrail.entities.fields.secrets import MASK, is_json
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
@@ -26,7 +26,6 @@ LOADED_MEMBERS = 2500
 EXAMINED_MEMBERS = 500
 """How many of one row's members a policy that decides row by row is asked about."""
 HIDDEN = {"ref": None, "label": "(hidden from you)"}
-SHOWN_TEXT = 2000
 SHOWN_INLINE_ROWS = 20
 LONG_TEXT = 200
 
@@ -146,7 +145,7 @@ def drafted_value(bound: BoundDraft, name: str, limit: int | None = None) -> Any
 def _value(access: Access, fields: FieldAccess, row: Model, changes: Changes, name: str, limit: int | None) -> Any:
     column, change = fields.readable.get(name), ValueChange.among(changes).get(name)
     if name in fields.secret:
-        return None
+        return MASK
     if column is None:
         value = change.new if change else to_jsonable_python(fields.form[name].value(), fallback=str)
         return cut(value, limit) if limit and isinstance(value, str) else value

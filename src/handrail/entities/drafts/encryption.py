@@ -1,19 +1,15 @@
-"""Which parts of the JSON that Handrail stores must be encrypted, and the cipher for them.
+"""Which parts of the JSON that Handrail stores must be encrypted.
 
-The key comes from ``SECRET_KEY``. A field's own cipher cannot serve: it takes only values of the field's type, and some
+Handrail uses a cipher of its own. A field's cipher cannot serve: it takes only values of the field's type, and some
 turn 0 into null or a number into text.
 """
 
-import base64
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from cryptography.fernet import Fernet, MultiFernet
 from django.apps import apps
-from django.conf import settings
 from django.db.models import Model
-from django.utils.crypto import salted_hmac
 
 from handrail.entities.fields.encryption import is_encrypted
 from handrail.entities.fields.secrets import is_secret_name, secrets_in
@@ -49,9 +45,3 @@ def _keys(value: Any) -> Iterator[str]:
         yield from value
     for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
         yield from _keys(item)
-
-
-def cipher() -> MultiFernet:
-    secrets = (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
-    keys = (salted_hmac("handrail.encryption", "records", secret, algorithm="sha256").digest() for secret in secrets)
-    return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in keys])

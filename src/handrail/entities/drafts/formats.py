@@ -22,10 +22,10 @@ from handrail.entities.drafts.changes import (
     SecretChange,
     ValueChange,
 )
-from handrail.entities.drafts.encryption import cipher, is_sensitive, may_label_with_encrypted
+from handrail.entities.drafts.encryption import is_sensitive, may_label_with_encrypted
 from handrail.entities.fields.secrets import secret_columns
 from handrail.entities.policies.exposures import exposures, revealed
-from handrail.handles.store import dumps
+from handrail.handles.store import cipher, dumps
 from handrail.tools import ToolError
 
 FORMAT = 1

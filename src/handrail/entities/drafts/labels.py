@@ -31,17 +31,12 @@ class _Withheld(Exception):
 
 
 @contextmanager
-def _showing(row: Model, only: Collection[str] | None) -> Iterator[None]:
-    """Take secrets and the columns outside ``only`` off the row for a while. Django loads one that is read."""
-
-    keys, reveal = row._meta.pk_fields, revealed(row)
-    fields = {*(model_fields(row._meta.model) if only is None else only)} - secret_columns(row._meta.model, reveal)
-    fields |= {
-        part
-        for name, f in model_fields(row._meta.model).items()
-        if name in fields
-        for part in adapter_of(f).other_columns
-    }
+def _hiding_columns(row: Model) -> Iterator[None]:
+    """Take the secret and unexposed columns off a row for a while. Reading one raises ``_Withheld``."""
+    keys, reveal, columns = row._meta.pk_fields, revealed(row), model_fields(row._meta.model)
+    only = _exposed_fields(row)
+    fields = {*(columns if only is None else only)} - secret_columns(row._meta.model, reveal)
+    fields |= {part for name in fields & columns.keys() for part in adapter_of(columns[name]).other_columns}
     hidden = [f for f in row._meta.concrete_fields if f.name not in fields and not f.primary_key and f not in keys]
     loaded, cache = vars(row), row._state.fields_cache
     values = {field.attname: loaded.pop(field.attname) for field in hidden if field.attname in loaded}
@@ -63,38 +58,40 @@ def _showing(row: Model, only: Collection[str] | None) -> Iterator[None]:
         cache.update(related)
 
 
-def _named(row: Model, naming: Naming, only: Collection[str] | None) -> str:
-    """Return a row's label, made while no secret is on that row or on the related rows that the label reads."""
+def _exposed_fields(row: Model) -> Collection[str] | None:
+    return exposure.fields if (exposure := exposure_of(row)) else None
+
+
+def _without_hidden(row: Model, function: Callable[[Model], Any]) -> Any:
+    """Call a function on a row while nothing hidden is on that row or on the related rows that it reads."""
     while True:
-        holders = _secret_holders(row, {})
-        if only is None and not holders:
-            label = str(naming(row))
-        else:
-            with ExitStack() as stack:
-                for each in ({id(row): row} | holders).values():
-                    stack.enter_context(_showing(each, only if each is row else None))
-                label = str(naming(row))
-        # A related row that the label has just loaded still had its secrets.
-        if len(_secret_holders(row, {})) <= len(holders):
-            return label
+        holders = _holders(row, set())
+        with ExitStack() as stack:
+            for each in holders:
+                stack.enter_context(_hiding_columns(each))
+            result = function(row)
+        # A related row that the function has just loaded still had all of its columns.
+        if len(_holders(row, set())) <= len(holders):
+            return result
 
 
-def _secret_holders(row: Model, seen: dict[int, Model]) -> dict[int, Model]:
-    """Return, by identity, those that may hold a secret among a row and the related rows that are loaded with it."""
-    seen[id(row)], model = row, row._meta.model
-    holders = {id(row): row} if secret_columns(model) or json_columns(model) else {}
+def _holders(row: Model, seen: set[int]) -> list[Model]:
+    """Return those that may hold something hidden, among a row and the related rows that are loaded with it."""
+    seen.add(id(row))
+    model = row._meta.model
+    holders = [row] if secret_columns(model) or json_columns(model) or _exposed_fields(row) is not None else []
     for related in row._state.fields_cache.values():
         if isinstance(related, Model) and id(related) not in seen:
-            holders |= _secret_holders(related, seen)
+            holders += _holders(related, seen)
     return holders
 
 
 def label_of(ctx: Context, row: Model, naming: Naming = str) -> str:
-    """``naming`` serves for a model that is not exposed."""
+    """Return a row's label, which shows nothing hidden. ``naming`` makes it for a model that is not exposed."""
     access = access_to(ctx, row)
+    naming = partial(access.policy.label, ctx) if access else naming
     try:
-        only = access.exposure.fields if access else None
-        label = _named(row, partial(access.policy.label, ctx) if access else naming, only)
+        label = _without_hidden(row, lambda each: str(naming(each)))
     except _Withheld:
         label = ""
     except Exception:
@@ -112,8 +109,7 @@ def addresses_of(access: Access, row: Model | None) -> Any:
     """Return a stored row's ``admin_url`` and ``url``, as far as it has them without a secret or an unexposed field."""
     if row is None:
         return {}
-    with _showing(row, access.exposure.fields):
-        links = access.policy.links(access.ctx, row)
+    links = _without_hidden(row, partial(access.policy.links, access.ctx))
     return {name: absolute(access.ctx, path) or path for name in ("admin_url", "url") if (path := links.get(name))}
 
 

@@ -5,8 +5,10 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import Any
 
 from django.db import models
@@ -15,15 +17,21 @@ from handrail.entities.fields.base import Field, adapter_of
 from handrail.tools import InputError
 
 MASK = "(secret)"
-"""What is shown in place of a secret key's value. Sent back, it keeps that value."""
+"""What is shown in place of a secret. Sent back inside a JSON value, it keeps that secret."""
 EVERY_KEY = "*"
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _KINDS_OF_KEY = (
     "api|access|secret|private|priv|signing|encryption|auth|master|session|license|licence|client|consumer|app|"
     "application|account|subscription|shared|hmac|ssh|webhook|recovery|activation|otp|totp"
 )
+_PLAIN_KEYS = (
+    "public|pub|publishable|site|sort|sorting|order|primary|foreign|natural|unique|composite|partition|shard|range|row|"
+    "index|lookup|search|filter|group|cache|idempotency|dedupe?|routing|object|s3|storage|file|image|translation|i18n|"
+    "message|template|field|setting|config|meta|label|title|name|type|category|parent|content|page|url|project|issue|"
+    "course|product|item|event|feature|flag|external|source|date|hot|short|shortcut|music|musical"
+)
 _FORMS = "hash|hashed|digest|salt|encrypted|enc|value|raw|plain|text|hex|pem|json|old|new|live|test|prod|v"
-# Both patterns read a name as lower-case words, with one underscore between them.
+# These patterns read a name as lower-case words, with one underscore between them.
 _SECRET = re.compile(
     rf"""
     pass_?(word|wd|phrase|code)
@@ -31,6 +39,8 @@ _SECRET = re.compile(
     | (^|_)(access|refresh|auth|api|bearer|id|session)_?tokens?(_|$)
     | (^|_)(token|jwt|bearer|authorization|(db|smtp|ftp|user|admin)_?pass|(recovery|backup)_codes?)(_({_FORMS}))*$
     | ^(pass|key_(hash|digest)|hashed_key)$
+    | (^|_)(auth|cookie|dsn|connection_string|(database|db|postgres|mysql|mongo(db)?|redis|broker|amqp|smtp)_ur[il])$
+    | ^(?!(.*_)?({_PLAIN_KEYS})_key$).+_key$
     """,
     re.VERBOSE,
 )
@@ -83,13 +93,39 @@ def is_secret_key(key: Any, reveal: Collection[str] = ()) -> bool:
     return isinstance(key, str) and is_secret_name(key) and key not in reveal and EVERY_KEY not in reveal
 
 
-def secrets_in(value: Any, reveal: Collection[str] = ()) -> Iterator[tuple[str, Any]]:
-    """Yield each secret key of a JSON value, at any depth, with what it holds."""
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        if is_secret_key(key, reveal):
-            yield str(key), item
+def _members(value: Any) -> dict[Any, Any]:
+    return value if isinstance(value, dict) else dict(enumerate(value)) if isinstance(value, list) else {}
+
+
+def _secret_places(value: Any, reveal: Collection[str], in_list: bool) -> dict[Any, str]:
+    """Map each key or index at which ``value`` itself holds a secret to the secret's name.
+
+    A list's item may be a named value, as headers are: ``[name, value]`` or ``{"name": name, "value": value}``.
+    """
+    if isinstance(value, list):
+        return {1: value[0]} if in_list and len(value) == 2 and is_secret_key(value[0], reveal) else {}
+    members = _members(value)
+    places = {key: key for key in members if is_secret_key(key, reveal)}
+    for key, name in members.items() if in_list else ():
+        if str(key).lower() in ("name", "key", "header") and is_secret_key(name, reveal):
+            places |= {other: name for other in members if str(other).lower() == "value"}
+    return places
+
+
+def may_reach_secret(keys: Sequence[str], reveal: Collection[str]) -> bool:
+    """Return whether a path into JSON values leads to a secret key, or to the value of a list's named item."""
+    is_named = any(index.isdigit() and key.lower() in ("value", "1") for index, key in pairwise(keys))
+    return any(is_secret_key(key, reveal) for key in keys) or (is_named and EVERY_KEY not in reveal)
+
+
+def secrets_in(value: Any, reveal: Collection[str] = (), in_list: bool = False) -> Iterator[tuple[str, Any]]:
+    """Yield the name and the value of each secret in a JSON value, at any depth."""
+    places = _secret_places(value, reveal, in_list)
+    for key, item in _members(value).items():
+        if key in places:
+            yield places[key], item
         elif isinstance(item, dict | list):
-            yield from secrets_in(item, reveal)
+            yield from secrets_in(item, reveal, isinstance(value, list))
 
 
 def same_secrets(left: Any, right: Any, reveal: Collection[str]) -> bool:
@@ -97,11 +133,23 @@ def same_secrets(left: Any, right: Any, reveal: Collection[str]) -> bool:
     return sorted(map(_text, secrets_in(left, reveal))) == sorted(map(_text, secrets_in(right, reveal)))
 
 
-def masked(value: Any, reveal: Collection[str] = ()) -> Any:
-    """Return a JSON value with ``MASK`` for what each secret key holds."""
-    if isinstance(value, dict):
-        return {key: MASK if is_secret_key(key, reveal) else masked(item, reveal) for key, item in value.items()}
-    return [masked(item, reveal) for item in value] if isinstance(value, list) else value
+def masked(value: Any, reveal: Collection[str] = (), in_list: bool = False) -> Any:
+    """Return a JSON value with ``MASK`` in place of each secret."""
+    if not isinstance(value, dict | list):
+        return value
+    places, is_list = _secret_places(value, reveal, in_list), isinstance(value, list)
+    shown = {key: MASK if key in places else masked(item, reveal, is_list) for key, item in _members(value).items()}
+    return [*shown.values()] if is_list else shown
+
+
+def refuse_mask(value: Any) -> None:
+    """Refuse, as a secret field's new value, what a read, a diff or history shows in its place."""
+    if isinstance(value, str) and value.strip() in (MASK, "(set)", "(hidden)"):
+        raise InputError(
+            f'"{value}" only stands for a secret. Send the real value, or leave this field out to keep it.'
+        )
+    for item in _members(value).values():
+        refuse_mask(item)
 
 
 def redacted(text: str, rows: Iterable[models.Model], reveal: frozenset[str]) -> str:
@@ -116,49 +164,43 @@ def redacted(text: str, rows: Iterable[models.Model], reveal: frozenset[str]) ->
     return text
 
 
-def unmasked(value: Any, source: Any, reveal: Collection[str]) -> Any:
+def unmasked(value: Any, source: Any, reveal: Collection[str], in_list: bool = False) -> Any:
     """Return a caller's JSON value, with each ``MASK`` replaced by the secret that ``source`` has there."""
-    if isinstance(value, list):
-        origins = _origins(value, source if isinstance(source, list) else [], reveal)
-        return [unmasked(item, origin, reveal) for item, origin in zip(value, origins, strict=True)]
-    if not isinstance(value, dict):
+    if not isinstance(value, dict | list):
         return value
-    source, whole = source if isinstance(source, dict) else {}, {}
-    for key, item in value.items():
-        if item != MASK or (source.get(key) == MASK):
-            whole[key] = unmasked(item, source.get(key), reveal)
-        elif key in source and is_secret_key(key, reveal):
-            whole[key] = source[key]
+    places, stored_places = (_secret_places(each, reveal, in_list) for each in (value, source))
+    stored, is_list, whole = _members(source), isinstance(value, list), {}
+    origins = _origins(_members(value), stored, reveal) if is_list else stored
+    for key, item in _members(value).items():
+        if item == MASK and key in places and places[key] == stored_places.get(key):
+            whole[key] = stored[key]
+        elif item != MASK or (key not in places and MASK in stored.values()):
+            whole[key] = unmasked(item, origins.get(key), reveal, is_list)
         else:
             raise InputError(
                 f'It is not clear which stored secret "{MASK}" stands for in {_text(key)}. Leave each secret key where '
-                "you read it, and edit one item of a list at a time, or send the secret's real value."
+                "you read it, and either move items or edit one item of a list at a time, or send the real value."
             )
-    return whole
+    return [*whole.values()] if is_list else whole
 
 
-def _origins(items: list[Any], source: list[Any], reveal: Collection[str]) -> list[Any]:
-    """Return the item of ``source`` that each item was read as, or ``None`` where that is not certain."""
-    before, after = _grouped(source, reveal), _grouped(items, reveal)
-    gone, edited = before.keys() - after.keys(), after.keys() - before.keys()
-    edited = {text for text in edited if _text(MASK) in _text([items[position] for position in after[text]])}
-    if len(gone) == len(edited) == 1:
-        before[edited.pop()] = before[gone.pop()]
-    origins: list[Any] = [None] * len(items)
-    for text, positions in after.items():
-        if len(before.get(text, ())) == len(positions):
-            for position, origin in zip(positions, before[text], strict=True):
-                origins[position] = source[origin]
-    return origins
-
-
-def _grouped(items: list[Any], reveal: Collection[str]) -> dict[str, list[int]]:
-    """Return the positions of the items that have secret keys, by how those items read."""
-    groups: dict[str, list[int]] = {}
-    for position, item in enumerate(items):
-        if any(secrets_in(item, reveal)):
-            groups.setdefault(_text(masked(item, reveal)), []).append(position)
-    return groups
+def _origins(items: dict[int, Any], source: dict[int, Any], reveal: Collection[str]) -> dict[int, Any]:
+    """Map the position of each item of a list to the item of ``source`` that it was read as, where that is certain."""
+    before, after = (
+        {at: _text(masked(item, reveal, True)) for at, item in each.items() if any(secrets_in(item, reveal, True))}
+        for each in (source, items)
+    )
+    known = {*before.values()}
+    after = {at: text for at, text in after.items() if text in known or _text(MASK) in _text(items[at])}
+    # An edited item is known by its place, but only while the others stay in theirs.
+    if len(before) == len(after) and sum(map(str.__ne__, before.values(), after.values())) <= 1:
+        return {at: source[origin] for at, origin in zip(after, before, strict=True)}
+    old, new = defaultdict(list), defaultdict(list)
+    for groups, texts in ((old, before), (new, after)):
+        for at, text in texts.items():
+            groups[text].append(at)
+    moves = (zip(new[text], old[text], strict=True) for text in known if len(new[text]) == len(old[text]))
+    return {at: source[origin] for pairs in moves for at, origin in pairs}
 
 
 def _text(value: Any) -> str:

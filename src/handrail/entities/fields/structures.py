@@ -14,7 +14,7 @@ from handrail.entities.fields.base import COMPARISONS, FieldAdapter, adapter_of,
 from handrail.entities.fields.parsing import pattern, storable, truth
 from handrail.entities.fields.rows import member_ids
 from handrail.entities.fields.scalars import TEXT_LOOKUPS
-from handrail.entities.fields.secrets import EVERY_KEY, is_secret_key, secrets_in
+from handrail.entities.fields.secrets import EVERY_KEY, may_reach_secret, secrets_in
 from handrail.exceptions import InputError
 from handrail.tools.schema.coercion import decoded
 
@@ -73,8 +73,8 @@ class JSONAdapter(FieldAdapter):
 
     def _apart_from_secrets(self, keys: Sequence[str], lookup: str, value: Any, reveal: Collection[str]) -> Q:
         """Refuse a lookup that would read a secret key, or return the condition that keeps it from reading one."""
-        name = self.field.name
-        if any(is_secret_key(key, reveal) for key in keys) or any(secrets_in(decoded(value), reveal)):
+        name, in_list = self.field.name, bool(keys) and keys[-1].isdigit()
+        if may_reach_secret(keys, reveal) or any(secrets_in(decoded(value), reveal, in_list)):
             raise InputError("Rows cannot be found by the value of a secret key. Filter by another key.")
         is_whole = lookup == "exact" and not (keys and isinstance(value, str))
         if EVERY_KEY in reveal or lookup in ("isnull", "has_key") or is_whole:
@@ -86,7 +86,8 @@ class JSONAdapter(FieldAdapter):
         # Databases compare an object as its text, which has the values of its secret keys.
         path = "__".join([name, *keys])
         has_object = Q(**{f"{path}__istartswith": "["}) & Q(**{f"{path}__icontains": '{"'})
-        return ~(Q(**{f"{path}__istartswith": '{"'}) | has_object)
+        has_pair = Q(**{f"{path}__istartswith": "["}) & (Q() if in_list else Q(**{f"{path}__iregex": r"^\[.*\["}))
+        return ~(Q(**{f"{path}__istartswith": '{"'}) | has_object | has_pair)
 
 
 class ArrayAdapter(FieldAdapter):

@@ -45,7 +45,16 @@ from handrail.entities.fields.parsing import (
     storable,
 )
 from handrail.entities.fields.rows import copy_of, id_of
-from handrail.entities.fields.secrets import MASK, is_json, masked, redacted, revealed_in, secrets_in, unmasked
+from handrail.entities.fields.secrets import (
+    MASK,
+    is_json,
+    masked,
+    redacted,
+    refuse_mask,
+    revealed_in,
+    secrets_in,
+    unmasked,
+)
 from handrail.entities.forms.images import require_whole_image, takes_images
 from handrail.entities.forms.row_form import RowForm
 from handrail.entities.policies.access import Access, faults_of
@@ -89,7 +98,9 @@ class RowEditor:
         wrapped = decoded(value)
         if is_meant := isinstance(wrapped, dict) and wrapped.keys() == {OVERWRITE}:
             value = wrapped[OVERWRITE]
-        if not takes_file(field) and name not in self.fields.secret:
+        if name in self.fields.secret:
+            refuse_mask(decoded(value))  # It was never read, and refusing a part of it would confirm a guess.
+        elif not takes_file(field):
             self._refuse_cut(name, column, value, is_meant=is_meant or exact)
         try:
             if takes_file(field):
@@ -115,8 +126,6 @@ class RowEditor:
 
     def _refuse_cut(self, name: str, column: Field | None, value: Any, *, is_meant: bool) -> None:
         """Refuse a value that was read cut short, since saving it would lose the remainder."""
-        if name in self.fields.secret:
-            return  # It was never read, and a refusal would confirm a guess at a part of it.
         current = stored = None
         advice = "Read all of it with field_get_value, and send all of it."
         if column is None:

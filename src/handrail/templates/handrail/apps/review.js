@@ -33,6 +33,7 @@
   }
 
   async function show({ outputs, meta }) {
+    if (outputs.incomplete) return refresh(outputs); // The model's copy was shortened, and may lack conflicts.
     const html = meta.diff ?? outputs.html;
     if (html === undefined && !asOutput) {
       asOutput = true; // This host drops _meta.
