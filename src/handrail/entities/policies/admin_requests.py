@@ -9,11 +9,11 @@ from urllib.parse import urljoin, urlsplit
 from django.conf import settings
 from django.contrib.admin import ModelAdmin
 from django.contrib.admin.utils import quote
-from django.contrib.messages import ERROR, INFO
+from django.contrib.messages import ERROR, INFO, WARNING
 from django.contrib.sessions.backends.signed_cookies import SessionStore
 from django.db.models import Model
 from django.http import HttpRequest, QueryDict
-from django.urls import NoReverseMatch, ResolverMatch, reverse
+from django.urls import NoReverseMatch, ResolverMatch, get_script_prefix, reverse
 from django.utils.datastructures import MultiValueDict
 
 from handrail.conf import setting
@@ -28,12 +28,15 @@ class Messages(list[str]):
     """Stands in for the messages framework, and keeps what ``message_user`` says."""
 
     has_error = False
+    has_success = False
+    """Whether any message is neither an error nor a warning."""
     last_level: int | None = None
 
     def add(self, level: int, message: object, extra_tags: str = "") -> None:
         if message and level >= getattr(self, "level", getattr(settings, "MESSAGE_LEVEL", INFO)):
             self.append(str(message))
             self.has_error |= level >= ERROR
+            self.has_success |= level < WARNING
             self.last_level = level
 
 
@@ -50,7 +53,7 @@ class AdminRequest(HttpRequest):
         self.user = ctx.user
         self.method = "GET"
         self._origin = urlsplit(setting("SITE_URL") or "")
-        self.META = ctx.request.META if ctx.request else {}
+        self.META = {"SCRIPT_NAME": get_script_prefix().rstrip("/"), **(ctx.request.META if ctx.request else {})}
         self.COOKIES = {}
         self.FILES = MultiValueDict()
         self._messages = Messages()

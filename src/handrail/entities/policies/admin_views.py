@@ -71,7 +71,7 @@ class Visit:
         # The sidebar asks about every model of the site, and nobody will see it.
         site.get_app_list = lambda *args, **kwargs: []  # type: ignore[method-assign]
         self._error: BaseException | None = None
-        with self._urls():
+        with self.urls():
             address = self.address or AdminRequest(ctx, model_admin, page, row).path
             self._match = resolve("/" + unquote(address).removeprefix(get_script_prefix()))
         self._method = inspect.unwrap(self._match.func, stop=inspect.ismethod)
@@ -112,7 +112,7 @@ class Visit:
         """Return the view's response. ``inner`` runs Django's own form view alone, past the site's code around it."""
         # A view may write as it is opened, to mark a row as read. Listing or describing a row must not do that.
         is_undone = self.request.method == "GET" and self.runs_site_code
-        with self._urls(), self._rolled_back() if is_undone else nullcontext():
+        with self.urls(), self._rolled_back() if is_undone else nullcontext():
             try:
                 return self._respond(inner=inner)
             except _Stop:
@@ -167,7 +167,7 @@ class Visit:
             transaction.set_rollback(True, alias)
 
     @contextmanager
-    def _urls(self) -> Iterator[None]:
+    def urls(self) -> Iterator[None]:
         """An admin site that exists for agents alone has no URLs, and its views need them. Give it some for a while."""
         if self.address:
             yield
