@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -114,3 +115,10 @@ page = "docs/how-to/edit-content.md"
 exec(docs.blocks(page, "python")[0].code, names)
 docs.check_session(docs.blocks(page, "pycon")[0], page, names)
 """)
+
+
+def test_the_examples_of_the_commands_run_in_the_example_site(shell):
+    lines = [block.code for page in ("commands", "checks") for block in docs.blocks(f"docs/reference/{page}.md", "sh")]
+    # stdio would wait for a client.
+    commands = [shlex.split(line)[2:] for line in lines if " stdio " not in line]
+    shell(f"from django.core.management import call_command\nfor command in {commands}: call_command(*command)")
