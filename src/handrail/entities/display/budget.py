@@ -1,4 +1,4 @@
-"""The limit on the size of a ready-made tool's reply, and how a caller gets what did not fit.
+"""These transforms limit the size of a ready-made tool's reply.
 
 A tool that has pages of its own ends them early, with ``fitting``. Outputs that are still too long are given in parts,
 each in the shape of the whole. A read is called again, with a ``cursor``, for its next part. A write must not run
@@ -101,17 +101,16 @@ def _is_short(value: Any) -> bool:
 
 
 def _part_of_outputs(outputs: dict[str, Any], room: int, start: Position = ()) -> tuple[dict[str, Any], Position]:
-    """As ``_part``, with the outputs that are in other parts left empty, so that the result fits the tool's schema."""
+    """Return a part of the outputs. Those in other parts are left empty, so that it fits the tool's schema."""
     empty = {name: type(value)() if isinstance(value, str | list | dict) else value for name, value in outputs.items()}
     part, following = _part(outputs, room - _NOTE_ROOM - size(list(empty)), start)
     return empty | part, following
 
 
 def _parts(outputs: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    part, following = _part_of_outputs(outputs, _room())
-    yield part
-    while following:
-        part, following = _part_of_outputs(outputs, _room(), following)
+    following: Position | None = None
+    while following != ():
+        part, following = _part_of_outputs(outputs, _room(), following or ())
         yield part
 
 
@@ -258,8 +257,9 @@ def _shortened_failure(failure: Failure) -> Failure:
 
     def with_first(count: int) -> Failure:
         left = len(error.problems) - count
-        more = [Problem((), f"There are {left} more problems. Mend these and call again to see them.")] * (left > 0)
-        return replace(failure, error=InputError(heading, problems=[*problems[:count], *more], meta=error.meta))
+        more = [Problem((), f"There are {left} more problems. Mend these and call again to see them.")]
+        listed = problems[:count] + more if left else problems
+        return replace(failure, error=InputError(heading, problems=listed, meta=error.meta))
 
     return with_first(_most(len(problems), lambda n: [(shown := with_first(n)).message, shown.details()], limit))
 

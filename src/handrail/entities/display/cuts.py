@@ -1,11 +1,11 @@
-"""Long values as they are shown cut short, and how such a value is recognised when a caller sends it back.
+"""This module cuts long values short, and recognises a cut value that a caller sends back.
 
 A read stores nothing, so a value that comes back without its marker is recognised by comparing it with the whole.
 """
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 from os.path import commonprefix
 from typing import Any
@@ -127,11 +127,8 @@ def is_page_of(sent: Collection[str], members: Sequence[str]) -> bool:
     if sum(kept) < max(10, len(sent) / 2):
         return False
     last_page = (len(kept) - 1) // SHOWN_MEMBERS * SHOWN_MEMBERS
-    return not any(kept[last_page:]) or _longest_gap(kept) >= _MANY_MEMBERS
-
-
-def _longest_gap(kept: Iterable[bool]) -> int:
-    return max((len(list(run)) for is_kept, run in groupby(kept) if not is_kept), default=0)
+    gaps = (len(list(run)) for is_kept, run in groupby(kept) if not is_kept)
+    return not any(kept[last_page:]) or any(gap >= _MANY_MEMBERS for gap in gaps)
 
 
 def dropped_keys(old: Any, new: Any, path: str = "") -> Iterator[str]:

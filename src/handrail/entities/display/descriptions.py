@@ -1,4 +1,4 @@
-"""A form's fields, described for a model that has never seen the site."""
+"""This module describes a form's fields for ``entity_describe``."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Changes as a diff, for a model and for a person."""
+"""This module shows changes as a diff: JSON for a model, and HTML for a person."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -31,7 +31,6 @@ from handrail.entities.drafts.conflicts import conflicts_in, removal_conflicts
 from handrail.entities.drafts.labels import label_of
 from handrail.entities.fields.base import FieldAdapter, adapter_of
 from handrail.entities.fields.rows import key_of, reference_to
-from handrail.entities.fields.secrets import masked, revealed_in
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
@@ -51,16 +50,16 @@ def keys_dropped_by(bound: BoundDraft) -> dict[str, list[str]]:
 
 
 def _dropped(fields: FieldAccess, changes: Changes, prefix: str) -> dict[str, list[str]]:
-    found = {}
-    for name, change in ValueChange.among(changes).items():
-        old, new = change.sides
-        if name in fields.readable and (keys := list(dropped_keys(masked(old, revealed_in(name, fields.reveal)), new))):
-            found[prefix + name] = keys
-    return found
+    return {
+        prefix + name: keys
+        for name, change in ValueChange.among(changes).items()
+        if name in fields.readable
+        if (keys := list(dropped_keys(fields.without_secrets(name, change.sides[0]), change.new)))
+    }
 
 
 def drafted_changes(bound: BoundDraft) -> list[dict[str, Any]]:
-    """Each visible change as ``field``, ``old`` and ``new``, or ``hunks`` for long text; ``theirs`` in a conflict."""
+    """Return each visible change of a draft, with ``theirs`` where it is in conflict."""
     draft, access = bound.draft, bound.access
     entries = list(_entries(access, bound.fields, draft.stored, draft.changes, ""))
     for name, change in InlineChange.among(draft.changes).items():
@@ -102,7 +101,7 @@ def _entries(
 
 
 def difference(access: Access, fields: FieldAccess, name: str, old: Any, new: Any) -> dict[str, Any]:
-    """Two encoded values of a readable field, as ``old`` and ``new``, or as ``hunks`` where they are long texts."""
+    """Return two values of a readable field as ``old`` and ``new``, or as ``hunks`` for long texts."""
     if fields.columns[name].many_to_many and max(len(old), len(new)) > SHOWN_MEMBERS:
         sides = {"added": sorted({*new} - {*old}), "removed": sorted({*old} - {*new})}
         return {side: shown(access, fields, name, ids) for side, ids in sides.items()}
@@ -117,7 +116,7 @@ def _old_and_new(old: Any, new: Any, show: Callable[[Any], Any]) -> dict[str, An
 
 @dataclass(frozen=True, slots=True)
 class DiffLine:
-    """One field. A many-to-many field has the members that go as ``old``, and those that come as ``new``."""
+    """The change of one field. For a many-to-many field, ``old`` and ``new`` are the removed and added members."""
 
     field: str
     label: str
@@ -129,7 +128,7 @@ class DiffLine:
 
     @property
     def entry(self) -> dict[str, Any]:
-        """The line as a model is shown it, with long texts as hunks."""
+        """Return the line as a model is shown it, with long texts as hunks."""
         if self.is_members:
             return {"field": self.field, "removed": self.old, "added": self.new}
         sides = _old_and_new(
@@ -139,7 +138,7 @@ class DiffLine:
 
     @property
     def segments(self) -> list[Segment]:
-        """All that is removed and added, word by word for text. Only long unchanged stretches are left out."""
+        """Return what is removed and added, word by word for text, less long unchanged stretches."""
         old, new = map(self.adapter.diff_text if self.adapter else _text, (self.old, self.new))
         spans = changed_spans(old, new) if self.is_text else [(0, len(old), 0, len(new))]
         segments: list[Segment] = []
@@ -152,7 +151,7 @@ class DiffLine:
 
 @dataclass(frozen=True, slots=True)
 class RowDiff:
-    """One row: ``verb`` is add, change, delete or action."""
+    """The changes of one row. ``verb`` is add, change, delete or action."""
 
     verb: str
     type: str
@@ -163,7 +162,7 @@ class RowDiff:
 
 
 def render(sections: Sequence[RowDiff]) -> SafeString:
-    """The diff as HTML, which ``handrail/diff.css`` styles."""
+    """Return the diff as HTML, which ``handrail/diff.css`` styles."""
     return render_to_string("handrail/diff.html", {"sections": sections})
 
 
@@ -172,17 +171,21 @@ def section_of_draft(bound: BoundDraft) -> RowDiff:
 
 
 def with_removed_rows(bound: BoundDraft) -> Changes:
-    """A draft's changes, with the values of the inline rows that it removes."""
+    """Return a draft's changes, with the values of the inline rows that it removes."""
     changes = dict(bound.draft.changes)
     for name, change in InlineChange.among(changes).items():
         if inline := bound.inlines.get(name):
-            held = {key: snapshot(inline.any_row, inline.rows[key]) for key in change.remove if key in inline.rows}
-            changes[name] = replace(change, removed={key: differences(inline.any_row, None, held[key]) for key in held})
+            changes[name] = replace(change, removed=_stored_rows(inline, change.remove))
     return changes
 
 
+def _stored_rows(inline: InlineAccess, ids: Sequence[str]) -> dict[str, Changes]:
+    fields = inline.any_row
+    return {key: differences(fields, None, snapshot(fields, inline.rows[key])) for key in ids if key in inline.rows}
+
+
 def section(bound: BoundDraft, verb: str, changes: Changes, note: str = "") -> RowDiff:
-    """Those of ``changes`` that the sheet's user may see."""
+    """Return the diff of those changes that the user may see."""
     access, stored = bound.access, bound.draft.stored
     row = bound.draft.instance if stored is None else stored
     lines = list(_lines(access, access.fields_like(bound.draft.stored), changes, gone=verb == "delete"))
@@ -216,9 +219,7 @@ def without_replaced_values(bound: BoundDraft, shown: RowDiff, changes: Changes)
     held = differences(bound.fields, None, snapshot(bound.fields, bound.draft.stored, changes))
     for name, change in InlineChange.among(changes).items():
         if inline := bound.inlines.get(name):
-            keys = inline.rows.keys() & {*change.change, *change.remove}
-            rows = {key: snapshot(inline.any_row, inline.rows[key]) for key in keys}
-            held[name] = InlineChange(change={key: differences(inline.any_row, None, rows[key]) for key in keys})
+            held[name] = InlineChange(change=_stored_rows(inline, [*change.change, *change.remove]))
     now = {line.field: _text(line.new) for line in section(bound, "change", held).lines}
 
     def is_current(line: DiffLine) -> bool:

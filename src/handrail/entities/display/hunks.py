@@ -1,4 +1,4 @@
-"""The differences between two texts, word by word, in time that grows about as their length does."""
+"""This module compares two texts word by word, in about linear time."""
 
 import re
 from bisect import bisect_left
@@ -24,7 +24,7 @@ Span: TypeAlias = tuple[int, int, int, int]
 
 
 def changed_spans(old: str, new: str) -> list[Span]:
-    """Where the texts differ, as (old start, old end, new start, new end) in characters."""
+    """Return where the texts differ, as (old start, old end, new start, new end) in characters."""
     left, right = _WORD.findall(old), _WORD.findall(new)
     at_left, at_right = [0, *accumulate(map(len, left))], [0, *accumulate(map(len, right))]
     spans: list[Span] = []
@@ -37,7 +37,7 @@ def changed_spans(old: str, new: str) -> list[Span]:
 
 
 def hunks(old: str, new: str, limit: int = SHOWN_HUNKS) -> list[dict[str, Any]]:
-    """Each difference with its offset in the old text and the words around it."""
+    """Return each difference with its offset in the old text and the words around it."""
     spans = changed_spans(old, new)
     found: list[dict[str, Any]] = [
         {
@@ -49,7 +49,7 @@ def hunks(old: str, new: str, limit: int = SHOWN_HUNKS) -> list[dict[str, Any]]:
         }
         for a, b, c, d in spans[:limit]
     ]
-    return found + [{"more": len(spans) - limit}] * (len(spans) > limit)
+    return [*found, {"more": len(spans) - limit}] if len(spans) > limit else found
 
 
 def _side(text: str) -> str:
@@ -87,7 +87,7 @@ def _differences(
 
 
 def _next_agreement(left: list[str], right: list[str]) -> tuple[int, int]:
-    """The nearest places from which both sides read alike for a while, or else their ends."""
+    """Return the nearest places from which both sides are alike, or else their ends."""
     for distance in range(1, _REACH):
         for i in range(distance + 1):
             run = left[i : i + _REACH]
@@ -97,7 +97,7 @@ def _next_agreement(left: list[str], right: list[str]) -> tuple[int, int]:
 
 
 def _anchors(left: list[str], right: list[str], length: int) -> list[tuple[int, int]]:
-    """The longest chain of runs that each side has exactly once, and in the same order: patience sorting."""
+    """Return the longest chain of runs that both sides have once, in the same order (patience sorting)."""
     runs_left, runs_right = (list(zip(*(side[n:] for n in range(length)), strict=False)) for side in (left, right))
     counts_left, counts_right = Counter(runs_left), Counter(runs_right)
     places = {run: k for k, run in enumerate(runs_right) if counts_right[run] == 1}

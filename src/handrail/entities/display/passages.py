@@ -1,4 +1,4 @@
-"""Finding and replacing a passage in a long text, whatever its line ends and its Unicode composition."""
+"""This module finds and replaces a passage in a text, whatever its line ends and Unicode composition."""
 
 import re
 import unicodedata
@@ -35,7 +35,7 @@ class Search:
         self._pattern = re.compile(r"(?:\r\n|\r(?!\n)|\n)".join(lines), re.IGNORECASE if any_case else re.NOFLAG)
 
     def spans(self, offset: int = 0) -> Iterator[tuple[int, int]]:
-        """The start and the end of each match from ``offset`` on."""
+        """Yield the span of each match from ``offset`` on."""
         position = offset
         if not isinstance(self._offsets, range):
             position = next((i for i, start in enumerate(self._offsets) if start >= offset), len(self._offsets))
@@ -44,14 +44,14 @@ class Search:
                 yield span
 
     def loose(self) -> tuple[int, int] | None:
-        """The first place that differs from the passage only in case, spaces or quotation marks."""
+        """Return the first place that differs from the passage only in case, spaces or quotation marks."""
         words = self._passage.split() if len(self._passage) <= _NEAR_MISS else []
         pattern = r"\s+".join(re.sub(r"['\"‘’“”]", "['\"‘’“”]", re.escape(word)) for word in words)  # noqa: RUF001
         match = re.search(pattern, self._composed, re.IGNORECASE) if words else None
         return match and self._widened(*match.span())
 
     def nearest(self) -> tuple[int, int] | None:
-        """The place that is most like the start of the passage, unless none is much like it."""
+        """Return the place that is most like the start of the passage, if any is close."""
         if span := self.loose():
             return span
         passage, text = self._passage[:_NEAR_MISS], self._composed
@@ -76,7 +76,7 @@ class Search:
         return found
 
     def _widened(self, start: int, end: int) -> tuple[int, int]:
-        """A span of the composed text as one of the given text, in whole letters."""
+        """Convert a span of the composed text to whole letters of the given text."""
         while self._offsets[start] == _INSIDE:
             start -= 1
         while self._offsets[end] == _INSIDE:
@@ -100,7 +100,7 @@ def _composed(text: str) -> tuple[str, Sequence[int]]:
 
 
 def _uncomposed_letters(text: str) -> Iterator[tuple[int, int]]:
-    """The span of each letter, with its marks, that normal form C writes otherwise."""
+    """Yield the span of each letter, with its marks, that normal form C writes otherwise."""
     for run in re.finditer(r"[\x00-\x7f]?[^\x00-\x7f]+", text):
         if len(run[0]) <= 1000 and unicodedata.is_normalized("NFC", run[0]):
             continue
@@ -115,14 +115,14 @@ def _uncomposed_letters(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _continues(letter: str, character: str) -> bool:
-    """Whether the character belongs to the letter. The parts of a Korean syllable do, and they are no marks."""
+    """Return whether the character is part of the letter, as a mark or a piece of a Korean syllable is."""
     if unicodedata.combining(character):
         return True
     return _compose(letter + character) != _compose(letter) + _compose(character)
 
 
 def replaced(text: str, find: str, replace: str, *, every: bool) -> tuple[str, int]:
-    """``text`` with the passage replaced, and how many times. New lines end as the text's do."""
+    """Return the text with the passage replaced, and the count. New lines end as the text's do."""
     search = Search(text, find)
     if not (spans := list(search.spans())):
         raise InputError(f"This text is not in the field. {_near_miss(search)}", path="find")

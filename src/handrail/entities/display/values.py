@@ -1,4 +1,4 @@
-"""A row's values as a caller is shown them, with a draft's changes."""
+"""This module gives a row's values as a caller reads them, with a draft's changes."""
 
 import json
 from collections import defaultdict
@@ -15,7 +15,7 @@ from handrail.entities.drafts.changes import Change, Changes, InlineChange, Valu
 from handrail.entities.drafts.labels import links_to
 from handrail.entities.fields.base import Field, adapter_of
 from handrail.entities.fields.rows import is_new
-from handrail.entities.fields.secrets import MASK, is_json
+from handrail.entities.fields.secrets import MASK
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
@@ -40,7 +40,7 @@ def plain(field: Field, data: Any, limit: int | None = None) -> Any:
 
 
 def related_links(access: Access, fields: FieldAccess, name: str, data: Collection[Any]) -> dict[Any, dict[str, Any]]:
-    """``ref`` and ``label`` for each encoded value of a relation that the user may see, in the order of their keys."""
+    """Return ``ref`` and ``label`` for each value of a relation that the user may see, ordered by key."""
     field = fields.columns[name]
     target = field.related_model._meta.pk if field.many_to_many else field.target_field
     keys = {adapter_of(target).decode(item): item for item in data if item is not None}
@@ -56,7 +56,7 @@ def related_links(access: Access, fields: FieldAccess, name: str, data: Collecti
 
 
 def shown(access: Access, fields: FieldAccess, name: str, data: Any, limit: int | None = None) -> Any:
-    """One encoded value of a readable field. A many-to-many field's is a list of ids."""
+    """Return a readable field's data as the user may see it."""
     field = fields.columns[name]
     if field.many_to_many:
         return list(related_links(access, fields, name, data).values())
@@ -68,7 +68,7 @@ def shown(access: Access, fields: FieldAccess, name: str, data: Any, limit: int 
 def values_of(
     access: Access, fields: FieldAccess, rows: Sequence[Model], wanted: Mapping[str, Field], limit: int | None
 ) -> list[dict[str, Any]]:
-    """The values of readable ``wanted`` in rows that share a layout."""
+    """Return the ``wanted`` values of rows that have the same form."""
     values: list[dict[str, Any]] = [{} for _ in rows]
     for name, field in wanted.items():
         if field.many_to_many:
@@ -77,10 +77,8 @@ def values_of(
             keys = [adapter_of(field).read(row) for row in rows]
             links = related_links(access, fields, name, keys)
             column = [None if key is None else links.get(key, HIDDEN) for key in keys]
-        elif is_json(field):
-            column = [shown(access, fields, name, adapter_of(field).read(row), limit) for row in rows]
         else:
-            column = [plain(field, data, limit) for data in map(adapter_of(field).read, rows)]
+            column = [shown(access, fields, name, data, limit) for data in map(adapter_of(field).read, rows)]
         for row_values, value in zip(values, column, strict=True):
             row_values[name] = value
     return values
@@ -120,7 +118,7 @@ def _members(access: Access, fields: FieldAccess, field: Field, rows: Sequence[M
 
 
 def drafted_values(bound: BoundDraft) -> dict[str, Any]:
-    """Every visible value, with long texts and lists cut."""
+    """Return every visible value, with long texts and lists cut."""
     fields, draft, is_stored = bound.fields, bound.draft, bound.draft.stored is not None
     untouched = {n: field for n, field in fields.readable.items() if is_stored and n not in draft.changes}
     [values] = values_of(bound.access, fields, [draft.instance], untouched, SHOWN_TEXT)
@@ -132,7 +130,7 @@ def drafted_values(bound: BoundDraft) -> dict[str, Any]:
 
 
 def drafted_value(bound: BoundDraft, name: str, limit: int | None = None) -> Any:
-    """One visible field or inline."""
+    """Return the value of a visible field or inline."""
     draft = bound.draft
     if name in bound.fields.readable or name in bound.fields.editable:
         row = draft.instance if draft.stored is None else draft.stored

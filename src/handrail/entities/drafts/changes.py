@@ -1,4 +1,4 @@
-"""The changes of one row: a class for each kind of change. All values in them are encoded, and so are JSON."""
+"""This module has a class for each kind of change to a row. Their values are data, in JSON's types."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ UNSET: Any = _Missing.UNSET
 
 @dataclass(kw_only=True)
 class Change:
-    """What a draft, a proposal or a history entry says about one field or inline."""
+    """A change to one field or inline, in a draft, a proposal or history."""
 
     derived: bool | None = None
     """Whether the site's own code set this, and not the caller."""
@@ -35,7 +35,7 @@ class Change:
 
     @property
     def sides(self) -> tuple[Any, Any]:
-        """What goes and what comes."""
+        """Return the old and the new value."""
         return None, None
 
 
@@ -43,14 +43,14 @@ Changes: TypeAlias = dict[str, Change]
 
 
 class SecretChange(Change):
-    """A value of which it is only known that it was set."""
+    """A change whose value is not recorded."""
 
     sides = None, "(set)"
 
 
 @dataclass(kw_only=True)
 class FieldChange(Change):
-    """A change that rests on what a field held, and so can conflict. A new row's changes have no ``old``."""
+    """A change that can conflict with a colleague's. A new row's changes have no ``old``."""
 
     old: Any = UNSET
     seen: Any = UNSET
@@ -116,7 +116,7 @@ class InlineChange(Change):
 
     @property
     def added(self) -> dict[str, Changes]:
-        """The added rows by id. Until they have one, they are ``new-1``, ``new-2`` and so on."""
+        """Return the added rows by id. Until they have one, they are ``new-1``, ``new-2`` and so on."""
         return dict(zip(self.keys or [f"new-{n + 1}" for n in range(len(self.add))], self.add, strict=False))
 
 
@@ -141,7 +141,7 @@ def set_column(changes: Changes, field: Field, stored: Model | None, change: Val
 
 
 def first_members(fields: FieldAccess, field: Field, stored: Model | None) -> list[str]:
-    """The members that a change is a difference from: the stored ones, or those that a new row's form starts with."""
+    """Return the stored members, or those that a new row's form starts with."""
     if stored is not None or not fields.is_preset(field.name):
         return member_ids(field, stored)
     initial = fields.form[field.name].initial
@@ -149,7 +149,7 @@ def first_members(fields: FieldAccess, field: Field, stored: Model | None) -> li
 
 
 def with_delta(ids: Iterable[str], change: Change | None) -> list[str]:
-    """The members that there will be."""
+    """Return the members after a change."""
     added, removed = (change.add, {*change.remove}) if isinstance(change, MembersChange) else ([], set())
     return [member for member in dict.fromkeys([*ids, *added]) if member not in removed]
 
@@ -193,7 +193,7 @@ def uploads_in(changes: Changes) -> Iterator[tuple[str, ValueChange]]:
 
 
 def snapshot(fields: FieldAccess, row: Model, drafted: Collection[str] | None = None) -> dict[str, Any]:
-    """The readable values, encoded, less time stamps. ``drafted`` limits the many-to-many fields: each is a query."""
+    """Return the readable data, less time stamps. ``drafted`` names the many-to-many fields to query."""
     return {
         name: adapter_of(field).read(row)
         for name, field in fields.readable.items()
@@ -202,7 +202,7 @@ def snapshot(fields: FieldAccess, row: Model, drafted: Collection[str] | None = 
 
 
 def differences(fields: FieldAccess, before: dict[str, Any] | None, after: dict[str, Any]) -> Changes:
-    """Two snapshots as changes. Without ``before``, the row is new."""
+    """Return the changes between two snapshots. Without ``before``, the row is new."""
     changes: Changes = {}
     for name, new in after.items():
         field, old = fields.readable[name], (before or {}).get(name)

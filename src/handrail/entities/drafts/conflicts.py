@@ -1,4 +1,4 @@
-"""Finding where a colleague has changed what a draft also changes."""
+"""This module finds the fields that both a draft and a colleague have changed."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -31,7 +31,7 @@ class Conflict(NamedTuple):
     ours: Any
     fields: FieldAccess | None
     is_unknown: bool = False
-    """Whether there is no telling if the value has changed, since the key of its seal is gone."""
+    """Whether the value cannot be compared, since the key of its seal is gone."""
 
 
 def seals_of(name: str, stored: Model) -> list[str]:
@@ -63,7 +63,7 @@ def conflicts_in(
 
 
 def removal_conflicts(inline: InlineAccess, change: InlineChange) -> Iterator[Conflict]:
-    """What a colleague has written to rows since their removal was drafted. It would go with them unseen."""
+    """Yield what a colleague has written to rows since their removal was drafted."""
     for row_id, held in change.going.items():
         if row_id not in change.remove or row_id not in inline.rows:
             continue

@@ -1,4 +1,4 @@
-"""``Draft``: a row and its unsaved changes."""
+"""This module defines ``Draft``."""
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
@@ -8,9 +8,9 @@ from typing import Any
 from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.core.files import File
-from django.db import models
 from django.db.models import Model, Q
 from django.db.models.expressions import DatabaseDefault
+from django.db.models.fields.files import FieldFile
 
 from handrail.entities.drafts.changes import Change, Changes, MembersChange, ValueChange, set_column
 from handrail.entities.drafts.formats import StoredDraft, dump_draft, read_draft
@@ -23,7 +23,7 @@ _UNLOADED = object()
 
 
 class Draft:
-    """``stored`` is the row as the database has it, and ``instance`` what a tool sees: that row with ``changes``."""
+    """A row and its unsaved changes. ``stored`` is the database's row, and ``instance`` that row with ``changes``."""
 
     def __init__(self, user: Any, model: type[Model], key: Any, alias: str | None = None) -> None:
         self.user = user
@@ -56,7 +56,7 @@ class Draft:
 
     @classmethod
     def load(cls, user: Any, handle: str, data: bytes) -> "Draft | None":
-        """``None`` if the site no longer has the model, or the key that its values were encrypted with."""
+        """Return a stored draft, or ``None`` if its model or its encryption key is gone."""
         if (state := read_draft(data)).encrypted:
             return None
         try:
@@ -77,7 +77,7 @@ class Draft:
 
     @staticmethod
     def on(instance: Model) -> "Draft | None":
-        """The draft that ``instance`` stands for. A copy stands for none, nor does an instance with a new key."""
+        """Return an instance's draft. A copy has none, nor does an instance with a new key."""
         draft = getattr(instance._state, "handrail", None)
         return draft if isinstance(draft, Draft) and draft.instance is instance and draft.is_current else None
 
@@ -92,7 +92,7 @@ class Draft:
         instance._state.handrail = self  # type: ignore[attr-defined]
 
     def rebase(self, stored: Model | None) -> None:
-        """Stand on a freshly read row."""
+        """Apply the changes to a freshly read row."""
         self.stored = stored
         self.apply()
 
@@ -114,22 +114,20 @@ class Draft:
     def _show(self, row: Model, name: str, change: Change) -> None:
         # A field may have changed its type since. The save then refuses it, and it can still be discarded.
         with suppress(ValidationError, KeyError):
-            self._show_field(row, model_fields(self.model)[name], change)
-
-    def _show_field(self, row: Model, field: Field, change: Change) -> None:
-        if isinstance(change, ValueChange) and change.upload:
-            row.__dict__[field.attname] = PendingFile(self.user, change.upload, change.new)
-        elif isinstance(change, ValueChange) and not field.many_to_many:
-            adapter_of(field).set(row, adapter_of(field).decode(change.new))
-        elif isinstance(change, MembersChange) and field.many_to_many and self.stored is not None:
-            related = field.related_model
-            added, removed = ([key_of(related, member) for member in side] for side in (change.add, change.remove))
-            members = Q(pk__in=getattr(self.stored, field.name).values("pk")) | Q(pk__in=added)
-            drafted = related._default_manager.using(self.stored._state.db).filter(members).exclude(pk__in=removed)
-            vars(row).setdefault(CACHE, {})[field.name] = drafted
+            field = model_fields(self.model)[name]
+            if isinstance(change, ValueChange) and change.upload:
+                row.__dict__[field.attname] = PendingFile(self.user, change.upload, change.new)
+            elif isinstance(change, ValueChange) and not field.many_to_many:
+                adapter_of(field).set(row, adapter_of(field).decode(change.new))
+            elif isinstance(change, MembersChange) and field.many_to_many and self.stored is not None:
+                related = field.related_model
+                added, removed = ([key_of(related, member) for member in side] for side in (change.add, change.remove))
+                members = Q(pk__in=getattr(self.stored, name).values("pk")) | Q(pk__in=added)
+                rows = related._default_manager.using(self.stored._state.db)
+                vars(row).setdefault(CACHE, {})[name] = rows.filter(members).exclude(pk__in=removed)
 
     def collect(self, *, saving: bool = False) -> None:
-        """Take into the changes whatever a tool has done to the instance. ``saving`` leaves expressions to its save."""
+        """Add to the changes what a tool has set on the instance. ``saving`` skips database expressions."""
         if not self.is_current:
             return
         loaded = self.instance.__dict__
@@ -217,18 +215,18 @@ class Draft:
         return getattr(related, field.target_field.attname) if value is None else value
 
     def saved(self, row: Model) -> None:
-        """The changes are now the row's own."""
+        """Note that the draft was saved as this row."""
         self.key, self.alias, self.defaults, self.inherited = row.pk, row._state.db, {}, False
         self.stored = copy_of(row)
 
     def note_seen(self, fields: Iterable[Field], row: Model | None = None) -> None:
-        """What the instance holds in these fields is accounted for, and no new change."""
+        """Mark the present values of these fields as no new change."""
         values = columns_of(self.instance if row is None else row)
         names = [name for field in fields for name in (field.attname, *adapter_of(field).other_columns)]
         self._baseline |= {name: values[name] for name in names if name in values}
 
     def restorer(self) -> Callable[[], None]:
-        """A function that puts this draft back as it is now."""
+        """Return a function that puts this draft back as it is now."""
         state = {**self.__dict__, "changes": copy.deepcopy(self.changes)}
         held, related = dict(self.instance.__dict__), dict(self.instance._state.fields_cache)
         values, adding = held | columns_of(self.instance), self.instance._state.adding
@@ -249,7 +247,7 @@ def is_expression(value: Any) -> bool:
 
 
 def _unchanged(held: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
-    """The lists and dictionaries in ``held`` that ``values`` has copies of."""
+    """Return the lists and dictionaries in ``held`` that ``values`` has copies of."""
     return {
         name: value
         for name, value in held.items()
@@ -258,7 +256,7 @@ def _unchanged(held: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, 
 
 
 def _alike(left: Any, right: Any) -> bool:
-    """Equality under which true is not 1, as in JSON."""
+    """Compare as JSON does, where true is not 1."""
     if type(left) is not type(right):
         return False
     if isinstance(left, dict):
@@ -281,8 +279,8 @@ def _keep_held(instance: Model, values: dict[str, Any], cache: dict[str, Any]) -
 
 
 def _unsaved_file(field: Field, value: Any) -> Any:
-    """The file that a tool has assigned, unless it is in storage or in the draft already."""
+    """Return the file that a tool has assigned, unless it is in storage or in the draft already."""
     if not adapter_of(field).is_file or not isinstance(value, File) or getattr(value, "_committed", False):
         return None
-    content = value.file if isinstance(value, models.fields.files.FieldFile) else value
+    content = value.file if isinstance(value, FieldFile) else value
     return None if isinstance(content, PendingFile) else content

@@ -1,7 +1,6 @@
-"""Which parts of the JSON that Handrail stores must be encrypted.
+"""This module decides which stored values must be encrypted.
 
-Handrail uses a cipher of its own. A field's cipher cannot serve: it takes only values of the field's type, and some
-turn 0 into null or a number into text.
+A field's own cipher cannot serve: it takes only values of the field's type, and some turn 0 into null.
 """
 
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from django.apps import apps
 from django.db.models import Model
 
 from handrail.entities.fields.encryption import is_encrypted
-from handrail.entities.fields.secrets import is_secret_name, secrets_in
+from handrail.entities.fields.secrets import is_secret_name, members_of, secrets_in
 
 
 @cache
@@ -43,5 +42,5 @@ def is_sensitive(model: type[Model], name: str, value: Any) -> bool:
 def _keys(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         yield from value
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+    for item in members_of(value).values():
         yield from _keys(item)

@@ -1,7 +1,7 @@
-"""Drafts, history entries and proposed writes, and the JSON in which they are stored.
+"""This module alone reads and writes the stored JSON of drafts, history entries and proposals.
 
-No other module reads or writes that JSON. A dataclass is stored as an object of its attributes, less those that are
-unset, so renaming an attribute here or in ``changes.py`` changes the format. Sensitive values go into one token.
+A dataclass is stored as an object of its attributes, less those that are unset,
+so renaming an attribute here or in ``changes.py`` changes the format. Sensitive values go into one token.
 """
 
 import json
@@ -44,7 +44,7 @@ class UnknownFormat(ToolError):
 
 @dataclass(kw_only=True)
 class Record:
-    """What all stored records have in common."""
+    """The base of all stored records."""
 
     db: str | None
     changes: Changes = field(default_factory=dict)
@@ -58,7 +58,7 @@ class Record:
 
 @dataclass(kw_only=True)
 class StoredDraft(Record):
-    """What an entity's handle holds."""
+    """The record under an entity's handle."""
 
     type: str
     id: str | None
@@ -67,7 +67,7 @@ class StoredDraft(Record):
 
 @dataclass(kw_only=True)
 class EditData(Record):
-    """What a history entry has recorded. Only what the user's form shows is in ``changes``."""
+    """The record of a history entry. ``changes`` has only what the user's form shows."""
 
     label: str = ""
     seals: dict[str, str | None] = field(default_factory=dict)
@@ -79,7 +79,7 @@ class EditData(Record):
 
 @dataclass(kw_only=True)
 class ProposedWrite(Record):
-    """One write. For a delete or an action, ``changes`` and ``seen`` hold what the rows were when it was proposed."""
+    """One write of a proposal. For a delete or an action, ``changes`` and ``seen`` hold the rows' state."""
 
     verb: str
     type: str

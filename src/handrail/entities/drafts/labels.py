@@ -1,4 +1,4 @@
-"""Labels for rows, and the hints that tell a model what each handle is."""
+"""This module makes rows' labels, and the hints that say what each handle is."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -114,7 +114,7 @@ def addresses_of(access: Access, row: Model | None) -> Any:
 
 
 def labels_of(ctx: Context, rows: Sequence[Model], naming: Naming = str) -> list[str]:
-    """Each row's label. A relation that one label follows is then fetched for all the rest at once."""
+    """Return each row's label. A relation that one label follows is then fetched for all the rest at once."""
     labels, followed = [], set[str]()
     for position, row in enumerate(rows):
         labels.append(label_of(ctx, row, naming))
@@ -133,7 +133,7 @@ def _followed(row: Model, prefix: str, depth: int) -> Iterator[str]:
 
 
 def links_to(ctx: Context, rows: Sequence[Model], field: forms.Field | None = None) -> list[dict[str, Any]]:
-    """``field`` is the form's, whose drop-down may tell less about a row than its ``__str__`` does."""
+    """Return each row's ``ref`` and ``label``. The form's ``field`` may tell less than ``__str__`` does."""
     labels = labels_of(ctx, rows, getattr(field, "label_from_instance", str))
     return [{"ref": reference_to(row), "label": label} for row, label in zip(rows, labels, strict=True)]
 
@@ -146,7 +146,7 @@ def visible_columns(ctx: Context, draft: Draft) -> Collection[str]:
 
 
 def pending_of(ctx: Context, draft: Draft) -> list[str]:
-    """The names of the drafted fields that the user may see."""
+    """Return the names of the drafted fields that the user may see."""
     if not draft.changes:
         return []
     columns, visible = model_fields(draft.model), visible_columns(ctx, draft)
@@ -154,7 +154,7 @@ def pending_of(ctx: Context, draft: Draft) -> list[str]:
 
 
 def hints_for(ctx: Context, outputs: Sequence[tuple[Path, Draft]]) -> Iterator[str]:
-    """One hint for each entity, or for each list of them."""
+    """Yield a hint for each entity, or for each list of them."""
     groups: dict[str, list[Draft]] = defaultdict(list)
     for path, draft in outputs:
         groups[".".join(map(_step, path)).removesuffix(".*")].append(draft)
@@ -162,10 +162,9 @@ def hints_for(ctx: Context, outputs: Sequence[tuple[Path, Draft]]) -> Iterator[s
         if len(drafts) == 1:
             yield f"{drafts[0].handle} (output {name}) is {_facts(ctx, drafts[0])}. {_usage(drafts)}"
         else:
-            rest = len(drafts) - SHOWN_IN_A_LIST
-            facts = "; ".join(_facts(ctx, draft) for draft in drafts[:SHOWN_IN_A_LIST]) + f"; and {rest} more" * (
-                rest > 0
-            )
+            facts = "; ".join(_facts(ctx, draft) for draft in drafts[:SHOWN_IN_A_LIST])
+            if (rest := len(drafts) - SHOWN_IN_A_LIST) > 0:
+                facts += f"; and {rest} more"
             yield f"Output {name} holds {len(drafts)} handles, in this order: {facts}. {_usage(drafts)}"
 
 

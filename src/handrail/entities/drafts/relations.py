@@ -1,4 +1,4 @@
-"""A caller's handles, references and ids as related rows."""
+"""This module finds the related rows that a caller names by handle, reference or id."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ from handrail.tools.wording import quoted
 
 
 def related_key(ctx: Context, model: type[Model], value: Any) -> Any:
-    """The primary key that a handle, a reference, an id or a ``{"ref": …}`` names. ``None`` if it can be no key."""
+    """Return the primary key that a handle, a reference or an id names, or ``None``."""
     if isinstance(value, dict) and "ref" in value:
         value = value["ref"]
     elif isinstance(value, dict) and value.keys() == {"id"}:
@@ -33,7 +33,7 @@ def related_key(ctx: Context, model: type[Model], value: Any) -> Any:
 
 
 def _require_kin(model: type[Model], label: str) -> None:
-    """A proxy or a child of the model shares its keys."""
+    """Refuse a type that is not the model, its proxy or its child."""
     concrete = model._meta.concrete_model or model
     if label != type_of(model) and not any(
         issubclass(kin, concrete) and type_of(kin) == label for kin in model._meta.apps.get_models()
@@ -44,7 +44,7 @@ def _require_kin(model: type[Model], label: str) -> None:
 def find_related(
     ctx: Context, rows: QuerySet[Any], values: Sequence[Any], suggest: Callable[[str], str] | None = None
 ) -> list[Model]:
-    """The row of ``rows`` for each value, in one query. One that is missing reads the same as one that is refused."""
+    """Return the row for each value, in one query. A missing row and a refused one get the same error."""
     keys = [related_key(ctx, rows.model, value) for value in values]
     found = {row.pk: row for row in rows.filter(pk__in=[key for key in keys if key is not None])} if keys else {}
     for value, key in zip(values, keys, strict=True):
@@ -58,7 +58,7 @@ def find_related(
 
 
 def _as_name(value: Any) -> str:
-    """What ``value`` says if it is a row's name, sent in place of its id."""
+    """Return the row's name that a caller has sent in place of an id, if any."""
     if isinstance(value, dict) and len(value) == 1:
         [value] = value.values()
     if not isinstance(value, str) or is_handle(value.strip()) or not storable(value):
@@ -68,7 +68,7 @@ def _as_name(value: Any) -> str:
 
 
 def related_ids(ctx: Context, model: type[Model], values: Sequence[Any]) -> list[str]:
-    """The ids that ``values`` name, whether or not the rows exist."""
+    """Return the ids that ``values`` name, whether or not the rows exist."""
     keys = [related_key(ctx, model, value) for value in values]
     if None in keys:
         raise InputError(

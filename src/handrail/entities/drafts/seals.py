@@ -1,4 +1,4 @@
-"""Keyed hashes that tell later whether a row has been edited, without keeping values that may be hidden or secret."""
+"""A seal is a keyed hash of a value. It shows a later edit without keeping a value that may be secret."""
 
 import json
 from collections.abc import Callable, Collection, Mapping
@@ -15,7 +15,7 @@ from handrail.entities.fields.rows import member_ids, type_of
 from handrail.entities.fields.scalars import with_plain_line_ends
 
 _SALT = "handrail.entities.history.seals"
-"""Every stored fingerprint depends on this text, so it must stay as it is when the module moves."""
+"""Every stored fingerprint depends on this text, so it must stay as it is."""
 KEY_IS_GONE = "the site's SECRET_KEY has been replaced, and the earlier one is not in SECRET_KEY_FALLBACKS"
 
 
@@ -73,7 +73,7 @@ def key_id() -> str:
 
 
 def is_key_gone(stored_id: str | None) -> bool:
-    """Whether the key with this id is no longer one of the site's. Release 0.1 stored no id."""
+    """Return whether the site no longer has this key. Release 0.1 stored no id."""
     return stored_id is not None and stored_id not in _key_ids()
 
 
@@ -96,12 +96,12 @@ def seals(row: Model, *, but: Collection[str] = ()) -> dict[str, str | None]:
 
 
 def is_automatic(field: Field) -> bool:
-    """Whether Django or the database works out this field's value, so that nobody's work is in it."""
+    """Return whether Django or the database computes this field's value."""
     return bool(field.generated or getattr(field, "auto_now", False))
 
 
 def is_unfilled(row: Model, field: Field) -> bool:
-    """Whether the field is empty or holds its default."""
+    """Return whether the field is empty or holds its default."""
     if field.many_to_many:
         return not member_ids(field, row)
     value = field.value_from_object(row)

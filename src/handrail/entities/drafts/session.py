@@ -1,4 +1,4 @@
-"""The drafts that one call, with the calls inside it, has in hand."""
+"""This module tracks the drafts that a call and its nested calls use."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -26,7 +26,7 @@ ENTITY_KIND = "entity"
 
 
 def no_such_row(reference: str) -> str:
-    """The one message for a row that never was, is gone, or is hidden."""
+    """Return the one message for a missing or a hidden row."""
     return f"{quoted(reference, 200)} does not exist, or you may not see it. Find ids with entity_list."
 
 
@@ -42,7 +42,7 @@ def as_stored(drafts: Iterable[Draft]) -> Iterator[None]:
 
 
 class DraftSession:
-    """Each handle and reference stands for one draft here, and each draft is written once, at the end."""
+    """The drafts of one call. Each handle or reference has one draft, which is stored once, at the end."""
 
     def __init__(self, user: Any) -> None:
         self.user = user
@@ -58,7 +58,7 @@ class DraftSession:
         return ctx.work.once(DraftSession, lambda: DraftSession(ctx.user))
 
     def resolve(self, ctx: Context, names: Iterable[str], *, locked: bool) -> dict[str, Draft | str]:
-        """For each handle or reference, its draft on a freshly read row, or why there is none."""
+        """Return each name's draft on a freshly read row, or why there is none."""
         names = list(dict.fromkeys(names))
         known = {name: self.named[name] for name in names if self.named.get(name) in self.drafts}
         entries = HandleStorage(self.user).read([name for name in names if name not in known], lock=locked)
@@ -99,7 +99,7 @@ class DraftSession:
         return no_such_row(name) if key is None else Draft(self.user, exposures[label].model, key)
 
     def _read(self, ctx: Context, drafts: Iterable[Draft], *, locked: bool) -> dict[Draft, Model]:
-        """The rows that the user may see: one query for each model, in a fixed order."""
+        """Read the visible rows, with one query for each model, in a fixed order."""
         groups: dict[tuple[str, str], list[Draft]] = defaultdict(list)
         for draft in drafts:
             if draft.key is not None:
@@ -131,7 +131,7 @@ class DraftSession:
             draft.rebase(row)
 
     def adopt(self, ctx: Context, instances: Iterable[Model]) -> list[Draft]:
-        """The draft of each instance. For one that came by no handle, that is how it differs from its row."""
+        """Return each instance's draft. A new draft holds how the instance differs from its row."""
         instances = [_unwrapped(given) for given in instances]
         if ctx.outer is not None:
             self._borrow(ctx, instances)
@@ -146,7 +146,7 @@ class DraftSession:
         return [instance._state.handrail for instance in instances]  # type: ignore[attr-defined]
 
     def _borrow(self, ctx: Context, instances: Iterable[Model]) -> None:
-        """A tool that passes its instance to another's ``run`` shares the draft, and still writes it itself."""
+        """Share the drafts of an outer tool that passed its instances to ``run``. It still stores them."""
         wanted = {draft for draft in map(Draft.on, instances) if draft is not None and draft not in self.drafts}
         outer = ctx.outer
         while wanted and outer is not None:
@@ -205,7 +205,7 @@ class DraftSession:
             draft.inherited = bool(draft.changes) or (draft.key is None and draft.handle is not None)
 
     def settle(self, ctx: Context) -> None:
-        """At the end of a call: what a write has changed goes into the drafts, and what a read has changed does not."""
+        """End a call: draft what a write has changed, and drop what a read has changed."""
         if self.violation is not None:
             raise self.violation
         if ctx.writes:
@@ -237,7 +237,7 @@ class DraftSession:
 
 
 def _refuse_new_key(draft: Draft) -> None:
-    """An instance with another key stands for no draft, so unless the tool has saved it, its changes would be lost."""
+    """Refuse an unsaved change of the primary key, which no draft can hold."""
     instance = draft.instance
     if draft.key is None or is_new(instance) or instance.pk == draft.key:
         return
@@ -249,7 +249,7 @@ def _refuse_new_key(draft: Draft) -> None:
 
 
 def _unwrapped(instance: Any) -> Model:
-    """``request.user`` is a lazy proxy. Asking for its class has made it load the instance."""
+    """Return the instance behind a lazy proxy, such as ``request.user``."""
     found: Model = instance._wrapped if isinstance(instance, Model) and isinstance(instance, LazyObject) else instance
     return found
 

@@ -1,4 +1,4 @@
-"""The tables of history and proposals."""
+"""This module queries history and proposals."""
 
 import hashlib
 import uuid
@@ -16,7 +16,7 @@ from handrail.handles.expiry import database
 
 
 def records(name: str, *, expired: bool = False) -> QuerySet[Any]:
-    """The edits or proposals that are still kept, or those that are due to go."""
+    """Return the edits or proposals that are still kept, or the expired ones."""
     rows: QuerySet[Any] = QuerySet(apps.get_model("handrail", name), using=database())
     if (days := setting("HISTORY_DAYS")) is None:
         return rows.none() if expired else rows
@@ -24,7 +24,7 @@ def records(name: str, *, expired: bool = False) -> QuerySet[Any]:
 
 
 def digest(row: Model) -> str:
-    """A proxy's edits are its table's."""
+    """Return a row's key in history. A proxy shares its model's."""
     return digest_of(type_of(row._meta.concrete_model or row), id_of(row, row.pk))
 
 
@@ -33,7 +33,7 @@ def digest_of(label: str, row_id: str) -> str:
 
 
 def edits_of_row(row: Model) -> Any:
-    """Newest first."""
+    """Yield a row's edits, newest first."""
     edits = records("Edit").filter(row_digest=digest(row)).order_by("-pk")
     for edit in edits.iterator(chunk_size=100):
         if (data := data_of(edit)).db == row._state.db:
@@ -46,7 +46,7 @@ def edits_of_row(row: Model) -> Any:
 
 
 def edits_of_change(change: str) -> list[Any]:
-    """Oldest first; none for an unknown or malformed id."""
+    """Return a change's edits, oldest first, or none for a bad id."""
     try:
         return list(records("Edit").filter(change=uuid.UUID(change.strip())).order_by("pk"))
     except ValueError:
@@ -54,5 +54,5 @@ def edits_of_change(change: str) -> list[Any]:
 
 
 def waiting() -> QuerySet[Any]:
-    """The proposals that can still be decided."""
+    """Return the proposals that can still be decided."""
     return records("Proposal").filter(status="waiting", at__gt=timezone.now() - timedelta(days=setting("HANDLE_DAYS")))

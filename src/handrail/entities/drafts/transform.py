@@ -1,4 +1,4 @@
-"""The transform that turns handles and references into instances, and instances into handles."""
+"""This transform turns handles and references into instances, and instances into handles."""
 
 import re
 from dataclasses import replace
@@ -102,7 +102,7 @@ class Entities(Transform):
         return outputs
 
     def _mention_the_rest(self, ctx: Context, session: DraftSession, returned: set[Draft | None]) -> None:
-        """A change to an entity that was not returned is kept too, so the caller must learn where."""
+        """Add a hint for each changed entity that the tool did not return."""
         as_handles = ENTITIES_AS_HANDLES in ctx.invoker.capabilities
         named = {*session.named.values()}
         rest = [
@@ -118,7 +118,7 @@ class Entities(Transform):
 
 
 def entity_name(value: Any) -> str | None:
-    """The handle or reference that ``value`` is, in its usual spelling."""
+    """Return a handle or a reference in its usual spelling, or ``None``."""
     if not isinstance(value, str):
         return None
     if is_handle(value.strip()):

@@ -1,4 +1,4 @@
-"""Files that wait under a handle. Nothing reaches a field's storage before the save, so nothing is left there."""
+"""This module keeps uploads under handles. Nothing reaches a field's storage before the save."""
 
 import json
 import mimetypes
@@ -44,7 +44,7 @@ def store_upload(user: Any, name: str, content: bytes) -> str:
 
 
 def open_upload(user: Any, handle: str, name: str | None = None) -> SimpleUploadedFile:
-    """The file under ``handle``, as a form takes it. Stored bytes serve too, given a name."""
+    """Return a handle's file as a form takes it. Stored bytes need a name."""
     entry = HandleStorage(user).read([handle]).get(handle)
     if entry is None:
         raise InputError(unknown_handle())

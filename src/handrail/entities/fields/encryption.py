@@ -1,4 +1,4 @@
-"""Recognising encrypted fields."""
+"""This module recognises encrypted fields."""
 
 import datetime
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Form fields: what kind each is, and the data that a browser would post for its value."""
+"""This module tells a form field's kind, and posts a value as a browser would."""
 
 import base64
 import copy
@@ -22,7 +22,7 @@ from handrail.entities.fields.parsing import NUMBER
 
 @dataclass(frozen=True, slots=True)
 class Submission:
-    """A draft as form data: what a browser would have posted."""
+    """The form data that a browser would post for a draft."""
 
     data: QueryDict
     files: "MultiValueDict[str, Any]"
@@ -79,7 +79,7 @@ def offered_rows(field: forms.Field | None) -> QuerySet[Any] | None:
 
 
 def choices_of(field: forms.Field) -> list[tuple[Any, Any]] | None:
-    """A form field's fixed choices, without groups or the blank one."""
+    """Return a form field's fixed choices, without groups or the blank one."""
     if not isinstance(field, forms.ChoiceField) or isinstance(field, ModelChoiceField):
         return None
     groups = [label if isinstance(label, list | tuple) else [(key, label)] for key, label in field.choices]  # type: ignore[union-attr, misc]
@@ -136,7 +136,7 @@ def _is_split_array(widget: Any) -> bool:
 
 
 def keep_moment(field: forms.Field, value: Any) -> None:
-    """A date and a time alone cannot say which of the two half-past-twos of an autumn night is meant. The value can."""
+    """Make a split field return this exact moment. A local time is ambiguous when the clocks go back."""
     if isinstance(field, forms.SplitDateTimeField) and isinstance(value, datetime.datetime):
         field.compress = lambda parts: value  # type: ignore[method-assign, assignment]
 

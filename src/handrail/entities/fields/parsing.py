@@ -1,4 +1,4 @@
-"""Helpers that read what a caller has sent as plain Python values. Whatever has two readings is refused."""
+"""These helpers parse what a caller has sent. They refuse whatever has two readings."""
 
 import base64
 import binascii
@@ -40,7 +40,7 @@ def number(value: Any) -> Decimal:
 
 
 def from_base64(text: str) -> bytes:
-    """Standard or URL-safe base64, with or without line breaks, padding or a ``data:`` prefix."""
+    """Decode standard or URL-safe base64, with or without line breaks, padding or a ``data:`` prefix."""
     letters = "".join(text.rpartition(";base64,")[2].split()).rstrip("=")
     try:
         return base64.b64decode(letters + "=" * (-len(letters) % 4), altchars=b"-_", validate=True)
@@ -49,7 +49,7 @@ def from_base64(text: str) -> bytes:
 
 
 def choose(choices: list[tuple[Any, Any]], value: Any) -> Any:
-    """The choice that ``value`` means: itself, or in another letter case, or by its label."""
+    """Return the choice that ``value`` names, in any letter case or by its label."""
     if value is None or value == "":
         return value
     wanted = str(value).strip().casefold()
@@ -77,7 +77,7 @@ def several_values(value: Any) -> list[Any]:
 
 
 def require_one(name: str, value: Any) -> None:
-    """Other query languages put a list or an operator in the value. Django has it in the key."""
+    """Refuse a list or an operator as a filter's value. Django has the lookup in the key."""
     if isinstance(value, list):
         raise InputError(f'To match any of several values, use the key "{name}__in".')
     if isinstance(value, dict):
@@ -92,7 +92,7 @@ def pattern(text: Any) -> Any:
 
 
 def storable(value: Any) -> bool:
-    """Whether every database can take this key or search term. Some raise where others find nothing."""
+    """Return whether every database can take this value without an error."""
     if isinstance(value, list | tuple):
         return all(map(storable, value))
     if isinstance(value, dict):

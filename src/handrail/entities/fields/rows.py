@@ -1,4 +1,4 @@
-"""Model instances: their references, and copies that share nothing with them."""
+"""These helpers name and copy model instances."""
 
 import copy
 import json
@@ -27,7 +27,7 @@ def type_of(model: type[Model] | Model) -> str:
 
 
 def id_of(model: type[Model] | Model, key: Any) -> str:
-    """A primary key as text. A composite key is a JSON list."""
+    """Return a primary key as text. A composite key is a JSON list."""
     field = model._meta.pk
     if isinstance(field, CompositePrimaryKey):
         parts = [str(adapter_of(part).encode(value)) for part, value in zip(field.fields, key, strict=True)]
@@ -36,7 +36,7 @@ def id_of(model: type[Model] | Model, key: Any) -> str:
 
 
 def key_of(model: type[Model], text: object) -> Any:
-    """The primary key that ``text`` spells, or ``None`` if no row of this model could have it."""
+    """Return the primary key that ``text`` spells, or ``None`` if no row could have it."""
     field = model._meta.pk
     # Spreadsheets and data frames write 7 as 7.0. A float with more digits may have lost some.
     target: Field = field
@@ -62,12 +62,12 @@ def key_of(model: type[Model], text: object) -> Any:
 
 
 def reference_to(row: Model) -> str | None:
-    """``None`` for a row that is not saved."""
+    """Return ``type:id``, or ``None`` for an unsaved row."""
     return None if is_new(row) else f"{type_of(row)}:{id_of(row, row.pk)}"
 
 
 def split_reference(text: str) -> tuple[str, str] | None:
-    """The type and the id of a reference, or ``None`` for any other text."""
+    """Return a reference's type and id, or ``None`` for other text."""
     match = _REFERENCE.fullmatch(text.lstrip())
     return (match[1].lower(), match[2]) if match else None
 
@@ -77,14 +77,14 @@ def is_new(row: Model) -> bool:
 
 
 def detached(value: Any) -> Any:
-    """A column's value, safe from changes made in place to the original."""
+    """Return a copy of a column's value."""
     if isinstance(value, FieldFile):
         return value.name
     return copy.deepcopy(value) if isinstance(value, MUTABLE) else value
 
 
 def columns_of(row: Model) -> dict[str, Any]:
-    """The values that are loaded, by attribute name."""
+    """Return the loaded values, by attribute name."""
     loaded = row.__dict__
     return {
         name: value if type(value := loaded[name]) in _IMMUTABLE else detached(value)
@@ -94,17 +94,17 @@ def columns_of(row: Model) -> dict[str, Any]:
 
 
 def copy_of(row: ModelT) -> ModelT:
-    """An instance that can be changed without touching ``row``."""
+    """Return a copy that can be changed without touching ``row``."""
     twin = copy.copy(row)
     twin.__dict__.update(columns_of(row))
-    twin.__dict__.pop("_prefetched_objects_cache", None)
+    twin.__dict__.pop(CACHE, None)
     return twin
 
 
 def member_ids(field: Field, stored: Model | None) -> list[str]:
-    """The stored members of a many-to-many field."""
+    """Return the stored members of a many-to-many field."""
     if stored is None:
         return []
     # Not through what the policy's query has prefetched, which may be some of them.
-    manager = getattr(copy_of(stored) if vars(stored).get("_prefetched_objects_cache") else stored, field.name)
+    manager = getattr(copy_of(stored) if vars(stored).get(CACHE) else stored, field.name)
     return sorted(id_of(field.related_model, key) for key in manager.values_list("pk", flat=True))

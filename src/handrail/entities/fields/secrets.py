@@ -1,6 +1,6 @@
-"""The rule for which columns and JSON keys are secrets, and the masking of the secret keys in a JSON value.
+"""This module decides which columns and JSON keys are secrets, and masks them.
 
-``reveal`` is always a collection of the names that the site has exempted, as ``expose(reveal=...)`` takes them.
+``reveal`` is always the names that the site has exempted with ``expose(reveal=...)``.
 """
 
 import json
@@ -93,7 +93,7 @@ def is_secret_key(key: Any, reveal: Collection[str] = ()) -> bool:
     return isinstance(key, str) and is_secret_name(key) and key not in reveal and EVERY_KEY not in reveal
 
 
-def _members(value: Any) -> dict[Any, Any]:
+def members_of(value: Any) -> dict[Any, Any]:
     return value if isinstance(value, dict) else dict(enumerate(value)) if isinstance(value, list) else {}
 
 
@@ -104,7 +104,7 @@ def _secret_places(value: Any, reveal: Collection[str], in_list: bool) -> dict[A
     """
     if isinstance(value, list):
         return {1: value[0]} if in_list and len(value) == 2 and is_secret_key(value[0], reveal) else {}
-    members = _members(value)
+    members = members_of(value)
     places = {key: key for key in members if is_secret_key(key, reveal)}
     for key, name in members.items() if in_list else ():
         if str(key).lower() in ("name", "key", "header") and is_secret_key(name, reveal):
@@ -121,7 +121,7 @@ def may_reach_secret(keys: Sequence[str], reveal: Collection[str]) -> bool:
 def secrets_in(value: Any, reveal: Collection[str] = (), in_list: bool = False) -> Iterator[tuple[str, Any]]:
     """Yield the name and the value of each secret in a JSON value, at any depth."""
     places = _secret_places(value, reveal, in_list)
-    for key, item in _members(value).items():
+    for key, item in members_of(value).items():
         if key in places:
             yield places[key], item
         elif isinstance(item, dict | list):
@@ -138,7 +138,7 @@ def masked(value: Any, reveal: Collection[str] = (), in_list: bool = False) -> A
     if not isinstance(value, dict | list):
         return value
     places, is_list = _secret_places(value, reveal, in_list), isinstance(value, list)
-    shown = {key: MASK if key in places else masked(item, reveal, is_list) for key, item in _members(value).items()}
+    shown = {key: MASK if key in places else masked(item, reveal, is_list) for key, item in members_of(value).items()}
     return [*shown.values()] if is_list else shown
 
 
@@ -148,7 +148,7 @@ def refuse_mask(value: Any) -> None:
         raise InputError(
             f'"{value}" only stands for a secret. Send the real value, or leave this field out to keep it.'
         )
-    for item in _members(value).values():
+    for item in members_of(value).values():
         refuse_mask(item)
 
 
@@ -169,9 +169,9 @@ def unmasked(value: Any, source: Any, reveal: Collection[str], in_list: bool = F
     if not isinstance(value, dict | list):
         return value
     places, stored_places = (_secret_places(each, reveal, in_list) for each in (value, source))
-    stored, is_list, whole = _members(source), isinstance(value, list), {}
-    origins = _origins(_members(value), stored, reveal) if is_list else stored
-    for key, item in _members(value).items():
+    stored, is_list, whole = members_of(source), isinstance(value, list), {}
+    origins = _origins(members_of(value), stored, reveal) if is_list else stored
+    for key, item in members_of(value).items():
         if item == MASK and key in places and places[key] == stored_places.get(key):
             whole[key] = stored[key]
         elif item != MASK or (key not in places and MASK in stored.values()):
