@@ -32,7 +32,6 @@ class UnitOfWork:
         """Whether the site's hooks have run for a write that was then rolled back."""
         self.commit_problems: list[str] = []
         """What went wrong in ``on_commit`` hooks, in words for the caller."""
-        self._outermost: set[str] = set()
         self._state: dict[Hashable, Any] = {}
         self._aliases: list[str] = []
         self._levels: list[ExitStack] = []
@@ -97,8 +96,8 @@ class UnitOfWork:
         self._afterwards.append(action)
 
     def on_commit(self, action: Callable[[], object]) -> None:
-        """Run ``action`` in its turn among the ``on_commit`` hooks of each database that this work commits itself."""
-        for alias in self._outermost:
+        """Run ``action`` in its turn among the ``on_commit`` hooks of each database that this work has joined."""
+        for alias in self._aliases:
             transaction.on_commit(action, alias)
 
     def note_hooks(self) -> None:
@@ -122,7 +121,6 @@ class UnitOfWork:
                 yield
             return
         self.committed.discard(alias)
-        self._outermost.add(alias)
         try:
             with ExitStack() as hooks, transaction.atomic(alias):
                 _use_read_committed(connections[alias])
@@ -135,8 +133,6 @@ class UnitOfWork:
             # The work is saved. To report a failure would invite the caller to do it again.
             logger.exception("An on_commit hook failed")
             self.note_commit_problem(f"{_hook_failed(error)} Any on_commit hooks after it did not run.")
-        finally:
-            self._outermost.discard(alias)
 
 
 def _hook_failed(error: BaseException) -> str:

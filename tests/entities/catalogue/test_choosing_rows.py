@@ -1,9 +1,12 @@
 """A bulk edit changes every row only when it is told to."""
 
 import pytest
+from django.contrib.auth.models import User
+from django.utils import timezone
 
 from blog.models import Article
-from tests.wire import ok, ref, refused
+from tests.entities.approval.test_approval import step
+from tests.wire import exposed, ok, ref, refused
 
 EDIT = {"type": "blog.article", "values": {"price": 9}}
 
@@ -25,12 +28,14 @@ def changed():
         {"and": [{"or": []}, {"not": {"not": {}}}], "or": ""},
         {"or": [{}, {"title": "x"}]},
         {"title__icontains": ""},
+        {"title__gte": ""},
+        {"not": {"title__lt": ""}},
         {"not": {"id__in": []}},
     ],
 )
 def test_an_empty_filter_never_means_every_row(editor, article, filters, entities):
     failure = refused("input", editor, "entity_update_many", **EDIT, filters=filters, entities=entities)
-    assert '"all": true' in failure.message
+    assert ("list is empty" if entities == [] else '"all": true') in failure.message
     assert changed() == 0
 
 
@@ -49,3 +54,20 @@ def test_another_count_than_the_expected_one_saves_nothing(editor, article, edit
     failure = refused("input", editor, "entity_update_many", **EDIT, all=True, expect_count=1)
     assert ("2 rows match, not 1" in failure.message, changed()) == (True, 0)
     assert ok(editor, "entity_update_many", **EDIT, all=True, expect_count=2)["count"] == 2
+
+
+def test_a_list_without_matches_does_not_lead_to_the_advice_to_change_every_row(editor, article):
+    steps = [
+        step("entity_list", type="blog.article", filters={"title": "No such title"}),
+        step("entity_update_many", type="blog.article", entities={"$from": "0.items.*.ref"}, values={"price": 9}),
+    ]
+    message = refused("input", editor, "run_steps", steps=steps).message
+    assert ("list is empty" in message, '"all"' in message) == (True, False)
+
+
+def test_a_negated_empty_value_of_a_field_whose_name_ends_in_in_is_a_condition(root):
+    User.objects.update(last_login=timezone.now())
+    with exposed(User, write=True):
+        filters = {"not": {"last_login": None}}
+        ok(root, "entity_update_many", type="auth.user", filters=filters, values={"first_name": "Seen"})
+    assert User.objects.get(pk=root.pk).first_name == "Seen"

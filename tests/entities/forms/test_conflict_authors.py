@@ -26,7 +26,7 @@ def test_a_resent_call_is_told_that_it_has_been_applied(editor, article):
     assert "you changed this" in message
     assert change in message
     assert "probably been applied already" in message
-    assert "expect theirs" not in message
+    assert "in expect" not in message
     assert fresh(article).price == article.price + 10
 
 
@@ -36,7 +36,7 @@ def test_that_holds_after_a_colleague_has_changed_the_row_too(editor, root, arti
     save(root, article, price="99", title="Theirs")
     message = refused("input", editor, "entity_save", **call).message
     assert change in message
-    assert "expect theirs" not in message
+    assert "in expect" not in message
 
 
 def test_a_colleague_and_their_change_are_named(editor, root, article):
@@ -70,3 +70,17 @@ def test_nobody_is_named_for_a_change_that_nothing_recorded(editor, root, articl
     article = fresh(article)
     Article.objects.update(price=Decimal(99))
     assert "someone else" in refused("input", editor, "entity_save", **add_ten(article)).message
+
+
+def test_a_resent_call_that_expects_a_time_stamp_is_not_told_to_resend(editor, article):
+    seen = ok(editor, "entity_load", type="blog.article", id=article.pk)["values"]["updated_at"]
+    call = {"entity": ref(article), "values": {"price": {"add": 10}}, "expect": {"updated_at": seen}}
+    ok(editor, "entity_save", **call)
+    assert "do not repeat it" in refused("input", editor, "entity_save", **call).message
+
+
+def test_a_resent_call_is_not_told_to_resend_without_history(editor, article, settings):
+    settings.HANDRAIL = {**getattr(settings, "HANDRAIL", {}), "HISTORY_DAYS": 0}
+    call = {"entity": ref(article), "values": {"price": {"add": 10}}, "expect": {"price": "1.50"}}
+    ok(editor, "entity_save", **call)
+    assert "may have been applied" in refused("input", editor, "entity_save", **call).message

@@ -148,6 +148,14 @@ class TestCanUndo:
         outputs = save(root, pen, animals={"add": [{"name": "Hen"}]})
         assert "may not remove" in self.barred(client, root, ref(pen), outputs)
 
+    def test_an_earlier_value_that_the_form_refuses(self, client, administer, root, pen):
+        administer(Enclosure, fields=["name"], inlines=[inline(Animal, fields=["name"])])
+        goat = pen.animals.create(name="")
+        outputs = save(root, pen, animals={"change": {goat.pk: {"name": "Goat"}}})
+        assert "earlier value of name" in self.barred(client, root, ref(pen), outputs)
+        Enclosure.objects.update(name="")
+        assert "earlier value of name" in self.barred(client, root, ref(pen), save(root, pen, name="Yard"))
+
     def test_an_action_and_a_delete(self, client, root, article):
         outputs = ok(root, "entity_action", action="publish", entities=[ref(article)])
         assert "action" in self.barred(client, root, ref(article), outputs)

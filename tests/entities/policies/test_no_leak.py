@@ -242,6 +242,7 @@ PROBES = {
         *({"type": CASE, "filters": {"id__lt": 103}, "values": values, "dry_run": True} for values in VALUES),
         *({"type": CASE, "entities": [entity], "values": {"title": "x"}} for entity in ENTITIES),
         *({"type": CASE, "filters": {f"{path}__icontains": "alpha"}, "values": {"title": "x"}} for path in PATHS[CASE]),
+        *({"type": CASE, "all": True, "expect_count": count, "values": {"title": "x"}} for count in range(6)),
     ],
     "entity_delete": [{"entity": entity, "dry_run": dry_run} for entity in ENTITIES for dry_run in (True, False)],
     "entity_action": [{"action": action, "entities": [entity]} for entity in ENTITIES for action in ("count", "cont")],

@@ -56,14 +56,14 @@ def test_rows_that_are_valid_only_one_at_a_time_run_no_hook(editor, rows, monkey
     assert mailed() == []
 
 
-def test_a_bulk_edit_and_its_undo_validate_each_row_once_and_run_each_hook_once(editor, rows, tags, monkeypatch):
+def test_a_bulk_edit_and_its_undo_check_every_row_and_then_run_each_hook_once(editor, rows, tags, monkeypatch):
     cleaned = []
-    cleaning(monkeypatch, Article, lambda form: cleaned.append(form.instance.title))
+    cleaning(monkeypatch, Article, lambda form: cleaned.append(len(mail.outbox)))
     change = ok(editor, "entity_update_many", **EVERY, values={"price": 9, "tags": {"add": [ref(tags[0])]}})["change"]
-    assert cleaned == mailed() == ["T0", "T1", "T2", "T3", "T4"]
+    assert (cleaned, mailed()) == ([0] * 5 + [0, 1, 2, 3, 4], ["T0", "T1", "T2", "T3", "T4"])
     assert Article.objects.filter(price=9, tags=tags[0]).count() == 5
     ok(editor, "entity_undo", change=change)
-    assert (len(cleaned), len(mailed()), tags[0].articles.count()) == (10, 10, 0)
+    assert (cleaned[10:], len(mailed()), tags[0].articles.count()) == ([5] * 5 + [5, 6, 7, 8, 9], 10, 0)
 
 
 def test_a_later_row_sees_what_earlier_hooks_wrote(editor, rows, tags, monkeypatch):
@@ -119,7 +119,7 @@ def test_an_undo_with_a_conflict_in_its_last_row_runs_no_hook(editor, rows):
 @pytest.mark.parametrize("gated", ["save", "action", "own tool"])
 def test_steps_with_one_that_needs_approval_run_hooks_once(editor, rows, gated):
     @tool(permission=ANY_USER, operation="write")
-    def retitle(ctx: Context, article: Article) -> None:
+    def hold_title(ctx: Context, article: Article) -> None:
         """Save through a site's own tool."""
         article.title = "Held"
         entities.save(ctx, article)
@@ -127,7 +127,7 @@ def test_steps_with_one_that_needs_approval_run_hooks_once(editor, rows, gated):
     last = {
         "save": saving(rows[0], title="Held"),
         "action": step("entity_action", action="publish", entities=[ref(rows[0])]),
-        "own tool": step("retitle", article=ref(rows[0])),
+        "own tool": step("hold_title", article=ref(rows[0])),
     }[gated]
     with exposed(Article, write=True, approval=True):
         for _ in range(2):
@@ -184,3 +184,11 @@ def test_a_sites_tool_that_writes_by_itself_writes_once(editor, rows, approval):
     with exposed(Tag, approval=approval):
         ok(editor, "run_steps", steps=[saving(rows[0], price=8), step("add_source"), saving(rows[1], price=8)])
     assert (mailed(), Source.objects.count()) == (["T0", "Raw", "T1"], 1)
+
+
+@pytest.mark.parametrize(("row", "bad"), [(0, {"price": -1}), (1, {"price": -1}), (1, {"slug": "s2"}), (1, {"no": 1})])
+def test_a_bad_value_beside_a_passed_one_runs_no_hook(editor, rows, tags, row, bad):
+    last = saving(rows[row], tags={"$from": "1.items.*.ref"}, **bad)
+    steps = [saving(rows[0], title="N"), step("entity_list", type="blog.tag"), last]
+    refused("input", editor, "run_steps", steps=steps)
+    assert mailed() == []

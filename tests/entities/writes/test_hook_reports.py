@@ -1,11 +1,16 @@
 """A reply says when the site's hooks ran in vain, and when one failed after the commit."""
 
+import gc
+from contextlib import nullcontext
+
 import pytest
 from django.contrib import admin
 from django.core import mail
+from django.core.signals import request_finished
 from django.db import OperationalError, transaction
 
 from blog.models import Article, Author
+from handrail.entities.writes.gate import ApprovalRequired
 from handrail.models import Proposal
 from tests.entities.admins import save, unsaved
 from tests.wire import exposed, ref, run
@@ -104,3 +109,20 @@ def test_the_approval_page_says_that_hooks_ran_before_a_failure(client, root, ed
     with exposed(Author, write=True, approval=True):
         page = client.post(rename(editor).outputs["approval_url"], {"decision": "approve"})
     assert ("already run" in page.text, Proposal.objects.get().state) == (True, "waiting")
+
+
+@committing
+@pytest.mark.parametrize("ending", ["robust", "dropped", "request"])
+def test_an_on_commit_hook_is_stopped_in_the_sites_own_transaction(editor, article, after_save, ending):
+    robust = ending == "robust"
+    after_save(lambda: transaction.on_commit(lambda: Article.objects.update(title="Late"), robust=robust))
+    with exposed(Article, approval=True):
+        with nullcontext() if robust else pytest.raises(ApprovalRequired) as raised, transaction.atomic():
+            assert rename(editor).ok
+        if ending == "request":
+            request_finished.send(None)
+        else:
+            del raised
+            gc.collect()
+        assert Article.objects.get().title == article.title
+        assert Article.objects.update(title="By hand") == 1

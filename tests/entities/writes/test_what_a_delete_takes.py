@@ -7,12 +7,12 @@ import pytest
 from django.contrib import admin
 from django.db import connection, transaction
 from django.db.models import Model
-from django.db.models.signals import post_delete, pre_delete
+from django.db.models.signals import post_delete, post_save, pre_delete
 
 from blog.models import Author, Source, Tag
 from tests.entities.admins import inline, new, save, staff, unsaved
 from tests.wire import exposed, ok, ref, refused
-from tests.zoo.models import Animal, Enclosure, Keeper
+from tests.zoo.models import Animal, Enclosure, Keeper, Note
 
 
 def counts(outputs):
@@ -140,3 +140,33 @@ class TestInlineRows:
         change = save(root, goat.enclosure, animals={"add": [{"name": "Hen"}]})["change"]
         refused("input", root, "entity_undo", change=change)
         assert (Animal.objects.count(), Tag.objects.count()) == (2, 2)
+
+
+@pytest.fixture
+def receive(request):
+    def receive(signal, model, receiver):
+        signal.connect(receiver, sender=model, weak=False)
+        request.addfinalizer(lambda: signal.disconnect(receiver, sender=model))
+
+    return receive
+
+
+def test_an_add_can_be_undone_where_a_receiver_clears_rows_that_it_made(root, receive):
+    receive(post_save, Author, lambda instance, **_: Note.objects.get_or_create(text=f"index {instance.pk}"))
+    receive(post_delete, Author, lambda instance, **_: Note.objects.filter(text=f"index {instance.pk}").delete())
+    receipt = save(root, new(root, Author, name="Ann"))
+    assert receipt["can_undo"]
+    ok(root, "entity_undo", change=receipt["change"])
+    assert not Note.objects.exists()
+
+
+def test_a_delete_can_be_approved_where_a_receiver_clears_an_index(root, client, receive):
+    author = Author.objects.create(name="Ann")
+    Note.objects.create(text=f"index {author.pk}")
+    receive(post_delete, Author, lambda instance, **_: Note.objects.filter(text=f"index {instance.pk}").delete())
+    client.force_login(root)
+    with exposed(Author, write=True, delete=True, approval=True):
+        url = ok(root, "entity_delete", entity=ref(author))["approval_url"]
+        page = client.post(url, {"decision": "approve"}, follow=True)
+    assert "than the proposal shows" not in page.text
+    assert not Author.objects.exists()

@@ -117,8 +117,10 @@ def _apply(ctx: Context, writes: list[ProposedWrite]) -> None:
             draft = drafts.get(write.handle or "")
             if write.verb == "add" and draft is not None and draft.key is not None:
                 raise InputError("This row has been added already, by another proposal from the same draft.")
+            state = Rehearsal.of(ctx)
+            is_rewritten = any(f"{write.type}:{row_id}" in state.written for row_id in write.ids)
             with (
-                left_to_real_run(ctx, if_it_fails=bool(Rehearsal.of(ctx).gap) and write.type in types),
+                left_to_real_run(ctx, if_it_fails=is_rewritten or (bool(state.gap) and write.type in types)),
                 followed(ctx, position < len(writes) - 1),
                 ChangeSet.of(ctx).undoing(write.undoes and uuid.UUID(write.undoes)),
             ):

@@ -62,7 +62,7 @@ def entity_update_many(
     """
     access = access_by_type(ctx, type)
     access.require("change")
-    rows = _chosen(access, filters or {}, entities or [], every_row=all)
+    rows = _chosen(access, filters or {}, entities, every_row=all)
     if expect_count not in (None, len(rows)):
         raise InputError(
             f"{len(rows)} rows match, not {expect_count}, so nothing was saved. Look at them with entity_list.",
@@ -123,9 +123,12 @@ def _as_it_is_now(access: Access, row: Model) -> Model | None:
     return None
 
 
-def _chosen(access: Access, filters: dict[str, Any], entities: list[Model], *, every_row: bool) -> list[Model]:
+def _chosen(access: Access, filters: dict[str, Any], entities: list[Model] | None, *, every_row: bool) -> list[Model]:
     """Return the rows, locked and read afresh."""
-    if sum([has_condition(filters), bool(entities), every_row]) != 1:
+    choices = sum([has_condition(filters), bool(entities), every_row])
+    if not choices and entities == []:
+        raise InputError("This list is empty, so no row was chosen and nothing was saved.", path="entities")
+    if choices != 1:
         raise InputError(
             "Choose the rows with exactly one of filters, entities and all. An empty filter chooses nothing: "
             'for every row, send "all": true.'

@@ -1,11 +1,10 @@
-"""Several calls in one, kept or undone together."""
+"""The ``run_steps`` tool runs several tools in one transaction, and passes outputs from one to the next."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext, suppress
-from functools import partial
-from itertools import groupby
 from typing import Annotated, Any, NotRequired
 
+from django.core.exceptions import FieldDoesNotExist, ValidationError
 from django.db import connections
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -13,22 +12,18 @@ from typing_extensions import TypedDict
 from handrail.conf import setting
 from handrail.entities.catalogue.common import DryRun, Written, written
 from handrail.entities.display.cuts import is_cut
+from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.session import DraftSession
 from handrail.entities.drafts.transform import entity_name
+from handrail.entities.fields.rows import reference_to
 from handrail.entities.policies.access import access_by_type
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.gate import together
-from handrail.entities.writes.rehearsals import (
-    Rehearsal,
-    checked_first,
-    ending_at_raw_writes,
-    followed,
-    left_to_real_run,
-    rehearsal,
-)
+from handrail.entities.writes.rehearsals import Rehearsal, ending_at_raw_writes, followed, rehearsal, rehearse
 from handrail.tools import ANY_USER, AccessError, CallError, Context, InputError, Problem, Result, ToolError, tool
 from handrail.tools.base import BaseTool
+from handrail.tools.schema.json_schema import ENTITY
 from handrail.tools.wording import nearest, quoted
 
 StepResult = Result[dict[str, Any]]
@@ -57,13 +52,13 @@ def run_steps(
     with rehearsal(ctx, dry_run=dry_run):
         if any(connection.features.has_select_for_update for connection in connections.all(initialized_only=True)):
             # All at once and in the usual order, or two calls with their steps in opposite orders would deadlock.
-            DraftSession.of(ctx).resolve(ctx, filter(None, map(entity_name, _mentions(ctx, steps))), locked=True)
+            _drafts_in(ctx, [step.get("arguments") for step in steps])
         results = together(ctx, lambda: _run(ctx, steps))
     messages = [f"Step {index}: {result.message}" for index, result in enumerate(results) if result.message]
     outputs = [result.outputs for result in results]
     if dry_run:
         messages.append("This was a dry run: nothing was kept. New rows, their ids and new handles do not exist.")
-        outputs = without(Rehearsal.of(ctx).new_rows, outputs)
+        outputs = _without(Rehearsal.of(ctx).new_rows, outputs)
     return Result(
         Results(results=outputs, **written(ctx)),
         message="\n".join(messages),
@@ -72,34 +67,76 @@ def run_steps(
 
 
 def _run(ctx: Context, steps: Sequence[Step]) -> list[StepResult]:
-    """Run the steps. Each stretch of them that can be rehearsed is checked whole before its first hook runs."""
-    results: list[StepResult] = []
-    for can_rehearse, group in groupby((ctx.find(step["tool"]) for step in steps), _can_rehearse):
-        tools = list(group)
-        run = partial(_run_next, ctx, steps, results, len(tools))
-        results = checked_first(ctx, run) if can_rehearse and any(map(_may_save, tools[:-1])) else run()
+    """Run the steps. What is left of them is rehearsed at the start, and after each step that a rehearsal skips."""
+    tools, results = [ctx.find(step["tool"]) for step in steps], list[StepResult]()
+    for index in range(len(steps)):
+        if not (index and _can_rehearse(tools[index - 1])) and any(map(_may_save, tools[index:-1])):
+            rehearse(ctx, lambda: _rehearse(ctx, steps, list(results)))
+        try:
+            results.append(_run_next(ctx, steps, results))
+        except CallError as error:
+            raise _failed(ctx, steps, index, error) from None
     return results
 
 
-def _run_next(ctx: Context, steps: Sequence[Step], done: list[StepResult], count: int) -> list[StepResult]:
-    """Run ``count`` more steps, and return all of the results so far."""
-    results, state = list(done), Rehearsal.of(ctx)
-    for index, step in enumerate(steps[len(done) : len(done) + count], len(done)):
-        given, found = step.get("arguments", {}), ctx.find(step["tool"])
-        first_save = next((n for n in range(index) if _may_save(ctx.find(steps[n]["tool"]))), index)
-        if ctx.work.dry_run and any(n >= first_save and path not in ("entity", "ref") for n, path in sources(given)):
-            state.gap = state.gap or "This step takes a value that was read after them."
-        with (
-            left_to_real_run(ctx, if_it_fails=bool(state.gap) and _depends(ctx, step, steps[:index])),
-            followed(ctx, index < len(steps) - 1),
-            nullcontext() if _is_ready_made(found) else ending_at_raw_writes(ctx),
-        ):
-            try:
-                arguments = filled(given, [result.outputs for result in results])
-                results.append(ctx.call(step["tool"], arguments, invoker=ctx.invoker))
-            except CallError as error:
-                raise _failed(ctx, index, step["tool"], error, _circumstances(ctx) * (first_save < index)) from None
-    return results
+def _rehearse(ctx: Context, steps: Sequence[Step], results: list[StepResult]) -> None:
+    """Rehearse the remaining steps. Skip one that fails if it could succeed once the site's code has run."""
+    state, has_skipped = Rehearsal.of(ctx), False
+    for index, step in enumerate(steps[len(results) :], len(results)):
+        result, written = None, state.written | state.new_rows
+        try:
+            result = _run_next(ctx, steps, results) if _can_rehearse(ctx.find(step["tool"])) else None
+        except CallError as error:
+            if not _may_yet_succeed(ctx, step, results, error, written, has_skipped=has_skipped):
+                raise _failed(ctx, steps, index, error) from None
+        has_skipped |= result is None
+        results.append(result or Result({}))
+
+
+def _run_next(ctx: Context, steps: Sequence[Step], results: list[StepResult]) -> StepResult:
+    step = steps[len(results)]
+    with (
+        followed(ctx, len(results) < len(steps) - 1),
+        nullcontext() if _is_ready_made(ctx.find(step["tool"])) else ending_at_raw_writes(ctx),
+    ):
+        return ctx.call(step["tool"], _filled(step.get("arguments", {}), results), invoker=ctx.invoker)
+
+
+def _may_yet_succeed(
+    ctx: Context, step: Step, results: list[StepResult], error: CallError, written: set[str], *, has_skipped: bool
+) -> bool:
+    """Return whether a step's error may be due to the site's code that the rehearsal has not run."""
+    given = step.get("arguments", {})
+    try:
+        arguments = _filled(given, results)
+    except InputError:
+        return bool(written or has_skipped or Rehearsal.of(ctx).gap)
+    values = given["values"] if isinstance(given.get("values"), dict) else {}
+    paths = [problem.path for problem in error.problems] if isinstance(error, InputError) else []
+    names = [name for path in paths for name in path[:2] if name in values and not _is_passed(values[name])]
+    drafts = _drafts_in(ctx, [{key: value for key, value in arguments.items() if key != "values"}])
+    models, rows = [draft.model for draft in drafts], {reference_to(draft.instance) for draft in drafts}
+    if name := entity_name(arguments.get("entity")):
+        # The rehearsal may have deleted a row that the site would only mark as deleted.
+        rows.add(reference_to(known.instance) if (known := DraftSession.of(ctx).named.get(name)) else name)
+    with suppress(CallError):
+        access = access_by_type(ctx, str(arguments.get("type")))
+        models.append(access.model)
+        if arguments.get("filters") or arguments.get("all"):
+            rows |= {row for row in written if row.startswith(f"{access.type}:")}
+    if any(_is_invalid(model, name, values[name]) for model in models for name in names):
+        return False
+    return has_skipped or not written.isdisjoint(rows) or (bool(written) and not names and _is_passed(given))
+
+
+def _is_invalid(model: Any, name: str, value: Any) -> bool:
+    """Return whether a model's field refuses a plain value, whichever row it is for."""
+    try:
+        if not (field := model._meta.get_field(name)).is_relation and isinstance(value, str | int | float):
+            field.run_validators(field.to_python(value))
+    except (FieldDoesNotExist, TypeError, ValidationError) as error:
+        return isinstance(error, ValidationError)
+    return False
 
 
 def _is_ready_made(found: BaseTool) -> bool:
@@ -111,34 +148,12 @@ def _may_save(found: BaseTool) -> bool:
 
 
 def _can_rehearse(found: BaseTool) -> bool:
-    """A site's own tool runs an extra time only if that can find a need for approval, and never if it is open_world."""
+    """Return whether a tool may run in a rehearsal. A site's tool may only if it takes a row that needs approval."""
     if _is_ready_made(found):
         return True
-    has_approval = any(exposure.approval for exposure in exposures.values())
-    return has_approval and bool(found.inputs.context_names) and not found.open_world
-
-
-def _depends(ctx: Context, step: Step, earlier: Sequence[Step]) -> bool:
-    """Return whether a step may concern a row that an earlier one has written."""
-    arguments = step.get("arguments", {})
-    own, others = ({*filter(None, map(entity_name, _mentions(ctx, part)))} for part in ([step], earlier))
-    return any(sources(arguments)) or "type" in arguments or not own or not own.isdisjoint(others)
-
-
-def _circumstances(ctx: Context) -> str:
-    """Return what a caller needs to know about the saves before a step that has failed."""
-    if ctx.work.dry_run:
-        return (
-            " The earlier steps were checked without running the site's own code for saving."
-            f"{' ' * bool(gap := Rehearsal.of(ctx).gap)}{gap}"
-            " If this step relies on what that code does, send it in a later call."
-        )
-    if ChangeSet.of(ctx).proposed:
-        return (
-            " These steps need approval, so no step can use a row that an earlier one adds: propose that row first, "
-            "or add the others in its inline."
-        )
-    return ""
+    taken = tuple(shape.marks[ENTITY] for shape in found.inputs.shape.reach if ENTITY in shape.marks)
+    is_guarded = any(each.approval and issubclass(each.model, taken) for each in exposures.values())
+    return is_guarded and _may_save(found) and bool(found.inputs.context_names) and not found.open_world
 
 
 def _check(ctx: Context, steps: Sequence[Step]) -> None:
@@ -161,8 +176,21 @@ def _check(ctx: Context, steps: Sequence[Step]) -> None:
             raise InputError("Steps cannot hold steps. Put them all in one list.", path=path)
 
 
-def _failed(ctx: Context, index: int, name: str, error: CallError, note: str) -> CallError:
-    heading = f"Step {index} ({name}) failed, so no step took effect.{note}"
+def _failed(ctx: Context, steps: Sequence[Step], index: int, error: CallError) -> CallError:
+    """Return a step's error, with what the caller needs to know about the saves before it."""
+    name = steps[index]["tool"]
+    heading = f"Step {index} ({name}) failed, so no step took effect."
+    follows_a_save = any(_may_save(ctx.find(step["tool"])) for step in steps[:index])
+    if follows_a_save and ctx.work.dry_run:
+        heading += (
+            f" The earlier steps were checked without running the site's own code for saving. {Rehearsal.of(ctx).gap}"
+        )
+        heading = f"{heading.strip()} If this step relies on what that code does, send it in a later call."
+    elif follows_a_save and ChangeSet.of(ctx).proposed:
+        heading += (
+            " These steps need approval, so no step can use a row that an earlier one adds: propose that row first, "
+            "or add the others in its inline."
+        )
     if isinstance(error, AccessError):
         return AccessError(f"{heading} {error.message}")
     if not isinstance(error, InputError):
@@ -174,71 +202,61 @@ def _failed(ctx: Context, index: int, name: str, error: CallError, note: str) ->
     )
 
 
-def _mentions(ctx: Context, steps: Sequence[Step]) -> Iterator[Any]:
-    """All that may name a row: each value, and a type with an id, as entity_load takes them."""
-    yield from _leaves(steps)
-    for step in steps:
-        match step.get("arguments"):
+def _drafts_in(ctx: Context, arguments: list[Any]) -> list[Draft]:
+    """Lock and return the rows that arguments name: by a handle, a reference, or a type and an id."""
+    names = list(_nested(arguments))
+    for each in arguments:
+        match each:
             case {"type": str(name), "id": str() | int() as row_id}:
                 with suppress(CallError):  # The step itself will say what is wrong.
-                    yield f"{access_by_type(ctx, name).type}:{row_id}"
+                    names.append(f"{access_by_type(ctx, name).type}:{row_id}")
+    found = DraftSession.of(ctx).resolve(ctx, filter(None, map(entity_name, names)), locked=True)
+    return [draft for draft in found.values() if isinstance(draft, Draft)]
 
 
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping | list):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _leaves(item)
-    else:
-        yield value
-
-
-def filled(value: Any, results: list[dict[str, Any]]) -> Any:
+def _filled(value: Any, results: list[StepResult]) -> Any:
     """Return ``value`` with each ``{"$from": …}`` replaced by the output that it names."""
     if isinstance(value, list):
-        return [filled(item, results) for item in value]
+        return [_filled(item, results) for item in value]
     if not isinstance(value, dict):
         return value
     if value.keys() != {FROM}:
-        return {key: filled(item, results) for key, item in value.items()}
+        return {key: _filled(item, results) for key, item in value.items()}
     try:
-        return _follow(results, str(value[FROM]).strip().split("."))
+        return _follow([result.outputs for result in results], str(value[FROM]).strip().split("."))
     except InputError as error:
         raise InputError(f"{FROM} {quoted(value[FROM])} {error.message}") from None
 
 
-def sources(arguments: Any) -> Iterator[tuple[int, str]]:
-    """Yield the step's number and the rest of the path for each ``$from``."""
-    for value in _nested(arguments):
-        if isinstance(value, dict) and value.keys() == {FROM}:
-            number, _, path = str(value[FROM]).strip().partition(".")
-            if number.isdecimal() and len(number) < len("10000"):
-                yield int(number), path
+def _is_passed(value: Any) -> bool:
+    """Return whether a value has a ``$from`` other than a step's own row, which hooks cannot alter."""
+    sources = [str(part[FROM]) for part in _nested(value) if isinstance(part, dict) and FROM in part]
+    return any(source.strip().partition(".")[2] not in ("entity", "ref") for source in sources)
 
 
-def without(references: Collection[str], value: Any) -> Any:
+def _without(references: Collection[str], value: Any) -> Any:
     """Return ``value`` with null in place of each of these references."""
     if isinstance(value, dict):
-        return {key: without(references, item) for key, item in value.items()}
+        return {key: _without(references, item) for key, item in value.items()}
     if isinstance(value, list):
-        return [without(references, item) for item in value]
+        return [_without(references, item) for item in value]
     return None if isinstance(value, str) and value in references else value
 
 
 def _follow(value: Any, parts: Sequence[str]) -> Any:
     if not parts:
-        _require_whole(value)
+        _require_uncut(value)
+        for part in _nested(value):
+            if isinstance(part, dict) and part.keys() == {"ref", "label"}:
+                _require_row(part)
         return value
     name, rest = parts[0], parts[1:]
     if name == "*" and isinstance(value, list):
         _require_uncut([item for item in value if isinstance(item, str)])
         return [_follow(item, rest) for item in value]
-    named = (
-        value
-        if isinstance(value, dict)
-        else {str(n): item for n, item in enumerate(value)}
-        if isinstance(value, list)
-        else {}
-    )
+    if isinstance(value, list):
+        value = {str(position): item for position, item in enumerate(value)}
+    named = value if isinstance(value, dict) else {}
     if name not in named:
         _require_uncut(value if isinstance(value, str) else None)
         raise InputError(
@@ -263,13 +281,6 @@ def _is_part(page: dict[str, Any], name: str) -> bool:
         return bool(len(page[name]) < page["count"])
     has_more = bool(page.get("cursor")) or page.get("more") is True or page.get("next_offset") is not None
     return has_more and (name == "value" or isinstance(page[name], list))
-
-
-def _require_whole(value: Any) -> None:
-    _require_uncut(value)
-    for part in _nested(value):
-        if isinstance(part, dict) and part.keys() == {"ref", "label"}:
-            _require_row(part)
 
 
 def _require_uncut(value: Any) -> None:

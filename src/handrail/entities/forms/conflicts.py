@@ -75,6 +75,10 @@ def author_of(
     """
     field, user = fields.readable[path[-1]], access.ctx.user
     edits = islice(edits_of_row(row), SEARCHED_ENTRIES)
+    if getattr(field, "auto_now", False) and isinstance(seen := adapter_of(field).decode(old), datetime):
+        # History has no time stamps, but every save sets them.
+        own = next((edit for edit in edits if edit.user_id == user.pk and edit.at > seen), None)
+        return own and Author(own.username, own.at, is_viewer=True, change=str(own.change))
     changes = [(edit, change) for edit in edits if (change := _change_at(edit, path))]
     start = next((n for n, (_, change) in enumerate(changes) if _starts_at(field, change, old)), None)
     newest = changes[0][0] if changes else None

@@ -30,7 +30,10 @@ from handrail.tools import InputError, Problem
 from handrail.tools.schema.coercion import decoded
 from handrail.tools.wording import listed, quoted
 
-_ADVICE = "If your change is still wanted on top of theirs, expect theirs instead."
+_ADVICE = (
+    "If you have sent this call before, it may have been applied: read the row, and do not repeat a change that it "
+    "already has. Otherwise, to make your change on top of their value, send that value in expect."
+)
 
 
 def set_values(bound: BoundDraft, values: Mapping[str, Any], secrets: dict[str, Any] | None = None) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db.models import Model, Value
 
 from handrail.entities.drafts.bound import BoundDraft
@@ -24,6 +25,7 @@ from handrail.entities.drafts.formats import UNREADABLE, EditData, data_of
 from handrail.entities.drafts.seals import KEY_IS_GONE, is_automatic, is_key_gone, is_unfilled, sealers
 from handrail.entities.drafts.tables import edits_of_change
 from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.form_data import clean_alone
 from handrail.entities.fields.rows import member_ids, reference_to
 from handrail.entities.history.reading import drafts_of_edits, drafts_of_rows
 from handrail.entities.history.renames import REMOVED, removed_in
@@ -44,13 +46,17 @@ _UNRECORDED = (
 
 
 def obstacle(ctx: Context, edits: Sequence[Any]) -> str:
-    """Return why this user could not undo these edits of one change now, or an empty text. No form is validated."""
+    """Return why this user could not undo these edits of one change now, or an empty text.
+
+    Each earlier value is put to its form field, but no whole form is validated, since that runs the site's code.
+    """
     if reason := _irreversible(edits):
         return reason
     bound_drafts = [bound for bound in drafts_of_edits(ctx, edits) if bound is not None]
     if len(bound_drafts) < len(edits):
         return "One of its rows is gone, or is not yours to alter."
     rows, seen = [bound.draft.instance for bound in bound_drafts], set()
+    valid: set[object] = set()
     for edit, bound in zip(reversed(edits), reversed(bound_drafts), strict=True):
         access, row = bound.access, bound.draft.stored
         if edit.verb == "add" and not access.can("delete", row):
@@ -67,11 +73,32 @@ def obstacle(ctx: Context, edits: Sequence[Any]) -> str:
             inlines = {name: bound.inlines[name] for name in drafted}
             for name, change in drafted.items():
                 inlines[name].require(add=change.add, change=change.change, remove=change.remove)
+                for key, changes in change.change.items():
+                    _require_valid(inlines[name].row(key), changes, valid)
+                for changes in change.add:
+                    _require_valid(inlines[name].new_row, changes, valid)
+            _require_valid(bound.fields, bound.draft.changes, valid)
         except CallError as error:
             return error.message
         if conflict := next(conflicts_of(bound.draft, bound.fields, inlines), None):
             return f"{conflict.path[0]} of {reference_to(bound.draft.instance)} has been edited since."
     return ""
+
+
+def _require_valid(fields: FieldAccess, changes: Changes, valid: set[object]) -> None:
+    """Fail if a field refuses the value that an undo would put back. ``valid`` has those that passed for other rows."""
+    for name, change in ValueChange.among(changes).items():
+        adapter, key = adapter_of(column := fields.columns[name]), (fields, name, repr(change.new))
+        # A form's __init__ may offer other related rows once it is given the earlier values.
+        if key in valid or adapter.is_file or (column.is_relation and overrides_init(fields.form)):
+            continue
+        try:
+            clean_alone(fields.form.fields[name], value := adapter.decode(change.new), adapter.post)
+            if not adapter.other_columns:
+                column.run_validators(value)
+        except ValidationError:
+            raise InputError(f"The site's form does not accept the earlier value of {name}.") from None
+        valid.add(key)
 
 
 def _irreversible(edits: Sequence[Any]) -> str:

@@ -1,5 +1,6 @@
 """Filters: the lookups that a caller sends, joined by and, or and not, and the conditions that they become."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ MAX_LOOKUPS = 30
 MAX_DEPTH = 5
 _EMPTY: tuple[Any, ...] = (None, "", "null", [])
 _OPERATORS = ("and", "or", "not")
+_ALWAYS_WITH_EMPTY = re.compile(r"i?(contains|startswith|endswith|regex)|gte")
+_NEVER_WITH_EMPTY = re.compile(r"in|lt")
 
 
 class Lookup(NamedTuple):
@@ -68,9 +71,14 @@ def has_condition(filters: Any, *, negated: bool = False) -> bool:
             # One empty alternative lets every row through.
             if any(found) and (all(found) or (name == "or") == inverted):
                 return True
-        elif not (value in _EMPTY and name.endswith("in" if negated else ("contains", "startswith", "endswith"))):
+        elif value not in _EMPTY or not _passes_every_row_if_empty(name, negated=negated):
             return True
     return False
+
+
+def _passes_every_row_if_empty(key: str, *, negated: bool) -> bool:
+    *fields, lookup = key.replace(".", "__").split("__")
+    return bool(fields and (_NEVER_WITH_EMPTY if negated else _ALWAYS_WITH_EMPTY).fullmatch(lookup))
 
 
 def _object(given: Any, path: Path, depth: int, *, negated: bool) -> Filter:

@@ -1,4 +1,4 @@
-"""A delete as it really happens, which may take more rows than Django's preview knows."""
+"""A ``Deletion`` watches a delete as it runs, since the site's code may take more rows than the preview has."""
 
 import threading
 from collections import Counter, defaultdict
@@ -8,12 +8,13 @@ from contextvars import ContextVar
 from typing import Any
 
 from django.apps import apps
+from django.contrib.admin.sites import all_sites
 from django.db.models import Model, QuerySet
 from django.db.models.signals import post_delete, pre_delete
 from django.forms import BaseModelFormSet
 
 from handrail.db.querysets import keyed
-from handrail.db.statements import counting_writes, table_name
+from handrail.db.statements import counting_writes, table_name, tables_of
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.fields.rows import type_of
 from handrail.entities.forms.validation import Validated, drafted_forms
@@ -22,6 +23,7 @@ from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_requests import AdminRequest
 from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.base import Policy
+from handrail.entities.policies.exposures import exposures
 from handrail.entities.writes.cascades import Cascade, removals
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.tools import AccessError, CallError, InputError
@@ -65,20 +67,22 @@ class Deletion:
         self.may_take_more = has_hook or any(map(_runs_site_code, cascades))
         self.change_set.may_delete_more |= self.may_take_more
         self.counts: Counter[str] = Counter()
-        """The rows that went, by type."""
+        """The number of deleted rows of each type."""
         self.took_more = False
         self._heard: set[tuple[type[Model], Any]] = set()
         self._refusal: CallError | None = None
 
     @property
     def warning(self) -> str:
-        """What a proposal tells the person who approves it."""
-        return f"{MAY_DELETE_MORE} If it does, the approval fails." if self.may_take_more else ""
+        """The warning for the person who approves this."""
+        return (
+            f"{MAY_DELETE_MORE} If those are rows that people edit, the approval fails." if self.may_take_more else ""
+        )
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Count what the block deletes, and fail if it takes a row that it may not. The caller rolls back."""
-        hearing = hearing_deletes(self._before_delete) if self.may_take_more else nullcontext()
+        hearing = _hearing_deletes(self._before_delete) if self.may_take_more else nullcontext()
         with counting_writes() as written, hearing:
             yield
         if self._refusal:
@@ -112,20 +116,30 @@ class Deletion:
         if model in self._links:
             return
         self.took_more = True
-        name = model._meta.verbose_name_plural if model else "rows"
+        if model is None or not _is_edited_by_people(model):
+            return  # The site's code looks after such rows, as it does a search index.
+        name = model._meta.verbose_name_plural
         if self.change_set.approver or self.change_set.attribution["undoes"]:
             shown = "the proposal shows" if self.change_set.approver else "the change added"
             self._refusal = InputError(
                 f"This would delete more {name} than {shown}. {_ROLLED_BACK} "
                 "Move or delete those first, or have a person delete this in the admin."
             )
-        elif model and not may_delete(self.access, model, row):
+        elif not _may_delete(self.access, model, row):
             self._refusal = AccessError(f"This would also delete {name} that you may not delete. {_ROLLED_BACK}")
         if self._refusal:
             raise self._refusal
 
 
-def may_delete(access: Access, model: type[Model], row: Model | None) -> bool:
+def _is_edited_by_people(model: type[Model]) -> bool:
+    """Return whether a model, or the owner of a link table, is exposed or has an admin or an inline."""
+    admins = [site.get_model_admin(m) for site in all_sites for m in apps.get_models() if site.is_registered(m)]
+    edited: list[Any] = [*exposures.values(), *admins, *(inline for each in admins for inline in each.inlines)]
+    owner: Any = model._meta.auto_created or model
+    return not tables_of(owner, links=False).isdisjoint(t for e in edited for t in tables_of(e.model, links=False))
+
+
+def _may_delete(access: Access, model: type[Model], row: Model | None) -> bool:
     """Return whether a row may go with one of ``access``. As in the admin, it may if no policy or admin has a say."""
     ctx, policy = access.ctx, access.policy
     if own := access_to(ctx, model):
@@ -141,17 +155,17 @@ def _concrete(model: type[Model]) -> type[Model]:
 
 
 def _runs_site_code(found: Cascade) -> bool:
-    """Django calls ``delete()`` on the first row alone, and sends signals for all."""
+    """Return whether the first row has its own ``delete()``, or any row has a receiver."""
     model = next(iter(found.deleted))
     return (
         model.delete is not Model.delete
         or type(model._default_manager.all()).delete is not QuerySet.delete
-        or any(map(has_delete_receivers, found.deleted))
+        or any(map(_has_delete_receivers, found.deleted))
     )
 
 
 @contextmanager
-def hearing_deletes(listener: Listener) -> Iterator[None]:
+def _hearing_deletes(listener: Listener) -> Iterator[None]:
     """Call ``listener`` with each row that the block deletes through the ORM, before it or its dependants go."""
     with _lock:
         if not _running:
@@ -170,7 +184,7 @@ def hearing_deletes(listener: Listener) -> Iterator[None]:
                 pre_delete.disconnect(_before_delete)
 
 
-def has_delete_receivers(model: type[Model]) -> bool:
+def _has_delete_receivers(model: type[Model]) -> bool:
     """Return whether the site's code is told when a row of this model is deleted."""
     if model._meta.auto_created:
         return False
@@ -192,7 +206,7 @@ def inline_deletion(bound: BoundDraft, validated: Validated) -> Deletion | None:
     for rows, found in removed:
         others = {*found.others(rows)}
         taken: list[Model] = [row for group in found.deleted.values() for row in group if row in others]
-        if barred := next((row for row in taken if not may_delete(access, type(row), row)), None):
+        if barred := next((row for row in taken if not _may_delete(access, type(row), row)), None):
             raise AccessError(f"This would also delete {barred._meta.verbose_name_plural} that you may not delete.")
     has_hook = (isinstance(access.policy, AdminPolicy) and overrides(access.policy.admin, "save_formset")) or any(
         type(formset).delete_existing is not BaseModelFormSet.delete_existing for formset in validated.formsets

@@ -1,11 +1,15 @@
-"""Every write passes here, and either happens or joins the call's proposal."""
+"""The approval gate decides whether a write happens now or joins the call's proposal."""
 
+import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import TypeVar
 
+from django.core.signals import request_finished
+
 from handrail.db.statements import tables_of, watching_writes
-from handrail.entities.fields.rows import type_of
+from handrail.entities.fields.rows import reference_to, type_of
 from handrail.entities.policies.exposures import Exposure, exposures
 from handrail.entities.writes.change_set import ChangeSet, Write
 from handrail.entities.writes.rehearsals import Rehearsal, without_raw_writes
@@ -20,19 +24,19 @@ class ApprovalRequired(Exception):
 
 
 class _Held(Exception):
-    """The write must wait, so whatever its form did while it was checked is rolled back."""
+    """Raised to roll back a write that must wait for approval."""
 
 
 class _Touched(BaseException):
-    """The site's own code has reached a guarded table. Not an ``Exception``, so that it cannot swallow this."""
+    """Raised in the site's code, which cannot catch it, at a write to a table that needs approval."""
 
 
 class _Restart(BaseException):
-    """A write needs approval, so all of this call's writes must wait with it."""
+    """Raised to run a call's writes again, as one proposal."""
 
 
 class Gate:
-    """Decides whether one write happens now. ``approval_gate`` makes one."""
+    """The gate of one write, as ``approval_gate`` yields it."""
 
     def __init__(self, ctx: Context) -> None:
         self.ctx, self.guarded = ctx, _guarded(ctx)
@@ -44,11 +48,15 @@ class Gate:
         self.watch = ExitStack()
 
     def admits(self, writes: Iterable[Write]) -> bool:
-        """Return true, or in a rehearsal false. If the writes need approval, this leaves the gate's block instead."""
-        ctx = self.ctx
-        if self.guarded and (not ctx.work.dry_run or Rehearsal.of(ctx).precedes_real_run):
+        """Return whether to write, which is false in a rehearsal. Leave the gate's block if approval is needed."""
+        ctx, state = self.ctx, Rehearsal.of(self.ctx)
+        if state.precedes_real_run:
+            writes = list(writes)
+            state.written.update(str(reference_to(write.row)) for write in writes if write.row)
+        if self.guarded and (not ctx.work.dry_run or state.precedes_real_run):
             asked = [(each, write) for write in writes for each in self.guarded if _concerns(each, write)]
-            if _must_wait(ctx, asked):
+            change_set = ChangeSet.of(ctx)
+            if change_set.proposes_all or change_set.proposed or any(_needs_approval(ctx, *pair) for pair in asked):
                 raise _Restart if ctx.work.dry_run else _Held
             self.owners = _owners({*self.guarded} - {exposure for exposure, _ in asked})
         if ctx.work.dry_run:
@@ -83,20 +91,12 @@ def approval_gate(ctx: Context) -> Iterator[Gate]:
     gate.is_holding = True
 
 
-def _must_wait(ctx: Context, asked: list[tuple[Exposure, Write]]) -> bool:
-    change_set = ChangeSet.of(ctx)
-    return change_set.proposes_all or bool(change_set.proposed) or any(_needs_approval(ctx, *pair) for pair in asked)
-
-
-def checking(ctx: Context) -> AbstractContextManager[None]:
-    """For a block that runs the site's form, which may save rows as it cleans, before anyone could be asked."""
-    return _refusing(owners) if (owners := _owners(_guarded(ctx))) else nullcontext()
-
-
 @contextmanager
-def _refusing(owners: Mapping[str, str]) -> Iterator[None]:
+def checking(ctx: Context) -> Iterator[None]:
+    """Refuse a write that needs approval from a block that runs the site's form, which may save as it cleans."""
+    owners = _owners(_guarded(ctx))
     try:
-        with watching_writes(owners.__contains__, _Touched):
+        with watching_writes(owners.__contains__, _Touched) if owners else nullcontext():
             yield
     except _Touched as stop:
         raise AccessError(
@@ -119,13 +119,24 @@ def _guarding(ctx: Context, owners: Mapping[str, str]) -> Iterator[None]:
             "save itself, and the whole save will wait for approval."
         )
 
+    watch, thread = ExitStack(), threading.get_ident()
+
+    def start() -> None:
+        watch.enter_context(watching_writes(owners.__contains__, stop))
+        # When a hook raises, Django drops the rest. A traceback may keep them alive beyond the request.
+        weakref.finalize(end, watch.close)
+        request_finished.connect(end)
+
+    def end(**kwargs: object) -> None:
+        if threading.get_ident() == thread:
+            watch.close()
+
     # Hooks run in the order in which they were added, so the watch is on for just those that the block adds.
-    watch = ExitStack()
-    ctx.work.on_commit(lambda: watch.enter_context(watching_writes(owners.__contains__, stop)))
+    ctx.work.on_commit(start)
     with watching_writes(owners.__contains__, _Touched):
         yield
-    ctx.work.on_commit(watch.close)
-    ctx.work.afterwards(watch.close)  # Django drops the remaining hooks when one raises.
+    ctx.work.on_commit(end)
+    ctx.work.afterwards(watch.close)
 
 
 def _guarded(ctx: Context) -> list[Exposure]:
@@ -134,18 +145,14 @@ def _guarded(ctx: Context) -> list[Exposure]:
 
 
 def _owners(guarded: Iterable[Exposure]) -> dict[str, str]:
-    """The type that each guarded table belongs to."""
+    """Return the type that each guarded table belongs to."""
     return {table: type_of(each.model) for each in guarded for table in tables_of(each.model, links=True)}
 
 
 def together(ctx: Context, run: Callable[[], T]) -> T:
     """Run several writes so that all are saved or, if one needs approval, all become one proposal."""
     change_set = ChangeSet.of(ctx)
-    if (
-        change_set.can_restart
-        or change_set.proposes_all
-        or not any(exposure.approval for exposure in exposures.values())
-    ):
+    if change_set.can_restart or change_set.proposes_all or not _guarded(ctx):
         return run()
     change_set.can_restart = True
     try:
@@ -164,6 +171,6 @@ def _concerns(exposure: Exposure, write: Write) -> bool:
 
 
 def _needs_approval(ctx: Context, exposure: Exposure, write: Write) -> bool:
-    # The callable knows its own model. Of a link table, a parent or a sibling it could not judge.
+    # The site's callable is not asked about a link table, a parent model or a sibling.
     own = issubclass(write.model, exposure.model._meta.concrete_model or exposure.model)
     return not (own and callable(exposure.approval)) or bool(synchronous(exposure.approval)(ctx, write))

@@ -1,5 +1,6 @@
-"""Writing rows without ``save()``, a hook or a signal, so that the rest of a rehearsal sees them until the rollback."""
+"""A plain write skips ``save()``, hooks and signals. It lets the rest of a rehearsal see a row."""
 
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from django.contrib.auth import get_user_model
 from django.core.files import File
 from django.db import connections
-from django.db.models import Model, QuerySet
+from django.db.models import DEFERRED, Model, QuerySet
 
 from handrail.db.transactions import is_deadlock
 from handrail.entities.drafts.bound import BoundDraft
@@ -25,7 +26,7 @@ from handrail.tools.pipeline import logger
 
 @contextmanager
 def attempt(ctx: Context) -> Iterator[None]:
-    """Make plain writes. If they fail, that is a gap in the rehearsal and no error: the site's hooks may do better."""
+    """Wrap plain writes. A failure is only noted, since the real write may succeed with the site's hooks."""
     state = Rehearsal.of(ctx)
     state.is_writing = True
     try:
@@ -40,17 +41,21 @@ def attempt(ctx: Context) -> Iterator[None]:
         state.is_writing = False
 
 
-def save_form(ctx: Context, alias: str, stored: Model | None, form: Form, changes: Changes, **links: Any) -> Model:
+def _save_form(ctx: Context, alias: str, stored: Model | None, form: Form, changes: Changes, **links: Any) -> Model:
     """Write a valid form's row and the drafted members. ``links`` holds an inline row's key to its parent."""
     row: Model = copy_of(form.instance)
     model = type(row)
     # Only a file's name is written, so that nothing reaches the storage.
     values = {name: value.name if isinstance(value, File) else value for name, value in columns_of(row).items()}
     if stored is None:
-        required = {field.attname: ctx.user.pk for field in unset_users(form) if not field.null}
+        required = {field.attname: ctx.user.pk for field in _unset_users(form) if not field.null}
+        # The site's code mostly fills in a unique text that is left empty, such as a slug.
+        for field in model._meta.concrete_fields:
+            if field.unique and values.get(field.attname) == "":
+                values[field.attname] = uuid.uuid4().hex[: field.max_length]
         vars(row).update(values | required | links)
         row._state.fields_cache = {}
-        QuerySet[Any](model, using=alias).bulk_create([row])
+        _insert(alias, row)
     else:
         before = columns_of(stored)
         if altered := {name: value for name, value in values.items() if value != before.get(name, value)}:
@@ -61,7 +66,34 @@ def save_form(ctx: Context, alias: str, stored: Model | None, form: Form, change
     return row
 
 
-def unset_users(form: Form) -> list[Any]:
+def _insert(alias: str, row: Model) -> None:
+    """Insert a row into its table and those of its parents. ``bulk_create`` refuses a model with a parent."""
+    model: Any = row._meta.concrete_model
+    if not model._meta.parents:
+        QuerySet(model, using=alias).bulk_create([row])
+        return
+    for parent, link in model._meta.parents.items():
+        part = parent(*(vars(row).get(field.attname, DEFERRED) for field in parent._meta.concrete_fields))
+        _insert(alias, part)
+        vars(row).update(columns_of(part) | {link.attname: part.pk})
+    row._state.adding = False
+    values = {field: field.pre_save(row, True) for field in model._meta.local_concrete_fields if not field.generated}
+    values = {field: value for field, value in values.items() if not hasattr(value, "as_sql")}
+    _execute(alias, "INSERT INTO {table} ({columns}) VALUES ({values})", values)
+
+
+def _execute(alias: str, sql: str, values: dict[Any, Any]) -> None:
+    connection = connections[alias]
+    quote = connection.ops.quote_name
+    table, columns = next(iter(values)).model._meta.db_table, ", ".join(quote(field.column) for field in values)
+    with connection.cursor() as cursor:
+        cursor.execute(
+            sql.format(table=quote(table), columns=columns, values=", ".join(["%s"] * len(values))),
+            [field.get_db_prep_save(value, connection) for field, value in values.items()],
+        )
+
+
+def _unset_users(form: Form) -> list[Any]:
     """Return the empty foreign keys to a user that the form lacks. ``save_model`` mostly sets them to the caller."""
     return [
         field
@@ -97,36 +129,33 @@ def apply_writes(writes: Iterable[Write]) -> None:
 
 def _delete(row: Model) -> None:
     """Delete one row from its own table. Django's ``delete()`` cannot be told to send no signal."""
-    connection = connections[row._state.db or ""]
-    quote, keys = connection.ops.quote_name, row._meta.pk_fields
-    where = " AND ".join(f"{quote(str(key.column))} = %s" for key in keys)
-    values = [key.get_db_prep_value(getattr(row, key.attname), connection) for key in keys]
-    with connection.cursor() as cursor:
-        cursor.execute(f"DELETE FROM {quote(row._meta.db_table)} WHERE {where}", values)  # noqa: S608 - names are quoted
+    keys = {key: getattr(row, key.attname) for key in row._meta.pk_fields}
+    _execute(row._state.db or "", "DELETE FROM {table} WHERE ({columns}) = ({values})", keys)
 
 
 def save_plainly(bound: BoundDraft, validated: Validated) -> None:
-    """Write a valid draft and its inline rows without any hook, and move the draft on as a save does."""
+    """Write a valid draft and its inline rows without any hook, and mark the draft as saved."""
     ctx, draft, alias = bound.ctx, bound.draft, bound.access.rows().db
     for _, found in removals(bound, draft.changes):
         apply_writes(writes_of_deletion(found))
-    row = save_form(ctx, alias, draft.stored, validated.form, draft.changes)
+    row = _save_form(ctx, alias, draft.stored, validated.form, draft.changes)
     keys = {formset.prefix: getattr(formset, "fk", None) for formset in validated.formsets}
     for stored, form, changes, path in drafted_forms(bound, validated):
         if path:
             key = keys[str(path[0])]
             links = {key.attname: getattr(row, key.target_field.attname)} if key else {}
-            save_form(ctx, alias, stored, form, changes, **links)
+            _save_form(ctx, alias, stored, form, changes, **links)
     if draft not in DraftSession.of(ctx).drafts:
         return
     rows: QuerySet[Any] = QuerySet(draft.model, using=alias).filter(pk=row.pk)
     if draft.stored is None:
-        Rehearsal.of(ctx).new_rows.add(str(reference_to(row)))
+        state = Rehearsal.of(ctx)
+        state.new_rows.add(str(reference_to(row)))
         if not bound.access.fetch([row.pk]):
             # The site probably shows its users only their own rows.
-            rows.update(**{field.attname: ctx.user.pk for field in unset_users(validated.form)})
+            rows.update(**{field.attname: ctx.user.pk for field in _unset_users(validated.form)})
             if not bound.access.fetch([row.pk]):
-                Rehearsal.of(ctx).gap = "Without that code, one of their new rows is hidden from you."
+                state.gap = "Without that code, one of their new rows is hidden from you."
     saved = rows.get()
     ctx.work.on_rollback(draft.restorer())
     draft.changes = {}

@@ -1,4 +1,4 @@
-"""Running writes without the site's hooks and rolling them back: as a dry run, or as a check before the real run."""
+"""A rehearsal makes writes without the site's hooks and rolls them back: as a dry run, or before the real run."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -23,6 +23,8 @@ class Rehearsal:
     """Whether the statements now sent are Handrail's own, for such rows."""
     gap: str = ""
     """How the rows are known to differ from what a real run would have made of them."""
+    written: set[str] = field(default_factory=set)
+    """The references of the rows that the site's hooks would have been given by now."""
     new_rows: set[str] = field(default_factory=set)
     """The references of rows that existed only in a rehearsal."""
 
@@ -32,12 +34,12 @@ class Rehearsal:
 
 
 class _Inconclusive(BaseException):
-    """Only the real run can tell how things go on. This is no ``Exception``, so that a tool cannot swallow it."""
+    """Ends a rehearsal that can tell no more. It is no ``Exception``, so that a tool cannot catch it."""
 
 
 @contextmanager
 def rehearsal(ctx: Context, *, dry_run: bool) -> Iterator[None]:
-    """With ``dry_run``, saves and deletes run no hook, and all that the block does is undone."""
+    """Make the block a dry run, if ``dry_run`` is true."""
     if not dry_run:
         yield
         return
@@ -48,13 +50,13 @@ def rehearsal(ctx: Context, *, dry_run: bool) -> Iterator[None]:
 @contextmanager
 def _rolled_back(ctx: Context, *, precedes_real_run: bool) -> Iterator[None]:
     state = Rehearsal.of(ctx)
-    before = ctx.work.dry_run, state.precedes_real_run, state.gap
+    before = ctx.work.dry_run, state.precedes_real_run, state.gap, {*state.written}
     with ctx.work.atomic(keep=False):
         ctx.work.dry_run, state.precedes_real_run = True, precedes_real_run
         try:
             yield
         finally:
-            ctx.work.dry_run, state.precedes_real_run, state.gap = before
+            ctx.work.dry_run, state.precedes_real_run, state.gap, state.written = before
 
 
 @contextmanager
@@ -68,18 +70,22 @@ def followed(ctx: Context, by_more: bool) -> Iterator[None]:
         state.is_followed = before
 
 
+def rehearse(ctx: Context, run: Callable[[], object]) -> None:
+    """Rehearse several writes, so that an error or a need for approval is raised before any hook runs."""
+    if not (ctx.work.dry_run or ChangeSet.of(ctx).proposes_all):
+        with suppress(_Inconclusive), _rolled_back(ctx, precedes_real_run=True):
+            run()
+
+
 def checked_first(ctx: Context, run: Callable[[], T]) -> T:
-    """Rehearse several writes and then make them, so that an error or a need for approval comes before any hook."""
-    if ctx.work.dry_run or ChangeSet.of(ctx).proposes_all:
-        return run()
-    with suppress(_Inconclusive), _rolled_back(ctx, precedes_real_run=True):
-        run()
+    """Rehearse several writes, and then make them. Each is validated again, against what earlier hooks wrote."""
+    rehearse(ctx, run)
     return run()
 
 
 @contextmanager
 def left_to_real_run(ctx: Context, *, if_it_fails: bool) -> Iterator[None]:
-    """Where the hooks of earlier writes could make the block succeed, its failure only ends the rehearsal."""
+    """End the rehearsal without an error if the block fails. Use it where skipped hooks could make it succeed."""
     try:
         yield
     except CallError:
