@@ -7,7 +7,7 @@ from django.core import checks
 from django.db.models.signals import pre_migrate
 from django.utils.module_loading import autodiscover_modules
 
-from handrail import configuration
+from handrail import configuration, contrib
 from handrail.checks import check_settings, check_tools
 from handrail.db.transactions import UnitOfWork
 from handrail.entities.display.budget import ReadBudget, WriteBudget
@@ -48,6 +48,7 @@ def _connect() -> None:
     for transform in (ReadBudget, WriteBudget, Coercion, StoredValues, Entities, Proposals):
         register_transform(transform)
     expiry.expiring += [partial(records, name, expired=True) for name in ("Edit", "Proposal")]
+    contrib.load()
     guards.connect()
     pre_migrate.connect(add_to_plan)
     for check in (check_apps, check_exposures, check_oauth, check_settings, check_tools, check_urls):

@@ -1,7 +1,8 @@
 """Model instances as handles, the policies that guard them, and the ready-made tools."""
 
 from handrail.entities.catalogue import TOOLS
-from handrail.entities.fields.base import FieldAdapter, register_field
+from handrail.entities.fields.base import FieldAdapter, adapter_of, register_field
+from handrail.entities.fields.lists import ListAdapter
 from handrail.entities.history.receipts import save
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.base import Action, Policy
@@ -15,9 +16,11 @@ __all__ = [
     "Action",
     "AdminPolicy",
     "FieldAdapter",
+    "ListAdapter",
     "Policy",
     "Receipt",
     "Write",
+    "adapter_of",
     "expose",
     "proposal_created",
     "proposal_decided",

@@ -58,6 +58,11 @@ class FieldAdapter:
         self.column: Field = field.output_field if getattr(field, "generated", False) else field
         """The field that says what type of value this is. It differs from ``field`` for a ``GeneratedField``."""
 
+    @classmethod
+    def for_field(cls, field: Field) -> "FieldAdapter":
+        """Return the adapter of one field. Override it where a field's options decide what kind it is."""
+        return cls(field)
+
     def describe(self) -> dict[str, Any]:
         """Return what ``entity_describe`` says of the field's type, beside its label, help and choices."""
         return {"type": self.kind}
@@ -73,6 +78,10 @@ class FieldAdapter:
     def read(self, row: Model) -> Any:
         """Return a row's data."""
         return self.encode(self.get(row))
+
+    def read_many(self, rows: Sequence[Model]) -> list[Any]:
+        """Return the data of each row. Override it where ``read`` makes a query."""
+        return [self.read(row) for row in rows]
 
     def encode(self, value: Any) -> Any:
         """Return a value's data. Equal values must give data that ``same`` takes as equal."""
@@ -194,6 +203,24 @@ class FieldAdapter:
         return value
 
 
+class LinkedValue(models.Field):  # type: ignore[type-arg]
+    """Stands in for a many-to-many field that its adapter reads as one value, as tags are a list of names.
+
+    It is no relation and has no column, so the rest of Handrail treats it as any other value that a form saves.
+    """
+
+    def __init__(self, field: Field) -> None:
+        super().__init__(field.verbose_name, blank=field.blank, editable=field.editable, help_text=field.help_text)
+        self.model, self.adapter = field.model, adapter_of(field)
+        self.set_attributes_from_name(field.name)
+
+    def get_attname_column(self) -> tuple[str, None]:
+        return self.name, None
+
+    def value_from_object(self, obj: Model) -> Any:
+        return self.adapter.get(obj)
+
+
 _adapters: dict[str, type[FieldAdapter]] = {}
 
 
@@ -214,7 +241,10 @@ def register_field(field_class: type | str, adapter: type[FieldAdapter]) -> None
 @cache
 def adapter_of(field: Field) -> FieldAdapter:
     """Return the adapter of a model field."""
-    return (_registered(field.output_field if getattr(field, "generated", False) else field) or FieldAdapter)(field)
+    if isinstance(field, LinkedValue):
+        return field.adapter
+    adapter = _registered(field.output_field if getattr(field, "generated", False) else field) or FieldAdapter
+    return adapter.for_field(field)
 
 
 def _registered(field: Field) -> type[FieldAdapter] | None:
@@ -229,6 +259,7 @@ def _path(field_class: type) -> str:
 def model_fields(model: type[Model]) -> dict[str, Field]:
     """Return the fields that hold a row's own values, by name: its columns and many-to-many fields. Do not alter it."""
     options = model._meta
-    fields = [*options.concrete_fields, *filter(_registered, options.many_to_many)]
+    links = filter(_registered, options.many_to_many)
+    fields = [*options.concrete_fields, *(f if adapter_of(f).kind == "many_to_many" else LinkedValue(f) for f in links)]
     parts = {name for field in fields for name in adapter_of(field).other_columns}
     return {field.name: field for field in fields if field.name not in parts}

@@ -15,7 +15,8 @@ from django.db.models import Q
 from django.forms.utils import from_current_timezone
 from django.utils import timezone
 
-from handrail.entities.fields.base import COMPARISONS, FieldAdapter, adapter_of, register_field
+from handrail.entities.fields.base import COMPARISONS, Field, FieldAdapter, adapter_of, register_field
+from handrail.entities.fields.lists import ChoiceListAdapter
 from handrail.entities.fields.parsing import NUMBER, from_base64, number, pattern, several_values, storable, truth
 from handrail.exceptions import InputError
 from handrail.tools.schema.coercion import decoded
@@ -31,6 +32,10 @@ _DAY = re.compile(r"\s*\d{4}-\d\d?-\d\d?\s*")
 class TextAdapter(FieldAdapter):
     is_text = True
     lookups = (*COMPARISONS, *TEXT_LOOKUPS)
+
+    @classmethod
+    def for_field(cls, field: Field) -> FieldAdapter:
+        return ChoiceListAdapter(field) if ChoiceListAdapter.fits(field) else cls(field)
 
     def complete(self, sent: Any, current: Any) -> Any:
         if isinstance(sent, dict):

@@ -221,7 +221,7 @@ class RowForm:
         """Forms strip whitespace and turn "" into null. Undo that where nobody, not even the site, meant a change."""
         for name, cleaned in self._cleaned.items():
             column, value = self.fields.columns.get(name), self._values[name]
-            if column is None or column.is_relation or takes_file(self.form.fields[name]):
+            if column is None or column.is_relation or not column.concrete or takes_file(self.form.fields[name]):
                 continue
             if adapter_of(column).kind == "base64" and column.null and value is None and cleaned == "":
                 # The model has decoded the blank input as no bytes, which is not the same as null.

@@ -222,6 +222,8 @@ def _restore_exactly(form: Form, changes: Changes, path: Path) -> None:
         if not change.restores:
             continue
         column, wanted = model_fields(form.instance._meta.model)[name], change.new
+        if not column.concrete:
+            continue  # The form saves it after the row.
         if adapter_of(column).is_file or adapter_of(column).same(
             cleaned := adapter_of(column).read(form.instance), wanted
         ):

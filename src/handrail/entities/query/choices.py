@@ -1,13 +1,16 @@
 """Finding the rows that a relation can take, by their names."""
 
 import difflib
+from contextlib import suppress
 from typing import Any
 
-from django.db.models import QuerySet
+from django.core.exceptions import ValidationError
+from django.db.models import Model, QuerySet
 
 from handrail.entities.drafts.labels import links_to
-from handrail.entities.fields.form_data import offered_rows
+from handrail.entities.fields.form_data import offered_rows, widget_of
 from handrail.entities.policies.access import Access, access_to
+from handrail.entities.policies.autocomplete import Autocomplete
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.related import shown_rows, viewable
 from handrail.entities.policies.scans import Scan
@@ -36,6 +39,17 @@ def related_choices(
         return links_to(ctx, list({row.pk: row for row in found}.values()), fields.editable[name])
 
     other = access_to(ctx, rows.model)
+    if not rows.query.is_empty() and (view := Autocomplete.of(ctx, widget_of(fields.editable[name]))):
+        key = getattr(fields.editable[name], "to_field_name", None) or rows.model._meta.pk.name
+        if other is None or other.exposure.fields is None:
+            listed: dict[Any, Model] = {}
+            for values in view.pages(search.strip()):
+                listed |= {row.pk: row for row in viewable(access, _in_order(rows, key, values))}
+                if len(listed) > end:
+                    break
+            return links_to(ctx, list(listed.values())[offset:end], fields.editable[name]), len(listed) > end
+        # The view's own search and order may go by a field that the site does not expose.
+        rows = rows.filter(pk__in=[row.pk for values in view.pages("") for row in _in_order(rows, key, values)])
     matching = [] if words else links(rows, end + 1)
     if words and other and other.can("view"):
         selection = Selection(other)
@@ -51,6 +65,16 @@ def related_choices(
     matching += [link for link in scanned if all(word in link["label"].casefold() for word in words)]
     stopped = len(scanned) == SCANNED_CHOICES or any(scan.stopped_at is not None for scan in scans)
     return matching[offset:end], len(matching) > end or stopped
+
+
+def _in_order(rows: QuerySet[Any], name: str, values: list[str]) -> list[Model]:
+    """Return the rows whose field of this name has one of the values that a view has given, in the view's order."""
+    field, keys = rows.model._meta.get_field(name), []
+    for value in values:
+        with suppress(ValidationError):  # A view may also offer a line that is no row.
+            keys.append(field.to_python(value))
+    found = {getattr(row, field.attname): row for row in rows.filter(**{f"{name}__in": keys})}
+    return [found[key] for key in keys if key in found]
 
 
 def suggestion(access: Access, fields: FieldAccess, name: str, text: str) -> str:

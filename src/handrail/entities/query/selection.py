@@ -197,7 +197,7 @@ class Selection:
         is_key = field is self.access.model._meta.pk
         if is_key and rest in _BY_KEY:
             return Condition(self._key_condition(self.access.model, rest, value))
-        if not field.concrete and not field.is_relation:
+        if is_key and not field.concrete:
             raise InputError("A composite key takes only an id, or __in with a list of ids.")
         if not field.is_relation or (is_key and rest[0] in COMPARISONS):
             query = adapter_of(field).filter(rest, value, revealed_in(field.name, self.fields.reveal))
