@@ -78,7 +78,7 @@ def values_of(
             links = related_links(access, fields, name, keys)
             column = [None if key is None else links.get(key, HIDDEN) for key in keys]
         else:
-            column = [shown(access, fields, name, data, limit) for data in map(adapter_of(field).read, rows)]
+            column = [shown(access, fields, name, data, limit) for data in adapter_of(field).read_many(rows)]
         for row_values, value in zip(values, column, strict=True):
             row_values[name] = value
     return values

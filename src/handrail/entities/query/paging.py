@@ -12,7 +12,7 @@ from django.db.models import F, Model, OuterRef, Q, Subquery
 from django.db.models.fields.files import FieldFile
 from django.db.models.functions import Left
 
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field, FieldAdapter, adapter_of
 from handrail.entities.fields.encryption import is_encrypted
 from handrail.entities.policies.related import shows_every_row
 from handrail.entities.query.selection import Selection
@@ -55,7 +55,7 @@ def page(selection: Selection, order: Sequence[str], limit: int, cursor: str | N
     if cursor is not None:
         total, last = _opened(cursor, signer, storage)
         stretches = _after(
-            terms, [adapter_of(term.field).decode(value) for term, value in zip(terms, last, strict=True)]
+            terms, [_column_adapter(term.field).decode(value) for term, value in zip(terms, last, strict=True)]
         )
     scan, found = selection.scan(), list[Model]()
     for stretch in stretches:
@@ -98,7 +98,7 @@ def _opened(cursor: str, signer: signing.Signer, storage: HandleStorage) -> tupl
 
 def _place(term: Term, row: Model) -> Any:
     value = getattr(row, term.name)
-    return adapter_of(term.field).encode(value.name if isinstance(value, FieldFile) else value)
+    return _column_adapter(term.field).encode(value.name if isinstance(value, FieldFile) else value)
 
 
 def _count_one_by_one(selection: Selection) -> int | None:
@@ -138,6 +138,11 @@ def _usual_terms(selection: Selection) -> list[Term]:
             break
         terms += _terms_of(selection, name)
     return terms
+
+
+def _column_adapter(field: Field) -> FieldAdapter:
+    """Return the adapter of a field's own column, which alone orders the rows even if the field has others."""
+    return FieldAdapter(field) if adapter_of(field).other_columns else adapter_of(field)
 
 
 def _has_order(field: Field) -> bool:
