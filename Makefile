@@ -1,6 +1,7 @@
 # Each command sets up what it needs. PYTHON picks the interpreter of a new environment; ARGS goes to the program.
 VENV ?= .venv
 BENCH_VENV ?= .venv-bench
+PACKAGES_VENV ?= .venv-packages
 PORT ?= 8000
 DATABASE ?= sqlite
 SIZE ?= full
@@ -8,12 +9,13 @@ SIZE ?= full
 PIP = -m pip install --quiet --disable-pip-version-check
 MANAGE = $(VENV)/bin/python example/manage.py
 
-.PHONY: help demo serve test load load-tests lint bench scale
+.PHONY: help demo serve test test-packages load load-tests lint bench scale
 
 help:
 	@echo "make demo    drive the example site with the official MCP client"
 	@echo "make serve   keep the example site running, for your own client"
 	@echo "make test    run the tests that need no browser, Node.js or database server"
+	@echo "make test-packages  compare the tools with the admin's pages on popular admin packages"
 	@echo "make load    run the load and fault tests (DATABASE=sqlite|postgres|mariadb, SIZE=full|quick)"
 	@echo "make lint    check style, types, import rules and migrations"
 	@echo "make bench   time Handrail beside its peers (ARGS=--help for the options)"
@@ -30,6 +32,9 @@ serve: $(VENV)/.example
 
 test: $(VENV)/.dev
 	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 -m "not (browser or install or load or node)" $(ARGS)
+
+test-packages: $(PACKAGES_VENV)/.packages
+	$(PACKAGES_VENV)/bin/python -m pytest --ds=tests.packages.settings tests/packages $(ARGS)
 
 load: $(VENV)/.dev
 	.ci/with $(DATABASE) $(MAKE) --no-print-directory load-tests
@@ -50,8 +55,8 @@ bench: $(BENCH_VENV)/.bench
 scale: $(VENV)/.example
 	@$(VENV)/bin/python -m benchmarks.scale $(ARGS)
 
-$(VENV)/bin/python:
-	@python=$(or $(PYTHON),$$(.ci/python 11)) && "$$python" -m venv $(VENV)
+$(VENV)/bin/python $(PACKAGES_VENV)/bin/python:
+	@python=$(or $(PYTHON),$$(.ci/python 11)) && "$$python" -m venv $(@:/bin/python=)
 
 $(BENCH_VENV)/bin/python:
 	@python=$(or $(PYTHON),$$(.ci/python 13 2>/dev/null || .ci/python 11)) && "$$python" -m venv $(BENCH_VENV)
@@ -68,6 +73,11 @@ $(VENV)/.dev: pyproject.toml requirements-example.txt requirements-dev.txt | $(V
 
 $(VENV)/.mariadb: requirements-mariadb.txt | $(VENV)/.dev
 	@$(VENV)/bin/python $(PIP) --requirement requirements-mariadb.txt
+	@touch $@
+
+$(PACKAGES_VENV)/.packages: pyproject.toml requirements-example.txt requirements-packages.txt | $(PACKAGES_VENV)/bin/python
+	@echo "Installing Handrail and the admin packages in $(PACKAGES_VENV) ..."
+	@$(PACKAGES_VENV)/bin/python $(PIP) --no-compile --editable . --requirement requirements-packages.txt
 	@touch $@
 
 $(BENCH_VENV)/.bench: pyproject.toml requirements-bench.txt | $(BENCH_VENV)/bin/python
