@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from handrail.conf import setting
-from handrail.entities.display.diffs import RowDiff, section, without_past_values
+from handrail.entities.display.diffs import RowDiff, section, without_past_values, without_replaced_values
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange, MembersChange, uploads_in
 from handrail.entities.drafts.formats import UNREADABLE, ProposedWrite, writes_in
@@ -68,7 +68,7 @@ def sections_of_proposal(ctx: Context, proposal: Any) -> list[RowDiff]:
     writes = writes_in(proposal)
     found = drafts_of_rows(ctx, [(write.type, row_id) for write in writes for row_id in write.ids])
     # Whoever can approve must see all of it. To others it shows no more than its rows do.
-    in_full = proposal.user_id == ctx.user.pk or refusal(ctx, proposal) is None
+    may_approve = proposal.user_id != ctx.user.pk and refusal(ctx, proposal) is None
     sections = []
     for write in writes:
         verb, label, note = write.verb, write.type, write.note
@@ -81,12 +81,16 @@ def sections_of_proposal(ctx: Context, proposal: Any) -> list[RowDiff]:
         for bound in [found.get((label, row_id)) for row_id in write.ids] or [new]:
             if access is None or bound is None:
                 sections.append(RowDiff(verb, label, None, "A row that is gone, or hidden from you", [], note.strip()))
-            elif in_full:
+            elif proposal.user_id == ctx.user.pk:
                 sections.append(section(bound, verb, changes, note.strip()))
             else:
+                seen = changes if may_approve else without_unseen_rows(bound, changes)
                 # What a delete takes with it may be hidden from this user.
-                shown = section(bound, verb, without_unseen_rows(bound, changes), note * (verb == "action"))
-                sections.append(shown if proposal.state == "waiting" else without_past_values(bound, shown))
+                shown = section(bound, verb, seen, note.strip() if may_approve or verb == "action" else "")
+                if proposal.state == "waiting":
+                    sections.append(without_replaced_values(bound, shown, seen))
+                else:
+                    sections.append(without_past_values(bound, shown))
     return sections
 
 

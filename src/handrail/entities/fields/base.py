@@ -1,4 +1,4 @@
-"""``FieldAdapter``, which holds all that Handrail knows about a kind of model field, and the registry of adapters.
+"""A ``FieldAdapter`` holds all that Handrail knows about a kind of model field.
 
 A field's value has three forms. The *value* is the Python object on the model instance. The *data* is that value as
 JSON, which drafts and history store. What a caller has *sent* may be the data, or any other clear spelling of it.

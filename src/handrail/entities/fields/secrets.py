@@ -195,7 +195,7 @@ def _origins(items: dict[int, Any], source: dict[int, Any], reveal: Collection[s
     # An edited item is known by its place, but only while the others stay in theirs.
     if len(before) == len(after) and sum(map(str.__ne__, before.values(), after.values())) <= 1:
         return {at: source[origin] for at, origin in zip(after, before, strict=True)}
-    old, new = defaultdict(list), defaultdict(list)
+    old, new = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
     for groups, texts in ((old, before), (new, after)):
         for at, text in texts.items():
             groups[text].append(at)

@@ -21,7 +21,7 @@ from handrail.entities.drafts.relations import related_ids
 from handrail.entities.fields.base import Field, adapter_of
 from handrail.entities.fields.parsing import as_list
 from handrail.entities.fields.rows import key_of, member_ids, type_of
-from handrail.entities.fields.secrets import revealed_in, same_secrets
+from handrail.entities.fields.secrets import refuse_mask, revealed_in, same_secrets
 from handrail.entities.forms.conflicts import Report, conflict_error, report
 from handrail.entities.forms.row_editor import RowEditor
 from handrail.entities.policies.access import Access
@@ -46,6 +46,7 @@ def set_values(bound: BoundDraft, values: Mapping[str, Any], secrets: dict[str, 
             if secrets is not None and name in bound.fields.passwords and name in bound.fields.editable:
                 if not isinstance(value, str):
                     raise InputError("Send a password as text, in quotes.")
+                refuse_mask(value)
                 secrets[name] = value
             elif name in bound.fields.readable or name in bound.fields.editable:
                 RowEditor(bound.access, bound.fields, bound.draft.stored, changes).set(name, value)
