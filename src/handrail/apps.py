@@ -14,6 +14,7 @@ from handrail.entities.display.budget import ReadBudget, WriteBudget
 from handrail.entities.drafts.tables import records
 from handrail.entities.drafts.transform import Entities
 from handrail.entities.history.migrating import add_to_plan
+from handrail.entities.policies.admin_guards import pages_of
 from handrail.entities.policies.exposures import check_exposures
 from handrail.entities.writes import guards
 from handrail.entities.writes.proposals import Proposals
@@ -42,6 +43,7 @@ def _connect() -> None:
     from handrail.mcp.checks import check_apps, check_urls
 
     Context.open_handles = lambda ctx: HandleStore(ctx.user, lock=ctx.writes)
+    Context.pages_of = pages_of
     UnitOfWork.home = expiry.database
     Tool.is_switched_off = configuration.is_switched_off
     configuration.connect()

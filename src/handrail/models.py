@@ -94,6 +94,8 @@ class Proposal(Attributed):
     decided_at = models.DateTimeField(null=True, blank=True)
     reason = models.TextField(blank=True)
     change = models.UUIDField(null=True, blank=True)
+    # The session keys and the address of the proposer's call. It is null where they are not known.
+    origin = models.JSONField(null=True, editable=False)
 
     class Meta:
         default_permissions = ()
@@ -121,6 +123,8 @@ class Token(models.Model):
     read_only = models.BooleanField(_("read only"), default=False)
     # The names of the only tools that the token reaches. Null is no limit, and an empty list reaches none.
     tools = models.JSONField(_("tools"), null=True, blank=True)
+    # The site's own session keys, such as a tenant. It is null where nobody has said what they are.
+    session = models.JSONField(null=True, editable=False)
     created_at = models.DateTimeField(_("created"), default=timezone.now, editable=False)
     expires_at = models.DateTimeField(_("expires"))
     last_used_at = models.DateTimeField(_("last used"), null=True, editable=False)
@@ -136,6 +140,22 @@ class Token(models.Model):
     @property
     def is_live(self) -> bool:
         return self.revoked_at is None and self.expires_at > timezone.now()
+
+
+class OAuthSession(models.Model):
+    """This holds the site's session keys from the login that gave an OAuth client consent."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    # The checksums of the connection's present code or refresh token, and of its access token.
+    renewal = models.CharField(max_length=64, unique=True)
+    access = models.CharField(max_length=64, db_index=True)
+    keys = models.JSONField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"OAuth session {self.pk}"
 
 
 class ToolConfigurations(models.Manager["ToolConfiguration"]):

@@ -14,6 +14,7 @@ from handrail.exceptions import Category
 from handrail.mcp import Grant, ProtocolError, Server, respond
 from handrail.tools.client import Ability
 from handrail.tools.json_text import encoded, lazy_text
+from handrail.tools.sessions import keys_of_login
 
 __all__ = ["Client", "ProtocolError", "Question", "Reply"]
 
@@ -86,12 +87,14 @@ class Client:
         read_only: bool = False,
         tools: Iterable[str] | None = None,
         request: HttpRequest | None = None,
+        session: Mapping[str, Any] | None = None,
     ) -> None:
         self.server = server
         self.user = user
         self._read_only = read_only
         self._tools = tools if tools is None or isinstance(tools, str) else frozenset(tools)
         self._request = request
+        self._session = keys_of_login(request, user) if session is None else session
 
     def tools(self) -> dict[str, Json]:
         """Return the entries of ``tools/list``, by name."""
@@ -114,7 +117,7 @@ class Client:
     def _send(self, method: str, params: Mapping[str, Any], script: "_Script") -> Json:
         result = respond(
             self.server,
-            Grant(self.user, name="test", read_only=self._read_only, tools=self._tools),
+            Grant(self.user, name="test", read_only=self._read_only, tools=self._tools, session=self._session),
             method,
             _through_json(params),
             request=self._request or RequestFactory().post(f"/{self.server.path}"),

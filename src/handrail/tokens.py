@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, NamedTuple
@@ -15,13 +15,14 @@ from django.utils import timezone
 
 from handrail.db.user_query import UserQuery
 from handrail.models import Token
+from handrail.tools.sessions import site_keys
 
 PREFIX = "hr_"
 DEFAULT_DAYS = 90
 MAX_DAYS = 3650
 logger = logging.getLogger("handrail")
 USE_INTERVAL = timedelta(minutes=1)
-_COLUMNS = ("id", "name", "prefix", "read_only", "tools", "expires_at", "revoked_at", "last_used_at")
+_COLUMNS = ("id", "name", "prefix", "read_only", "tools", "session", "expires_at", "revoked_at", "last_used_at")
 
 
 def digest(secret: str) -> str:
@@ -30,11 +31,18 @@ def digest(secret: str) -> str:
 
 
 def issue(
-    user: Any, *, name: str = "", days: int = DEFAULT_DAYS, read_only: bool = False, tools: Iterable[str] | None = None
+    user: Any,
+    *,
+    name: str = "",
+    days: int = DEFAULT_DAYS,
+    read_only: bool = False,
+    tools: Iterable[str] | None = None,
+    session: Mapping[str, Any] | None = None,
 ) -> tuple[Token, str]:
     """Make a token for ``user``, and return it with its secret, which cannot be read again.
 
-    ``tools`` names the only tools that it reaches. Raises ``ValidationError`` for a token that could not work.
+    ``tools`` names the only tools that it reaches. ``session`` holds the site's session keys: without it, a call fails
+    if the site's code asks for one. Raises ``ValidationError`` for a token that could not work.
     """
     if not user.is_active:
         raise ValidationError({"user": f"{user} is not active, so a token would not work. Activate the user first."})
@@ -48,9 +56,10 @@ def issue(
         prefix=secret[: len(PREFIX) + 6],
         read_only=read_only,
         tools=None if tools is None else sorted({tools} if isinstance(tools, str) else set(tools)),
+        session=None if session is None else site_keys(session),
         expires_at=timezone.now() + timedelta(days=days),
     )
-    token.clean_fields(exclude=["user", "last_used_at", "revoked_at"])
+    token.clean_fields(exclude=["user", "session", "last_used_at", "revoked_at"])
     token.save()
     return token, secret
 
@@ -58,7 +67,7 @@ def issue(
 def revoke(tokens: Token | QuerySet[Token]) -> int:
     """End one token or many, from their next request, and count those that were not revoked already."""
     rows = Token.objects.filter(pk=tokens.pk) if isinstance(tokens, Token) else tokens
-    return rows.filter(revoked_at=None).update(revoked_at=timezone.now())
+    return rows.filter(revoked_at=None).update(revoked_at=timezone.now(), session=None)
 
 
 class InvalidToken(Exception):
@@ -72,6 +81,7 @@ class Verified(NamedTuple):
     name: str
     read_only: bool
     tools: list[str] | None
+    session: dict[str, Any] | None
 
 
 @cache
@@ -85,7 +95,7 @@ def verify(secret: str) -> Verified:
     found = _query().find(digest(secret), router.db_for_write(Token))
     if found is None:
         raise InvalidToken("This token is unknown. Check that all of it was copied, or ask for a new one.")
-    user, (pk, name, prefix, read_only, tools, expires_at, revoked_at, last_used_at) = found
+    user, (pk, name, prefix, read_only, tools, session, expires_at, revoked_at, last_used_at) = found
     now = timezone.now()
     if revoked_at is not None:
         raise InvalidToken("This token has been revoked. Ask for a new one.")
@@ -95,7 +105,7 @@ def verify(secret: str) -> Verified:
         raise InvalidToken("The user of this token is not active.")
     if last_used_at is None or now - last_used_at >= USE_INTERVAL:
         _record_use(pk, now)
-    return Verified(user, name or prefix, read_only, tools)
+    return Verified(user, name or prefix, read_only, tools, session)
 
 
 def _record_use(pk: int, now: datetime) -> None:

@@ -79,9 +79,9 @@ def test_a_streamed_call_has_what_the_sites_middleware_and_authenticator_keep_on
 def test_a_streamed_call_does_not_run_if_the_middleware_then_refuses_it(wire, settings, tmp_path):
     params = {"name": "work_until", "arguments": {"file": str(tmp_path)}, "_meta": {"progressToken": 1}}
     response = wire.send("tools/call", **params)
-    settings.ALLOWED_HOSTS = ["elsewhere"]
+    settings.MIDDLEWARE = [*settings.MIDDLEWARE, "tests.middleware.site.closed_site"]
     (last,) = messages(response)
-    assert "call with status 400" in last["error"]["message"]
+    assert "status 402" in last["result"]["content"][0]["text"]
     assert not Tag.objects.exists()
 
 

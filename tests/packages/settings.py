@@ -3,12 +3,14 @@
 It runs on SQLite, where a rollback also takes back the ids that were used, so two attempts number their rows alike.
 """
 
+from handrail.mcp.oauth import provider_settings
 from newsroom.settings import *  # noqa: F403
 from newsroom.settings import INSTALLED_APPS, MIDDLEWARE
 
 DEBUG = False
 HANDRAIL: dict[str, object] = {}
 ALLOWED_HOSTS = ["testserver", "localhost"]
+OAUTH2_PROVIDER = provider_settings()
 ROOT_URLCONF = "tests.packages.urls"
 DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
@@ -32,6 +34,7 @@ INSTALLED_APPS = [
     "import_export",
     "mptt",
     "nested_admin",
+    "oauth2_provider",
     "parler",
     "polymorphic",
     "reversion",

@@ -33,7 +33,7 @@ MAX_SCANNED = 1000
 
 def caller(request: HttpRequest, **options: Any) -> Caller:
     """Return the signed-in user as a caller."""
-    return Caller(user=request.user, invoker=INVOKER, request=request, **options)
+    return Caller(user=request.user, invoker=INVOKER, request=request, middleware=False, **options)
 
 
 def fieldsets(form: BaseForm) -> AdminForm:

@@ -22,6 +22,7 @@ from handrail.admin.pages import Pages, fieldsets
 from handrail.db.users import user_named
 from handrail.mcp import servers
 from handrail.models import Token
+from handrail.tools.sessions import keys_of_login
 
 
 class TokenForm(forms.Form):
@@ -127,7 +128,9 @@ class TokenAdmin(Pages):
         if form.is_valid():
             try:
                 with transaction.atomic(router.db_for_write(Token)):
-                    token, secret = tokens.issue(**form.cleaned_data)
+                    # Another user must not get this login's tenant or its second factor.
+                    keys = keys_of_login(request, form.cleaned_data["user"])
+                    token, secret = tokens.issue(**form.cleaned_data, session=keys)
                     self.log_addition(request, token, [{"added": {}}])
             except ValidationError as error:
                 form.add_error(None, error)

@@ -25,6 +25,7 @@ from handrail.tools import (
     Tool,
     execute,
 )
+from handrail.tools.middleware import inside_middleware
 from handrail.tools.pipeline import categorise, execute_json
 from handrail.tools.results import as_text, reply_parts
 from handrail.tools.tool import by_name
@@ -56,6 +57,10 @@ class Options(TypedDict, total=False):
     """What the log and the history call this agent."""
     request: HttpRequest | None
     """The request that the agent serves, for links and for what middleware put on it."""
+    session: Mapping[str, Any] | None
+    """The site's session keys, such as a tenant. By default, those of ``request``."""
+    middleware: bool
+    """``False`` if the code around the agent has set up all that the site's middleware would."""
     client: Client
     """Takes a tool's questions and reports."""
 
@@ -89,16 +94,20 @@ class Toolbox:
 
     def offers(self) -> list[tuple[Tool, Definition]]:
         """Return each available tool with its definition."""
-        offers = []
         with recycled_connections():
-            ctx = Context(self._current_caller())
-            for tool in _visible_to_llm(ctx.caller).values():
-                if fault := self._name_problem(tool):
-                    logger.warning("An agent is not offered a tool. %s", fault)
-                elif tool.permits(ctx):
-                    definition = tool.definition(ctx.invoker)
-                    # Providers' libraries edit schemas in place, and these are cached.
-                    offers.append((tool, replace(definition, input_schema=deepcopy(definition.input_schema))))
+            caller = self._current_caller()
+            return inside_middleware(caller, self._offers, lambda: Context.pages_of(caller.tools.values(), None))
+
+    def _offers(self, caller: Caller) -> list[tuple[Tool, Definition]]:
+        offers = []
+        ctx = Context(caller)
+        for tool in _visible_to_llm(ctx.caller).values():
+            if fault := self._name_problem(tool):
+                logger.warning("An agent is not offered a tool. %s", fault)
+            elif tool.permits(ctx):
+                definition = tool.definition(ctx.invoker)
+                # Providers' libraries edit schemas in place, and these are cached.
+                offers.append((tool, replace(definition, input_schema=deepcopy(definition.input_schema))))
         return offers
 
     def call(self, name: str, arguments: Arguments = None) -> Outcome:

@@ -1,11 +1,15 @@
 """These helpers manage connections in a long-lived process, or in a view that runs tools."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
+from typing import Any, TypeVar
 
 from django.db import connections, transaction
 from django.views.decorators.csrf import csrf_exempt
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -30,6 +34,24 @@ def recycled_connections() -> Iterator[None]:
         for connection in connections.all(initialized_only=True):
             if connection not in already_open:
                 connection.close()
+
+
+def on_own_thread(step: Callable[[], T]) -> T:
+    """Wait for ``step`` on a new thread. It shares this thread's open transactions, and nothing else."""
+    opened = [one for one in connections.all(initialized_only=True) if one.connection is not None]
+    lent = [one for one in opened if one.in_atomic_block or not one.get_autocommit()]
+
+    def run() -> T:
+        with ExitStack() as stack:
+            for connection in lent:
+                connection.inc_thread_sharing()
+                stack.callback(connection.dec_thread_sharing)
+                connections[connection.alias] = connection
+            with recycled_connections():
+                return step()
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(copy_context().run, run).result()
 
 
 def without_request_transaction(view: Callable[..., Any]) -> Callable[..., Any]:

@@ -38,6 +38,10 @@ class UnitOfWork:
         self._undo: list[Callable[[], object]] = []
         self._afterwards: list[Callable[[], object]] = []
 
+    def made(self, key: Hashable) -> Any:
+        """Return what ``once`` has made for this key, or ``None``."""
+        return self._state.get(key)
+
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """Return a value that is made on first use and lasts as long as this work."""
         if key not in self._state:

@@ -20,19 +20,23 @@ from handrail.management.base import (
     write_table,
     write_text,
 )
-from handrail.management.lookups import active_user, caller_for, summaries
+from handrail.management.lookups import active_user, as_caller, caller_for, summaries
+from handrail.management.sessions import session_arguments, session_of
 from handrail.tools import Context
 
 SAMPLED_AT_EACH_END = 10
 _STORED = {"read": "view", "change": "change"}
 
 
-@subcommand("access", argument("username"), SERVER, FORMAT, JSON)
-def access(command: BaseCommand, *, username: str, server: str | None, format: str, **_: Any) -> None:
+@subcommand("access", argument("username"), session_arguments, SERVER, FORMAT, JSON)
+def access(command: BaseCommand, *, username: str, server: str | None, format: str, **options: Any) -> None:
     """Report the tools, models and fields that a user can read and write."""
-    ctx = Context(caller_for(active_user(username), server))
-    allowed = summaries(server, ctx)
-    models = [_model_report(access) for access in sorted(accesses(ctx), key=lambda one: one.type) if access.is_known]
+
+    def report(ctx: Context) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+        known = [access for access in sorted(accesses(ctx), key=lambda one: one.type) if access.is_known]
+        return summaries(server, ctx), [*map(_model_report, known)]
+
+    allowed, models = as_caller(caller_for(active_user(username), server, session=session_of(options)), report)
     if format == "json":
         write_json(command, {"user": username, "tools": allowed, "models": models})
         return

@@ -1,18 +1,20 @@
 """These functions find the users, servers and tools that a command line names."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from django.contrib.auth import get_user_model
 from django.core.management.base import CommandError
 
 from handrail.db.users import user_named
-from handrail.exceptions import Category
+from handrail.exceptions import CallError, Category
 from handrail.mcp import Server, servers
 from handrail.tools import ENTITIES_AS_HANDLES, Caller, Context, Invoker, Tool, registry
+from handrail.tools.middleware import inside_middleware
 from handrail.tools.wording import listed, nearest, quoted
 
+T = TypeVar("T")
 INVOKER = Invoker("cli", {ENTITIES_AS_HANDLES})
 # Django ends a command that it cannot run with 1, and argparse with 2.
 EXIT_STATUS: Mapping[Category, int] = {"input": 3, "access": 4, "runtime": 5}
@@ -66,8 +68,10 @@ def tool_named(name: str, server: str | None) -> Tool:
     raise CommandError(message, returncode=EXIT_STATUS["input"])
 
 
-def caller_for(user: Any, server: str | None, *, read_only: bool = False) -> Caller:
-    return Caller(user=user, invoker=INVOKER, tools=_unambiguous(tools_of(server)), read_only=read_only)
+def caller_for(user: Any, server: str | None, *, read_only: bool = False, session: Mapping[str, Any]) -> Caller:
+    return Caller(
+        user=user, invoker=INVOKER, tools=_unambiguous(tools_of(server)), read_only=read_only, session=session
+    )
 
 
 def summaries(server: str | None, ctx: Context | None = None) -> list[dict[str, Any]]:
@@ -95,3 +99,17 @@ def _servers_of(tool: Tool, unambiguous: Mapping[str, Tool]) -> list[str]:
     """Return the servers that offer the tool. A variant counts, if nothing else claims the name."""
     theirs = {name: server.catalogue().get(tool.name) for name, server in servers().items()}
     return [name for name, one in theirs.items() if one is tool or (one and tool.name in unambiguous)]
+
+
+def as_caller(caller: Caller, step: Callable[[Context], T]) -> T:
+    """Run a step that asks what a caller may do, inside the site's middleware."""
+
+    def run(inside: Caller) -> T:
+        result = step(ctx := Context(inside))
+        ctx.check_session()
+        return result
+
+    try:
+        return inside_middleware(caller, run, lambda: Context.pages_of(caller.tools.values(), None))
+    except CallError as error:
+        raise CommandError(error.message, returncode=EXIT_STATUS[error.category]) from None

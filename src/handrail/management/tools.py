@@ -5,6 +5,7 @@ import sys
 from base64 import b64encode
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,24 +28,36 @@ from handrail.management.lookups import (
     EXIT_STATUS,
     INVOKER,
     active_user,
+    as_caller,
     caller_for,
     server_named,
     summaries,
     tool_named,
 )
+from handrail.management.sessions import session_arguments, session_of
 from handrail.mcp import Grant, serve_stdio
-from handrail.tools import Block, Context, Failure, Outcome
+from handrail.tools import Block, Failure, Outcome
 from handrail.tools.pipeline import execute_json
 from handrail.tools.results import as_text, reply_parts
 from handrail.tools.schema.json_schema import Schema
 
 
 @subcommand(
-    "list", argument("--user", metavar="USERNAME", help="Only the tools that this user may call."), SERVER, FORMAT, JSON
+    "list",
+    argument("--user", metavar="USERNAME", help="Only the tools that this user may call."),
+    session_arguments,
+    SERVER,
+    FORMAT,
+    JSON,
 )
-def list_tools(command: BaseCommand, *, user: str | None, server: str | None, format: str, **_: Any) -> None:
+def list_tools(command: BaseCommand, *, user: str | None, server: str | None, format: str, **options: Any) -> None:
     """List the site's tools."""
-    tools = summaries(server, None if user is None else Context(caller_for(active_user(user), server)))
+    if user is None:
+        tools = summaries(server)
+    else:
+        tools = as_caller(
+            caller_for(active_user(user), server, session=session_of(options)), partial(summaries, server)
+        )
     if format == "json":
         write_json(command, tools)
     else:
@@ -127,6 +140,7 @@ def _add_arguments_source(parser: CommandParser) -> None:
     argument("--user", required=True, metavar="USERNAME", help="The user whom the call acts as."),
     _add_arguments_source,
     argument("--read-only", action="store_true", help="Refuse a tool that changes anything."),
+    session_arguments,
     SERVER,
     FORMAT,
 )
@@ -140,14 +154,15 @@ def call(
     read_only: bool,
     server: str | None,
     format: str,
-    **_: Any,
+    **options: Any,
 ) -> None:
     """Run a tool as a user.
 
     The outputs go to standard output as JSON, and the message and hints to standard error. The exit status of a failure
     is 3 for input, 4 for access and 5 for runtime.
     """
-    found, caller = tool_named(tool, server), caller_for(active_user(user), server, read_only=read_only)
+    found = tool_named(tool, server)
+    caller = caller_for(active_user(user), server, read_only=read_only, session=session_of(options))
     text = _read_arguments(file) if file is not None else "{}" if json is None else json
     outcome = execute_json(found, caller, text)
     if format == "json":
@@ -197,10 +212,12 @@ def _block_json(block: Block) -> dict[str, Any]:
     argument("--user", required=True, metavar="USERNAME", help="The user whom every call acts as."),
     argument("--server", help="The server's name, if the site has several."),
     READ_ONLY,
+    session_arguments,
 )
-def stdio(command: BaseCommand, *, user: str, server: str | None, read_only: bool, **_: Any) -> None:
+def stdio(command: BaseCommand, *, user: str, server: str | None, read_only: bool, **options: Any) -> None:
     """Serve MCP on standard input and output, as one user."""
-    grant, served = Grant(active_user(user), name="stdio", read_only=read_only), server_named(server)
+    grant = Grant(active_user(user), name="stdio", read_only=read_only, session=session_of(options))
+    served = server_named(server)
     # The transport takes the real standard output, and keeps prints off it by itself.
     with redirect_stdout(sys.__stdout__):
         serve_stdio(served, grant)

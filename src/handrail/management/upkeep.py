@@ -21,6 +21,7 @@ from handrail.management.base import (
     write_text,
 )
 from handrail.management.lookups import active_user, any_user, tools_of
+from handrail.management.sessions import missing_keys, session_arguments, session_of
 from handrail.models import Token
 from handrail.tools.wording import nearest, quoted
 
@@ -36,9 +37,17 @@ _SHOWN = 9
     argument("--days", type=int, default=tokens.DEFAULT_DAYS, help="Days until it expires (%(default)s)."),
     READ_ONLY,
     argument("--tool", action="append", dest="tools", metavar="TOOL", help="Allow only this tool. Repeat it for more."),
+    session_arguments,
 )
 def issue_token(
-    command: BaseCommand, *, username: str, name: str, days: int, read_only: bool, tools: list[str] | None, **_: Any
+    command: BaseCommand,
+    *,
+    username: str,
+    name: str,
+    days: int,
+    read_only: bool,
+    tools: list[str] | None,
+    **options: Any,
 ) -> None:
     """Issue a bearer token, and print it alone on standard output.
 
@@ -49,8 +58,14 @@ def issue_token(
         for tool in tools:
             if tool not in known:
                 raise CommandError(f"There is no tool {quoted(tool)}. {nearest(tool, known, 'tools')}")
+    user, keys = active_user(username), session_of(options)
+    if not options["no_session"] and (missing := missing_keys(user, keys)):
+        raise CommandError(
+            f"The site asks the session for {', '.join(missing)}, which this token would lack. Add --session KEY=VALUE "
+            "for each, or --no-session if they may be absent. A token made in the admin keeps the keys of that login."
+        )
     try:
-        _token, secret = tokens.issue(active_user(username), name=name, days=days, read_only=read_only, tools=tools)
+        _token, secret = tokens.issue(user, name=name, days=days, read_only=read_only, tools=tools, session=keys)
     except ValidationError as error:
         problems = [f"--{field}: {' '.join(messages)}" for field, messages in error.message_dict.items()]
         raise CommandError("\n".join(problems)) from None

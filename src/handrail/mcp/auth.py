@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from django.conf import settings
 from django.http import HttpRequest
@@ -30,6 +30,8 @@ class Grant:
     step_up: Mapping[str, str] | None = None
     """If the client can widen a read-only grant, write tools are listed, and a call to one gets a 403 whose
     ``WWW-Authenticate`` header has ``error="insufficient_scope"`` and these parameters."""
+    session: Mapping[str, Any] | None = None
+    """These are the site's session keys, such as a tenant. With ``None``, a call fails if the site asks for one."""
 
 
 class Unauthenticated(ProtocolError):
@@ -41,6 +43,9 @@ class Unauthenticated(ProtocolError):
 
 class Authenticator:
     """An authenticator identifies requests to a ``Server``, which tries each of its own in order."""
+
+    sets_state: ClassVar[bool] = True
+    """It may set a tenant on the thread or the request, so it runs again after the site's middleware."""
 
     def authenticate(self, request: HttpRequest, server: Any) -> Grant | None:
         """Return a grant, or ``None`` to let the next authenticator try. May raise ``Unauthenticated``."""
@@ -64,6 +69,8 @@ def bearer(request: HttpRequest) -> str:
 class Tokens(Authenticator):
     """This authenticator accepts the tokens that ``manage.py handrail token`` issues."""
 
+    sets_state = False
+
     def authenticate(self, request: HttpRequest, server: Any) -> Grant | None:
         from handrail import tokens  # A server may be defined before the models are loaded.
 
@@ -74,14 +81,16 @@ class Tokens(Authenticator):
             token = tokens.verify(secret)
         except tokens.InvalidToken as error:
             raise Unauthenticated(str(error)) from None
-        return Grant(token.user, name=token.name, read_only=token.read_only, tools=token.tools)
+        return Grant(token.user, name=token.name, read_only=token.read_only, tools=token.tools, session=token.session)
 
 
 class Anonymous(Authenticator):
     """This authenticator lets everyone in as ``AnonymousUser``, who passes ``ANY_USER``."""
 
+    sets_state = False
+
     def authenticate(self, request: HttpRequest, server: Any) -> Grant:
-        return Grant(_anonymous())
+        return Grant(_anonymous(), session={})
 
 
 class _Function(Authenticator):

@@ -1,6 +1,6 @@
 """This module says who is calling, and what a running tool can reach."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol
@@ -13,6 +13,7 @@ from handrail.exceptions import InputError, Path, Problem
 from handrail.tools.base import ENTITIES_AS_HANDLES, PYTHON, BaseTool, Invoker
 from handrail.tools.client import Client
 from handrail.tools.registry import registry
+from handrail.tools.requests import SiteRequest
 from handrail.tools.results import Failure, Result
 from handrail.tools.wording import nearest, quoted
 
@@ -46,6 +47,12 @@ class Caller:
     credential: str = ""
     """The name of the token or grant, for the record."""
     client_name: str = ""
+    session: Mapping[str, Any] | None = None
+    """The site's session keys, such as a tenant. By default, those of ``request`` if the user is logged in with it."""
+    middleware: bool = True
+    """``False`` says that the code around the call has set up all that the site's middleware would."""
+    site_request: SiteRequest | None = None
+    """The request that the middleware has let through, while the call is inside it."""
 
 
 class Context:
@@ -55,6 +62,8 @@ class Context:
 
     open_handles: ClassVar[Callable[["Context"], Handles]]
     """Wired by the app's ``ready()``."""
+    pages_of: ClassVar[Callable[[Iterable[BaseTool], object], list[str | None]]]
+    """Return the admin pages at which middleware should see a call of these tools. Wired likewise."""
 
     def __init__(
         self,
@@ -84,6 +93,24 @@ class Context:
     @property
     def request(self) -> HttpRequest | None:
         return self.caller.request
+
+    @property
+    def site_request(self) -> SiteRequest:
+        """Return the request as the site's middleware left it, with the caller's session. Every call has one."""
+        caller, method = self.caller, "POST" if self.writes else "GET"
+        return caller.site_request or self.work.once(
+            SiteRequest, lambda: SiteRequest(caller.user, caller.session, caller.request, method)
+        )
+
+    @property
+    def made_request(self) -> SiteRequest | None:
+        """Return ``site_request`` if anything has used it. Most calls on most sites need none."""
+        return self.caller.site_request or (self._work.made(SiteRequest) if self._work else None)
+
+    def check_session(self) -> None:
+        """Raise if the site's code has asked for a session key that the caller has not given."""
+        if (request := self.made_request) is not None:
+            request.check_session()
 
     @property
     def invoker(self) -> Invoker:

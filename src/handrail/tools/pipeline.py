@@ -17,6 +17,7 @@ from handrail.signals import call_finished, call_started
 from handrail.tools.base import BaseTool
 from handrail.tools.context import Caller, Context
 from handrail.tools.json_text import encoded, parse_json
+from handrail.tools.middleware import has_middleware, inside_middleware
 from handrail.tools.observability import observe
 from handrail.tools.results import Block, Failure, Outcome, Result
 from handrail.tools.schema.outputs import BrokenOutput
@@ -34,16 +35,53 @@ def execute(
     tool: BaseTool, caller: Caller, arguments: Mapping[str, Any] | None, parent: Context | None = None
 ) -> Outcome:
     """Run ``tool`` for ``caller``. A failure is returned, not raised, and has changed nothing."""
-    outer = current.get()
-    if parent is None and outer is not None and not outer.writes:
-        caller = replace(caller, read_only=True)
+    if parent is not None:
+        return _execute(tool, caller, arguments, parent)
+    if (outer := current.get()) is not None:
+        caller = _within(outer, caller)
+    if not has_middleware():
+        return _execute(tool, caller, arguments)
+    try:
+        return inside_middleware(
+            caller,
+            lambda inside: _execute(tool, inside, arguments),
+            lambda: Context.pages_of([tool], {**arguments, **tool.locked} if isinstance(arguments, Mapping) else None),
+            writes=tool.operation != "read",
+        )
+    except Exception as error:
+        return stopped(tool, caller, error)
+
+
+def _within(outer: Context, caller: Caller) -> Caller:
+    """Return the caller of a ``Tool.run`` inside another call, whose limits and middleware it shares."""
+    caller = replace(caller, read_only=caller.read_only or not outer.writes)
+    if caller.session is None and getattr(caller.user, "pk", None) == outer.user.pk:
+        caller.site_request = outer.site_request
+    return caller
+
+
+def stopped(tool: BaseTool, caller: Caller, error: Exception) -> Outcome:
+    """Return and record the failure of a call that the site's middleware has stopped."""
+    return _execute(tool, caller, None, stopped_by=error)
+
+
+@sensitive_variables()
+def _execute(
+    tool: BaseTool,
+    caller: Caller,
+    arguments: Mapping[str, Any] | None,
+    parent: Context | None = None,
+    stopped_by: Exception | None = None,
+) -> Outcome:
     ctx = Context(caller, tool, parent)
-    ctx.outer = outer
+    ctx.outer = current.get()
     outcome: Outcome | None = None
     observation = observe(ctx)
     token = current.set(ctx)
     call_started.send_robust(tool, ctx=ctx)
     try:
+        if stopped_by is not None:
+            raise stopped_by
         if refusal := tool.refusal(ctx):
             raise AccessError(refusal)
         outcome = _run_in_transaction(tool, ctx, arguments) if ctx.writes else _run(tool, ctx, arguments)
@@ -92,6 +130,7 @@ def _run(tool: BaseTool, ctx: Context, given: Mapping[str, Any] | None) -> Resul
         raise AccessError("You do not have permission to do this to that object.")
 
     returned = tool.signature.call(**inputs, **dict.fromkeys(tool.inputs.context_names, ctx))
+    ctx.check_session()
     result = returned if isinstance(returned, Result) else Result(returned)
 
     outputs = tool.outputs.dump(result.outputs, as_json=plan.as_json)
@@ -145,13 +184,26 @@ def _with_notices(tool: BaseTool, result: Result[dict[str, Any]], notices: list[
 
 
 def _failure(tool: BaseTool, ctx: Context, error: Exception) -> Failure:
-    known: CallError = categorise(error, tool.name)
+    known: CallError = _with_cause(ctx, categorise(error, tool.name))
     try:
         known.meta = _plain_json(known.meta)
     except ValueError as broken:
         known = categorise(BrokenOutput(str(broken)), tool.name)
     schema = tool.definition(ctx.invoker).input_schema if known.category == "input" else None
     return Failure(known, schema, hooks_ran=ctx.writes and ctx.work.hooks_rolled_back)
+
+
+def _with_cause(ctx: Context, error: CallError) -> CallError:
+    """Return the error with its cause, where that is a missing session key or an admin that is closed to the call."""
+    try:
+        ctx.check_session()
+    except AccessError as missing:
+        return missing
+    request = ctx.made_request
+    reason = next((one for one in request.reasons if one not in error.message), None) if request else None
+    if reason is not None and error.category != "runtime":
+        error.message = f"{error.message} {reason}"
+    return error
 
 
 def categorise(error: Exception, name: str) -> CallError:

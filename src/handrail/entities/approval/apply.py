@@ -24,17 +24,21 @@ from handrail.entities.drafts.seals import KEY_IS_GONE, is_key_gone
 from handrail.entities.drafts.session import ENTITY_KIND
 from handrail.entities.drafts.tables import records
 from handrail.entities.fields.base import adapter_of, model_fields
+from handrail.entities.policies.admin_guards import page_of
+from handrail.entities.policies.exposures import exposures
 from handrail.entities.policies.inline_access import InlineAccess
 from handrail.entities.writes.actions import act, allowed_action, states_of_rows
 from handrail.entities.writes.cascades import Cascade, removals, states_of
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.delete import cascade, delete
+from handrail.entities.writes.origins import proposer_of
 from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, left_to_real_run
 from handrail.entities.writes.save import save_draft
 from handrail.handles.expiry import database
 from handrail.handles.storage import Entry, HandleStorage
 from handrail.signals import proposal_decided
 from handrail.tools import AccessError, Caller, Context, InputError, Invoker, ToolError
+from handrail.tools.middleware import inside_middleware
 from handrail.tools.pipeline import categorise, current
 
 ADMIN = Invoker("admin")
@@ -43,41 +47,57 @@ _ADVICE = "Reject this proposal, so that it can be made again from the row as it
 
 def approve(request: HttpRequest, proposal_id: uuid.UUID) -> Any:
     """Check a proposal again, apply it as its proposer, and return it. After a ``CallError`` nothing has changed."""
-    with _deciding(request, proposal_id, "approved") as (work, proposal):
-        proposer = proposal.user
-        if proposer is None or not proposer.is_active:
-            raise AccessError("The proposer's account is no longer active.")
-        caller = Caller(user=proposer, invoker=Invoker(proposal.invoker), request=request)
-        ctx = Context(caller, work=work)
-        change_set = ChangeSet.of(ctx)
-        change_set.approver = proposal.decided_by
-        change_set.attribution |= {name: getattr(proposal, name) for name in ("credential", "client", "tool")}
-        _apply(ctx, writes_in(proposal))
-        proposal.change = change_set.id if change_set.written else None
-    return proposal
+    found = _allowed_proposal(request, proposal_id, approving=True)
+    if found.user is None or not found.user.is_active:
+        raise AccessError("The proposer's account is no longer active.")
+
+    def apply(proposer: Caller) -> Any:
+        with _deciding(request, proposal_id, "approved") as (work, proposal):
+            ctx = Context(proposer, work=work)
+            change_set = ChangeSet.of(ctx)
+            change_set.approver = proposal.decided_by
+            change_set.attribution |= {name: getattr(proposal, name) for name in ("credential", "client", "tool")}
+            try:
+                _apply(ctx, writes_in(proposal))
+            finally:
+                ctx.check_session()
+            proposal.change = change_set.id if change_set.written else None
+        return proposal
+
+    # The approver was checked with their own tenant. The writes and their hooks run with the proposer's.
+    page = page_of(exposures[writes_in(found)[0].type])
+    return inside_middleware(proposer_of(found, request), apply, lambda: [page], writes=True)
 
 
 def reject(request: HttpRequest, proposal_id: uuid.UUID, reason: str) -> Any:
     """Turn a proposal down. The proposer's agent reads ``reason`` with ``entity_history``."""
+    _allowed_proposal(request, proposal_id, approving=False)
     with _deciding(request, proposal_id, "rejected") as (_, proposal):
         proposal.reason = reason.replace("\x00", "")
+    return proposal
+
+
+def _allowed_proposal(request: HttpRequest, proposal_id: uuid.UUID, *, approving: bool) -> Any:
+    """Return the proposal, if this person may make this decision on it."""
+    user = request.user
+    logged_in = str(getattr(request, "session", {}).get(SESSION_KEY)) == str(user.pk) and user.is_active
+    if current.get() is not None or not logged_in or request.method != "POST":
+        raise AccessError("Only a person who is logged in to the admin can decide on a proposal.")
+    if (proposal := records("Proposal").filter(pk=proposal_id).first()) is None:
+        raise InputError("There is no such proposal.")
+    if reason := refusal(Context(Caller(user=user, invoker=ADMIN, request=request)), proposal, approving=approving):
+        raise AccessError(reason)
     return proposal
 
 
 @contextmanager
 def _deciding(request: HttpRequest, proposal_id: uuid.UUID, status: str) -> Iterator[tuple[UnitOfWork, Any]]:
     user = request.user
-    logged_in = str(getattr(request, "session", {}).get(SESSION_KEY)) == str(user.pk) and user.is_active
-    if current.get() is not None or not logged_in or request.method != "POST":
-        raise AccessError("Only a person who is logged in to the admin can decide on a proposal.")
     with _reported_work(request) as work:
         # The lock makes the second of two approvals wait, and then find the first.
         proposal = records("Proposal").select_for_update().filter(pk=proposal_id).first()
-        if proposal is None:
-            raise InputError("There is no such proposal.")
-        person = Context(Caller(user=user, invoker=ADMIN, request=request))
-        if reason := refusal(person, proposal, approving=status == "approved"):
-            raise AccessError(reason)
+        if proposal is None or proposal.state != "waiting":
+            raise AccessError(f"This proposal is {proposal.state if proposal else 'expired'} already.")
         proposal.status, proposal.decided_by, proposal.decided_at = status, user.get_username(), timezone.now()
         yield work, proposal
         proposal.save()

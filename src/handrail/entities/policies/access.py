@@ -14,6 +14,7 @@ from handrail.db.querysets import lock, on_primary, with_keys
 from handrail.db.transactions import is_deadlock, is_timeout
 from handrail.entities.fields.rows import CACHE, copy_of, type_of
 from handrail.entities.policies.admin import AdminPolicy
+from handrail.entities.policies.admin_guards import has_entered, is_admitted
 from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.base import Policy, Verb
 from handrail.entities.policies.exposures import Exposure, exposure_of, exposures
@@ -43,8 +44,23 @@ class Access:
         """Whether the site's code may choose each row's form class."""
 
     def can(self, verb: Verb, row: Model | None = None) -> bool:
-        open_to = verb == "view" or (self.exposure.delete if verb == "delete" else self.exposure.write)
-        return open_to and bool(self.policy.allows(self.ctx, verb, row))
+        return self._is_exposed_to(verb) and self._is_admitted and bool(self.policy.allows(self.ctx, verb, row))
+
+    def _is_exposed_to(self, verb: Verb) -> bool:
+        return verb == "view" or (self.exposure.delete if verb == "delete" else self.exposure.write)
+
+    def probably_offers(self, *verbs: Verb) -> bool:
+        """As ``offers``, for a call that is in this admin site already, without asking middleware about this model."""
+
+        def ask() -> bool:
+            return any(self._is_exposed_to(verb) and self.policy.allows(self.ctx, verb, None) for verb in verbs)
+
+        is_inside = isinstance(self.policy, AdminPolicy) and has_entered(self.ctx, self.policy.site)
+        return is_inside and unless_broken(self.ctx, self.model, ask, default=False)
+
+    @cached_property
+    def _is_admitted(self) -> bool:
+        return not isinstance(self.policy, AdminPolicy) or is_admitted(self.ctx, self.policy.site, self.model)
 
     def can_write(self, row: Model | None) -> bool:
         """Whether the user may change this stored row or, without one, add a row."""
@@ -222,7 +238,7 @@ def to_any_type(*verbs: Verb) -> Permission:
     """Return the permission to do one of these things to some exposed model."""
 
     def test(ctx: Context) -> bool:
-        if any(access.offers(*verbs) for access in accesses(ctx)):
+        if any(access.probably_offers(*verbs) or access.offers(*verbs) for access in accesses(ctx)):
             return True
         # A list of tools leaves this one out. A call fails with the cause, which may not be a lack of permission.
         if ctx.tool is not None and (faults := faults_of(ctx)):

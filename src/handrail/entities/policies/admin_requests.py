@@ -10,7 +10,6 @@ from django.conf import settings
 from django.contrib.admin import ModelAdmin
 from django.contrib.admin.utils import quote
 from django.contrib.messages import ERROR, INFO, WARNING
-from django.contrib.sessions.backends.signed_cookies import SessionStore
 from django.db.models import Model
 from django.http import HttpRequest, QueryDict
 from django.urls import NoReverseMatch, ResolverMatch, get_script_prefix, reverse
@@ -19,6 +18,7 @@ from django.utils.datastructures import MultiValueDict
 from handrail.conf import setting
 from handrail.entities.fields.form_data import Submission
 from handrail.tools import Context, ToolError
+from handrail.tools.sessions import Session
 
 MOST_NOTICES = 5
 NOTICE_LENGTH = 500
@@ -43,17 +43,18 @@ class Messages(list[str]):
 class AdminRequest(HttpRequest):
     """This user's visit to one admin page: ``changelist``, ``add`` or ``change``.
 
-    What the site's middleware put on the real request, such as a tenant, shows through. Its query string, body and
-    session do not: they belong to the call, and a session cookie may be someone else's.
+    What the site's middleware put on the call's request, such as a tenant, shows through, and so does the caller's
+    session. The query string, the body and the cookies do not: they belong to the call.
     """
 
     def __init__(self, ctx: Context, admin: "ModelAdmin[Any]", page: str, row: Model | None = None) -> None:
         self._real, self._admin, self._page = ctx.request, admin, page
+        self._call = ctx.site_request
         self._object_id = None if row is None else quote(str(row.pk))
         self.user = ctx.user
         self.method = "GET"
         self._origin = urlsplit(setting("SITE_URL") or "")
-        self.META = {"SCRIPT_NAME": get_script_prefix().rstrip("/"), **(ctx.request.META if ctx.request else {})}
+        self.META = {"SCRIPT_NAME": get_script_prefix().rstrip("/"), **self._call.META}
         self.COOKIES = {}
         self.FILES = MultiValueDict()
         self._messages = Messages()
@@ -61,7 +62,7 @@ class AdminRequest(HttpRequest):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self._real, name)
+        return getattr(self._call, name)
 
     def posting(self, submission: Submission | None = None) -> "AdminRequest":
         """This page's form, sent back."""
@@ -104,8 +105,8 @@ class AdminRequest(HttpRequest):
         return QueryDict()
 
     @cached_property
-    def session(self) -> SessionStore:  # type: ignore[override]
-        return SessionStore()
+    def session(self) -> Session:  # type: ignore[override]
+        return self._call.session
 
     @cached_property
     def resolver_match(self) -> ResolverMatch:  # type: ignore[override]

@@ -27,6 +27,7 @@ from handrail.entities.policies.admin_requests import absolute
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.writes.cascades import extent_of, removals, states_of, writes_of_deletion
 from handrail.entities.writes.change_set import ChangeSet, Write
+from handrail.entities.writes.origins import origin_of, place_of
 from handrail.handles.expiry import database
 from handrail.signals import proposal_created
 from handrail.tools import AccessError, Context, InputError, Invoker, ToolError, Transform
@@ -96,8 +97,9 @@ class Proposals(Transform):
         if ctx.parent is not None or not (change_set := ChangeSet.of(ctx)).proposed:
             return outputs
         writes = list(change_set.proposed.values())
+        origin = origin_of(ctx)
         digests = [
-            sealer.fingerprint([identity_of(write, write.states[position]) for write in writes])
+            sealer.fingerprint([identity_of(write, write.states[position]) for write in writes] + place_of(origin))
             for position, sealer in enumerate(sealers())
         ]
         # The same call again, as after a timeout, must not leave two proposals that could each take effect.
@@ -126,6 +128,7 @@ def _store(ctx: Context, change_set: ChangeSet, writes: list[ProposedWrite], dig
         id=change_set.id,
         data=dump_writes(writes),
         digest=digest,
+        origin=origin_of(ctx),
         targets="\n".join(["", *targets, ""]),
     )
     announce = partial(proposal_created.send_robust, type(proposal), proposal=proposal, url=change_set.approval_url)

@@ -19,8 +19,9 @@ from handrail.mcp.protocol.jsonrpc import (
     present,
 )
 from handrail.mcp.readers import NotFound, Reader, Resource
-from handrail.tools import Context, Failure, Outcome, Result, Tool, execute
+from handrail.tools import CallError, Context, Failure, Outcome, Result, Tool, execute
 from handrail.tools.client import Question, Unanswered, Unsupported
+from handrail.tools.pipeline import stopped
 from handrail.tools.wording import nearest, quoted
 
 R = TypeVar("R", bound=Reader)
@@ -70,7 +71,7 @@ class Call:
         stateless = self.exchange.peer.revision.stateless
         outcome = None
         try:
-            outcome = self.execute()
+            outcome = self.run()
         except* Unanswered as group:
             self.questions = dict(_questions(group))
         if self.client.has_reported:
@@ -89,15 +90,23 @@ class Call:
         while True:
             if self.questions:
                 self.client.wait(self.questions)
-            if (result := self.exchange.channel.run_step(self._next_attempt)) is not None:
+            if (result := self.attempt()) is not None:
                 return result
 
-    def _next_attempt(self) -> bytes | None:
+    def run(self) -> Outcome:
+        """Execute the tool inside the site's middleware."""
         # During a wait the credential may have been revoked, or the tool withdrawn or given locks.
-        if self.questions or self.exchange.channel.own_thread:
-            self.exchange.grant = self.exchange.identify()
-            self._look_up()
-        return self.attempt()
+        has_waited = bool(self.questions) or self.exchange.channel.own_thread
+
+        def step() -> Outcome:
+            if has_waited:
+                self._look_up()
+            return self.execute()
+
+        try:
+            return self.exchange.inside_middleware(step, self.tool, again=has_waited)
+        except CallError as refusal:
+            return stopped(self.tool, self.exchange.caller(self.client), refusal)
 
 
 class ToolCall(Call):
@@ -108,11 +117,14 @@ class ToolCall(Call):
         try:
             return exchange.tools[name]
         except KeyError:
-            ctx = Context(exchange.caller())
-            tools = exchange.tools.only(exchange.grant.tools).values()
-            names = [tool.name for tool in tools if tool.visible_to_llm and tool.permits(ctx)]
+            names = exchange.inside_middleware(self._names)
             message = f"There is no tool {quoted(name)}. {nearest(name, names, 'tools')}"
             raise ProtocolError(INVALID_PARAMS, message) from None
+
+    def _names(self) -> list[str]:
+        ctx = Context(self.exchange.caller())
+        tools = self.exchange.tools.only(self.exchange.grant.tools).values()
+        return [tool.name for tool in tools if tool.visible_to_llm and tool.permits(ctx)]
 
     def execute(self) -> Outcome:
         exchange = self.exchange
@@ -174,8 +186,11 @@ def _is_granted(exchange: Exchange, reader: Reader) -> bool:
 
 
 def visible(exchange: Exchange, readers: Mapping[str, R]) -> dict[str, R]:
-    ctx = Context(exchange.caller())
-    return {key: one for key, one in readers.items() if _is_granted(exchange, one) and one.tool.permits(ctx)}
+    def permitted() -> dict[str, R]:
+        ctx = Context(exchange.caller())
+        return {key: one for key, one in readers.items() if _is_granted(exchange, one) and one.tool.permits(ctx)}
+
+    return exchange.inside_middleware(permitted)
 
 
 def find_reader(exchange: Exchange, readers: Mapping[str, R], name: str, noun: str) -> R:

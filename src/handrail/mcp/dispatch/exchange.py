@@ -12,7 +12,10 @@ from handrail.mcp.catalogue import INVOKER, Catalogue
 from handrail.mcp.protocol.jsonrpc import Json
 from handrail.mcp.protocol.peers import Peer
 from handrail.mcp.server import Server
-from handrail.tools import Caller, Client
+from handrail.tools import Caller, Client, Context, Tool
+from handrail.tools.middleware import has_middleware, inside_middleware
+from handrail.tools.requests import SiteRequest, share_additions
+from handrail.tools.sessions import SomeKeys
 from handrail.tools.wording import quoted
 
 T = TypeVar("T")
@@ -57,10 +60,6 @@ class Channel:
         """Wait, or raise ``Cancelled`` as soon as the client has gone."""
         raise Cancelled
 
-    def run_step(self, step: Callable[[], T]) -> T:
-        """Run a step that uses the site's code, inside whatever the site sets up for a request."""
-        return step()
-
 
 @dataclass(slots=True)
 class Exchange:
@@ -78,12 +77,17 @@ class Exchange:
     request: HttpRequest | None = None
     tools: Catalogue = _NO_TOOLS
     arguments: Mapping[str, Any] | None = None
+    site_request: SiteRequest | None = None
+    """This is set while the exchange is inside the site's middleware."""
 
     def caller(self, client: Client = _NO_CLIENT) -> Caller:
         return Caller(
             user=self.grant.user,
             invoker=INVOKER,
-            request=self.request,
+            request=self.request and (self.site_request or self.request),
+            site_request=self.site_request,
+            # A cookie's session is no part of the credential.
+            session=SomeKeys() if self.grant.session is None else self.grant.session,
             tools=self.tools,
             read_only=self.grant.read_only,
             allow_anonymous=True,
@@ -91,6 +95,40 @@ class Exchange:
             credential=self.grant.name,
             client_name=self.peer.name,
         )
+
+    def inside_middleware(self, step: Callable[[], T], tool: Tool | None = None, *, again: bool = False) -> T:
+        """Run a step inside the site's middleware: a call of ``tool``, or without one, a look at the catalogue.
+
+        With ``again``, the grant is read again there, where the database connection has its tenant.
+        """
+
+        def run(caller: Caller) -> T:
+            self.site_request = caller.site_request
+            try:
+                if again or (self.site_request and self.request and any(one.sets_state for one in self.server.auth)):
+                    self._identify_again()
+                return step()
+            finally:
+                self.site_request = None
+
+        def pages() -> list[str | None]:
+            if tool is None:
+                return Context.pages_of(self.server.tools.values(), None)
+            return Context.pages_of([tool], {**(self.arguments or {}), **tool.locked})
+
+        if self.site_request is not None or not (again or has_middleware()):
+            return step()
+        writes = tool is not None and tool.operation != "read"
+        return inside_middleware(self.caller(), run, pages, writes=writes, is_view=True)
+
+    def _identify_again(self) -> None:
+        if self.site_request is not None and self.request is not None:
+            # The authenticator sees what the middleware has added, and has the last word.
+            vars(self.request).update(self.site_request.take_added())
+        self.grant = self.identify()
+        if self.site_request is not None:
+            share_additions(self.site_request.user, self.grant.user)
+            self.site_request.user = self.grant.user
 
     def granted_tools(self) -> Catalogue:
         return self.server.catalogue().only(self.grant.tools)

@@ -16,6 +16,7 @@ from handrail.mcp.dispatch.exchange import Exchange
 from handrail.mcp.dispatch.notes import SESSION_SECONDS, Slot
 from handrail.mcp.protocol.formats import REVISIONS, SERVER_INFO_KEY
 from handrail.mcp.protocol.jsonrpc import (
+    FORBIDDEN,
     INTERNAL_ERROR,
     INVALID_PARAMS,
     METHOD_NOT_FOUND,
@@ -25,7 +26,7 @@ from handrail.mcp.protocol.jsonrpc import (
     present,
 )
 from handrail.mcp.readers import Reader
-from handrail.tools import Context
+from handrail.tools import AccessError, Context
 from handrail.tools.client import LEVELS
 from handrail.tools.pipeline import categorise, logger
 from handrail.tools.schema.signatures import problems_of
@@ -64,6 +65,8 @@ def as_protocol_error(error: Exception) -> ProtocolError:
     """Return the error for the client, and log an unexpected one."""
     if isinstance(error, ProtocolError):
         return error
+    if isinstance(error, AccessError):
+        return ProtocolError(FORBIDDEN, error.message, {"category": "access"})
     logger.error("An MCP request failed", exc_info=error)
     if isinstance(error, OperationalError | InterfaceError):
         message = "The site cannot use its database just now. Try again shortly. The details are in the site's log."
@@ -127,11 +130,17 @@ def _listing(exchange: Exchange, name: bytes, entries: bytes) -> bytes:
 
 
 def _list_tools(exchange: Exchange) -> bytes:
+    return exchange.inside_middleware(lambda: _permitted_tools(exchange))
+
+
+def _permitted_tools(exchange: Exchange) -> bytes:
     caller = exchange.caller()
     # A client asks for wider scopes only when a tool that it can see is refused.
     caller.read_only = caller.read_only and exchange.grant.step_up is None
     caller.tools = tools = exchange.granted_tools()
-    return _listing(exchange, b"tools", tools.encoded(Context(caller)))
+    entries = tools.encoded(ctx := Context(caller))
+    ctx.check_session()
+    return _listing(exchange, b"tools", entries)
 
 
 def _list_resources(exchange: Exchange) -> bytes:
@@ -148,12 +157,17 @@ def _list_prompts(exchange: Exchange) -> bytes:
 
 def _complete(exchange: Exchange) -> bytes:
     server, params = exchange.server, exchange.params
-    reference, argument = params["ref"], params["argument"]
+    reference = params["ref"]
     reader: Reader
     if reference["type"] == "ref/prompt":
         reader = find_reader(exchange, server.prompts, reference["name"], "prompt")
     else:
         reader = find_reader(exchange, server.resources, reference["uri"], "resource")
+    return exchange.inside_middleware(lambda: _completions(exchange, reader), reader.tool)
+
+
+def _completions(exchange: Exchange, reader: Reader) -> bytes:
+    params, argument = exchange.params, exchange.params["argument"]
     exchange.tools = exchange.granted_tools()
     ctx = Context(exchange.caller(), reader.tool)
     if refusal := reader.tool.refusal(ctx):

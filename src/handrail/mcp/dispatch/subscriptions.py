@@ -68,7 +68,7 @@ class Listening:
     def finish(self) -> bytes:
         exchange, channel = self.exchange, self.exchange.channel
         tag = {"_meta": {SUBSCRIPTION_KEY: exchange.id}}
-        first = channel.run_step(self._read)
+        first = self._read()
         seen: dict[str, str | None] = {uri: state for uri, state in first.items() if state is not None}
         self.uris = list(seen)
         agreed = {"resourceSubscriptions": list(seen)} if seen else {}
@@ -76,14 +76,14 @@ class Listening:
         deadline = time.monotonic() + channel.max_wait
         while seen and time.monotonic() + setting("WATCH_SECONDS") < deadline:
             channel.pause(setting("WATCH_SECONDS"))
-            for uri, state in channel.run_step(self._read).items():
+            for uri, state in self._read().items():
                 if state != seen[uri]:
                     seen[uri] = state
                     channel.notify(UPDATED, tag | {"uri": uri})
         return encode_result(exchange.peer.revision.complete, tag)
 
     def _read(self) -> dict[str, str | None]:
-        self.exchange.grant = self.exchange.identify()
+        self.exchange.inside_middleware(lambda: None, again=True)
         return {uri: _digest(self.exchange, uri) for uri in self.uris}
 
 
@@ -95,7 +95,7 @@ def _digest(exchange: Exchange, uri: str) -> str | None:
         read = ResourceRead(quiet)
     except ProtocolError:
         return None
-    if not read.resource.watch or isinstance(outcome := read.execute(), Failure):
+    if not read.resource.watch or isinstance(outcome := read.run(), Failure):
         return None
     return hashlib.sha256(read.encode(outcome)).hexdigest()
 

@@ -21,6 +21,8 @@ from handrail.mcp.server import Server
 class OAuth(Authenticator):
     """This authenticator lets a person connect a client by logging in. It needs the ``oauth`` extra."""
 
+    sets_state = False
+
     @cached_property
     def _model(self) -> Any:
         from oauth2_provider.models import get_access_token_model
@@ -28,6 +30,8 @@ class OAuth(Authenticator):
         return get_access_token_model()
 
     def authenticate(self, request: HttpRequest, server: Server) -> Grant | None:
+        from handrail.mcp.oauth.sessions import keys_of  # A server may be defined before the models are loaded.
+
         if not (secret := bearer(request)):
             return None
         # A replica may not have heard of a revocation yet.
@@ -47,9 +51,10 @@ class OAuth(Authenticator):
         # A join skips the user model's manager, which may hide a deleted user or another tenant's.
         if (user := read_afresh(token.user)).is_anonymous:
             raise Unauthenticated("The user of this token no longer exists.")
-        if WRITE in token.scope.split():
-            return Grant(user, name=str(client))
-        return Grant(user, name=str(client), read_only=True, step_up=self.challenge(request, server))
+        grant = Grant(user, name=str(client), session=keys_of(secret))
+        if WRITE not in token.scope.split():
+            grant.read_only, grant.step_up = True, self.challenge(request, server)
+        return grant
 
     def challenge(self, request: HttpRequest, server: Server) -> Mapping[str, str]:
         # Not every client can step up, so each asks for both scopes and the person picks on the consent page.

@@ -12,6 +12,7 @@ from oauthlib.oauth2 import InvalidGrantError, WebApplicationServer
 
 from handrail.mcp.oauth.addresses import routed_servers, server_path
 from handrail.mcp.oauth.connections import Code, RefreshToken, locked
+from handrail.mcp.oauth.sessions import hand_on
 from handrail.mcp.oauth.settings import SCOPES, checksum, is_for_mcp
 
 CONSENT = "handrail.consent"
@@ -97,6 +98,7 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
             if not found:
                 raise InvalidGrantError(request=request)
             super().save_bearer_token(token, request, *args, **kwargs)
+            hand_on(request.code if unspent.model is Code else request.refresh_token, token)
             if unspent.model is Code:
                 unspent.delete()
 

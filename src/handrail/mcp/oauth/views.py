@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import ImproperlyConfigured, ObjectDoesNotExist
@@ -13,7 +13,9 @@ from django.db import DataError
 from django.db.models import Exists, OuterRef
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
+from django.urls import reverse
 from django.utils.encoding import iri_to_uri
+from django.utils.module_loading import import_string
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.clickjacking import xframe_options_deny
@@ -28,12 +30,16 @@ from oauthlib.common import add_params_to_uri
 from oauthlib.oauth2 import OAuth2Error
 from pydantic import ValidationError
 
+from handrail.entities.policies.admin_guards import admin_sites, lacks_second_factor, works_on_entities
 from handrail.mcp.oauth.addresses import canonical, destination, issuer, login_url, resource, route_url, routed_servers
 from handrail.mcp.oauth.connections import end_write_access
 from handrail.mcp.oauth.documents import AUTH_METHODS, GRANT_TYPES, Description, problems
+from handrail.mcp.oauth.sessions import drop_ended, keep
 from handrail.mcp.oauth.settings import READ, SCOPES, WRITE
 from handrail.mcp.oauth.validator import CONSENT, OWN_ENDPOINT, oauth_server
 from handrail.mcp.server import Server
+from handrail.tools.middleware import has_middleware, refusal_of_page
+from handrail.tools.requests import SiteRequest, page_path
 from handrail.tools.wording import listed, quoted
 
 View = Callable[..., HttpResponse]
@@ -230,6 +236,8 @@ def authorize(request: HttpRequest) -> HttpResponse:
         asked = _read_authorization(request)
     except _Refused as error:
         return _page(request, "refused", {"message": error.message, "back": error.back}, status=400)
+    if (demand := _admins_demand(request, asked.server)) is not None:
+        return demand
     if request.method == "POST":
         # Django's redirect class would refuse an editor's own scheme.
         return HttpResponse(status=302, headers={"Location": iri_to_uri(_decide(request, asked))})
@@ -247,6 +255,30 @@ def authorize(request: HttpRequest) -> HttpResponse:
         "writes": asked.writes,
     }
     return _page(request, "consent", context)
+
+
+def _admins_demand(request: HttpRequest, server: Server) -> HttpResponse | None:
+    """Ask a member of staff for what the admin would, such as a second factor, if the server's tools use the admin."""
+    if not getattr(request.user, "is_staff", False) or not any(map(works_on_entities, server.tools.values())):
+        return None
+    call, demands, is_admitted = SiteRequest(request.user, None, request, "GET"), list[HttpResponse](), False
+    for site in admin_sites():
+        if page_path(f"{site.name}:login", request) is None:
+            continue
+        log_in = redirect_to_login(request.get_full_path(), reverse(f"{site.name}:login"))
+        if lacks_second_factor(site, call, request.user) and import_string("django_otp.user_has_device")(request.user):
+            return log_in
+        if has_middleware() and (refusal := refusal_of_page(call, request.user, f"{site.name}:index")):
+            if refusal.location:
+                demands.append(redirect_to_login(request.get_full_path(), refusal.location))
+            else:
+                message = _("This site does not let you into its admin from here, or just now.")
+                demands.append(_page(request, "refused", {"message": message}, status=403))
+        elif site.has_permission(request):
+            is_admitted = True
+        else:
+            demands.append(log_in)
+    return demands[0] if demands and not is_admitted else None
 
 
 def _read_authorization(request: HttpRequest) -> _AuthorizationRequest:
@@ -315,6 +347,9 @@ def _decide(request: HttpRequest, asked: _AuthorizationRequest) -> str:
         scopes=list(SCOPES) if writes else [READ],
         credentials={"user": request.user, "resource": [asked.resource]},
     )
+    drop_ended(request.user)
+    for code in parse_qs(urlsplit(headers["Location"]).query).get("code", [])[-1:]:
+        keep(request, code)
     return str(add_params_to_uri(headers["Location"], [("iss", issuer(request))]))
 
 

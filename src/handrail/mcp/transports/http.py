@@ -24,7 +24,6 @@ from handrail.mcp.protocol.jsonrpc import (
 )
 from handrail.mcp.server import Server
 from handrail.mcp.transports.limits import check_origin, count_call, read_json
-from handrail.mcp.transports.middleware import has_asked_for_the_user, inside_middleware
 from handrail.mcp.transports.streams import Buffer, Stream, answer_slot, cancellation_slot, event, events
 from handrail.tools import Context
 
@@ -33,16 +32,13 @@ MAX_BATCH = 100
 _UNCOUNTED = frozenset({"initialize", "server/discover", "ping"})
 
 
-def serve(server: Server, request: HttpRequest, *, again: bool = False) -> HttpResponseBase:
-    """Answer one HTTP request. ``again`` marks its second pass through the middleware."""
+def serve(server: Server, request: HttpRequest) -> HttpResponseBase:
+    """Answer one HTTP request."""
     message = None
     try:
         if (origin := request.META.get("HTTP_ORIGIN")) is not None:
             check_origin(request, origin)
-        user_was_read = not again and has_asked_for_the_user(request)
         grant = authenticate(request, server)
-        if user_was_read and not grant.user.is_anonymous:
-            return inside_middleware(request, lambda: serve(server, request, again=True))
         if request.method != "POST":
             return _poll(server, request, grant)
         message = read_json(request)
@@ -106,8 +102,12 @@ def _call(call: Call, request: HttpRequest, channel: Buffer, *, streams: bool) -
 
 def _check_scope(call: Call, parameters: Any) -> None:
     """Ask the client to get a wider grant, if nothing else forbids the call."""
-    caller, tool = call.exchange.caller(), call.tool
-    if caller.read_only and tool.operation != "read" and tool.permits(Context(replace(caller, read_only=False))):
+    exchange, tool = call.exchange, call.tool
+
+    def would_permit() -> bool:
+        return tool.permits(Context(replace(exchange.caller(), read_only=False)))
+
+    if exchange.grant.read_only and tool.operation != "read" and exchange.inside_middleware(would_permit, tool):
         headers = challenge({"error": "insufficient_scope", **parameters})
         message = f"{tool.name} changes things, and this token may only read. Authorize again, with more scope."
         raise ProtocolError(FORBIDDEN, message, status=403, headers=headers)

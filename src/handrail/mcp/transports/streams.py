@@ -6,7 +6,6 @@ import secrets
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import TypeVar
 
 from asgiref.sync import sync_to_async
 from django.core.handlers.asgi import ASGIRequest
@@ -19,9 +18,6 @@ from handrail.mcp.dispatch.handlers import as_protocol_error, is_wanted, wanted_
 from handrail.mcp.dispatch.notes import Slot
 from handrail.mcp.protocol import jsonrpc
 from handrail.mcp.protocol.jsonrpc import Json
-from handrail.mcp.transports.middleware import inside_middleware
-
-T = TypeVar("T")
 
 KEEP_ALIVE_SECONDS = 1
 MAX_BACKLOG = 1000
@@ -145,9 +141,6 @@ class Stream(Channel):
                 )
             # A program answers at once, and a person is in no hurry.
             self.pause(min(0.01 + (now - asked) / 10, 0.5))
-
-    def run_step(self, step: Callable[[], T]) -> T:
-        return inside_middleware(self._request, step)
 
     def pause(self, seconds: float) -> None:
         if self._gone.wait(seconds):

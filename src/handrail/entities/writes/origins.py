@@ -1,0 +1,54 @@
+"""A proposal keeps what the site's middleware knew of its call, so that it is applied with the proposer's tenant."""
+
+from contextlib import suppress
+from io import BytesIO
+from typing import Any
+
+from django.core.handlers.wsgi import WSGIRequest
+from django.http import HttpRequest
+from django.urls import Resolver404, resolve
+
+from handrail.entities.fields.secrets import is_secret_name
+from handrail.tools import Caller, Context, Invoker
+from handrail.tools.middleware import has_middleware
+from handrail.tools.sessions import SomeKeys
+
+_ADDRESS = ("HTTP_HOST", "SERVER_NAME", "SERVER_PORT", "SCRIPT_NAME", "PATH_INFO")
+
+
+def origin_of(ctx: Context) -> dict[str, Any] | None:
+    """Return the call's session keys and, where middleware could read them, its address and ``X-`` headers."""
+    request = ctx.site_request
+    origin: dict[str, Any] = {"session": dict(request.given_keys or {}), "complete": request.session.is_complete}
+    if not has_middleware():
+        return origin
+    if (real := request.web_request) is None:
+        # Without a request of its own, the call ran in the middleware of some view that Handrail has not seen.
+        return origin | {"meta": None} if ctx.caller.site_request else None
+    meta = {
+        name: str(value)
+        for name, value in real.META.items()
+        if name in (*_ADDRESS, "REMOTE_ADDR") or (name.startswith("HTTP_X_") and not is_secret_name(name))
+    }
+    return origin | {"meta": meta | {"wsgi.url_scheme": real.scheme}, "path_info": real.path_info}
+
+
+def place_of(origin: dict[str, Any] | None) -> list[Any]:
+    """Return what tells one tenant's call from the same call by another. It is empty on a site without tenants."""
+    origin = origin or {}
+    meta = origin.get("meta") or {}
+    return [part for part in (origin.get("session"), *map(meta.get, _ADDRESS)) if part]
+
+
+def proposer_of(proposal: Any, approving: HttpRequest) -> Caller:
+    """Return the caller that made a proposal. One without an origin fails if the site asks its session for a key."""
+    origin = proposal.origin or {"session": {}, "complete": False}
+    request: HttpRequest | None = approving
+    if "meta" in origin:
+        request = origin["meta"] and WSGIRequest({**origin["meta"], "REQUEST_METHOD": "POST", "wsgi.input": BytesIO()})
+        if request is not None:
+            request.path_info = origin["path_info"]
+            with suppress(Resolver404):
+                request.resolver_match = resolve(request.path_info)
+    keys = origin["session"] if origin["complete"] else SomeKeys(origin["session"])
+    return Caller(user=proposal.user, invoker=Invoker(proposal.invoker), request=request, session=keys)
