@@ -27,6 +27,8 @@ class Sealer:
     form: Callable[[Field, Any], Any]
     former_names: Mapping[str, str]
     """For each ``app.model`` or ``app.model.field`` that a migration has renamed, its name when it was sealed."""
+    by_column: bool = False
+    """Whether a field of several columns counts by its own column alone, as it did in release 0.1."""
 
     def fingerprint(self, value: Any) -> str:
         """Hash a value. The hash is keyed, so that a short secret cannot be found by trying."""
@@ -49,7 +51,7 @@ class Sealer:
         return str(self.former_names.get(f"{type_of(row)}.{field.name}", field.name))
 
     def _value(self, row: Model, field: Field) -> Any:
-        if not field.concrete or field.many_to_many or adapter_of(field).other_columns:
+        if not field.concrete or field.many_to_many or (adapter_of(field).other_columns and not self.by_column):
             return adapter_of(field).read(row)
         value = field.value_from_object(row)
         return self.form(field, value if is_protected_type(value) else field.value_to_string(row))
@@ -64,7 +66,7 @@ def sealers(former_names: Mapping[str, str] | None = None) -> list[Sealer]:
         lambda field, value: with_plain_line_ends(value) if adapter_of(field).is_text else value,
     ]
     keys = (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
-    return [Sealer(key, form, former_names or {}) for key in keys for form in forms]
+    return [Sealer(key, form, former_names or {}, by_column=form is forms[1]) for key in keys for form in forms]
 
 
 def key_id() -> str:

@@ -27,6 +27,8 @@ Field: TypeAlias = Any
 
 COMPARISONS = ("exact", "in", "gt", "gte", "lt", "lte", "range", "isnull")
 _NEGATIONS = ("ne", "neq", "not", "not_in", "notin", "nin", "not__in", "exclude")
+_MISFITS = (ValueError, TypeError, ArithmeticError, LookupError, AttributeError)
+"""What a field's own code may raise for a value that it was not written for."""
 _SAFE_INTEGER = 2**53 - 1
 
 
@@ -87,9 +89,17 @@ class FieldAdapter:
         """Return a value's data. Equal values must give data that ``same`` takes as equal."""
         if value is None:
             return None
-        value = self.column.to_python(str(value) if isinstance(value, Promise) else value)
-        name = getattr(self.column, "attname", "value")
-        return as_json(value, lambda: self.column.value_to_string(SimpleNamespace(**{name: value})))
+        try:
+            value = self.column.to_python(str(value) if isinstance(value, Promise) else value)
+        except ValidationError:
+            if value != "":  # Django starts a new row with this, whether the field takes it or not.
+                raise
+        return as_json(value, lambda: self._as_text(value))
+
+    def _as_text(self, value: Any) -> Any:
+        """Return a value as the field serialises it. Where that is only its address in memory, as it is stored."""
+        text = self.column.value_to_string(SimpleNamespace(**{getattr(self.column, "attname", "value"): value}))
+        return str(self.column.get_prep_value(value)) if text == object.__repr__(value) else text
 
     def decode(self, data: Any) -> Any:
         """Return the value that ``encode`` made this data from. The two must share no list or dictionary."""
@@ -116,7 +126,7 @@ class FieldAdapter:
             return self.parse_plain(sent)
         except ValidationError as error:
             reason = " ".join(error.messages)[:300]
-        except (ValueError, TypeError, ArithmeticError):
+        except _MISFITS:
             reason = f"{quoted(sent)} does not fit."
         raise InputError(f'{reason} Write it like "{self.example}".' if self.example else reason)
 
@@ -200,7 +210,31 @@ class FieldAdapter:
             sent = choose(list(self.column.flatchoices), sent)
         if sent is None or (value := self.parse(sent)) is None or not storable(value):
             raise InputError(f"{quoted(sent)} cannot be compared with this field. To find empty values, use __isnull.")
+        if lookup in COMPARISONS and not type(self.column).__module__.startswith("django."):
+            try:
+                self.column.get_prep_value(value)
+            except (ValidationError, *_MISFITS):
+                raise InputError(f"{quoted(sent)} does not fit this field.") from None
         return value
+
+
+class PickleAdapter(FieldAdapter):
+    """Serves a field that pickles its value. It is read-only, since unpickling a caller's text would run their code."""
+
+    has_order = False
+    _REASON = "This field holds a pickled Python object, which no tool can set or compare."
+
+    def describe(self) -> dict[str, Any]:
+        return {"type": self.kind, "help": self._REASON}
+
+    def encode(self, value: Any) -> Any:
+        return None if value is None else self._as_text(value)
+
+    def show(self, data: Any) -> Any:
+        return None if data is None else str(self.decode(data))
+
+    def parse(self, sent: Any) -> Any:
+        raise InputError(self._REASON)
 
 
 class LinkedValue(models.Field):  # type: ignore[type-arg]
@@ -243,6 +277,8 @@ def adapter_of(field: Field) -> FieldAdapter:
     """Return the adapter of a model field."""
     if isinstance(field, LinkedValue):
         return field.adapter
+    if _path(type(field)) not in _adapters and any("pickle" in kind.__name__.lower() for kind in type(field).__mro__):
+        return PickleAdapter(field)
     adapter = _registered(field.output_field if getattr(field, "generated", False) else field) or FieldAdapter
     return adapter.for_field(field)
 

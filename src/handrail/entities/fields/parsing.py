@@ -7,11 +7,11 @@ import math
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db import models
 from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.duration import duration_iso_string
@@ -106,7 +106,7 @@ def as_json(value: Any, otherwise: Callable[[], Any]) -> Any:
     """Return a common Python value as JSON, without loss. ``otherwise`` gives that of any other value."""
     if type(value) in (str, int, bool, type(None)):
         return value
-    if isinstance(value, models.Choices):
+    if isinstance(value, Enum):
         return as_json(value.value, otherwise)
     if isinstance(value, datetime.datetime):
         if settings.USE_TZ:

@@ -166,6 +166,9 @@ class RowEditor:
         value = adapter.complete(value, self.current(column))
         if (choices := choices_of(field)) is not None and kind_of(field) != "list":
             value = choose(choices, value) if value != "null" or "null" in dict(choices) else None
+        elif choices is not None and adapter.kind not in ("list", "json") and isinstance(decoded(value), list):
+            # The form field makes one value of several choices, such as the bits of a number.
+            value = adapter.encode(field.clean([choose(choices, item) for item in as_list(value)]))
         secret_keys: list[str] = []
         if is_json(column) and column.name not in self.fields.secret:
             value, secret_keys = self._with_kept_secrets(column, value)
