@@ -8,7 +8,7 @@ from handrail.db.querysets import lock
 from handrail.entities.drafts.changes import Changes, InlineChange
 from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.session import DraftSession, no_such_row
-from handrail.entities.fields.rows import copy_of, key_of, reference_to, type_of
+from handrail.entities.fields.rows import key_of, reference_to, type_of
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
@@ -18,7 +18,10 @@ _NOT_ASKED = object()
 
 
 class BoundDraft:
-    """Everything here is asked about the stored row, so that a draft cannot unlock its own permission."""
+    """A draft, with the fields and inlines that its user has for the row.
+
+    The policy is asked about the stored row, so that a draft cannot unlock its own permission.
+    """
 
     def __init__(self, ctx: Context, access: Access, draft: Draft) -> None:
         self.ctx = ctx
@@ -31,7 +34,7 @@ class BoundDraft:
 
     @classmethod
     def of(cls, ctx: Context, instance: Model, *, fresh: bool = False) -> "BoundDraft":
-        """With ``fresh``, the row is locked and read again."""
+        """Return the draft of an instance. With ``fresh``, the row is locked and read again."""
         access = access_to(ctx, instance)
         if access is None:
             raise InputError(
@@ -65,8 +68,7 @@ class BoundDraft:
     @cached_property
     def all_inlines(self) -> dict[str, InlineAccess]:
         # The form first, as in the admin: many sites note the row in get_form, for the inlines' hooks to read.
-        stored, _ = self.draft.stored, self.fields
-        return self.access.inlines(stored, self.draft.model() if stored is None else copy_of(stored))
+        return self.access.inlines(self.draft.stored, self.fields.page)
 
     @cached_property
     def inlines(self) -> dict[str, InlineAccess]:

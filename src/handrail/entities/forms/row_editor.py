@@ -214,7 +214,7 @@ class RowEditor:
             submission = new_submission()
             RowForm(self.ctx.user, self.fields, self.stored, self.changes).fill(submission)
             instance = None if self.stored is None else copy_of(self.stored)
-            field = self.fields.maker(submission.data, submission.files, instance=instance).fields.get(name)
+            field = self.fields.page.maker(submission.data, submission.files, instance=instance).fields.get(name)
             if (offered := offered_rows(field)) is not None:
                 rows = on_primary(offered)
         return find_related(self.ctx, rows, values, partial(suggestion, self.access, self.fields, name))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any
 
@@ -43,7 +43,10 @@ DEFAULT_LENGTH = 50
 
 
 class RowForm:
-    """``fill`` writes the form data, ``attach`` takes the form bound to it, and ``restore`` follows validation."""
+    """The form of one row in a save.
+
+    ``fill`` writes the form data, ``attach`` takes the form that is bound to it, and ``restore`` follows validation.
+    """
 
     def __init__(self, user: Any, fields: FieldAccess, stored: Model | None, changes: Changes, path: Path = ()) -> None:
         self.user, self.fields, self.stored, self.changes, self.path = user, fields, stored, changes, path
@@ -123,7 +126,7 @@ class RowForm:
             return ""  # The page has it blank, and a form takes anything else for a new password.
         initial = self.fields.form.initial.get(name, _UNSET)
         if initial is _UNSET or callable(initial):
-            # Asked anew for each row, since added rows share a layout but not a random default.
+            # Asked anew for each row, since added rows share a form but not a random default.
             initial = self.fields.form.get_initial_for_field(field, name)
         if column is None:
             return initial if change is None else change.new
@@ -154,11 +157,16 @@ class RowForm:
         self._kept[name] = [key for key in keys if key not in offered and id_of(model, key) in ids]
         return [offered.get(key, key) for key in keys if key not in self._kept[name]]
 
-    def attach(self, form: Form) -> None:
-        """The fields changed here are this form's own copies."""
+    def attach(self, form: Form, sent: Mapping[str, Any]) -> None:
+        """Take the bound form, whose fields are its own copies. ``sent`` is the form data as ``fill`` left it."""
         self.form = form
         lock_fields(form, self.fields.readonly)
+        is_altered = form.data != sent
         for name, field in form.fields.items():
+            if is_altered and not takes_file(field):
+                read = partial(field.widget.value_from_datadict, files=form.files, name=form.add_prefix(name))
+                if read(form.data) != read(sent):  # The site's view or form has put its own value there.
+                    self._values.pop(name, None)
             if name not in self._values or kind_of(field) == "parent":
                 continue
             field.show_hidden_initial = False

@@ -1,6 +1,6 @@
-"""Putting a draft through its whole form, inlines included, without writing anything."""
+"""Putting a draft through its whole form, inlines included. This is where a save is validated."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db.models import Model
 from django.forms.utils import ErrorDict
+from django.utils.datastructures import MultiValueDict
 
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Change, Changes, InlineChange, ValueChange
@@ -17,7 +18,6 @@ from handrail.entities.fields.form_data import (
     clean_alone,
     new_submission,
 )
-from handrail.entities.fields.rows import columns_of
 from handrail.entities.forms.row_form import RowForm
 from handrail.entities.policies.base import Form, Formset
 from handrail.entities.policies.inline_access import InlineAccess
@@ -27,12 +27,14 @@ from handrail.tools import InputError, Problem
 
 @dataclass(frozen=True, slots=True)
 class Validated:
+    """The valid forms of a save. Their instances are ready to be written."""
+
     form: Form
     formsets: list[Formset]
 
 
 class DraftForms:
-    """The form of a draft's own row, and the formsets of its inlines."""
+    """The form of a draft's own row, and the formsets of its inlines. It implements ``FilledForms``."""
 
     def __init__(self, bound: BoundDraft) -> None:
         draft, user, self.bound = bound.draft, bound.ctx.user, bound
@@ -41,51 +43,67 @@ class DraftForms:
         self.inlines = [
             InlineForms(user, inline, draft.changes.get(name)) for name, inline in bound.all_inlines.items()
         ]
+        self.has_inline_changes = len(own) < len(draft.changes)
+        self.submission = new_submission()
 
     def require_writable(self) -> None:
         """Fail unless the user may still write each drafted field and row."""
         _refuse([*self.row.unwritable(), *(problem for inline in self.inlines for problem in inline.unwritable())])
 
-    def validate(self, secrets: Mapping[str, Any]) -> Validated:
-        """Fill in the forms and check them. ``form.instance`` is then ready to save."""
-        bound, row, inlines = self.bound, self.row, self.inlines
-        draft, fields = bound.draft, bound.fields
-        defaults = {
-            name: adapter_of(fields.columns[name]).decode(value)
-            for name, value in draft.defaults.items()
-            if name in fields.columns and name not in row.changes and not fields.is_preset(name)
-        }
-        prepopulated = bound.access.policy.prepopulated(bound.ctx) if draft.stored is None else None
-        submission = new_submission()
-        submission.data["_save"] = "Save"  # Hooks ask which button was pressed.
-        row.fill(submission, defaults=defaults, secrets=secrets, prepopulated=prepopulated)
-        for inline in inlines:
-            inline.fill(submission)
+    def submit(
+        self,
+        secrets: Mapping[str, Any],
+        before_hooks: Callable[[Validated], bool],
+        button: Mapping[str, str] | None = None,
+    ) -> Model | None:
+        """Fill in the forms and send them to the policy, as if ``button`` was pressed. Return the saved row.
 
-        stored = None if draft.stored is None else _reloaded(draft.stored)
-        form = fields.maker(submission.data, submission.files, instance=stored)
-        for name, value in defaults.items():
-            setattr(form.instance, fields.columns[name].attname, value)
-        row.attach(form)
-        if form.instance._state.db is None and any(inline.added for inline in inlines):
+        ``before_hooks`` is called once all is valid. If it returns false, nothing is saved and this returns ``None``.
+        """
+        bound, fields = self.bound, self.bound.fields
+        self._before_hooks = before_hooks
+        self._defaults = {
+            name: adapter_of(fields.columns[name]).decode(value)
+            for name, value in bound.draft.defaults.items()
+            if name in fields.columns and name not in self.row.changes and not fields.is_preset(name)
+        }
+        self.submission.data.update(button or {"_save": "Save"})
+        self.row.fill(self.submission, defaults=self._defaults, secrets=secrets, prepopulated=fields.page.prepopulated)
+        for inline in self.inlines:
+            inline.fill(self.submission)
+        self._sent = MultiValueDict({name: list(values) for name, values in self.submission.data.lists()})
+        return bound.access.pages.submit(fields.page, bound.draft.stored, self)
+
+    def bind_form(self, make: Callable[[], Form]) -> Form:
+        self.form = form = make()
+        for name, value in self._defaults.items():
+            setattr(form.instance, self.bound.fields.columns[name].attname, value)
+        self.row.attach(form, self._sent)
+        if form.instance._state.db is None and any(inline.added for inline in self.inlines):
             # Added rows take their database from their parent, before that is saved.
-            form.instance._state.db = bound.access.rows().db
+            form.instance._state.db = self.bound.access.rows().db
+        return form
+
+    def bind_formsets(self, make: Callable[[], Sequence[Formset]]) -> None:
         # As in the admin, a formset is made before the parent has its new values, and its forms afterwards.
-        with _key_kept(form.instance):
-            formsets = [inline.bind(form.instance, submission) for inline in inlines]
-        problems = list(row.problems())
-        row.restore()
-        with _key_kept(form.instance):
-            for inline in inlines:
-                inline.attach()
-        problems += [problem for inline in inlines for problem in inline.problems()]
-        if draft.stored is None and not problems:
-            problems += row.taken_key(bound.access.rows().db)
+        with _key_kept(parent := self.form.instance):
+            made = {formset.prefix: formset for formset in make()} if self.inlines else {}
+            self.formsets = [inline.bind(parent, self.submission, made.get(inline.name)) for inline in self.inlines]
+        self._problems = list(self.row.problems())
+        self.row.restore()
+
+    def admit(self) -> bool:
+        with _key_kept(self.form.instance):
+            for inline in self.inlines:
+                inline.attach(self._sent)
+        problems = [*self._problems, *(problem for inline in self.inlines for problem in inline.problems())]
+        if self.bound.draft.stored is None and not problems:
+            problems += self.row.taken_key(self.bound.access.rows().db)
         _refuse(problems)
-        validated = Validated(form, formsets)
-        for _, each, changes, path in drafted_forms(bound, validated):
-            _restore_exactly(each, changes, path)
-        return validated
+        validated = Validated(self.form, self.formsets)
+        for _, form, changes, path in drafted_forms(self.bound, validated):
+            _restore_exactly(form, changes, path)
+        return self._before_hooks(validated)
 
 
 @contextmanager
@@ -94,15 +112,6 @@ def _key_kept(parent: Model) -> Iterator[None]:
     key = parent.pk
     yield
     parent.pk = key
-
-
-def _reloaded(row: Model) -> Model:
-    """``row`` as a query would build it. A plain copy shares what ``__init__`` made, such as a change tracker."""
-    columns = columns_of(row)
-    twin = type(row).from_db(row._state.db, list(columns), list(columns.values()))
-    annotations = {name: value for name, value in vars(row).items() if name != "_prefetched_objects_cache"}
-    vars(twin).update(annotations | vars(twin))
-    return twin
 
 
 def _refuse(problems: list[Problem]) -> None:
@@ -154,17 +163,17 @@ class InlineForms:
         for index, row in enumerate((*self.added, *self.blank), count):
             row.fill(submission, f"{self.name}-{index}", prepopulated=self.inline.inline.prepopulated)
 
-    def bind(self, parent: Any, submission: Submission) -> Formset:
-        self.formset = self.inline.inline.formset(parent, submission)
+    def bind(self, parent: Any, submission: Submission, made: "Formset | None") -> Formset:
+        self.formset = self.inline.inline.formset(parent, submission) if made is None else made
         return self.formset
 
-    def attach(self) -> None:
+    def attach(self, sent: Mapping[str, Any]) -> None:
         formset = self.formset
         # Django ignores the forms past this number, which is meant to stop a forged count.
         formset.absolute_max = max(formset.absolute_max, len(self.stored) + len(self.added))
         formset.max_num = max(formset.max_num, len(self.stored))
         for row, form in zip((*self.stored, *self.added, *self.blank), formset.forms, strict=False):
-            row.attach(form)
+            row.attach(form, sent)
         for form in formset.extra_forms[: len(self.added)]:
             # A row that has nothing but its defaults was still asked for.
             form.empty_permitted, form.has_changed = False, lambda: True

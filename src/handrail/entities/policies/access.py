@@ -2,26 +2,30 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
+from weakref import ref
 
 from django.core.exceptions import PermissionDenied
 from django.db import connections, transaction
 from django.db.models import Model, QuerySet
-from django.forms import ModelForm
+from django.forms import modelform_factory
 
 from handrail.db.querysets import lock, on_primary, with_keys
 from handrail.db.transactions import is_deadlock, is_timeout
-from handrail.entities.fields.rows import CACHE, copy_of, type_of
+from handrail.entities.fields.rows import copy_of, type_of
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_guards import has_entered, is_admitted
+from handrail.entities.policies.admin_pages import AdminPages
 from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.base import Policy, Verb
 from handrail.entities.policies.exposures import Exposure, exposure_of, exposures
 from handrail.entities.policies.field_access import FieldAccess, overrides_init
 from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.policies.pages import Page, Pages, without_members
 from handrail.entities.policies.scans import Scan
-from handrail.tools import AccessError, Context, InputError, Permission
+from handrail.tools import AccessError, CallError, Context, InputError, Permission, ToolError
 from handrail.tools.pipeline import logger
 from handrail.tools.wording import nearest, quoted
 
@@ -40,11 +44,14 @@ class Access:
         self.type = type_of(exposure.model)
         self._alike: dict[Hashable, FieldAccess] = {}
         self._admin = self.policy if isinstance(self.policy, AdminPolicy) else None
+        self.pages = (AdminPages if self._admin else Pages)(ctx, self.policy)
+        self._opened: dict[int, tuple[ref[Model], FieldAccess]] = {}
         self._builds_each_form = self._admin is None and overrides(self.policy, "form", base=Policy)
         """Whether the site's code may choose each row's form class."""
 
     def can(self, verb: Verb, row: Model | None = None) -> bool:
-        return self._is_exposed_to(verb) and self._is_admitted and bool(self.policy.allows(self.ctx, verb, row))
+        is_allowed = self._is_exposed_to(verb) and self._is_admitted and bool(self.policy.allows(self.ctx, verb, row))
+        return is_allowed and not (verb == "add" and self._add_refusal)
 
     def _is_exposed_to(self, verb: Verb) -> bool:
         return verb == "view" or (self.exposure.delete if verb == "delete" else self.exposure.write)
@@ -62,12 +69,24 @@ class Access:
     def _is_admitted(self) -> bool:
         return not isinstance(self.policy, AdminPolicy) or is_admitted(self.ctx, self.policy.site, self.model)
 
+    @cached_property
+    def _add_refusal(self) -> CallError | None:
+        """The error with which the add page turns away a user whom the policy lets add."""
+        try:
+            if self.pages.may_refuse(None):
+                self.pages.open(None, brief=True)
+        except (AccessError, ToolError) as error:
+            return error
+        return None
+
     def can_write(self, row: Model | None) -> bool:
         """Whether the user may change this stored row or, without one, add a row."""
         return self.can("add" if row is None else "change", row)
 
     def require(self, verb: Verb, row: Model | None = None) -> None:
         if not self.can(verb, row):
+            if verb == "add" and (refusal := vars(self).get("_add_refusal")):
+                raise refusal
             raise AccessError(f"You may not {verb} {'' if row is None else 'this '}{self.type}.")
 
     @cached_property
@@ -89,7 +108,9 @@ class Access:
         """Whether the user is known to see every row, and the same fields in each."""
         if self._admin is None or not self._admin._shows_same_fields() or not self.views_all:
             return False
-        return self.sample is None or not self._asks_each_form(self.fields_like(self.sample))
+        if self.sample is None:
+            return True
+        return not self.pages.differs_by_row(self.sample) and not self._asks_each_form(self.fields_like(self.sample))
 
     def _asks_each_form(self, fields: FieldAccess) -> bool:
         """Whether the site's code may mask a value in one row's form, and not in that of a row like it."""
@@ -118,28 +139,20 @@ class Access:
         return {row.pk: self.policy.load(self.ctx, row) for row in with_keys(rows, keys) if self.can("view", row)}
 
     def fields(self, row: Model | None, *, with_members: bool = True) -> FieldAccess:
-        """Return the fields of a stored row's change form, or of the add form."""
-        shown = self.policy.fields(self.ctx, row)
-        form_class = self.policy.form(self.ctx, row, shown)
-        if row is None:
-            form = form_class(initial=self.policy.initial(self.ctx))
-        else:
-            form = form_class(instance=copy_of(row)) if with_members else _without_members(form_class, row)
+        """Return the fields of a stored row's page, or of the page to add one. The page may refuse the user."""
         writable = self.can_write(row)
-        readonly = self.policy.readonly_fields(self.ctx, row)
-        fields = FieldAccess(
-            form,
-            shown,
-            only=self.exposure.fields,
-            reveal=self.exposure.reveal,
-            writable=writable,
-            readonly=readonly,
-            maker=form_class,
-        )
+        # Someone who may not add has no such page. The policy's methods can still describe a type that has no rows.
+        pages = self.pages if row is not None or writable else Pages(self.ctx, self.policy)
+        fields = self._fields_of(pages.open(row, brief=not with_members), writable=writable)
         if row is not None and self._admin is not None and self._admin._form_follows_row(self.ctx, row):
             self._builds_each_form = True
-        self._alike[self._form_cache_key(row, shown, readonly, writable)] = fields
+        if fields.page.admin is None:
+            self._alike[self._form_cache_key(row, fields.page.fields, fields.readonly, writable)] = fields
         return fields
+
+    def _fields_of(self, page: Page, *, writable: bool) -> FieldAccess:
+        only, reveal = self.exposure.fields, self.exposure.reveal
+        return FieldAccess(page, self.model, only=only, reveal=reveal, writable=writable and page.can_save)
 
     def _form_cache_key(
         self, row: Model | None, shown: Sequence[str], readonly: Sequence[str], writable: bool
@@ -149,25 +162,40 @@ class Access:
 
     def fields_like(self, row: Model | None) -> FieldAccess:
         """Return fields that read as this row's do. Rows that are alike share them."""
+        if row is not None and self.pages.differs_by_row(row):
+            return self._opened_fields(row)
         shown, readonly = self.policy.fields(self.ctx, row), self.policy.readonly_fields(self.ctx, row)
         form_key = self._form_cache_key(row, shown, readonly, self.can_write(row))
-        alike = self._alike.get(form_key) or self.fields(row, with_members=False)
+        if (alike := self._alike.get(form_key)) is None:
+            alike = self._alike[form_key] = self.fields(row, with_members=False)
         if row is None or not self._asks_each_form(alike):
             return alike
-        maker = self.policy.form(self.ctx, row, shown) if self._builds_each_form else alike.maker
-        own = FieldAccess(
-            _without_members(maker, row),
-            alike.shown,
-            only=self.exposure.fields,
-            reveal=alike.reveal,
-            writable=False,
-            readonly=alike.readonly,
-        )
+        maker = self.policy.form(self.ctx, row, shown) if self._builds_each_form else alike.page.maker
+        own = self._fields_of(replace(alike.page, form=without_members(maker, row)), writable=False)
         key = (form_key, *own.readable)
         if key not in self._alike:
             is_same = alike.readable.keys() == own.readable.keys()
             self._alike[key] = alike if is_same else self.fields(row, with_members=False)
         return self._alike[key]
+
+    def _opened_fields(self, row: Model) -> FieldAccess:
+        """Open a row's own page, once for each instance. If it refuses the user, the row has no fields."""
+        known, fields = self._opened.get(id(row), (None, None))
+        if known is None or fields is None or known() is not row:
+            try:
+                own = self.fields(row, with_members=False)
+            except (AccessError, ToolError):
+                own = self.closed_fields
+            key = (own is vars(self).get("closed_fields"), *own.readable, None, *own.editable, None, *own.secret)
+            fields = self._alike.setdefault(key, own)
+            self._opened[id(row)] = ref(row), fields
+        return fields
+
+    @cached_property
+    def closed_fields(self) -> FieldAccess:
+        """What ``fields_like`` gives for a row that the list has and whose own page refuses the user."""
+        maker = modelform_factory(self.model, fields=())
+        return self._fields_of(Page(form=maker(), maker=maker, fields=(), readonly=()), writable=False)
 
     @cached_property
     def sample(self) -> Model | None:
@@ -175,7 +203,11 @@ class Access:
         if not self.can("view"):
             return None
         rows = self.rows().order_by("pk")
-        return next(iter(rows[:1] if self.views_all else self._some_of(rows, 1)), None)
+        first = next(iter(rows[:1] if self.views_all else self._some_of(rows, 1)), None)
+        if first is None or not self.pages.differs_by_row(first) or self.fields_like(first) is not self.closed_fields:
+            return first
+        others = self._some_of(rows, SAMPLED_ROWS)
+        return next((row for row in others if self.fields_like(row) is not self.closed_fields), first)
 
     def _some_of(self, rows: QuerySet[Any], count: int) -> list[Model]:
         """Return the oldest rows that the user may see, or the newest if a scan finds none among the oldest."""
@@ -200,10 +232,13 @@ class Access:
             return rows
         return rows.prefetch_related(*(f.name for f in self.model._meta.many_to_many if f.name in fields.form.initial))
 
-    def inlines(self, row: Model | None, parent: Model) -> dict[str, InlineAccess]:
-        """Return the inlines by name. Those that the exposure hides are validated, but not ``visible``."""
-        only, inlines = self.exposure.fields, self.policy.inlines(self.ctx, row)
-        writable = bool(inlines) and self.can_write(row)
+    def inlines(self, row: Model | None, page: Page) -> dict[str, InlineAccess]:
+        """Return a page's inlines by name. Those that the exposure hides are validated, but not ``visible``."""
+        inlines = self.policy.inlines(self.ctx, row) if page.inlines is None else page.inlines
+        if not inlines:
+            return {}
+        only, writable = self.exposure.fields, page.can_save and self.can_write(row)
+        parent = self.model() if row is None else copy_of(row)
         return {
             inline.name: InlineAccess(inline, parent, visible=only is None or inline.name in only, writable=writable)
             for inline in inlines
@@ -282,14 +317,3 @@ def _in_savepoint(execute: Any, sql: Any, params: Any, many: bool, context: Any)
         return execute(sql, params, many, context)
     with transaction.atomic(context["connection"].alias):
         return execute(sql, params, many, context)
-
-
-def _without_members(form_class: Any, row: Model) -> Any:
-    """Return a row's form without loading its many-to-many members, unless the site's code might read them."""
-    twin = copy_of(row)
-    vars(twin)[CACHE] = dict(vars(row).get(CACHE, {}))
-    if form_class.__init__ is ModelForm.__init__ and form_class.__new__ is ModelForm.__new__:
-        vars(twin)[CACHE] = {f.name: QuerySet(f.related_model).none() for f in row._meta.many_to_many}
-    form = form_class(instance=twin)
-    vars(twin).pop(CACHE, None)
-    return form

@@ -15,13 +15,14 @@ from django.db.models import F, Model, OrderBy, QuerySet
 from django.forms import ModelForm
 
 from handrail.db.querysets import may_exclude_rows_without_where
-from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_actions import actions_of
 from handrail.entities.policies.admin_requests import AdminRequest, tell
+from handrail.entities.policies.admin_saves import FormPost, ValidForms
 from handrail.entities.policies.admin_shortcuts import form_options, is_made_by_site, may_mask_values, overrides
+from handrail.entities.policies.admin_views import Visit
 from handrail.entities.policies.base import Action, Form, Formset, Inline, Policy, Verb
-from handrail.tools import Context, InputError
+from handrail.tools import Context
 
 KEPT_FORMS = 500
 _forms: "dict[Hashable, tuple[tuple[str, ...], type[ModelForm[Any]]]]" = {}
@@ -69,9 +70,7 @@ class AdminPolicy(Policy):
         if not self.site.has_permission(request):
             return False
         if verb == "add":
-            return model_admin.has_add_permission(request) and (
-                not _is_user_admin(model_admin) or model_admin.has_change_permission(request)
-            )
+            return model_admin.has_add_permission(request)
         return bool(getattr(model_admin, f"has_{verb}_permission")(request, row))
 
     def _opens_fewer_rows(self, ctx: Context) -> bool:
@@ -115,6 +114,10 @@ class AdminPolicy(Policy):
 
     def _form(self, ctx: Context, row: Any, fields: Sequence[str]) -> "type[ModelForm[Any]]":
         return self.admin.get_form(self._form_request(ctx, row), row, change=row is not None, fields=list(fields))
+
+    def _keeps_forms(self, ctx: Context) -> bool:
+        """Return whether ``form`` gives a kept class, which no request has a say in."""
+        return self._form_options(ctx) is not None
 
     def _kept_form(self, ctx: Context, row: Any) -> "tuple[tuple[str, ...], type[ModelForm[Any]]] | None":
         """The class is kept under this user's present rights, which are asked anew each time."""
@@ -226,18 +229,13 @@ class AdminPolicy(Policy):
         return actions_of(ctx, self.admin, self.request(ctx, "changelist"))
 
     def save(self, ctx: Context, form: Form, formsets: Sequence[Formset], *, adding: bool) -> Model:
-        model_admin = self.admin
-        page = self._form_request(ctx, None if adding else form.instance)
-        request = page.posting(Submission(form.data, form.files))  # type: ignore[arg-type]
-        row: Model = model_admin.save_form(request, form, change=not adding)
-        model_admin.save_model(request, row, form, not adding)
-        if request.messages.has_error and _is_unsaved(row, form):
-            raise InputError(f"{' '.join(request.messages)} Nothing was saved.")
-        model_admin.save_related(request, form, list(formsets), not adding)
-        message = model_admin.construct_change_message(request, form, list(formsets), adding)
-        (model_admin.log_addition if adding else model_admin.log_change)(request, row, message)
-        tell(ctx, request.messages)
-        return row
+        forms = ValidForms(form, list(formsets))
+        visit = Visit(
+            ctx, self.admin, "add" if adding else "change", None if adding else form.instance, forms.submission
+        )
+        saved = FormPost(visit, forms, adding=adding).send()
+        assert saved is not None
+        return saved
 
     def blocks_deletion(self, ctx: Context, row: Any) -> Sequence[str]:
         return sorted(map(str, self.admin.get_deleted_objects([row], self._form_request(ctx, row))[2]))
@@ -252,31 +250,11 @@ class AdminPolicy(Policy):
 def _as_name(term: Any, *, reverse: bool) -> Any:
     """A term of an order as ``"name"`` or ``"-name"``, if it follows one field."""
     if isinstance(term, OrderBy) and type(term.expression) is F:
-        term = "-" * term.descending + term.expression.name  # type: ignore[attr-defined]
+        name = term.expression.name  # type: ignore[attr-defined]
+        term = f"-{name}" if term.descending else name
     if not reverse or not isinstance(term, str):
         return term
     return term[1:] if term.startswith("-") else f"-{term}"
-
-
-def _is_unsaved(row: Model, form: Form) -> bool:
-    """Whether ``save_model`` has written none of the form's changes. It has no other way to refuse them."""
-    if row._state.adding:
-        return True
-    changed = [field for field in row._meta.concrete_fields if field.name in form.changed_data]
-    stored = type(row)._base_manager.using(row._state.db).filter(pk=row.pk).first()
-    if not changed or stored is None:
-        return False
-    return all(
-        adapter_of(field).same(adapter_of(field).read(stored), adapter_of(field).encode(form.initial.get(field.name)))
-        for field in changed
-    )
-
-
-def _is_user_admin(model_admin: object) -> bool:
-    """``UserAdmin`` lets only those who may change users add one, and says so in its view alone."""
-    from django.contrib.auth.admin import UserAdmin
-
-    return isinstance(model_admin, UserAdmin)
 
 
 def inlines_of(model_admin: "ModelAdmin[Any]", request: AdminRequest, row: Model | None) -> Iterator[Inline]:
@@ -289,7 +267,7 @@ def inlines_of(model_admin: "ModelAdmin[Any]", request: AdminRequest, row: Model
             name=name,
             fields=flatten_fieldsets(inline.get_fieldsets(request, row)),
             readonly=inline.get_readonly_fields(request, row),
-            formset=partial(_formset, model_admin, request, inline, formset_class, name),
+            formset=partial(build_formset, model_admin, request, inline, formset_class, name),
             can_add=all(inline.has_add_permission(each, row) for each in request.both_ways),
             can_change=all(inline.has_change_permission(each, row) for each in request.both_ways),
             can_delete=formset_class.can_delete and inline.has_delete_permission(request.both_ways[-1], row),
@@ -297,7 +275,7 @@ def inlines_of(model_admin: "ModelAdmin[Any]", request: AdminRequest, row: Model
         )
 
 
-def _formset(
+def build_formset(
     model_admin: "ModelAdmin[Any]",
     request: AdminRequest,
     inline: "InlineModelAdmin[Any, Any]",

@@ -7,7 +7,7 @@ import copy
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from http import HTTPStatus
 from types import MethodType
 from typing import Any, NoReturn
@@ -35,6 +35,11 @@ _VIEWS = {
     "changelist": ("changelist_view",),
 }
 """For each page, the methods in which a site can put a rule that no hook tells of."""
+_KNOWN_PACKAGES = {
+    *("django", "adminsortable2", "django_fsm", "django_object_actions", "guardian", "import_export"),
+    *("modeltranslation", "mptt", "nested_admin", "reversion", "simple_history", "treebeard", "unfold"),
+}
+"""The packages whose views hide no row and no field. So a list need not open each of its rows to find out."""
 
 
 class Refused(AccessError):
@@ -70,19 +75,35 @@ class Visit:
         self.admin.admin_site = site = copy.copy(model_admin.admin_site)
         # The sidebar asks about every model of the site, and nobody will see it.
         site.get_app_list = lambda *args, **kwargs: []  # type: ignore[method-assign]
+        # There is no query string to preserve, and Django would ask for the site's host to find that out.
+        self.admin._get_preserved_qsl = lambda *args: []  # type: ignore[attr-defined]
         self._error: BaseException | None = None
+        self.notes: dict[str, Any] = {}
+        """What the wrappers keep for their caller."""
         with self.urls():
             address = self.address or AdminRequest(ctx, model_admin, page, row).path
             self._match = resolve("/" + unquote(address).removeprefix(get_script_prefix()))
         self._method = inspect.unwrap(self._match.func, stop=inspect.ismethod)
 
-    @property
+    @cached_property
     def runs_site_code(self) -> bool:
         """Whether any of the view's code is the site's own, apart from the hooks that Django's view calls."""
+        return self._has_own_url or overrides(self._original, *_VIEWS[self._page])
+
+    @property
+    def runs_unknown_code(self) -> bool:
+        """Whether that code is other than that of a package whose views are known to hide nothing."""
+        names = _VIEWS[self._page]
+        methods = [vars(each).get(name) for each in (self._original, *type(self._original).__mro__) for name in names]
+        packages = {getattr(method, "__module__", "").partition(".")[0] for method in methods if method}
+        is_patched = overrides(object.__new__(ModelAdmin), *names)
+        return self._has_own_url or is_patched or not packages <= _KNOWN_PACKAGES
+
+    @property
+    def _has_own_url(self) -> bool:
         return (
             self._is_decorated
             or getattr(self._method, "__name__", "") != _VIEWS[self._page][0]
-            or overrides(self._original, *_VIEWS[self._page])
             or overrides(self._original.admin_site, "admin_view", base=AdminSite)
         )
 
@@ -109,7 +130,7 @@ class Visit:
             raise _Stop from None
 
     def run(self, *, inner: bool = False) -> HttpResponseBase | None:
-        """Return the view's response. ``inner`` runs Django's own form view alone, past the site's code around it."""
+        """Return the view's response. ``inner`` runs the form view alone, where only Django's code is around it."""
         # A view may write as it is opened, to mark a row as read. Listing or describing a row must not do that.
         is_undone = self.request.method == "GET" and self.runs_site_code
         with self.urls(), self._rolled_back() if is_undone else nullcontext():
@@ -129,8 +150,7 @@ class Visit:
         match, method = self._match, self._method
         view: Any
         if inner:
-            view = partial(ModelAdmin._changeform_view, self.admin, form_url="", extra_context=None)  # type: ignore[attr-defined]
-            return view(self.request, object_id=match.kwargs.get("object_id"))  # type: ignore[no-any-return]
+            return self.admin._changeform_view(self.request, match.kwargs.get("object_id"), "", None)  # type: ignore[attr-defined, no-any-return]
         if not (inspect.ismethod(method) and isinstance(method.__self__, ModelAdmin)):
             raise self.unreadable()
         if self._is_decorated:

@@ -1,6 +1,6 @@
 """The fields of one row, as one user may read and write them."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 
@@ -10,12 +10,13 @@ from django.db import models
 from handrail.entities.fields.base import Field, adapter_of, model_fields
 from handrail.entities.fields.form_data import kind_of, widget_of
 from handrail.entities.fields.secrets import is_json, is_secret_key, masked, revealed_in, secret_columns, secrets_in
+from handrail.entities.policies.pages import Page
 from handrail.tools import InputError
 from handrail.tools.wording import nearest, quoted
 
 
 def lock_fields(form: "forms.ModelForm[Any]", names: Collection[str]) -> None:
-    """A form keeps a field that it declares or adds itself, even a read-only one."""
+    """Disable these fields. A form keeps a field that it declares or adds itself, even a read-only one."""
     for name in names:
         if name in form.fields:
             form.fields[name].disabled, form.fields[name].required = True, False
@@ -61,29 +62,25 @@ def _hash_widget() -> type[forms.Widget]:
 
 
 class FieldAccess:
-    """What an unbound form shows: the fields that can be read, those that can be written, and the secret ones."""
+    """The fields of a page, sorted into those that can be read, those that can be written, and the secret ones."""
 
     def __init__(
         self,
-        form: "forms.ModelForm[Any]",
-        shown: Sequence[str],
+        page: Page,
+        model: type[models.Model],
         *,
         only: Collection[str] | None,
         writable: bool,
-        readonly: Collection[str],
-        maker: "Callable[..., forms.ModelForm[Any]] | None" = None,
         reveal: frozenset[str] = frozenset(),
     ) -> None:
-        lock_fields(form, readonly)
-        self.form = form
-        self.readonly = readonly
-        self.maker = maker or type(form)
-        """What the policy gave as the form's class. It may hand the request on to another class."""
-        self.model = form.instance._meta.model
-        self.shown = [name for name in shown if isinstance(name, str)]
-        self.reveal = reveal
+        self.page, self.form, self.readonly, self.reveal = page, page.form, page.readonly, reveal
+        lock_fields(self.form, self.readonly)
+        self.model = model
+        """The form may be that of a subclass. The subclass's own columns then count as the form's own fields."""
+        self.shown = [name for name in page.fields if isinstance(name, str)]
         self._secret_columns = secret_columns(self.model, self.reveal)
-        self.masked_fields = masked_fields(form, readonly).intersection(self.shown) - self._secret_columns
+        masks = masked_fields(self.form, self.readonly) | page.masked
+        self.masked_fields = masks.intersection(self.shown) - self._secret_columns
         """These count as the form's own fields, so that they are read as the page shows them and as they are typed."""
         self.columns = {name: f for name, f in model_fields(self.model).items() if name not in self.masked_fields}
         self.readable: dict[str, Field] = {}

@@ -12,10 +12,13 @@ from handrail.entities.fields.secrets import revealed_in
 from handrail.entities.policies.base import Form, Formset, Inline
 from handrail.entities.policies.exposures import exposure_of, revealed
 from handrail.entities.policies.field_access import FieldAccess, overrides_init
+from handrail.entities.policies.pages import Page
 from handrail.tools import AccessError
 
 
 class InlineAccess:
+    """One inline of a row's page. It is ``visible`` unless the exposure's ``fields`` leaves it out."""
+
     def __init__(self, inline: Inline, parent: Model, *, visible: bool, writable: bool) -> None:
         self.inline = inline
         self.name = inline.name
@@ -74,12 +77,12 @@ class InlineAccess:
 
     @cached_property
     def new_row(self) -> FieldAccess:
-        return self._layout(self.formset.empty_form, writable=self.can_add)
+        return self._fields_of(self.formset.empty_form, writable=self.can_add)
 
     @cached_property
     def any_row(self) -> FieldAccess:
         """The fields of the rows in general."""
-        fields = self._layout(self.formset.empty_form, writable=self.can_add or self.can_change)
+        fields = self._fields_of(self.formset.empty_form, writable=self.can_add or self.can_change)
         for row in map(self.row, self.forms) if overrides_init(fields.form) else ():
             for name in row.masked_fields | row.secret:
                 fields.readable.pop(name, None)
@@ -91,12 +94,11 @@ class InlineAccess:
             vars(self).pop(name, None)
 
     def row(self, row_id: str) -> FieldAccess:
-        return self._layout(self.forms[row_id], writable=self.can_change)
+        return self._fields_of(self.forms[row_id], writable=self.can_change)
 
-    def _layout(self, form: Form, *, writable: bool) -> FieldAccess:
+    def _fields_of(self, form: Form, *, writable: bool) -> FieldAccess:
         exposure = exposure_of(self.model)
         only = exposure.fields if exposure else None
         reveal = revealed_in(self.name, revealed(self._parent)) | revealed(self.model)
-        return FieldAccess(
-            form, self.inline.fields, only=only, writable=writable, readonly=self.inline.readonly, reveal=reveal
-        )
+        page = Page(form=form, maker=type(form), fields=self.inline.fields, readonly=self.inline.readonly)
+        return FieldAccess(page, form.instance._meta.model, only=only, writable=writable, reveal=reveal)

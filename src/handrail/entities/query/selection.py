@@ -61,7 +61,7 @@ class Selection:
             return self.fields.resolve_field_name(name, [*elsewhere, *others])
         except InputError:
             row = self.access.sample
-            inline = self.access.inlines(row, self.access.fields(row).form.instance).get(name)
+            inline = self.access.inlines(row, self.access.fields(row).page).get(name)
             if inline is None or not inline.visible:
                 raise
         raise InputError(f"{name} is an inline, which a list does not reach. Read it for each row with entity_load.")

@@ -1,7 +1,7 @@
 """Writing a draft to its row."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -17,8 +17,8 @@ from handrail.entities.forms.conflicts import refuse_conflicts
 from handrail.entities.forms.editing import set_values
 from handrail.entities.forms.validation import DraftForms, Validated
 from handrail.entities.writes.change_set import ChangeSet, Receipt
-from handrail.entities.writes.deletions import Deletion, inline_deletion
-from handrail.entities.writes.gate import approval_gate, checking
+from handrail.entities.writes.deletions import inline_deletion
+from handrail.entities.writes.gate import Gate, approval_gate, checking
 from handrail.entities.writes.plain_writes import attempt, save_plainly
 from handrail.entities.writes.proposals import frozen_save, propose, writes_of_save
 from handrail.entities.writes.recording import Adjustments, Recorder
@@ -27,47 +27,81 @@ from handrail.tools import AccessError, Context, InputError, ToolError
 from handrail.tools.pipeline import logger
 
 
-def save_draft(bound: BoundDraft, secrets: Mapping[str, Any] | None = None, *, advice: str = "") -> Receipt:
-    """Save a draft whose row is locked and freshly read. ``advice`` replaces the usual one in a conflict."""
+def save_draft(
+    bound: BoundDraft,
+    secrets: Mapping[str, Any] | None = None,
+    *,
+    advice: str = "",
+    button: Mapping[str, str] | None = None,
+) -> Receipt:
+    """Save a draft whose row is locked and freshly read.
+
+    ``advice`` replaces the usual one in a conflict. ``button`` is the form data of another submit button than Save.
+    """
     ctx, draft, secrets = bound.ctx, bound.draft, secrets or {}
-    # Permission. It is asked about the stored row, so a draft cannot unlock itself.
+    # 1. Permission. It is asked about the stored row, so a draft cannot unlock itself.
     bound.require_write()
-    if draft.stored is not None and not draft.changes and not secrets:
+    if draft.stored is not None and not draft.changes and not secrets and not button:
         return Receipt(saved=False)
     if draft.stored is None:
         ctx.work.join(bound.access.rows().db)
 
     with approval_gate(ctx) as gate:
-        with checking(ctx):
-            # Locks, conflicts and validation.
+        with _database_errors(bound), ExitStack() as watching:
+            # 2. Locks and conflicts.
+            watching.enter_context(checking(ctx))
             bound.lock_inline_rows()
             forms = DraftForms(bound)
             forms.require_writable()
             refuse_conflicts(ctx, draft, bound.fields, bound.inlines, advice=advice)
-            validated = forms.validate(secrets)
-            _return_under_their_ids(bound, validated)
-            deletion = inline_deletion(bound, validated)
-        # A proposal shows the columns as they are now, before the site's hooks change them.
-        columns = columns_of(validated.form.instance)
-
-        # Approval, then the site's own save, then history.
-        if gate.admits(writes_of_save(bound, validated)):
-            recorder, adjustments = Recorder(bound, secrets), Adjustments(bound, validated)
-            stored = _save_through_policy(bound, validated, deletion)
-            if deletion and deletion.took_more:
-                recorder.irreversible = "It removed inline rows, and the site's own code deleted others with them."
-            recorder.record(stored)
-            adjustments.record(stored)
-            draft.changes = {}
-            draft.saved(stored)
-            draft.apply()
+            # 3. Validation, approval and the site's own hooks, which all happen inside the admin's view.
+            save = _Save(bound, secrets, gate, watching)
+            row = forms.submit(secrets, save.admit, button)
+        # 4. History.
+        if row is not None:
+            save.record(_read_again(bound, row))
         elif Rehearsal.of(ctx).is_followed:
             with attempt(ctx):
-                save_plainly(bound, validated)
+                save_plainly(bound, save.validated)
 
+    # 5. A save that needs approval has been rolled back, and becomes a proposal.
     if gate.is_holding:
-        propose(ctx, frozen_save(bound, secrets, columns, deletion.warning if deletion else ""), gate.touched)
+        warning = save.deletion.warning if save.deletion else ""
+        propose(ctx, frozen_save(bound, secrets, save.columns, warning), gate.touched)
     return Receipt(saved=False) if ctx.work.dry_run else ChangeSet.of(ctx).receipt()
+
+
+class _Save:
+    """The steps just before and just after the site's hooks, and what the first keeps for the second."""
+
+    def __init__(self, bound: BoundDraft, secrets: Mapping[str, Any], gate: Gate, watching: ExitStack) -> None:
+        self.bound, self.secrets, self.gate, self.watching = bound, secrets, gate, watching
+
+    def admit(self, validated: Validated) -> bool:
+        """Return whether the valid forms are saved now. If they need approval, the gate leaves the view instead."""
+        bound, self.validated = self.bound, validated
+        _return_under_their_ids(bound, validated)
+        self.deletion = inline_deletion(bound, validated)
+        # A proposal shows the columns as they are now, before the site's hooks change them.
+        self.columns = columns_of(validated.form.instance)
+        self.watching.close()
+        if not self.gate.admits(writes_of_save(bound, validated)):
+            return False
+        self.recorder, self.adjustments = Recorder(bound, self.secrets), Adjustments(bound, validated)
+        self.watching.enter_context(_files_removed_on_rollback(bound.ctx, validated))
+        if self.deletion:
+            self.watching.enter_context(self.deletion.watching())
+        return True
+
+    def record(self, stored: Model) -> None:
+        if self.deletion and self.deletion.took_more:
+            self.recorder.irreversible = "It removed inline rows, and the site's own code deleted others with them."
+        self.recorder.record(stored)
+        self.adjustments.record(stored)
+        draft = self.bound.draft
+        draft.changes = {}
+        draft.saved(stored)
+        draft.apply()
 
 
 def _return_under_their_ids(bound: BoundDraft, validated: Validated) -> None:
@@ -83,12 +117,11 @@ def _return_under_their_ids(bound: BoundDraft, validated: Validated) -> None:
                 form.instance.pk = key
 
 
-def _save_through_policy(bound: BoundDraft, validated: Validated, deletion: Deletion | None) -> Model:
-    """Run the site's own save, and return the row as it is then stored."""
-    ctx, draft = bound.ctx, bound.draft
+@contextmanager
+def _database_errors(bound: BoundDraft) -> Iterator[None]:
+    """Turn the database's refusal of the values into an error that a caller can act on."""
     try:
-        with _files_removed_on_rollback(ctx, validated), deletion.watching() if deletion else nullcontext():
-            row = bound.access.policy.save(ctx, validated.form, validated.formsets, adding=draft.stored is None)
+        yield
     except IntegrityError as error:
         # The form cannot see a row that another call is adding now, nor a constraint on a field that it lacks.
         logger.warning("The database refused to save a %s", bound.access.type, exc_info=error)
@@ -99,7 +132,11 @@ def _save_through_policy(bound: BoundDraft, validated: Validated, deletion: Dele
         # MariaDB's columns refuse some UUIDs, and characters outside their character set.
         logger.warning("The database refused to save a %s", bound.access.type, exc_info=error)
         raise InputError("The database refused these values: a column's type cannot hold one of them.") from None
-    # Read again, since the site's code and the database may each have had their say.
+
+
+def _read_again(bound: BoundDraft, row: Model) -> Model:
+    """Return a saved row as it is stored. The site's code and the database may each have changed it."""
+    ctx, draft = bound.ctx, bound.draft
     stored: Model | None = next(iter(with_keys(draft.model._base_manager.using(row._state.db), [row.pk])), None)
     if stored is None:
         raise ToolError("The site's own code did not save this row.")

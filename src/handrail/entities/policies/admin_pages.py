@@ -1,0 +1,166 @@
+"""The pages of an ``AdminPolicy``: those of the admin's own add and change views."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from http import HTTPStatus
+from typing import Any
+
+from django.contrib.admin import ModelAdmin
+from django.contrib.admin.utils import flatten_fieldsets
+from django.db.models import Model
+
+from handrail.entities.fields.form_data import Submission
+from handrail.entities.fields.rows import columns_of
+from handrail.entities.policies.admin import AdminPolicy, build_formset
+from handrail.entities.policies.admin_saves import FormPost
+from handrail.entities.policies.admin_shortcuts import overrides
+from handrail.entities.policies.admin_views import Visit
+from handrail.entities.policies.base import Formset, Inline, Policy
+from handrail.entities.policies.pages import FilledForms, Page, Pages, reloaded
+
+_PAGE_MAKERS = ("get_object", "_create_formsets", "get_inline_formsets")
+"""The methods of a ``ModelAdmin`` that shape a page, and that ``AdminPolicy`` does not ask."""
+_POLICY_HOOKS = ("fields", "readonly_fields", "form", "inlines", "initial", "prepopulated", "save")
+
+
+class AdminPages(Pages):
+    """Every save is a POST to the admin's view. A page is opened with a GET if that can tell more than the hooks do."""
+
+    policy: AdminPolicy
+
+    @cached_property
+    def _own(self) -> set[str]:
+        """The methods that a subclass of ``AdminPolicy`` overrides. They overrule the view."""
+        return {name for name in _POLICY_HOOKS if overrides(self.policy, name, base=AdminPolicy)}
+
+    def _visit(self, row: Model | None, admin: Any = None, submission: Submission | None = None) -> Visit:
+        return Visit(self.ctx, admin or self.policy.admin, "add" if row is None else "change", row, submission)
+
+    def may_refuse(self, row: Model | None) -> bool:
+        return self.ctx.work.once(
+            (self, "has site code", row is None),
+            lambda: overrides(self.policy.admin, *_PAGE_MAKERS) or self._visit(row).runs_site_code,
+        )
+
+    def differs_by_row(self, row: Model) -> bool:
+        return self.may_refuse(row) and self.ctx.work.once(
+            (self, "differs"),
+            lambda: overrides(self.policy.admin, "get_object") or self._visit(row).runs_unknown_code,
+        )
+
+    def open(self, row: Model | None, *, brief: bool = False) -> Page:
+        if not self.may_refuse(row):
+            return super().open(row, brief=brief)
+        visit, seen = self._visit(row), dict[str, Any]()
+
+        def note_context(render: Callable[..., Any], request: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
+            seen.update(context)
+            return render(request, context, *args, **kwargs)
+
+        self._overrule(visit, row)
+        visit.wrap("render_change_form", note_context)
+        if brief and not visit.runs_unknown_code:
+            visit.wrap("_create_formsets", lambda *args, **kwargs: ([], []))
+        response = visit.run()
+        # A view that draws its page at once has no context left to show.
+        context = getattr(response, "context_data", seen) or {}
+        if response is None or response.status_code != HTTPStatus.OK or "adminform" not in context:
+            raise visit.failure(response, "add a row" if row is None else "open this row")
+        return self._page(visit, row, context)
+
+    def _page(self, visit: Visit, row: Model | None, context: dict[str, Any]) -> Page:
+        ctx, policy, shown = self.ctx, self.policy, context["adminform"]
+        admin = policy.admin if shown.model_admin in (visit.admin, None) else shown.model_admin
+        readonly = list(shown.readonly_fields)
+        if "readonly_fields" in self._own:
+            readonly += policy.readonly_fields(ctx, row)
+        prepopulated = {
+            each["field"].name: [source.name for source in each["dependencies"]] for each in shown.prepopulated_fields
+        }
+        inlines = [_inline(visit, admin, row, each) for each in context.get("inline_admin_formsets", ())]
+        is_masked = row is not None and overrides(admin, "get_object")
+        return Page(
+            form=shown.form,
+            maker=visit.notes.get("maker", type(shown.form)),
+            fields=flatten_fieldsets(shown.fieldsets),
+            readonly=readonly,
+            prepopulated={} if row else policy.prepopulated(ctx) if "prepopulated" in self._own else prepopulated,
+            inlines=None if "inlines" in self._own else inlines,
+            masked=_masked(row, shown.form.instance) if row is not None and is_masked else frozenset(),
+            can_save=bool(context.get("show_save", True) or context.get("show_save_and_continue", True)),
+            admin=admin,
+            context=context,
+        )
+
+    def _overrule(self, visit: Visit, row: Model | None) -> None:
+        """Have the view take the answers of a subclass of ``AdminPolicy``."""
+        ctx, policy = self.ctx, self.policy
+
+        def get_fieldsets(ask: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            hidden = {*AdminPolicy.fields(policy, ctx, row)} - {*flatten_fieldsets(ask(*args, **kwargs))}
+            return [(None, {"fields": [name for name in policy.fields(ctx, row) if name not in hidden]})]
+
+        def get_form(ask: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            if (fields := kwargs.get("fields")) is None:
+                return ask(*args, **kwargs)
+            visit.notes["maker"] = policy.form(ctx, row, fields) if "form" in self._own else ask(*args, **kwargs)
+            return visit.notes["maker"]
+
+        def get_object(ask: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            return None if (found := ask(*args, **kwargs)) is None else policy.load(ctx, found)
+
+        visit.wrap("get_form", get_form)
+        if "fields" in self._own:
+            visit.wrap("get_fieldsets", get_fieldsets)
+        if "initial" in self._own:
+            visit.wrap("get_changeform_initial_data", lambda *args: policy.initial(ctx))
+        if overrides(policy, "load", base=Policy):
+            visit.wrap("get_object", get_object)
+        if "inlines" in self._own:
+            visit.wrap("_create_formsets", lambda *args, **kwargs: ([], []))
+
+    def submit(self, page: Page, row: Model | None, forms: FilledForms) -> Model | None:
+        ctx, policy = self.ctx, self.policy
+        visit = self._visit(row, page.admin, forms.submission)
+        self._overrule(visit, row)
+        if not self.may_refuse(row):
+            # Only Django's own view code runs, so it need not ask again what this call knows already.
+            if row is not None:
+                visit.wrap("get_object", lambda *args: reloaded(row))
+            if not overrides(policy.admin, "get_fieldsets", "get_fields"):
+                visit.wrap("get_fieldsets", lambda *args: [(None, {"fields": page.fields})])
+            if policy._keeps_forms(ctx):
+                visit.wrap("get_form", lambda *args, **kwargs: page.maker)
+        post = FormPost(visit, forms, adding=row is None, saves="save" not in self._own)
+        saved = post.send()
+        if post.is_admitted and not post.saves:
+            return policy.save(ctx, forms.form, forms.formsets, adding=row is None)
+        return saved
+
+
+def _inline(visit: Visit, admin: "ModelAdmin[Any]", row: Model | None, shown: Any) -> Inline:
+    """Return the inline that the page has as an ``InlineAdminFormSet``."""
+    options, unused, posting = shown.opts, [shown.formset], visit.request.posting()
+    build = partial(build_formset, admin, visit.request, options, type(shown.formset), shown.formset.prefix)
+
+    def formset(parent: Model, submission: Submission | None) -> Formset:
+        return unused.pop() if unused and submission is None else build(parent, submission)
+
+    return Inline(
+        name=shown.formset.prefix,
+        fields=flatten_fieldsets(shown.fieldsets),
+        readonly=shown.readonly_fields,
+        formset=formset,
+        can_add=shown.has_add_permission and options.has_add_permission(posting, row),
+        can_change=shown.has_change_permission and options.has_change_permission(posting, row),
+        can_delete=shown.formset.can_delete
+        and shown.has_delete_permission
+        and options.has_delete_permission(posting, row),
+        prepopulated=shown.prepopulated_fields,
+    )
+
+
+def _masked(stored: Model, shown: Model) -> frozenset[str]:
+    before, after = columns_of(stored), columns_of(shown)
+    differing = {name for name in before.keys() & after.keys() if before[name] != after[name]}
+    return frozenset(field.name for field in stored._meta.concrete_fields if field.attname in differing)

@@ -1,0 +1,108 @@
+"""A row's page: the form that a policy gives a user for one row, and how that form is sent back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from django.db.models import Model, QuerySet
+from django.forms import ModelForm
+
+from handrail.entities.fields.form_data import Submission
+from handrail.entities.fields.rows import CACHE, columns_of, copy_of
+from handrail.entities.policies.base import Form, Formset, Inline, Policy
+from handrail.tools import Context
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Page:
+    """What a user is given to view, change or add one row."""
+
+    form: Form
+    """The unbound form."""
+    maker: Callable[..., Form]
+    """The form's class, or whatever the policy gave in its place."""
+    fields: Sequence[str]
+    readonly: Sequence[str]
+    prepopulated: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    inlines: Sequence[Inline] | None = None
+    """``None`` leaves them to ``Policy.inlines``, which is asked only if they are needed."""
+    masked: frozenset[str] = frozenset()
+    """The columns in which the form's instance differs from the stored row."""
+    can_save: bool = True
+    admin: Any = None
+    """The ``ModelAdmin`` whose view made the page, which may be one that the model's own handed over to."""
+    context: Mapping[str, Any] = field(default_factory=dict)
+    """The template context of that view."""
+
+
+class FilledForms(Protocol):
+    """The data for a page, and the steps that check it. A save calls the methods in this order."""
+
+    submission: Submission
+    has_inline_changes: bool
+    form: Form
+    formsets: list[Formset]
+
+    def bind_form(self, make: Callable[[], Form]) -> Form:
+        """Return the row's bound form."""
+
+    def bind_formsets(self, make: Callable[[], Sequence[Formset]]) -> None:
+        """Set ``formsets``, and validate the row's form. An inline that ``make`` leaves out builds its own."""
+
+    def admit(self) -> bool:
+        """Validate the inlines, fail if anything is not valid, and return whether the site's hooks may now run."""
+
+
+class Pages:
+    """Opens and submits the pages of one model by calling its policy's methods."""
+
+    def __init__(self, ctx: Context, policy: Policy) -> None:
+        self.ctx, self.policy = ctx, policy
+
+    def open(self, row: Model | None, *, brief: bool = False) -> Page:
+        """Return a row's page, or the page to add one. A ``brief`` page serves only to tell which fields it has."""
+        ctx, policy = self.ctx, self.policy
+        fields = policy.fields(ctx, row)
+        maker = policy.form(ctx, row, fields)
+        if row is None:
+            form = maker(initial=policy.initial(ctx))
+        else:
+            form = without_members(maker, row) if brief else maker(instance=copy_of(row))
+        prepopulated = policy.prepopulated(ctx) if row is None else {}
+        readonly = policy.readonly_fields(ctx, row)
+        return Page(form=form, maker=maker, fields=fields, readonly=readonly, prepopulated=prepopulated)
+
+    def may_refuse(self, row: Model | None) -> bool:
+        """Return whether ``open`` may refuse what the policy allows."""
+        return False
+
+    def differs_by_row(self, row: Model) -> bool:
+        """Return whether a page may hide what the policy's methods show, so that each row's must be opened."""
+        return False
+
+    def submit(self, page: Page, row: Model | None, forms: FilledForms) -> Model | None:
+        """Validate the forms and save them. Return the saved row, or ``None`` if ``forms.admit`` declined."""
+        data, files = forms.submission.data, forms.submission.files
+        forms.bind_form(lambda: page.maker(data, files, instance=None if row is None else reloaded(row)))
+        forms.bind_formsets(list)
+        return self.policy.save(self.ctx, forms.form, forms.formsets, adding=row is None) if forms.admit() else None
+
+
+def reloaded(row: Model) -> Model:
+    """Return a row as a query would build it. A plain copy shares what ``__init__`` made, such as a change tracker."""
+    columns = columns_of(row)
+    twin = type(row).from_db(row._state.db, list(columns), list(columns.values()))
+    annotations = {name: value for name, value in vars(row).items() if name != CACHE}
+    vars(twin).update(annotations | vars(twin))
+    return twin
+
+
+def without_members(maker: Any, row: Model) -> Any:
+    """Return a row's form without loading its many-to-many members, unless the site's code might read them."""
+    twin = copy_of(row)
+    vars(twin)[CACHE] = dict(vars(row).get(CACHE, {}))
+    if maker.__init__ is ModelForm.__init__ and maker.__new__ is ModelForm.__new__:
+        vars(twin)[CACHE] = {f.name: QuerySet(f.related_model).none() for f in row._meta.many_to_many}
+    form = maker(instance=twin)
+    vars(twin).pop(CACHE, None)
+    return form
