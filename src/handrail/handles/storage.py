@@ -66,14 +66,18 @@ class HandleStorage:
     def has(self, handle: object) -> bool:
         return is_handle(handle) and self._rows([handle]).exists()
 
-    def add(self, entries: Mapping[str, Entry]) -> None:
+    def add(self, entries: Mapping[str, Entry], lifetime: timedelta | None = None) -> None:
+        """Store new entries, which last for ``lifetime`` or else for ``HANDLE_DAYS``."""
         if not entries:
             return
         if self.user.pk is None:
             raise AccessError("Handles belong to a user, so this needs a signed-in one.")
         self._check_quota(entries)
         rows = table()
-        rows.bulk_create(rows.model(h.removeprefix(PREFIX), self.user.pk, **_columns(e)) for h, e in entries.items())
+        expiry = {"expires_at": timezone.now() + lifetime} if lifetime else {}
+        rows.bulk_create(
+            rows.model(h.removeprefix(PREFIX), self.user.pk, **_columns(e) | expiry) for h, e in entries.items()
+        )
         sweep()
 
     def replace(self, entries: Mapping[str, Entry], *, kinds: Collection[str]) -> int:

@@ -1,10 +1,11 @@
 """A proposal as one person may see it, and whether it is theirs to decide."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from handrail.conf import setting
-from handrail.entities.display.diffs import RowDiff, section, without_past_values, without_replaced_values
+from handrail.entities.display.diffs import DiffLine, RowDiff, section, without_past_values, without_replaced_values
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange, MembersChange, uploads_in
 from handrail.entities.drafts.formats import UNREADABLE, ProposedWrite, writes_in
@@ -82,7 +83,9 @@ def sections_of_proposal(ctx: Context, proposal: Any) -> list[RowDiff]:
             if access is None or bound is None:
                 sections.append(RowDiff(verb, label, None, "A row that is gone, or hidden from you", [], note.strip()))
             elif proposal.user_id == ctx.user.pk:
-                sections.append(section(bound, verb, changes, note.strip()))
+                shown = section(bound, verb, changes, note.strip())
+                inputs = [DiffLine(name, name, None, value) for name, value in write.inputs.items()]
+                sections.append(replace(shown, lines=[*shown.lines, *inputs]))
             else:
                 seen = changes if may_approve else without_unseen_rows(bound, changes)
                 # What a delete takes with it may be hidden from this user.

@@ -31,8 +31,8 @@ from handrail.tools import ToolError
 FORMAT = 1
 UNREADABLE = "Its values were encrypted with a SECRET_KEY that the site no longer has."
 _SECRET = {"secret": True}
-_BY_FIELD = ("changes", "cleaned", "defaults")
-_LEFT_OUT_IF_EMPTY = frozenset({"going", "seals", "secret_keys", "former_names", "states"})
+_BY_FIELD = ("changes", "cleaned", "defaults", "inputs")
+_LEFT_OUT_IF_EMPTY = frozenset({"going", "seals", "secret_keys", "former_names", "states", "inputs"})
 _KINDS = {"change": InlineChange, "add": MembersChange, "new": ValueChange, "old": FieldChange}
 """The first of these keys that a stored change has tells its kind. With none, it is a secret."""
 Json = dict[str, Any]
@@ -92,6 +92,8 @@ class ProposedWrite(Record):
     handle: str | None = None
     defaults: dict[str, Any] = field(default_factory=dict)
     action: str = ""
+    inputs: dict[str, Any] = field(default_factory=dict)
+    """The answers to the action's form."""
     states: list[str] = field(default_factory=list)
     """Each sealer's fingerprint of the rows. Only the first is stored, as ``seen``."""
     seen: str = ""
@@ -144,6 +146,7 @@ def identity_of(write: ProposedWrite, seen: str) -> Json:
     """Return what makes two writes the same one. Every stored proposal's digest depends on this staying as it is."""
     own = {"action": ["action"], "delete": []}.get(write.verb, ["defaults", "siblings"])
     names = ["verb", "type", "ids", "db", "changes", "note", "touches", "undoes", *own]
+    names += ["inputs"] if write.inputs else []
     rest = {"seen": seen, "cleaned": None, "handle": None if write.ids else write.handle}
     return {name: as_json(getattr(write, name)) for name in names} | rest
 

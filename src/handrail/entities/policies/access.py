@@ -96,7 +96,16 @@ class Access:
 
     def offers(self, *verbs: Verb) -> bool:
         """Whether the user can do one of these things to the type. A policy that raises offers nothing."""
-        return unless_broken(self.ctx, self.model, lambda: any(map(self.can, verbs)), default=False)
+        return unless_broken(self.ctx, self.model, lambda: any(map(self._may_allow, verbs)), default=False)
+
+    def _may_allow(self, verb: Verb) -> bool:
+        """Whether the user can do this to the type, or the admin's own code may let them do it to single rows."""
+        if self.can(verb):
+            return True
+        is_open = {"change": self.exposure.write, "delete": self.exposure.delete}.get(verb, False)
+        if not is_open or self._admin is None or not overrides(self._admin.admin, f"has_{verb}_permission"):
+            return False
+        return self.can("view")
 
     @cached_property
     def views_all(self) -> bool:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+from django.core.files import File
 from django.db.models import Model, QuerySet
 from django.forms import BaseModelFormSet, ModelForm, modelform_factory
 
@@ -33,11 +34,21 @@ class Inline:
 
 
 @dataclass(frozen=True, slots=True)
+class ActionResult:
+    """What an action tells its caller, and a file for the user to download."""
+
+    messages: Sequence[str] = ()
+    file: "File[bytes] | None" = None
+
+
+@dataclass(frozen=True, slots=True)
 class Action:
-    """Something to do to several rows. ``run`` returns messages for the caller."""
+    """Something to do to rows. ``run`` takes a queryset, and returns messages or an ``ActionResult``."""
 
     description: str
-    run: Callable[[QuerySet[Any]], Sequence[str]]
+    run: Callable[..., Sequence[str] | ActionResult]
+    inputs: Sequence[Mapping[str, Any]] | None = None
+    """The inputs that are known beforehand. Unless this is ``None``, ``run`` also takes the caller's ``inputs``."""
 
 
 class Policy(ABC):

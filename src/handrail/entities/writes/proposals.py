@@ -35,11 +35,15 @@ from handrail.tools.base import BaseTool
 
 
 def approval_path(proposal_id: uuid.UUID, label: str) -> str | None:
-    """The proposal's page: on the admin site of its type if that has one, or else on any."""
+    return admin_path("handrail_proposal_change", proposal_id, label)
+
+
+def admin_path(view: str, key: object, label: str) -> str | None:
+    """Return the path of one of Handrail's pages: on the admin site of this type if that has it, or else on any."""
     own = getattr(exposures[label].policy, "site", None) if label in exposures else None
     for name in dict.fromkeys([*([own.name] if own else []), "admin", *sorted(site.name for site in all_sites)]):
         try:
-            return reverse(f"{name}:handrail_proposal_change", args=[proposal_id])
+            return reverse(f"{name}:{view}", args=[key])
         except NoReverseMatch:
             continue
     return None
