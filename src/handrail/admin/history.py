@@ -75,6 +75,7 @@ class HistoryAdmin(Records):
             {"record": shown[0][0], "sections": [one for _, one in shown[:SHOWN_ROWS]], "more": len(shown) > SHOWN_ROWS}
             for shown in changes
         ]
+        self.warn_of_faults(request, ctx)
         title = gettext("History")
         return self.page(request, "history", title=title, form=form, rows=rows, older=older(request, before))
 

@@ -17,7 +17,8 @@ from django.utils.translation import gettext
 
 from handrail.db.connections import without_request_transaction
 from handrail.entities.drafts.formats import UnknownFormat
-from handrail.tools import ENTITIES_AS_HANDLES, Caller, InputError, Invoker
+from handrail.entities.policies.access import faults_of
+from handrail.tools import ENTITIES_AS_HANDLES, Caller, Context, InputError, Invoker
 from handrail.tools.json_text import parse_json
 
 if TYPE_CHECKING:
@@ -76,6 +77,11 @@ class Pages(ModelAdmin):
 
     def url(self, name: str, *args: Any) -> str:
         return reverse(f"admin:handrail_{self.opts.model_name}_{name}", args=args, current_app=self.admin_site.name)
+
+    def warn_of_faults(self, request: HttpRequest, ctx: Context) -> None:
+        if faults_of(ctx):
+            text = gettext("Some entries may be missing, because the site's code failed. The error is in its log.")
+            self.message_user(request, text, "warning")
 
     def page(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
         request.current_app = self.admin_site.name

@@ -22,6 +22,7 @@ from handrail.entities.display.diffs import RowDiff, render, section
 from handrail.entities.drafts.formats import writes_in
 from handrail.entities.drafts.tables import records, waiting
 from handrail.entities.drafts.uploads import open_upload
+from handrail.entities.policies.access import unless_broken
 from handrail.entities.policies.exposures import exposures
 from handrail.tools import Context
 from handrail.tools.pipeline import categorise
@@ -67,9 +68,10 @@ class ProposalAdmin(Records):
                 break
             count = sum(len(write.ids) or 1 for write in writes_in(proposal))
             scanned, last = scanned + count, proposal.pk
-            if may_see(ctx, proposal):
-                first, state = _first_section(ctx, proposal), STATES[proposal.state]
+            if first := _summary(ctx, proposal):
+                state = STATES[proposal.state]
                 rows.append({"record": proposal, "section": first, "others": count - 1, "state": state})
+        self.warn_of_faults(request, ctx)
         title = gettext("Proposals")
         return self.page(request, "proposals", title=title, rows=rows, closed=closed, older=older(request, before))
 
@@ -133,8 +135,16 @@ def _before(proposals: QuerySet[Any], cursor: str) -> QuerySet[Any]:
     return proposals
 
 
-def _first_section(ctx: Context, proposal: Any) -> RowDiff:
+def _summary(ctx: Context, proposal: Any) -> RowDiff | None:
+    """Return the diff of a proposal's first row, if the user may see the proposal. A policy that fails shows no row."""
     write = writes_in(proposal)[0]
-    if found := drafts_of_writes(ctx, [replace(write, ids=write.ids[:1])]):
-        return section(found[0][0], write.verb, write.changes, write.note)
-    return RowDiff(write.verb, write.type, None, gettext("A row that is gone, or hidden from you"), [])
+
+    def first_row() -> RowDiff | None:
+        found = drafts_of_writes(ctx, [replace(write, ids=write.ids[:1])])
+        return section(found[0][0], write.verb, write.changes, write.note) if found else None
+
+    model = exposures[write.type].model if write.type in exposures else type(proposal)
+    if not unless_broken(ctx, model, lambda: may_see(ctx, proposal), False):
+        return None
+    hidden = RowDiff(write.verb, write.type, None, gettext("A row that is gone, or hidden from you"), [])
+    return unless_broken(ctx, model, first_row, None) or hidden

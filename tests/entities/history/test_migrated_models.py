@@ -13,7 +13,7 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 from django.urls import reverse
 
-from handrail import AccessError
+from handrail import AccessError, InputError
 from handrail.entities.approval.apply import approve
 from handrail.models import Edit, Proposal
 from tests.entities.admins import changes_of, draft, inline, new, save, unsaved
@@ -306,3 +306,61 @@ def test_encrypted_values_follow_renames(shelf, root, added):
     assert shelf.parent.objects.get().extras == {"password": "first", "size": 1}
     shelf.migrate("RemoveField('book', 'extras')")
     assert "second" not in str(fields_in_history(root, shelf.ref))
+
+
+def test_an_undo_keeps_a_later_change_to_a_column_that_the_site_filled(shelf, root):
+    shelf.migrate(
+        "AddField('book', 'state', models.CharField(max_length=9, editable=False, default=''))",
+        "AddField('book', 'version', models.IntegerField(editable=False, default=0))",
+    )
+    plain_save = shelf.parent.save
+
+    def opening(row, **kwargs):
+        row.state, row.version = "open", 1
+        plain_save(row, **kwargs)
+
+    shelf.parent.save = opening
+    change = save(root, new(root, shelf.parent, title="Invoice"))["change"]
+    shelf.parent.objects.update(state="paid", version=2)
+    assert "edited after" in refused("input", root, "entity_undo", change=change).message
+    shelf.parent.objects.update(state="open")
+    assert undo(root, change)["count"] == 1
+
+
+@pytest.fixture
+def proposed_delete(shelf, root):
+    shelf.migrate("AddField('book', 'likes', models.ManyToManyField('shelf.Page', blank=True, related_name='+'))")
+    book = shelf.parent.objects.create(title="First")
+    book.likes.add(shelf.child.objects.create(book=book))
+    shelf.approval = True
+    shelf.expose()
+    ok(root, "entity_delete", entity=shelf.ref)
+    return Proposal.objects.get().pk
+
+
+@pytest.mark.parametrize(
+    "operations",
+    [
+        [f"AddField('book', 'note', {TEXT})"],
+        ["RemoveField('book', 'blurb')"],
+        ["RemoveField('book', 'likes')", "DeleteModel('Page')"],
+        ["RenameField('book', 'likes', 'fans')"],
+        ["DeleteModel('Novel')", "RenameModel('Book', 'Volume')"],
+    ],
+    ids=["added column", "removed column", "removed model", "renamed links", "renamed model with links"],
+)
+def test_a_migration_is_no_conflict_for_a_proposed_delete(shelf, root, proposed_delete, operations):
+    shelf.migrate(*operations)
+    approve(visit(root), proposed_delete)
+    assert not shelf.parent.objects.exists()
+
+
+def test_an_edit_after_a_migration_is_a_conflict_for_a_proposed_delete(shelf, root, proposed_delete):
+    shelf.migrate(f"AddField('book', 'note', {TEXT})")
+    shelf.parent.objects.update(note="Keep")
+    with pytest.raises(InputError, match="Conflict"):
+        approve(visit(root), proposed_delete)
+    shelf.parent.objects.update(note="")
+    shelf.parent.objects.get().likes.clear()
+    with pytest.raises(InputError, match="Conflict"):
+        approve(visit(root), proposed_delete)

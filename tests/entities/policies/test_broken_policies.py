@@ -3,6 +3,7 @@
 import pytest
 from django.contrib import admin
 from django.db import connection
+from django.urls import reverse
 
 from blog.models import Article, Author, Tag
 from handrail import entities
@@ -10,7 +11,7 @@ from handrail.entities.policies.exposures import exposures
 from handrail.mcp import Server
 from handrail.testing import Client
 from tests.entities.admins import fresh, save, staff, unsaved
-from tests.wire import ok, ref, refused, run
+from tests.wire import exposed, ok, ref, refused, run
 
 
 def raising(*arguments, **options):
@@ -87,3 +88,17 @@ def test_a_type_that_it_links_to_is_filtered_and_searched(root, article, broken,
     assert [item["ref"] for item in ok(root, "entity_list", type="blog.author", **query)["items"]] == [
         ref(article.author)
     ]
+
+
+@pytest.mark.parametrize("page", ["edit", "proposal"])
+@pytest.mark.parametrize("is_author", [True, False])
+def test_the_history_and_the_proposals_of_other_types_are_listed(root, article, broken, client, page, is_author):
+    options = {"write": True, "approval": page == "proposal"}
+    with exposed(Author, **options), exposed(Tag, **options):
+        save(root, article.author, name="Ann")
+        save(root, article.tags.get(), name="hush")
+        broken(Tag, "get_queryset")
+        client.force_login(root if is_author else staff("view_author", "view_tag"))
+        text = client.get(reverse(f"admin:handrail_{page}_changelist")).text
+    assert fresh(article.author).name in text
+    assert (article.tags.get().name in text, "may be missing" in text) == (False, True)

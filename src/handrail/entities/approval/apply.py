@@ -22,13 +22,14 @@ from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.formats import ProposedWrite, writes_in
 from handrail.entities.drafts.seals import KEY_IS_GONE, is_key_gone
 from handrail.entities.drafts.session import ENTITY_KIND
+from handrail.entities.drafts.states import is_in_state
 from handrail.entities.drafts.tables import records
 from handrail.entities.fields.base import adapter_of, model_fields
 from handrail.entities.policies.admin_guards import page_of
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.policies.inline_access import InlineAccess
-from handrail.entities.writes.actions import act, allowed_action, states_of_rows
-from handrail.entities.writes.cascades import Cascade, removals, states_of
+from handrail.entities.writes.actions import act, allowed_action
+from handrail.entities.writes.cascades import Cascade, removals, touched_by
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.delete import cascade, delete
 from handrail.entities.writes.origins import proposer_of
@@ -184,9 +185,9 @@ def _as_proposed(bound_drafts: list[BoundDraft], write: ProposedWrite) -> list[M
     if write.verb == "action":
         rows = [each.draft.instance for each in bound_drafts]
         allowed_action(bound.access, write.action, rows)
-        _require_state(write, states_of_rows(rows, write.former_names), "runs on")
+        _require_state(write, rows, [], "runs on")
     elif cascades := _cascades(bound, write):
-        _require_state(write, states_of(cascades, write.former_names), "deletes")
+        _require_state(write, *touched_by(cascades), "deletes")
     for name, ids in write.siblings.items():
         if (inline := bound.inlines.get(name)) and _has_gained(
             inline, ids, InlineChange.among(write.changes)[name].add
@@ -195,8 +196,8 @@ def _as_proposed(bound_drafts: list[BoundDraft], write: ProposedWrite) -> list[M
     return _rows_of(cascades)
 
 
-def _require_state(write: ProposedWrite, states: list[str], what: str) -> None:
-    if write.seen in states:
+def _require_state(write: ProposedWrite, rows: list[Model], altered: list[Model], what: str) -> None:
+    if is_in_state(write.seen, write.former_names, rows, altered):
         return
     changed = f"a row that this {what} has changed since it was proposed"
     if is_key_gone(write.key):

@@ -12,7 +12,7 @@ from handrail.entities.drafts.formats import UNREADABLE, ProposedWrite, writes_i
 from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.rows import key_of
 from handrail.entities.history.reading import drafts_of_rows, without_unseen_rows
-from handrail.entities.history.renames import removed_in
+from handrail.entities.history.renames import REMOVED, removed_in
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.policies.field_access import FieldAccess
@@ -137,7 +137,7 @@ def _may_write(write: ProposedWrite, bound_drafts: list[BoundDraft]) -> bool:
         return False
     if write.verb == "delete":
         cascade(bound)
-        return all(name in bound.fields.readable or name in bound.fields.secret for name in changes)
+        return all(name in bound.fields.readable or name in bound.fields.secret or REMOVED in name for name in changes)
     if write.verb == "action":
         rows = [each.draft.instance for each in bound_drafts]
         return write.action in bound.access.policy.actions(bound.ctx) and bool(

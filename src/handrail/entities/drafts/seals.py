@@ -1,12 +1,13 @@
 """A seal is a keyed hash of a value. It shows a later edit without keeping a value that may be secret."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Model
+from django.db.models import Model, Value
 from django.utils.crypto import salted_hmac
 from django.utils.encoding import is_protected_type
 
@@ -16,6 +17,10 @@ from handrail.entities.fields.scalars import with_plain_line_ends
 
 _SALT = "handrail.entities.history.seals"
 """Every stored fingerprint depends on this text, so it must stay as it is."""
+_BOOKKEEPING = re.compile(
+    r"lft|rght|tree_id|level|depth|path|numchild|(\w*_)?(order|position|version|(modified|updated|changed)(_at|_on)?)"
+)
+"""The names of columns that a site keeps up to date by itself: a place in a tree or a list, a version, a time stamp."""
 KEY_IS_GONE = "the site's SECRET_KEY has been replaced, and the earlier one is not in SECRET_KEY_FALLBACKS"
 
 
@@ -38,19 +43,14 @@ class Sealer:
     def type_of(self, row: Model) -> str:
         return self.former_names.get(type_of(row), type_of(row))
 
-    def contents(self, row: Model) -> dict[str, Any]:
-        """Return every column that a person could edit, as Django would serialise it."""
-        fields = [field for field in row._meta.concrete_fields if field.editable]
-        return {self._name(row, field): self._value(row, field) for field in fields}
-
     def seal(self, row: Model, field: Field) -> str:
         """Return the fingerprint of one field of a row."""
-        return self.fingerprint([row.pk, self._name(row, field), self._value(row, field)])[:16]
+        return self.fingerprint([row.pk, self.name_of(row, field), self.value_of(row, field)])[:16]
 
-    def _name(self, row: Model, field: Field) -> str:
+    def name_of(self, row: Model, field: Field) -> str:
         return str(self.former_names.get(f"{type_of(row)}.{field.name}", field.name))
 
-    def _value(self, row: Model, field: Field) -> Any:
+    def value_of(self, row: Model, field: Field) -> Any:
         if not field.concrete or field.many_to_many or (adapter_of(field).other_columns and not self.by_column):
             return adapter_of(field).read(row)
         value = field.value_from_object(row)
@@ -86,18 +86,34 @@ def _key_ids() -> list[str]:
 def seals(row: Model, *, but: Collection[str] = ()) -> dict[str, str | None]:
     """Return a fingerprint for each field of a new row, so that a later migration spoils none of the others.
 
-    A column that nobody can edit, and that the site filled as it added the row, gets ``None``. The site keeps such a
-    column up to date, as it does a position in a tree or a version number, so a new value there is no edit.
+    A column of the site's own bookkeeping gets ``None``, since a new value there is no edit.
     """
     sealer = sealers()[0]
     return {
-        name: sealer.seal(row, field) if field.editable or is_unfilled(row, field) else None
+        name: None if _is_bookkeeping(row, field) else sealer.seal(row, field)
         for name, field in model_fields(type(row)).items()
-        if name not in but and not is_automatic(field)
+        if name not in but and not _is_automatic(field)
     }
 
 
-def is_automatic(field: Field) -> bool:
+def _is_bookkeeping(row: Model, field: Field) -> bool:
+    if field.editable or field.is_relation or field.choices or is_unfilled(row, field):
+        return False
+    return is_nobodys_work(field) or bool(_BOOKKEEPING.fullmatch(field.name))
+
+
+def is_nobodys_work(field: Field) -> bool:
+    """Whether every row gets a value here without anyone giving one, as it gets a key, a time stamp or a UUID."""
+    if field.primary_key or _is_automatic(field) or getattr(field, "auto_now_add", False):
+        return True
+    if field.editable:
+        return False
+    if field.has_default():
+        return callable(field.default) and field.get_default() not in field.empty_values
+    return hasattr(field.db_default, "resolve_expression") and not isinstance(field.db_default, Value)
+
+
+def _is_automatic(field: Field) -> bool:
     """Return whether Django or the database computes this field's value."""
     return bool(field.generated or getattr(field, "auto_now", False))
 

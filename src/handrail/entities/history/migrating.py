@@ -25,7 +25,7 @@ _BATCH = 200
 
 
 class FollowRenames(Operation):
-    """Rewrites Handrail's records for the operations that it stands just before."""
+    """An operation that rewrites Handrail's records for the operations that follow it."""
 
     reduces_to_sql = False
     atomic = True
@@ -56,7 +56,7 @@ class FollowRenames(Operation):
         for operation, pair in reversed(steps) if backwards else steps:
             before, after = reversed(pair) if backwards else pair
             if renames := Renames.of(operation, app_label, before, after, backwards=backwards):
-                rewrite(renames)
+                _rewrite(renames)
 
 
 def add_to_plan(sender: AppConfig, *, using: str, plan: Sequence[tuple[Any, bool]] | None = None, **_: Any) -> None:
@@ -86,20 +86,20 @@ def _changes_names(operation: Operation, *, backwards: bool) -> bool:
 
 
 def _has_records() -> bool:
-    tables = [table(name) for name in ("Edit", "Proposal", "Handle")]
+    tables = [_table(name) for name in ("Edit", "Proposal", "Handle")]
     existing = connections[database()].introspection.table_names()
     return all(rows.model._meta.db_table in existing for rows in tables) and any(rows.exists() for rows in tables)
 
 
-def table(name: str) -> QuerySet[Any]:
+def _table(name: str) -> QuerySet[Any]:
     return QuerySet(apps.get_model("handrail", name), using=database())
 
 
-def rewrite(renames: Renames) -> None:
+def _rewrite(renames: Renames) -> None:
     """Put the new names into everything that Handrail has stored."""
-    _update(table("Edit"), ("type", "row_id", "data"), partial(_edit, renames))
-    _update(table("Proposal"), ("targets", "data"), partial(_proposal, renames))
-    _update(table("Handle").filter(kind=ENTITY_KIND), ("data",), partial(_draft, renames))
+    _update(_table("Edit"), ("type", "row_id", "data"), partial(_edit, renames))
+    _update(_table("Proposal"), ("targets", "data"), partial(_proposal, renames))
+    _update(_table("Handle").filter(kind=ENTITY_KIND), ("data",), partial(_draft, renames))
 
 
 def _update(rows: QuerySet[Any], columns: tuple[str, ...], changed: Callable[..., dict[str, Any]]) -> None:

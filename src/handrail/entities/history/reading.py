@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from django.db import connections
@@ -20,7 +21,7 @@ from handrail.entities.fields.base import model_fields
 from handrail.entities.fields.rows import id_of, key_of
 from handrail.entities.fields.secrets import is_secret_name, masked
 from handrail.entities.history.renames import REMOVED
-from handrail.entities.policies.access import access_to
+from handrail.entities.policies.access import access_to, unless_broken
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.policies.inline_access import InlineAccess
 from handrail.tools import Context
@@ -29,7 +30,7 @@ from handrail.tools import Context
 def drafts_of_rows(
     ctx: Context, places: Sequence[tuple[str, str]], *, locked: bool = False
 ) -> dict[tuple[str, str], BoundDraft]:
-    """For each (type, id) whose row this user may see, an empty draft of it. One query for each type."""
+    """Return an empty draft for each (type, id) whose row this user may see."""
     by_type = defaultdict(list)
     for label, row_id in dict.fromkeys(places):
         by_type[label].append(row_id)
@@ -45,7 +46,7 @@ def drafts_of_rows(
 
 
 def drafts_of_edits(ctx: Context, edits: Sequence[Any], *, locked: bool = False) -> list[BoundDraft | None]:
-    """For each edit its row, unless that is hidden or gone. A row that merely has the same id will not do."""
+    """Return each edit's row, or ``None`` if it is hidden, gone, or replaced by another with its id."""
     bound_drafts = drafts_of_rows(ctx, [(edit.type, edit.row_id) for edit in edits], locked=locked)
     later = records("Edit").filter(
         row_digest__in={edit.row_digest for edit in edits},
@@ -53,9 +54,9 @@ def drafts_of_edits(ctx: Context, edits: Sequence[Any], *, locked: bool = False)
         pk__gte=min((edit.pk for edit in edits), default=0),
     )
     starts = {}
-    for turn in later.order_by("pk"):
-        if not (data := data_of(turn)).kept:
-            starts[turn.row_digest, data.db] = turn.pk + (turn.verb == "delete")
+    for event in later.order_by("pk"):
+        if not (data := data_of(event)).kept:
+            starts[event.row_digest, data.db] = event.pk + (event.verb == "delete")
     found = []
     for edit in edits:
         bound, alias = bound_drafts.get((edit.type, edit.row_id)), data_of(edit).db
@@ -65,15 +66,22 @@ def drafts_of_edits(ctx: Context, edits: Sequence[Any], *, locked: bool = False)
 
 
 def visible_edits(ctx: Context, edits: Sequence[Any]) -> list[tuple[Any, RowDiff]]:
-    """The edits that this user may see, each with its diff."""
+    """Return the edits that this user may see, each with its diff. A type whose policy fails is left out."""
+    diffs: dict[Any, RowDiff | None] = {}
+    for label in {edit.type for edit in edits}:
+        ask = partial(_diffs, ctx, [edit for edit in edits if edit.type == label])
+        diffs |= unless_broken(ctx, exposures[label].model, ask, {}) if label in exposures else ask()
+    return [(edit, shown) for edit in edits if (shown := diffs.get(edit))]
+
+
+def _diffs(ctx: Context, edits: Sequence[Any]) -> dict[Any, RowDiff | None]:
     pairs = list(zip(edits, drafts_of_edits(ctx, edits), strict=True))
     hidden = _existing([edit for edit, bound in pairs if bound is None and edit.user_id != ctx.user.pk])
-    found = [(edit, section_of_edit(ctx, edit, bound)) for edit, bound in pairs if edit.pk not in hidden]
-    return [(edit, shown) for edit, shown in found if shown is not None]
+    return {edit: section_of_edit(ctx, edit, bound) for edit, bound in pairs if edit.pk not in hidden}
 
 
 def _existing(edits: Sequence[Any]) -> set[int]:
-    """The keys of those edits whose rows are still there."""
+    """Return the keys of the edits whose rows are still there."""
     groups = defaultdict(list)
     for edit in edits:
         groups[edit.type, data_of(edit).db].append(edit)
@@ -89,7 +97,7 @@ def _existing(edits: Sequence[Any]) -> set[int]:
 
 
 def without_unseen_rows(bound: BoundDraft, changes: Changes) -> Changes:
-    """Where an inline hides some rows from this user, one that is gone or yet to come may be such a row."""
+    """Drop an inline's removed and unsaved rows, if it may hide such rows from this user."""
     kept = dict(changes)
     for name, change in InlineChange.among(changes).items():
         if (inline := bound.inlines.get(name)) and _hides_rows(inline):
@@ -122,7 +130,7 @@ def section_of_edit(ctx: Context, edit: Any, bound: BoundDraft | None) -> RowDif
 
 
 def _masked(bound: BoundDraft, changes: Changes) -> Changes:
-    """A form that masks a value shows the input while it is empty, so the record may hold what was typed there."""
+    """Hide what was typed into an input that the form masks once it is filled."""
 
     def mask(row: Changes, names: Collection[str]) -> Changes:
         return {name: SecretChange() if name in names else change for name, change in row.items()}
@@ -149,7 +157,7 @@ def _without_hidden_members(line: DiffLine) -> DiffLine:
 
 
 def former_lines(bound: BoundDraft, changes: Changes) -> Iterator[DiffLine]:
-    """Yield a line for each such field. No form says who may see one, so they are for the author and superusers."""
+    """Yield a line for each field that the model no longer has. Only the author and superusers see these."""
     model = bound.access.model
     inlines = InlineChange.among(changes)
     others = {*bound.fields.shown, *bound.inlines, *inlines}

@@ -43,7 +43,7 @@ def receipt_of(ctx: Context, row: Model | None = None) -> Receipt:
 
 
 def _why_not(ctx: Context, change_set: ChangeSet) -> str:
-    """Return why the change cannot be undone. Each edit is looked at once, however many receipts the call gives."""
+    """Return why the change cannot be undone. A call checks each edit once."""
     checked, reason = earlier = change_set.undo_check
     if not reason and checked < change_set.written:
         edits = list(records("Edit").filter(change=change_set.id).order_by("pk")[checked:])

@@ -16,14 +16,14 @@ from handrail.entities.fields.base import model_fields
 from handrail.entities.fields.rows import type_of
 
 REMOVED = " (removed)"
-"""Follows the name of a field or a model that is gone, so that a later one of that name is not taken for it."""
+"""The suffix of a removed field or model. It tells that one from a later one of the same name."""
 _NUMBERED = re.compile(r"(.*?)((?:-\d+)?)")
 """The second inline of one relation has a number after its name."""
 
 
 @dataclass(frozen=True, slots=True)
 class Renames:
-    """Maps names from before an operation to those after it. Every type that is passed in is one from before."""
+    """A map from the names before an operation to those after it. Its methods take the earlier names."""
 
     types: Mapping[str, str]
     fields: Mapping[tuple[str, str], str]

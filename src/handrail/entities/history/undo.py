@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import Model, Value
+from django.db.models import Model
 
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import (
@@ -22,7 +22,7 @@ from handrail.entities.drafts.changes import (
 )
 from handrail.entities.drafts.conflicts import conflicts_of
 from handrail.entities.drafts.formats import UNREADABLE, EditData, data_of
-from handrail.entities.drafts.seals import KEY_IS_GONE, is_automatic, is_key_gone, is_unfilled, sealers
+from handrail.entities.drafts.seals import KEY_IS_GONE, is_key_gone, is_nobodys_work, is_unfilled, sealers
 from handrail.entities.drafts.tables import edits_of_change
 from handrail.entities.fields.base import Field, adapter_of, model_fields
 from handrail.entities.fields.form_data import clean_alone
@@ -166,7 +166,7 @@ def _prepare(bound: BoundDraft, verb: str, data: EditData, undone: Sequence[Mode
         raise AccessError(f"You may not change all that this change did to {reference_to(row)}.")
     if verb == "add":
         own = [row, *(r for n, i in inlines.items() if i for r in _as_added(i, of_inlines[n], data).values())]
-        require_unedited(bound.fields, row, recorded, data.seals, data)
+        _require_unedited(bound.fields, row, recorded, data.seals, data)
         found = cascade(bound, undone)
         if (others := found.others(own)) and not {*others} <= {*undone}:
             raise InputError("Other rows have come to depend on it since it was added.")
@@ -237,16 +237,16 @@ def _inverse_inline(inline: InlineAccess, recorded: InlineChange, data: EditData
 
 
 def _as_added(inline: InlineAccess, recorded: InlineChange, data: EditData) -> dict[str, Model]:
-    """The rows that a change added and that are still there, none of which may have been edited since."""
+    """Return the added rows that are still there. Fail if one has been edited since."""
     rows = {}
     for key, changes in recorded.added.items():
         if key in inline.rows:
             rows[key] = inline.rows[key]
-            require_unedited(inline.any_row, rows[key], changes, recorded.seals[key], data, inline.name, key)
+            _require_unedited(inline.any_row, rows[key], changes, recorded.seals[key], data, inline.name, key)
     return rows
 
 
-def require_unedited(
+def _require_unedited(
     fields: FieldAccess,
     row: Model,
     recorded: Changes,
@@ -272,7 +272,7 @@ def require_unedited(
         elif isinstance(then := recorded.get(name), FieldChange):
             problem = "" if _holds(row, field, then) else _EDITED
         else:
-            problem = "" if _is_nobodys_work(field) or is_unfilled(row, field) else _UNRECORDED
+            problem = "" if is_nobodys_work(field) or is_unfilled(row, field) else _UNRECORDED
         if problem:
             raise InputError(problem, path=(*path, name) if name in fields.readable else path)
 
@@ -295,14 +295,3 @@ def _holds(row: Model, field: Field, then: Change) -> bool:
     if field.many_to_many:
         return isinstance(then, MembersChange) and member_ids(field, row) == then.add
     return isinstance(then, ValueChange) and adapter_of(field).is_unedited(then.new, adapter_of(field).read(row))
-
-
-def _is_nobodys_work(field: Field) -> bool:
-    """Whether every row gets a value here without anyone giving one, as it gets a key, a time stamp or a UUID."""
-    if field.primary_key or is_automatic(field) or getattr(field, "auto_now_add", False):
-        return True
-    if field.editable:
-        return False
-    if field.has_default():
-        return callable(field.default) and field.get_default() not in field.empty_values
-    return hasattr(field.db_default, "resolve_expression") and not isinstance(field.db_default, Value)

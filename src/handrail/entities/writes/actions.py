@@ -1,12 +1,12 @@
 """Running an admin action."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from django.db.models import Model
 
 from handrail.db.querysets import keyed
 from handrail.entities.drafts.formats import ProposedWrite
-from handrail.entities.drafts.seals import sealers
+from handrail.entities.drafts.states import states_of_rows
 from handrail.entities.fields.rows import id_of, reference_to
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.base import Action
@@ -42,11 +42,6 @@ def act(access: Access, name: str, rows: Sequence[Model]) -> list[str]:
     if gate.is_holding:
         propose(ctx, frozen_action(access, name, rows), gate.touched)
     return messages
-
-
-def states_of_rows(rows: Sequence[Model], former_names: Mapping[str, str] | None = None) -> list[str]:
-    """Return a fingerprint of the rows from each sealer. They change with any edit to a row."""
-    return [sealer.fingerprint([sealer.contents(row) for row in rows]) for sealer in sealers(former_names)]
 
 
 def frozen_action(access: Access, name: str, rows: Sequence[Model]) -> ProposedWrite:

@@ -1,6 +1,6 @@
 """What else a delete removes or alters."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from django.contrib.admin.utils import NestedObjects
@@ -9,7 +9,7 @@ from django.db.models import Model
 
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange
-from handrail.entities.drafts.seals import Sealer, sealers
+from handrail.entities.drafts.states import states_of_rows
 from handrail.entities.fields.rows import type_of
 from handrail.entities.writes.change_set import Write
 
@@ -88,18 +88,15 @@ def in_words(counts: Iterable[dict[str, Any]]) -> str:
     )
 
 
-def states_of(cascades: Sequence[Cascade], former_names: Mapping[str, str] | None = None) -> list[str]:
-    """Return a fingerprint from each sealer. They change with an edit to a row that would go, or a new dependent."""
-    return [_state(sealer, cascades) for sealer in sealers(former_names)]
+def touched_by(cascades: Sequence[Cascade]) -> tuple[list[Model], list[Model]]:
+    """Return the rows that would go, and those that would have a relation reset."""
+    deleted = [row for found in cascades for rows in found.deleted.values() for row in rows]
+    return deleted, [row for found in cascades for row, _, _ in found.altered()]
 
 
-def _state(sealer: Sealer, cascades: Sequence[Cascade]) -> str:
-    facts = []
-    for found in cascades:
-        deleted = [row for rows in found.deleted.values() for row in rows]
-        facts += [sealer.fingerprint([sealer.type_of(row), row.pk, sealer.contents(row)]) for row in deleted]
-        facts += [f"{sealer.type_of(row)}:{row.pk}" for row, _, _ in found.altered()]
-    return sealer.fingerprint(sorted(facts))
+def states_of(cascades: Sequence[Cascade]) -> list[str]:
+    """Return fingerprints that change with an edit to a row that would go, or with a new dependent row."""
+    return states_of_rows(*touched_by(cascades))
 
 
 def extent_of(found: Cascade) -> str:
