@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, get_args
 
+from django.conf import settings
 from django.db.models import Model
 from django.http import HttpRequest
+from django.http.request import validate_host
 from django.test import RequestFactory
 from pydantic_core import from_json
 
@@ -120,7 +122,7 @@ class Client:
             Grant(self.user, name="test", read_only=self._read_only, tools=self._tools, session=self._session),
             method,
             _through_json(params),
-            request=self._request or RequestFactory().post(f"/{self.server.path}"),
+            request=self._request or RequestFactory(SERVER_NAME=_allowed_host()).post(f"/{self.server.path}"),
             client_name="handrail.testing",
             abilities=script.abilities,
             ask=script.ask,
@@ -130,6 +132,12 @@ class Client:
         if script.waiting and not result.get("isError"):
             raise AssertionError(f"The tool never asked for these answers: {script.waiting!r}")
         return result
+
+
+def _allowed_host() -> str:
+    """Return a host that the site accepts. Django allows its test host only under the test runner, not in a shell."""
+    hosts = settings.ALLOWED_HOSTS or ["localhost"]
+    return "testserver" if validate_host("testserver", hosts) else hosts[0].lstrip(".")
 
 
 class _Script:
