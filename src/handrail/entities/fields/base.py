@@ -245,7 +245,7 @@ class LinkedValue(models.Field):  # type: ignore[type-arg]
 
     def __init__(self, field: Field) -> None:
         super().__init__(field.verbose_name, blank=field.blank, editable=field.editable, help_text=field.help_text)
-        self.model, self.adapter = field.model, adapter_of(field)
+        self.model, self.through, self.adapter = field.model, field.remote_field.through, adapter_of(field)
         self.set_attributes_from_name(field.name)
 
     def get_attname_column(self) -> tuple[str, None]:

@@ -10,6 +10,7 @@ from django.db.models import Model
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange
 from handrail.entities.drafts.states import states_of_rows
+from handrail.entities.fields.base import LinkedValue, model_fields
 from handrail.entities.fields.rows import type_of
 from handrail.entities.writes.change_set import Write
 
@@ -58,6 +59,9 @@ class Cascade:
 
 def _is_own_link(row: Model, keys: set[Any]) -> bool:
     """Whether this is a member of one of those rows' many-to-many fields, and not the other way round."""
+    fields = (field for model in {model for model, _ in keys} for field in model_fields(model).values())
+    if any(isinstance(field, LinkedValue) and field.through is type(row) for field in fields):
+        return True
     owner: Any = row._meta.auto_created
     for field in owner._meta.local_many_to_many if owner else ():
         if getattr(field.remote_field, "through", None) is type(row):
