@@ -20,6 +20,7 @@ from handrail.entities.forms.row_editor import RowEditor
 from handrail.entities.policies.access import Access, access_by_type, access_to, accesses, to_any_type, unless_broken
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.related import shown_rows
+from handrail.entities.query.listing import select
 from handrail.entities.query.paging import page
 from handrail.entities.query.selection import Selection
 from handrail.mcp import APP_ONLY, App
@@ -106,14 +107,14 @@ def media_pick(
         raise InputError(f"Pass the entity whose {field[:60]} is to be chosen.", path="entity")
     bound = None if entity is None else BoundDraft.of(ctx, entity)
     name, access = _image_relation(bound, field) if bound else ("", _image_type(ctx, type))
-    selection = Selection(access)
+    search = search.strip()
+    selection = Selection(access) if bound else select(access, {}, search)
     if bound:
         if type and _image_type(ctx, type) is not access:
             raise InputError(f"{name} takes a {access.type}. Leave the type out.", path="type")
         offered = shown_rows(bound.access, bound.fields, name, browsing=True)
         selection.queryset = selection.queryset.filter(pk__in=offered.order_by().values("pk"))
         multiple = bool(bound.fields.columns[name].many_to_many)
-    if search := search.strip():
         selection.search(search)
     found = page(selection, (), PAGE, cursor if cursor not in ("", "null") else None, [access.type, search, name])
     chosen = _chosen(bound, name) if bound else []

@@ -16,7 +16,7 @@ from handrail.entities.drafts.changes import ValueChange
 from handrail.entities.fields.rows import columns_of, copy_of, reference_to, type_of
 from handrail.entities.policies.access import Access, access_by_type, to_any_type
 from handrail.entities.query.filters import has_condition
-from handrail.entities.query.selection import Selection
+from handrail.entities.query.listing import select
 from handrail.entities.writes.actions import act
 from handrail.entities.writes.delete import cascade, counted, delete, really_deleted
 from handrail.entities.writes.deletions import MAY_DELETE_MORE
@@ -135,8 +135,7 @@ def _chosen(access: Access, filters: dict[str, Any], entities: list[Model] | Non
         )
     if entities:
         return _stored_rows(access, entities)
-    selection = Selection(access)
-    selection.filter({} if every_row else filters)
+    selection = select(access, {} if every_row else filters)
     rows = access.fetch(selection.matching_keys(), locked=True)
     # A row may have stopped matching while this call waited for its lock.
     return [rows[key] for key in selection.matching_keys() if key in rows]

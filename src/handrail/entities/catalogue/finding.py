@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from handrail.entities.catalogue.common import READERS, Type
 from handrail.entities.catalogue.reading import Offset
 from handrail.entities.display.budget import fitting
+from handrail.entities.display.columns import computed_values, described_list
 from handrail.entities.display.descriptions import described_fields, fixed_choices
 from handrail.entities.display.values import values_of
 from handrail.entities.drafts.bound import BoundDraft
@@ -21,6 +22,7 @@ from handrail.entities.policies.base import Verb
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.related import varies_by_row
 from handrail.entities.query.choices import related_choices
+from handrail.entities.query.listing import select
 from handrail.entities.query.paging import page
 from handrail.entities.query.selection import Selection
 from handrail.tools import Context, InputError, tool
@@ -56,6 +58,8 @@ class Description(TypedDict):
     can: list[str]
     fields: list[dict[str, Any]]
     new_fields: NotRequired[list[dict[str, Any]]]
+    columns: NotRequired[list[dict[str, Any]]]
+    filters: NotRequired[list[dict[str, Any]]]
     actions: list[dict[str, str]]
 
 
@@ -114,6 +118,8 @@ def entity_describe(ctx: Context, type: Type | None = None, entity: Model | None
         blank = _blank(access)
         if (fields := described_fields(blank.fields, blank.inlines)) != description["fields"]:
             description["new_fields"] = fields
+    if entity is None and access.can("view"):
+        description.update(described_list(access, bound.fields))
     return description
 
 
@@ -143,10 +149,7 @@ def entity_list(
     count is of all matches (null if too many to count). While cursor is set, repeat the call with it for more.
     """
     access = access_by_type(ctx, type)
-    selection = Selection(access)
-    selection.filter(filters or {})
-    if search.strip():
-        selection.search(search)
+    selection = select(access, filters or {}, search)
     wanted = _wanted(selection, fields or []) or None
     found = page(
         selection,
@@ -171,7 +174,8 @@ def entity_list(
 def _wanted(selection: Selection, fields: list[str]) -> set[str]:
     names = [name.strip() for entry in fields for name in entry.split(",")]
     try:
-        return {selection.resolve_field_name(name, ["id", "pk", "ref", "label"]) for name in names if name}
+        others = ["id", "pk", "ref", "label", *selection.list.computed]
+        return {selection.resolve_field_name(name, others) for name in names if name}
     except InputError as error:
         raise error.under("fields") from None
 
@@ -181,7 +185,7 @@ def _values(selection: Selection, rows: list[Model], wanted: set[str] | None) ->
     access = selection.access
     groups: dict[FieldAccess, list[Model]] = defaultdict(list)
     for row in rows:
-        groups[selection.fields if access.is_uniform else access.fields_like(row)].append(row)
+        groups[selection.fields if access.is_uniform else selection.list.fields_like(row)].append(row)
     values: dict[int, dict[str, Any]] = {}
     for fields, alike in groups.items():
         shown = {name: field for name, field in fields.readable.items() if wanted is None or name in wanted}
@@ -191,6 +195,9 @@ def _values(selection: Selection, rows: list[Model], wanted: set[str] | None) ->
         shared = {name: field for name, field in shown.items() if name not in own}
         for row, found in zip(alike, values_of(access, fields, alike, shared, LISTED_TEXT), strict=True):
             values[id(row)] = found | values_of(access, access.fields(row), [row], own, None)[0] if own else found
+    computed = {name: each for name, each in selection.list.computed.items() if wanted is None or name in wanted}
+    for row, found in zip(rows, computed_values(access, rows, computed, LISTED_TEXT), strict=True):
+        values[id(row)] |= found
     return values
 
 

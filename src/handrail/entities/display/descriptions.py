@@ -14,7 +14,9 @@ SHOWN_CHOICES = 30
 
 
 def described_fields(fields: FieldAccess, inlines: dict[str, InlineAccess] | None = None) -> list[dict[str, Any]]:
-    described = [_field(fields, name) for name in fields.shown if name in fields.readable or name in fields.editable]
+    described = [
+        described_field(fields, name) for name in fields.shown if name in fields.readable or name in fields.editable
+    ]
     return described + [_inline(inline) for inline in (inlines or {}).values() if inline.visible]
 
 
@@ -29,7 +31,7 @@ def _json(key: Any) -> Any:
     return key if isinstance(key, bool | int | None) else str(key)
 
 
-def _field(fields: FieldAccess, name: str) -> dict[str, Any]:
+def described_field(fields: FieldAccess, name: str) -> dict[str, Any]:
     column, field = fields.columns.get(name), fields.editable.get(name)
     source: Any = field or column
     label = str((field.label if field else source.verbose_name) or name)

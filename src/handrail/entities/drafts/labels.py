@@ -12,7 +12,7 @@ from django.db.models import Model, prefetch_related_objects
 from handrail.entities.drafts.draft import Draft
 from handrail.entities.fields.base import adapter_of, model_fields
 from handrail.entities.fields.rows import id_of, is_new, reference_to, type_of
-from handrail.entities.fields.secrets import json_columns, masked, revealed_in, secret_columns
+from handrail.entities.fields.secrets import MASK, json_columns, masked, revealed_in, secret_columns
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.admin_requests import absolute
 from handrail.entities.policies.exposures import exposure_of, revealed
@@ -114,10 +114,23 @@ def addresses_of(access: Access, row: Model | None) -> Any:
 
 
 def labels_of(ctx: Context, rows: Sequence[Model], naming: Naming = str) -> list[str]:
-    """Return each row's label. A relation that one label follows is then fetched for all the rest at once."""
+    """Return each row's label."""
+    return for_each(rows, lambda row: label_of(ctx, row, naming))
+
+
+def without_secrets(row: Model, compute: Naming) -> Any:
+    """Return what the site's code computes for a row, or the mask where it would read a hidden column."""
+    try:
+        return _without_hidden(row, compute)
+    except _Withheld:
+        return MASK
+
+
+def for_each(rows: Sequence[Model], compute: Naming) -> list[Any]:
+    """Return a result for each row. A relation that one row's follows is then fetched for all the rest at once."""
     labels, followed = [], set[str]()
     for position, row in enumerate(rows):
-        labels.append(label_of(ctx, row, naming))
+        labels.append(compute(row))
         if row._state.fields_cache and (paths := {*_followed(row, "", 3)} - followed):
             followed |= paths
             prefetch_related_objects(list(rows[position + 1 :]), *sorted(paths))

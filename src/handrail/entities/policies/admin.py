@@ -208,8 +208,9 @@ class AdminPolicy(Policy):
 
     def ordering(self, ctx: Context) -> Sequence[Any]:
         query = self.rows(ctx).query
-        terms = query.order_by or super().ordering(ctx)
-        return [_as_name(term, reverse=not query.standard_ordering) for term in terms]
+        usual = self.admin.get_ordering(self.request(ctx, "changelist")) or super().ordering(ctx)
+        terms = [*usual, *query.order_by]
+        return [as_name(term, reverse=not query.standard_ordering) for term in terms]
 
     def search_fields(self, ctx: Context) -> Sequence[str]:
         return self.admin.get_search_fields(self.request(ctx, "changelist"))
@@ -247,7 +248,7 @@ class AdminPolicy(Policy):
         tell(ctx, request.messages)
 
 
-def _as_name(term: Any, *, reverse: bool) -> Any:
+def as_name(term: Any, *, reverse: bool) -> Any:
     """A term of an order as ``"name"`` or ``"-name"``, if it follows one field."""
     if isinstance(term, OrderBy) and type(term.expression) is F:
         name = term.expression.name  # type: ignore[attr-defined]

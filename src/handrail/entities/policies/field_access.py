@@ -1,5 +1,6 @@
 """The fields of one row, as one user may read and write them."""
 
+import copy
 from collections.abc import Collection
 from functools import cache
 from typing import Any
@@ -126,6 +127,12 @@ class FieldAccess:
             if any(secrets_in(initial, revealed_in(name, self.reveal))):
                 return True
         return kind_of(field) in ("text", "email", "url", "slug", "json") and is_secret_key(name, self.reveal)
+
+    def also_reading(self, columns: dict[str, Field]) -> "FieldAccess":
+        """Return a copy in which these columns can be read too."""
+        twin = copy.copy(self)
+        twin.readable, twin.columns = self.readable | columns, self.columns | columns
+        return twin
 
     def without_secrets(self, name: str, data: Any) -> Any:
         """Return the encoded value of a column, with its secret JSON keys masked."""

@@ -48,10 +48,10 @@ def varies_by_row(access: Access, fields: FieldAccess, name: str) -> bool:
     if not may_exclude_rows(rows.query) or name not in fields.form.fields or fields.form.instance._state.adding:
         return False
     blank = access.fields_like(None)
-    return name not in blank.form.fields or _statement(accepted_rows(access, blank, name)) != _statement(rows)
+    return name not in blank.form.fields or statement_of(accepted_rows(access, blank, name)) != statement_of(rows)
 
 
-def _statement(rows: QuerySet[Any]) -> str:
+def statement_of(rows: QuerySet[Any]) -> str:
     try:
         return str(rows.query.get_compiler(rows.db).as_sql()[0])
     except EmptyResultSet:

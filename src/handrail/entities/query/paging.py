@@ -30,6 +30,7 @@ class Term(NamedTuple):
     field: Field
     descending: bool
     nullable: bool
+    is_shown: bool = True
 
 
 class Page(NamedTuple):
@@ -67,16 +68,21 @@ def page(selection: Selection, order: Sequence[str], limit: int, cursor: str | N
         total = len(found) if len(found) <= limit else _count_one_by_one(selection)
 
     def cursor_after(row: Model) -> str:
+        if not all(term.is_shown for term in terms):
+            return stored_cursor(row)
         return signer.sign_object([total, [_place(term, row) for term in terms]], compress=True)
+
+    def stored_cursor(row: Model) -> str:
+        # Anyone can read a signed value, so a hidden place stays on the server.
+        handle, place = new_handle(), [_place(term, row) for term in terms]
+        storage.add({handle: Entry(PLACE_KIND, json.dumps(place).encode())})
+        return signer.sign_object([total, handle])
 
     if len(found) > limit:
         return Page(found[:limit], total, cursor_after(found[limit - 1]), cursor_after)
     if scan.stopped_at is None:
         return Page(found, total, None, cursor_after)
-    # Anyone can read a signed value, and this row may be hidden. So its place stays on the server.
-    handle, place = new_handle(), [_place(term, scan.stopped_at) for term in terms]
-    storage.add({handle: Entry(PLACE_KIND, json.dumps(place).encode())})
-    return Page(found, total, signer.sign_object([total, handle]), cursor_after)
+    return Page(found, total, stored_cursor(scan.stopped_at), cursor_after)
 
 
 def _opened(cursor: str, signer: signing.Signer, storage: HandleStorage) -> tuple[int | None, list[Any]]:
@@ -128,16 +134,21 @@ def _signed(name: str) -> str:
 
 
 def _usual_terms(selection: Selection) -> list[Term]:
-    """The policy's own order, as far as it follows plain columns that every row shows."""
+    """Return the list's own order, as far as it follows plain columns that every row shows or that it sorts by."""
     access, fields = selection.access, selection.fields
-    terms: list[Term] = []
-    for name in access.policy.ordering(access.ctx) if access.is_uniform else ():
+    sorted_by = {field.name: column for column, field in selection.list.sortable.items()}
+    terms: dict[str, Term] = {}
+    for name in selection.list.ordering(selection.page):
         bare = name.removeprefix("-") if isinstance(name, str) else ""
-        field = fields.readable.get(bare)
-        if bare not in ("pk", access.model._meta.pk.name) and not (field and _is_plain(selection, field)):
+        field = fields.readable.get(bare) if access.is_uniform or bare in selection.list.columns else None
+        if bare in ("pk", access.model._meta.pk.name) or (field and _is_plain(selection, field)):
+            found = _terms_of(selection, name)
+        elif bare in sorted_by:
+            found = _terms_of(selection, name.removesuffix(bare) + sorted_by[bare])
+        else:
             break
-        terms += _terms_of(selection, name)
-    return terms
+        terms |= {term.name: term for term in found if term.name not in terms}
+    return list(terms.values())
 
 
 def _column_adapter(field: Field) -> FieldAdapter:
@@ -160,6 +171,8 @@ def _is_plain(selection: Selection, field: Field) -> bool:
 def _terms_of(selection: Selection, name: str) -> list[Term]:
     descending = name.startswith("-")
     first, _, rest = name.removeprefix("-").replace(".", "__").partition("__")
+    if not rest and (field := selection.list.sortable.get(first)):
+        return [Term(field.attname, field, descending, field.null or field.generated, is_shown=False)]
     field = selection.field(first)
     if rest and not field.is_relation:
         raise InputError(f'{field.name} has no parts. Write "{field.name}", or "-{field.name}" for the reverse.')

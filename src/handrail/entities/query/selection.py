@@ -1,10 +1,12 @@
 """The rows that match filters and a search. No hidden field or row has a say in which they are."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
+from django.core.exceptions import FieldError, ValidationError
 from django.db.models import ForeignObjectRel, Model, Q, QuerySet
 from django.utils.text import smart_split, unescape_string_literal
 
@@ -18,7 +20,9 @@ from handrail.entities.fields.rows import key_of
 from handrail.entities.fields.scalars import TEXT_LOOKUPS
 from handrail.entities.fields.secrets import revealed_in
 from handrail.entities.policies.access import Access, access_to, unless_broken
+from handrail.entities.policies.admin_lists import ListPage
 from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.list_access import ListAccess, fields_on
 from handrail.entities.policies.related import LEFT_OUT, accepted_rows, unhidden, varies_by_row, viewable_rows
 from handrail.entities.policies.scans import Scan, TooMany, bounded
 from handrail.entities.query.filters import Condition, Filter, Group, Lookup, collecting, parse_filter
@@ -37,29 +41,42 @@ class Selection:
         access.require("view")
         self.access = access
         self.depth = depth
-        self.queryset = access.rows()
         self.needs: set[str] = set()
         """The fields that every row must show, such as those of the order."""
         self._conditions: list[Condition | Group] = []
 
+        self.list = ListAccess.of(access)
+        self.page = self.list.page
+        self.queryset = self.list.every
+
+    def start_from(self, page: ListPage | None) -> None:
+        """Keep to the rows of a change list. Call it before any filter."""
+        self.page, self.queryset = page, self.list.rows_of(page)
+
     @cached_property
     def fields(self) -> FieldAccess:
-        return self.access.fields_like(self.access.sample)
+        return self.list.fields_like(self.access.sample)
+
+    @property
+    def _sampled_fields(self) -> Iterator[FieldAccess]:
+        return map(self.list.with_columns, self.access.sampled_fields)
 
     def fields_with(self, name: str) -> FieldAccess | None:
         """The layout of a row that shows this field."""
         if name in self.fields.readable:
             return self.fields
-        return next((fields for fields in self.access.sampled_fields if name in fields.readable), None)
+        return next((fields for fields in self._sampled_fields if name in fields.readable), None)
 
     def resolve_field_name(self, name: str, others: Collection[str]) -> str:
         """The field that ``name`` means, among those that any row shows."""
         if name in self.fields.readable or name in others:
             return name
-        elsewhere = [known for fields in self.access.sampled_fields for known in fields.readable]
+        elsewhere = [known for fields in self._sampled_fields for known in fields.readable]
         try:
             return self.fields.resolve_field_name(name, [*elsewhere, *others])
         except InputError:
+            if self.fields.page is self.access.closed_fields.page:
+                raise
             row = self.access.sample
             inline = self.access.inlines(row, self.access.fields(row).page).get(name)
             if inline is None or not inline.visible:
@@ -71,7 +88,8 @@ class Selection:
         pk, columns = self.access.model._meta.pk, self.fields.columns
         keys = [pk.name, *(["id"] if "id" not in columns or columns["id"].primary_key else [])]
         if name not in (*keys, "pk", *self.fields.readable):
-            name = self.resolve_field_name(name, [*dict.fromkeys(keys), *self._reverse])
+            listed = [*self.list.computed, *self.list.filters]
+            name = self.resolve_field_name(name, [*dict.fromkeys(keys), *self._reverse, *listed])
         if name in (*keys, "pk"):
             return pk
         if fields := self.fields_with(name):
@@ -82,6 +100,12 @@ class Selection:
             return fields.readable[name]
         if name in self.fields.secret:
             raise InputError(f"{name} is a secret, so rows cannot be found or ordered by it. Use another field.")
+        if name not in self._reverse and name in self.list.filters:
+            raise InputError(
+                f'{name} is a filter of the admin\'s list. Send it as {{"{name}": choice}}, outside and, or and not.'
+            )
+        if name not in self._reverse and name in self.list.computed:
+            raise InputError(f"{name} is computed for each row, so rows cannot be found or ordered by it.")
         if name not in self._reverse:
             raise InputError(f"{name} belongs to the form, not to the list, so rows cannot be found or ordered by it.")
         return self._reverse[name]
@@ -94,8 +118,9 @@ class Selection:
         return field
 
     def _reads(self, field: Field) -> set[str]:
-        """Return what a row must show for a test of ``field``. Every row shows its key."""
-        return set() if field is self.access.model._meta.pk or _is_reverse(field) else {field.name}
+        """Return what a row must show for a test of ``field``. Every row shows its key and the list's columns."""
+        is_shown = field is self.access.model._meta.pk or _is_reverse(field) or field.name in self.list.columns
+        return set() if is_shown else {field.name}
 
     @cached_property
     def _reverse(self) -> dict[str, ForeignObjectRel]:
@@ -135,15 +160,47 @@ class Selection:
         words = [_unquoted(word) for word in smart_split(text)]
         if len(words) > MAX_SEARCH_WORDS:
             raise InputError(f"Search for at most {MAX_SEARCH_WORDS} words.", path="search")
-        paths = self._search_paths() if words else []
+        if not words:
+            return
+        declared = {str(name): _search_path(str(name)) for name in self.access.policy.search_fields(self.access.ctx)}
+        reached = {name: path for name, path in declared.items() if self._reaches(path)}
+        beyond = {
+            name: among
+            for name, path in declared.items()
+            if name not in reached and (among := self._searched_beyond(path)) is not None
+        }
+        if (reached or beyond) and (found := self.list.found(self.page, text, [*reached, *beyond])) is not None:
+            self._keep(Group([Condition(Q(pk__in=found))]))
+            return
+        paths = list(reached.values()) if reached or beyond else self._text_paths()
         for word in words:
-            self._keep(Group([hit for path in paths if (hit := self._hit(path, word))], any_holds=True))
+            hits = [self._hit(path, word) for path in paths]
+            hits += [self._hit_beyond(declared[name], among, word) for name, among in beyond.items()]
+            self._keep(Group([hit for hit in hits if hit], any_holds=True))
 
-    def _search_paths(self) -> list[list[str]]:
-        declared = [_search_path(name) for name in self.access.policy.search_fields(self.access.ctx)]
-        if paths := [path for path in declared if self._reaches(path)]:
-            return paths
-        readable = {name: field for fields in self.access.sampled_fields for name, field in fields.readable.items()}
+    def _searched_beyond(self, path: list[str]) -> QuerySet[Any] | None:
+        """Return the related rows that a search field may look in, where no filter could, such as translations."""
+        route = fields_on(self.access.model, "__".join(path[:-1])) or fields_on(self.access.model, "__".join(path[:-2]))
+        if len(route) < len(("relation", "field")) or not (relation := route[0]).related_model:
+            return None
+        if "__".join(field.name for field in route) in self.list.related_columns:
+            return unhidden(self.access, QuerySet(relation.related_model, using=self.queryset.db))
+        if relation.concrete and self.fields_with(relation.name) is None:
+            return None
+        return self.list.searched_rows(route)
+
+    def _hit_beyond(self, path: list[str], among: QuerySet[Any], word: str) -> Condition | None:
+        relation = self.access.model._meta.get_field(path[0])
+        for attempt in (path[1:], path[1:-1]):
+            with suppress(FieldError, ValidationError, ValueError, TypeError):
+                rows = among.using(self.queryset.db).filter(**{"__".join(attempt): word}).order_by().values("pk")
+                owners = self._every_row.filter(**{f"{relation.name}__pk__in": rows})
+                reads = self._reads(relation) if self.fields_with(relation.name) else set()
+                return Condition(Q(pk__in=owners.values("pk")), reads)
+        return None
+
+    def _text_paths(self) -> list[list[str]]:
+        readable = {name: field for fields in self._sampled_fields for name, field in fields.readable.items()}
         return [[name, "icontains"] for name, field in readable.items() if adapter_of(field).is_text]
 
     def _reaches(self, path: Sequence[str]) -> bool:
@@ -180,6 +237,9 @@ class Selection:
         followed: dict[Field, list[Lookup]] = defaultdict(list)
         for lookup in lookups:
             with collecting(problems, lookup.path):
+                if condition := self._column_condition(lookup):
+                    conditions.append(condition)
+                    continue
                 field = self._target(lookup.parts[0])
                 if condition := self._own_condition(field, lookup.parts[1:], lookup.value):
                     conditions.append(condition)
@@ -191,6 +251,21 @@ class Selection:
         if problems:
             raise InputError(problems=problems)
         return conditions
+
+    def _column_condition(self, lookup: Lookup) -> Condition | None:
+        """Return the condition on a related row's field that the list shows, where no other filter reaches it."""
+        for path, field in self.list.related_columns.items():
+            length = len(parts := path.split("__"))
+            if lookup.parts[:length] != parts or self._reaches([*parts, "exact"]):
+                continue
+            rest = lookup.parts[length:]
+            if field.is_relation and _without_key(rest) in _BY_KEY:
+                keys = self._key_condition(field.related_model, _without_key(rest), lookup.value)
+                query = Q(**{f"{path}__in": QuerySet(field.related_model, using=self.queryset.db).filter(keys)})
+            else:
+                query = adapter_of(field).compare(path, rest, lookup.value)
+            return Condition(Q(pk__in=self._every_row.filter(query).values("pk")))
+        return None
 
     def _own_condition(self, field: Field, rest: list[str], value: Any) -> Condition | None:
         """Return the condition of a lookup, or ``None`` if it tests a related row."""
@@ -341,7 +416,7 @@ class Selection:
             return False
         if not self._reads_fields:
             return True
-        shown = self.access.fields_like(row).readable.keys()
+        shown = self.list.fields_like(row).readable.keys()
         return self.needs <= shown and all(condition.holds(row, shown) for condition in self._conditions)
 
 

@@ -1,0 +1,224 @@
+"""Opening a ``ModelAdmin``'s change list, without paying for its counts, its page of rows or its sidebar."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+from urllib.parse import parse_qsl, urljoin, urlsplit
+
+from django.contrib.admin import AdminSite, FieldListFilter, ListFilter, ModelAdmin
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.contrib.admin.utils import unquote
+from django.contrib.admin.views.main import IGNORED_PARAMS, SEARCH_VAR
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest, HttpResponseBase, QueryDict
+from django.urls import Resolver404, get_resolver, get_script_prefix, get_urlconf, resolve
+from django.utils.http import urlencode
+
+from handrail.entities.policies.admin_requests import AdminRequest
+from handrail.entities.policies.admin_shortcuts import overrides
+from handrail.entities.policies.admin_views import Visit
+from handrail.tools import Context, InputError
+
+_LIST_MAKERS = ("get_changelist", "get_changelist_instance", "get_search_results")
+_stock_urls: dict[Any, bool] = {}
+
+
+class ListPage:
+    """The change list that a user gets for a query string. Making one raises if the admin turns the user away.
+
+    ``every`` is the policy's rows. The ``search`` is only told to the view, since a default may depend on it.
+    """
+
+    def __init__(
+        self,
+        ctx: Context,
+        model_admin: "ModelAdmin[Any]",
+        every: QuerySet[Any],
+        parameters: Mapping[str, str] | None = None,
+        search: str = "",
+        lifted: Sequence[str] = (),
+    ) -> None:
+        self._ctx, self._original, self._every, self._search, self._lifted = ctx, model_admin, every, search, lifted
+        self.admin = model_admin
+        """The admin as its view has left it. Some views assign to ``list_display``, or keep the request."""
+        self.request: HttpRequest = AdminRequest(ctx, model_admin, "changelist")
+        self.rows = every
+        self.is_table = True
+        """False where one row's form stands in for the list."""
+        self.has_default_filter = False
+        self.parameters: dict[str, str] = {}
+        """The query string as the site's view has passed it on, with its defaults."""
+        self.filters: list[ListFilter] = []
+        """The filters that run code of the site's."""
+        self.ordering: Sequence[Any] | None = None
+        """The order, where the site's code has made the list."""
+        if not self._is_stock():
+            self._open({**(parameters or {}), **({SEARCH_VAR: search} if search else {})})
+
+    def _is_stock(self) -> bool:
+        """Return whether Django's own code would list all of the admin's queryset."""
+        model_admin = self.admin
+        if overrides(model_admin, "changelist_view", *_LIST_MAKERS):
+            return False
+        # Finding the view by its URL costs a tenth of a short list.
+        if (key := (model_admin, get_resolver(get_urlconf()))) not in _stock_urls:
+            _stock_urls[key] = not Visit(self._ctx, model_admin, "changelist").runs_site_code
+        return (
+            _stock_urls[key]
+            and not overrides(model_admin.admin_site, "admin_view", base=AdminSite)
+            and not any(map(_runs_site_code, model_admin.get_list_filter(self.request)))
+        )
+
+    def _open(self, parameters: Mapping[str, str], *, follows: bool = True) -> None:
+        visit = Visit(self._ctx, self._original, "changelist")
+        visit.request.GET = QueryDict(query := urlencode(parameters))
+        visit.request.META = {**visit.request.META, "QUERY_STRING": query}
+        self.admin = visit.admin
+
+        def take_list(make: Callable[..., Any], request: HttpRequest) -> None:
+            with visit.apart():
+                self._read(visit, make, request)
+            visit.stop()
+
+        def take_form(render: Any, request: HttpRequest, context: Mapping[str, Any], *args: Any, **kwargs: Any) -> None:
+            self._keep_only(None if (row := context.get("original")) is None else row.pk)
+            visit.stop()
+
+        visit.wrap("get_changelist_instance", take_list)
+        visit.wrap("render_change_form", take_form)
+        if (response := visit.run()) is None:
+            return
+        with visit.urls():
+            is_followed = follows and self._follow(visit, response, parameters)
+        if not is_followed:
+            raise visit.failure(response, f"list {self._original.opts.verbose_name_plural}")
+
+    def _follow(self, visit: Visit, response: HttpResponseBase, parameters: Mapping[str, str]) -> bool:
+        """Follow a redirect to this list with a default filter, or to the form of the user's only row."""
+        if visit.request.messages.has_error or not response.has_header("Location"):
+            return False
+        target = urlsplit(urljoin(visit.request.path, response["Location"]))
+        if target.path == visit.request.path:
+            self._open({**dict(parse_qsl(target.query)), **parameters}, follows=False)
+            return True
+        try:
+            match = resolve("/" + target.path.removeprefix(get_script_prefix()))
+        except Resolver404:
+            return False
+        name = f"{self._original.opts.app_label}_{self._original.opts.model_name}"
+        if match.url_name not in (f"{name}_change", f"{name}_add"):
+            return False
+        self._keep_only(unquote(match.kwargs["object_id"]) if "object_id" in match.kwargs else None)
+        return True
+
+    def _keep_only(self, key: Any) -> None:
+        self.is_table, self.rows = False, self._every.none() if key is None else self._every.filter(pk=key)
+
+    def _read(self, visit: Visit, make: Callable[..., Any], request: HttpRequest) -> None:
+        """Make the ``ChangeList`` from the request that the site's view has passed on, and keep what it says."""
+        self.request, self.parameters = request, dict(request.GET.items())  # type: ignore[arg-type]
+        request.GET = request.GET.copy()  # type: ignore[assignment]
+        for name in self._lifted:
+            request.GET.pop(name, None)  # type: ignore[misc]
+        root = self._root(request) if visit.runs_site_code else self._every
+        before = dict(vars(visit.admin))
+        visit.wrap("get_queryset", lambda method, request: root.all())
+        visit.wrap("get_actions", lambda *args, **kwargs: {})
+        visit.wrap("get_changelist", lambda method, *args, **kwargs: _without_results(method(*args, **kwargs)))
+        if self._search:
+            visit.wrap("get_search_results", lambda method, request, rows, text: (rows, False))
+        try:
+            change_list = make(request)
+        except IncorrectLookupParameters:
+            raise InputError(
+                "The admin's list does not take these filters. entity_describe lists their choices.", path="filters"
+            ) from None
+        finally:
+            for name in {"get_queryset", "get_actions", *_LIST_MAKERS} - before.keys():
+                vars(visit.admin).pop(name, None)
+        rows = change_list.queryset
+        self.filters = [spec for spec in change_list.filter_specs if _is_sites_own(type(spec))]
+        self.has_default_filter = rows.query.where != root.query.where
+        # Django ends an order with the newest row first. Paging ends it with the key in its own way.
+        self.ordering = terms[:-1] if (terms := rows.query.order_by)[-1:] == ("-pk",) else terms
+        # A join to many rows would repeat ours, and DISTINCT ON would tie the order.
+        if rows.query.distinct_fields or len(rows.query.alias_map) > max(len(root.query.alias_map), 1):
+            rows = (self._every if root.query.distinct_fields else root).filter(pk__in=rows.values("pk"))
+        self.rows = (rows if rows.query.standard_ordering else rows.reverse()).using(self._every.db).defer(None)
+
+    def _root(self, request: HttpRequest) -> QuerySet[Any]:
+        """Return the rows that the view starts from. It may have left a note on the request for ``get_queryset``."""
+        if not overrides(self._original, "get_queryset"):
+            return self._every
+        # A tree's list has only the roots until it is filtered. This filter keeps every row.
+        filtered = copy.copy(request)
+        filtered.GET = request.GET.copy()  # type: ignore[assignment]
+        filtered.GET["pk__isnull"] = "False"  # type: ignore[misc]
+        rows = self.admin.get_queryset(filtered).using(self._every.db)
+        vars(request).update({name: value for name, value in vars(filtered).items() if name != "GET"})
+        if rows.query.where != self._every.query.where:
+            return rows.filter(pk__in=self._every.order_by().values("pk"))
+        return self._every if rows.query.annotations.keys() == self._every.query.annotations.keys() else rows
+
+    def defaults_on(self, names: Sequence[str]) -> Iterator[str]:
+        """Yield the parameters on these fields that the view adds, and that a person could replace with their own."""
+        for name, value in self.parameters.items():
+            if name not in IGNORED_PARAMS and name.partition("__")[0] in names:
+                other = ListPage(self._ctx, self._original, self._every, {name: f"{value}0"}, lifted=[name])
+                if other.parameters.get(name) != value:
+                    yield name
+
+    def found(self, rows: QuerySet[Any], text: str, search_fields: Sequence[str]) -> QuerySet[Any]:
+        """Return the keys of the ``rows`` that ``get_search_results`` finds when it has these search fields."""
+        model_admin = copy.copy(self.admin)
+        model_admin.search_fields = search_fields  # type: ignore[misc,assignment]
+        model_admin.get_search_fields = lambda request: search_fields  # type: ignore[method-assign,assignment,return-value]
+        found: QuerySet[Any] = model_admin.get_search_results(self.request, rows, text)[0].using(rows.db)
+        if found.query.is_sliced:
+            # MariaDB takes no limit inside a subquery.
+            found = QuerySet[Model](rows.model, using=rows.db).filter(pk__in=list(found.values_list("pk", flat=True)))
+        return found.order_by().values("pk")
+
+
+def _is_sites_own(filter_class: Any) -> bool:
+    """Return whether a filter may leave rows out unasked, or is more than a test of a field's value."""
+    if not (isinstance(filter_class, type) and issubclass(filter_class, FieldListFilter)):
+        return True
+    return not all(method.__module__.startswith("django.") for method in (filter_class.__init__, filter_class.queryset))
+
+
+def _runs_site_code(entry: Any) -> bool:
+    """Return the same of an entry of ``list_filter``."""
+    return callable(entry) or (isinstance(entry, tuple | list) and _is_sites_own(entry[1]))
+
+
+@lru_cache(maxsize=500)
+def _without_results(change_list_class: Any) -> type:
+    """Return a subclass of a ``ChangeList`` that builds its queryset and reads no row."""
+
+    class WithoutResults(change_list_class):  # type: ignore[misc]
+        def get_filters(self, request: HttpRequest) -> Any:
+            # Django's filter on a relation loads every related row, so only those that are in use are made.
+            self.list_filter: list[Any] = [
+                entry
+                for entry in self.list_filter
+                if _runs_site_code(entry) or any(name.startswith(path_of(entry)) for name in self.params)
+            ]
+            return super().get_filters(request)
+
+        def apply_select_related(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+            return rows
+
+        def get_results(self, request: HttpRequest) -> None:
+            self.result_list, self.result_count, self.full_result_count = self.queryset.none(), 0, 0
+            self.paginator = self.model_admin.get_paginator(request, self.result_list, self.list_per_page)
+            self.can_show_all = self.multi_page = self.show_admin_actions = self.show_full_result_count = False
+
+    return WithoutResults
+
+
+def path_of(entry: Any) -> str:
+    """Return the field, or the path to one, that an entry of ``list_filter`` names. A filter class names none."""
+    path = entry[0] if isinstance(entry, tuple | list) else entry
+    return "" if callable(path) else getattr(path, "name", path)

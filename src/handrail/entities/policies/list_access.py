@@ -1,0 +1,232 @@
+"""What a type's list gives one user: its rows, its columns, its filters and its order."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from django.contrib.admin import EmptyFieldListFilter, FieldListFilter
+from django.contrib.admin.utils import NotRelationField, flatten_fieldsets, get_fields_from_path
+from django.core.exceptions import FieldDoesNotExist
+from django.db import connections
+from django.db.models import Model, QuerySet
+
+from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.encryption import is_encrypted
+from handrail.entities.fields.secrets import is_secret_key, secret_columns
+from handrail.entities.policies.access import Access
+from handrail.entities.policies.admin import AdminPolicy, as_name
+from handrail.entities.policies.admin_lists import ListPage, path_of
+from handrail.entities.policies.admin_requests import AdminRequest
+from handrail.entities.policies.admin_shortcuts import overrides
+from handrail.entities.policies.admin_views import Refused
+from handrail.entities.policies.computed import Computed, name_of, plain_text
+from handrail.entities.policies.exposures import exposure_of, revealed
+from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.related import statement_of
+from handrail.tools import ToolError
+
+
+class ListFilter(NamedTuple):
+    """A parameter of the change list, such as that of a ``SimpleListFilter``. Without choices it takes text."""
+
+    label: str
+    choices: list[tuple[str, str]]
+
+
+class ListAccess:
+    """The change list of a type whose policy is an admin. Under any other policy it adds nothing to the rows."""
+
+    def __init__(self, access: Access) -> None:
+        self.access = access
+        self._policy = access.policy if isinstance(access.policy, AdminPolicy) else None
+        self._refusal: ToolError | None = None
+        self._layouts: dict[FieldAccess, FieldAccess] = {}
+        self.every = access.rows()
+        """The policy's rows, with those that a default filter leaves out."""
+        self.page: ListPage | None = None
+        """The list as it first opens, unless the admin refuses it."""
+        try:
+            self.page = self._policy and ListPage(access.ctx, self._policy.admin, self.every)
+        except ToolError as refusal:
+            self._refusal = refusal
+
+    @classmethod
+    def of(cls, access: Access) -> "ListAccess":
+        return access.ctx.work.once((cls, access), lambda: cls(access))
+
+    def opened(self, parameters: Mapping[str, str], search: str, filtered: Sequence[str]) -> ListPage | None:
+        """Return the list for a query, or raise the admin's refusal. A default on a ``filtered`` field gives way."""
+        if self._refusal is not None:
+            raise self._refusal
+        if self.page is None or self._policy is None:
+            return None
+        lifted = [name for name in self.page.defaults_on(filtered) if name not in parameters]
+        if not (parameters or search or lifted):
+            return self.page
+        return ListPage(self.access.ctx, self._policy.admin, self.every, parameters, search, lifted)
+
+    def rows_of(self, page: ListPage | None) -> QuerySet[Any]:
+        return self.every if page is None else page.rows
+
+    @cached_property
+    def _table(self) -> ListPage | None:
+        # A policy that names the fields itself has said all that the user sees.
+        is_used = self.page and self.page.is_table and not overrides(self._policy, "fields", base=AdminPolicy)
+        return self.page if is_used else None
+
+    @cached_property
+    def _displayed(self) -> dict[str, Any]:
+        entries = self._table.admin.get_list_display(self._table.request) if self._table else ()
+        return {name_of(entry): entry for entry in entries}
+
+    @cached_property
+    def _filter_entries(self) -> Sequence[Any]:
+        return self._table.admin.get_list_filter(self._table.request) if self._table else ()
+
+    @cached_property
+    def _paths(self) -> dict[str, list[Field]]:
+        """The fields on the way to each value that a column, a filter or the date hierarchy shows."""
+        names = [*self._displayed, *(path_of(entry) for entry in self._filter_entries if not _tests_emptiness(entry))]
+        names.append((self._table and self._table.admin.date_hierarchy) or "")
+        paths = {name: fields for name in names if (fields := fields_on(self.access.model, name))}
+        return {name: fields for name, fields in paths.items() if not any(map(is_withheld, self._steps(fields)))}
+
+    def _steps(self, fields: Sequence[Field]) -> Iterator[tuple[type[Model], str]]:
+        model = self.access.model
+        for field in fields:
+            yield model, field.name
+            model = field.related_model
+
+    @cached_property
+    def columns(self) -> dict[str, Field]:
+        """The model's own fields that the list shows, or filters by, for every row."""
+        own = model_fields(self.access.model)
+        return {path[0].name: path[0] for path in self._paths.values() if len(path) == 1 and path[0].name in own}
+
+    @cached_property
+    def related_columns(self) -> dict[str, Field]:
+        """The same of related rows, by path, such as ``author__country``."""
+        paths = {name: path[-1] for name, path in self._paths.items() if len(path) > 1}
+        return {name: field for name, field in paths.items() if field.concrete and not is_encrypted(field)}
+
+    @cached_property
+    def computed(self) -> dict[str, Computed]:
+        """The other columns of ``list_display``. They can be read, and no filter can test them."""
+        if self._table is None:
+            return {}
+        model, reveal = self.access.model, self.access.exposure.reveal
+        return {
+            name: Computed(self._table.admin, entry, reveal)
+            for name, entry in self._displayed.items()
+            if name in self.related_columns
+            or (name.isidentifier() and name not in ("__str__", "pk", "action_checkbox") and not fields_on(model, name))
+            if name in self.related_columns or not is_withheld((model, name))
+        }
+
+    @cached_property
+    def filters(self) -> dict[str, ListFilter]:
+        """The filters that are not tests of a field's value, by their parameter."""
+        found = {}
+        for spec in self._table.filters if self._table else ():
+            if not isinstance(spec, FieldListFilter):
+                pairs = [choice for choice in getattr(spec, "lookup_choices", ()) if len(choice) > 1]
+                choices = [(str(value), plain_text(label)) for value, label in pairs if value not in (None, "")]
+                found |= {str(name): ListFilter(str(spec.title), choices) for name in spec.expected_parameters()}
+        only = self.access.exposure.fields
+        return {name: each for name, each in found.items() if only is None or name in only}
+
+    @cached_property
+    def sortable(self) -> dict[str, Field]:
+        """The model's own fields that a computed column sorts by, by the column's name."""
+        found, own = {}, model_fields(self.access.model)
+        for name, column in self.computed.items():
+            entry = column.entry
+            source = entry if callable(entry) else getattr(column.admin, name, getattr(self.access.model, name, None))
+            order = getattr(getattr(source, "fget", source), "admin_order_field", None)
+            if isinstance(order, str) and order in own and not is_withheld((self.access.model, order)):
+                found[name] = own[order]
+        plain = {name: field for name, field in found.items() if not field.is_relation and not is_encrypted(field)}
+        return {name: field for name, field in plain.items() if adapter_of(field).has_order}
+
+    def ordering(self, page: ListPage | None) -> Sequence[Any]:
+        """Return the order of the list."""
+        if page is None or page.ordering is None or overrides(self._policy, "ordering", base=AdminPolicy):
+            return self.access.policy.ordering(self.access.ctx)
+        is_reversed = not self.access.policy.rows(self.access.ctx).query.standard_ordering
+        return [as_name(term, reverse=is_reversed) for term in page.ordering]
+
+    def fields_like(self, row: Model | None) -> FieldAccess:
+        """Return what a row shows in the list: the fields of its change page, if that opens, and the columns."""
+        try:
+            return self.with_columns(self.access.fields_like(row))
+        except Refused:
+            return self.with_columns(self.access.closed_fields)
+
+    def with_columns(self, fields: FieldAccess) -> FieldAccess:
+        """Return a change form's layout with the list's columns added. Its secrets stay secret."""
+        if fields not in self._layouts:
+            added = {n: f for n, f in self.columns.items() if n not in fields.readable and n not in fields.secret}
+            self._layouts[fields] = fields.also_reading(added) if added else fields
+        return self._layouts[fields]
+
+    def found(self, page: ListPage | None, text: str, search_fields: Sequence[str]) -> QuerySet[Any] | None:
+        """Return the keys that the site's own ``get_search_results`` finds, unless it looks in a withheld column."""
+        if page is None or self._policy is None or not overrides(self._policy.admin, "get_search_results"):
+            return None
+        rows, model = self.rows_of(page), self.access.model
+        found, quote = page.found(rows, text, search_fields), connections[rows.db].ops.quote_name
+        withheld = [
+            f"{quote(field.model._meta.db_table)}.{quote(field.column)}"
+            for field in model._meta.concrete_fields
+            if not field.primary_key and is_withheld((model, field.name))
+        ]
+        if withheld:
+            before, after = statement_of(rows.order_by().values("pk")), statement_of(found)
+            return None if any(after.count(column) > before.count(column) for column in withheld) else found
+        return found
+
+    def searched_rows(self, route: Sequence[Field]) -> QuerySet[Any] | None:
+        """Return the related rows that a search field may look in, where it leads to models that are not exposed.
+
+        It is ``None`` where the admin hides the field from this user: in an inline, or in the related model's admin.
+        """
+        relation, name, model = route[0], route[1].name, route[0].related_model
+        if self.page is None or is_encrypted(route[-1]) or any(map(is_withheld, self._steps(route))):
+            return None
+        if any(exposure_of(field.related_model) for field in route[:-1]):
+            return None
+        model_admin, request = self.page.admin, self.page.request
+        if not relation.concrete and any(inline.model is model for inline in model_admin.inlines):
+            for inline in model_admin.get_inline_instances(request):
+                if inline.model is model and name in flatten_fieldsets(inline.get_fieldsets(request)):
+                    return inline.get_queryset(request)
+            return None
+        if not model_admin.admin_site.is_registered(model):
+            return model._base_manager.all()  # type: ignore[no-any-return]
+        related = model_admin.admin_site.get_model_admin(model)
+        request = AdminRequest(self.access.ctx, related, "changelist")
+        return related.get_queryset(request) if related.has_view_or_change_permission(request) else None
+
+
+def fields_on(model: type[Model], path: str) -> list[Field]:
+    """Return the fields on a path such as ``author__name``, or none if it does not lead to a field."""
+    with suppress(FieldDoesNotExist, NotRelationField):
+        return list(get_fields_from_path(model, path))
+    return []
+
+
+def is_withheld(field: tuple[type[Model], str]) -> bool:
+    """Return whether a name on a model is that of a secret, or is left out of ``expose(fields=...)``."""
+    model, name = field
+    if (exposure := exposure_of(model)) and exposure.fields is not None and name not in exposure.fields:
+        return True
+    if name == "password" and hasattr(model, "set_password"):
+        return True
+    is_field = name in model_fields(model)
+    return name in secret_columns(model, revealed(model)) if is_field else is_secret_key(name, revealed(model))
+
+
+def _tests_emptiness(entry: Any) -> bool:
+    """Return whether an entry of ``list_filter`` tells only if its field has a value."""
+    return isinstance(entry, tuple | list) and isinstance(entry[1], type) and issubclass(entry[1], EmptyFieldListFilter)
