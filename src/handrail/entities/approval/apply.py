@@ -1,4 +1,4 @@
-"""Approving and rejecting a proposal. Both take a logged-in person's request, which no token, tool or App has."""
+"""These functions approve or reject a proposal. They need a logged-in person's request, which no tool has."""
 
 import copy
 import uuid
@@ -71,7 +71,7 @@ def approve(request: HttpRequest, proposal_id: uuid.UUID) -> Any:
 
 
 def reject(request: HttpRequest, proposal_id: uuid.UUID, reason: str) -> Any:
-    """Turn a proposal down. The proposer's agent reads ``reason`` with ``entity_history``."""
+    """Reject a proposal. The proposer's agent reads ``reason`` with ``entity_history``."""
     _allowed_proposal(request, proposal_id, approving=False)
     with _deciding(request, proposal_id, "rejected") as (_, proposal):
         proposal.reason = reason.replace("\x00", "")
@@ -126,19 +126,20 @@ def _apply(ctx: Context, writes: list[ProposedWrite]) -> None:
     storage = HandleStorage(ctx.user)
     entries = storage.read([write.handle for write in writes if write.handle], lock=True)
     drafts = {handle: Draft.load(ctx.user, handle, entry.data) for handle, entry in entries.items()}
-    # Each write was frozen against the stored rows, so all are compared before the first alters any.
+    # Each write was proposed against the stored rows, so all are compared before the first alters any.
     locked = _drafts_of(ctx, writes, locked=True)
-    doomed = {
-        row for bound_drafts, write in zip(locked, writes, strict=True) for row in _as_proposed(bound_drafts, write)
+    to_delete = {
+        row
+        for bound_drafts, write in zip(locked, writes, strict=True)
+        for row in _require_as_proposed(bound_drafts, write)
     }
 
     def perform_all() -> None:
-        types: set[str] = set()
+        types, state = set[str](), Rehearsal.of(ctx)
         for position, write in enumerate(writes):
             draft = drafts.get(write.handle or "")
             if write.verb == "add" and draft is not None and draft.key is not None:
                 raise InputError("This row has been added already, by another proposal from the same draft.")
-            state = Rehearsal.of(ctx)
             is_rewritten = any(f"{write.type}:{row_id}" in state.written for row_id in write.ids)
             with (
                 left_to_real_run(ctx, if_it_fails=is_rewritten or (bool(state.gap) and write.type in types)),
@@ -146,10 +147,10 @@ def _apply(ctx: Context, writes: list[ProposedWrite]) -> None:
                 ChangeSet.of(ctx).undoing(write.undoes and uuid.UUID(write.undoes)),
             ):
                 bound_drafts = _drafts_of(ctx, [write])[0] if position else locked[0]
-                _perform(bound_drafts, write, doomed)
+                _perform(bound_drafts, write, to_delete)
             types.add(write.type)
             if draft is not None and draft.handle and not ctx.work.dry_run:
-                settle(draft, write.changes, bound_drafts[0].draft)
+                _drop_applied(draft, write.changes, bound_drafts[0].draft)
                 storage.replace({draft.handle: Entry(ENTITY_KIND, draft.dump())}, kinds=[ENTITY_KIND])
 
     if len(writes) > 1:
@@ -164,13 +165,13 @@ def _drafts_of(ctx: Context, writes: list[ProposedWrite], *, locked: bool = Fals
     return found
 
 
-def _perform(bound_drafts: list[BoundDraft], write: ProposedWrite, doomed: set[Model]) -> None:
+def _perform(bound_drafts: list[BoundDraft], write: ProposedWrite, to_delete: set[Model]) -> None:
     bound = bound_drafts[0]
     if write.verb == "action":
         act(bound.access, write.action, [each.draft.instance for each in bound_drafts])
         return
     cascades = _cascades(bound, write)
-    if not doomed.issuperset(_rows_of(cascades)):
+    if not to_delete.issuperset(_rows_of(cascades)):
         raise InputError(f"After this proposal's earlier changes, it would delete more than it shows. {_ADVICE}")
     if write.verb == "delete":
         delete(bound, cascades[0])
@@ -179,7 +180,7 @@ def _perform(bound_drafts: list[BoundDraft], write: ProposedWrite, doomed: set[M
         save_draft(bound, advice=_ADVICE)
 
 
-def _as_proposed(bound_drafts: list[BoundDraft], write: ProposedWrite) -> list[Model]:
+def _require_as_proposed(bound_drafts: list[BoundDraft], write: ProposedWrite) -> list[Model]:
     """Fail if what a save's own conflict check cannot see has changed. Return the rows that the write deletes."""
     bound, cascades = bound_drafts[0], list[Cascade]()
     if write.verb == "action":
@@ -216,7 +217,7 @@ def _rows_of(cascades: list[Cascade]) -> list[Model]:
 
 
 def _has_gained(inline: InlineAccess, earlier: list[str], additions: list[Changes]) -> bool:
-    """A draft keeps what it has proposed, so its next proposal has the same rows to add."""
+    """Return whether an earlier proposal from the same draft has added one of these rows."""
     columns = {name: field for name, field in inline.any_row.columns.items() if not field.many_to_many}
     return any(
         all(
@@ -229,7 +230,7 @@ def _has_gained(inline: InlineAccess, earlier: list[str], additions: list[Change
     )
 
 
-def settle(draft: Draft, applied: Changes, saved: Draft) -> None:
+def _drop_applied(draft: Draft, applied: Changes, saved: Draft) -> None:
     """Take what has been applied out of the proposer's draft, and keep what they have changed since."""
     draft.key, draft.alias, draft.defaults = saved.key, saved.alias, {}
     assert saved.stored is not None
@@ -237,7 +238,7 @@ def settle(draft: Draft, applied: Changes, saved: Draft) -> None:
     for name, change in list(draft.changes.items()):
         done = applied.get(name)
         if isinstance(change, InlineChange):
-            _settle_inline(change, done if isinstance(done, InlineChange) else InlineChange())
+            _drop_applied_rows(change, done if isinstance(done, InlineChange) else InlineChange())
             pending = not change.is_empty
         elif isinstance(change, MembersChange):
             change.old = UNSET
@@ -254,7 +255,7 @@ def settle(draft: Draft, applied: Changes, saved: Draft) -> None:
             del draft.changes[name]
 
 
-def _settle_inline(change: InlineChange, done: InlineChange) -> None:
+def _drop_applied_rows(change: InlineChange, done: InlineChange) -> None:
     for row in map(_values, done.add):
         drafted = list(map(_values, change.add))
         if row in drafted:
@@ -272,5 +273,5 @@ def _settle_inline(change: InlineChange, done: InlineChange) -> None:
 
 
 def _values(changes: Changes) -> dict[str, Any]:
-    # Not the whole change: a proposal has its own copy of each upload.
+    # The handles differ, since a proposal has its own copy of each upload.
     return {name: change.sides[1] for name, change in changes.items()}

@@ -1,4 +1,4 @@
-"""A proposal as one person may see it, and whether it is theirs to decide."""
+"""These functions say what a person may see of a proposal, and whether they may decide on it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,7 +29,7 @@ def access_for(ctx: Context, label: str) -> Access | None:
 def drafts_of_writes(
     ctx: Context, writes: Sequence[ProposedWrite], *, locked: bool = False
 ) -> list[list[BoundDraft]] | None:
-    """The sheets of each write's rows, or ``None`` if this user may not see them all."""
+    """Return the drafts of each write's rows, or ``None`` if this user may not see them all."""
     found = drafts_of_rows(ctx, [(write.type, row_id) for write in writes for row_id in write.ids], locked=locked)
     bound_drafts = []
     for write in writes:
@@ -45,12 +45,12 @@ def drafts_of_writes(
 
 
 def _is_same_database(access: Access, write: ProposedWrite) -> bool:
-    """A policy may give each user a database of their own, where the same id is another row."""
+    # A policy may give each user their own database, where the same id is another row.
     return write.db in (None, access.rows().db)
 
 
 def may_see(ctx: Context, proposal: Any) -> bool:
-    """Its proposer may, a superuser may, and so may whoever sees all of its rows and could add its new ones."""
+    """Return whether the user is the proposer or a superuser, or sees all its rows and could add its new ones."""
     if proposal.user_id == ctx.user.pk or getattr(ctx.user, "is_superuser", False):
         return True
     writes = writes_in(proposal)
@@ -65,7 +65,7 @@ def may_see(ctx: Context, proposal: Any) -> bool:
 
 
 def sections_of_proposal(ctx: Context, proposal: Any) -> list[RowDiff]:
-    """The frozen diff, for a user who ``may_see`` it."""
+    """Return the stored diff, for a user who ``may_see`` it."""
     writes = writes_in(proposal)
     found = drafts_of_rows(ctx, [(write.type, row_id) for write in writes for row_id in write.ids])
     # Whoever can approve must see all of it. To others it shows no more than its rows do.
@@ -98,14 +98,14 @@ def sections_of_proposal(ctx: Context, proposal: Any) -> list[RowDiff]:
 
 
 def files_of(ctx: Context, proposal: Any) -> list[tuple[str, str]]:
-    """The handle and name of each upload that a waiting proposal would save, for someone who may decide on it."""
+    """Return the handle and name of each upload in a proposal, if the user may decide on it."""
     if proposal.user is None or refusal(ctx, proposal, approving=False):
         return []
     return [(handle, change.new) for write in writes_in(proposal) for handle, change in uploads_in(write.changes)]
 
 
 def refusal(ctx: Context, proposal: Any, *, approving: bool = True) -> str | None:
-    """Why this person may not approve (or reject) the proposal, or ``None``. A proposer may always withdraw one."""
+    """Return why this person may not approve or reject the proposal, or ``None``."""
     own = proposal.user_id == ctx.user.pk
     if proposal.state != "waiting":
         return f"This proposal is {proposal.state} already."
@@ -163,7 +163,7 @@ def _may_write_inline(bound: BoundDraft, name: str, change: InlineChange) -> boo
 
 
 def _may_set(access: Access, fields: FieldAccess, changes: Changes) -> bool:
-    """Whether the form has these fields, and offers the related rows that they name."""
+    """Return whether the form has these fields, and offers the related rows that they name."""
     for name, change in changes.items():
         column = fields.columns.get(name)
         if name not in fields.editable:
@@ -173,12 +173,11 @@ def _may_set(access: Access, fields: FieldAccess, changes: Changes) -> bool:
         if isinstance(change, MembersChange):
             target, keys = "pk", [key_of(column.related_model, member) for member in change.add]
         else:
-            target, keys = (
-                column.target_field.name,
-                [] if (new := change.sides[1]) is None else [adapter_of(column).decode(new)],
-            )
-        if keys and accepted_rows(access, fields, name).filter(**{f"{target}__in": keys}).values(
-            "pk"
-        ).distinct().count() < len(keys):
+            target, new = column.target_field.name, change.sides[1]
+            keys = [] if new is None else [adapter_of(column).decode(new)]
+        if not keys:
+            continue
+        offered = accepted_rows(access, fields, name).filter(**{f"{target}__in": keys})
+        if offered.values("pk").distinct().count() < len(keys):
             return False
     return True

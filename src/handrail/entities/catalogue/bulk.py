@@ -1,4 +1,4 @@
-"""The tools that act on stored rows at once: a bulk edit, a delete and an admin action."""
+"""These tools act on stored rows at once: a bulk edit, a delete and an admin action."""
 
 from functools import partial
 from typing import Annotated, Any, NotRequired
@@ -85,9 +85,9 @@ def _update(
     """Return the count and a sample of the changed rows. The JSON keys that any of them loses go into ``dropped``."""
     sample, count, problems, taken = [], 0, list[Problem](), set[Any]()
     for chosen in rows:
-        if (row := _as_it_is_now(access, chosen) if count and not access.ctx.work.dry_run else chosen) is None:
+        if (row := _read_again(access, chosen) if count and not access.ctx.work.dry_run else chosen) is None:
             continue
-        # A draft of its own: what a listed handle has pending is not part of this edit.
+        # What a listed handle has pending is not part of this edit.
         bound = BoundDraft.apart(access, row)
         try:
             set_values_of(bound, values)
@@ -113,8 +113,8 @@ def _update(
     return count, sample
 
 
-def _as_it_is_now(access: Access, row: Model) -> Model | None:
-    """The hooks of an earlier row may have changed or deleted this one, and a save writes every column."""
+def _read_again(access: Access, row: Model) -> Model | None:
+    """Read a row again. The hooks of an earlier row may have changed or deleted it."""
     for stored in with_keys(type(row)._base_manager.using(row._state.db), [row.pk]):
         twin = copy_of(row)
         vars(twin).update(columns_of(stored))
@@ -153,7 +153,7 @@ def _stored_rows(access: Access, entities: list[Model]) -> list[Model]:
 
 
 def _require_distinct(bound: BoundDraft, taken: set[Any]) -> None:
-    """For a proposal no row is written, so the form cannot see that an earlier row has taken a unique value."""
+    """Fail if an earlier row took a unique value. The form cannot tell, where that row is only proposed."""
     for name, change in ValueChange.among(bound.draft.changes).items():
         column = bound.fields.columns.get(name)
         if column is not None and column.unique and change.new is not None:
@@ -172,7 +172,8 @@ def entity_delete(ctx: Context, entity: Model, dry_run: DryRun = False) -> Resul
         deletion = delete(bound, found)
     outputs = Deleted(rows=rows, **written(ctx))
     if not outputs["saved"]:
-        return Result(outputs, message="These would be deleted." + f" {MAY_DELETE_MORE}" * deletion.may_take_more)
+        warning = f" {MAY_DELETE_MORE}" if deletion.may_take_more else ""
+        return Result(outputs, message=f"These would be deleted.{warning}")
     outputs.pop("deleted", None)
     outputs["rows"] = really_deleted(found, rows, deletion)
     return Result(outputs, message="Deleted." if outputs["rows"] else "The site's own code ran, and removed no row.")

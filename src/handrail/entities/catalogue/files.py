@@ -1,9 +1,8 @@
-"""One-use upload links: the tool that gives one, and the view that takes the file."""
+"""An upload link takes one file. A tool gives the link, and a view receives the file."""
 
 import mimetypes
 from email.message import Message
 from http import HTTPStatus
-from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.core import signing
@@ -26,13 +25,6 @@ LINK_MINUTES = 60
 _SALT = "handrail.upload"
 _FORM = "multipart/form-data"
 _FORM_OVERHEAD = 4096
-
-
-def new_link(user: Any) -> tuple[str, str]:
-    """A handle that awaits a file, and the token that lets anyone who has it send that file."""
-    handle = new_handle()
-    HandleStorage(user).add({handle: Entry(AWAITED, b"")})
-    return handle, signing.dumps([str(user.pk), handle], salt=_SALT)
 
 
 def _awaited(token: str) -> tuple[HandleStorage, str] | None:
@@ -126,7 +118,9 @@ def file_upload_link(ctx: Context) -> Link:
 
     Once the file is there, pass the handle as a file field's value.
     """
-    handle, token = new_link(ctx.user)
+    handle = new_handle()
+    HandleStorage(ctx.user).add({handle: Entry(AWAITED, b"")})
+    token = signing.dumps([str(ctx.user.pk), handle], salt=_SALT)
     try:
         url = absolute(ctx, reverse("handrail-upload", args=[token]))
     except NoReverseMatch:

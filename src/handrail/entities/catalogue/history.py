@@ -1,4 +1,4 @@
-"""The tools that show what was done to a row, and take it back."""
+"""These tools list a row's changes and undo them."""
 
 from collections.abc import Iterator
 from itertools import islice

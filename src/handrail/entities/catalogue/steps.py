@@ -1,6 +1,6 @@
 """The ``run_steps`` tool runs several tools in one transaction, and passes outputs from one to the next."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from typing import Annotated, Any, NotRequired
 
@@ -20,6 +20,7 @@ from handrail.entities.policies.access import access_by_type
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.gate import together
+from handrail.entities.writes.proposals import map_texts
 from handrail.entities.writes.rehearsals import Rehearsal, ending_at_raw_writes, followed, rehearsal, rehearse
 from handrail.tools import ANY_USER, AccessError, CallError, Context, InputError, Problem, Result, ToolError, tool
 from handrail.tools.base import BaseTool
@@ -58,7 +59,7 @@ def run_steps(
     outputs = [result.outputs for result in results]
     if dry_run:
         messages.append("This was a dry run: nothing was kept. New rows, their ids and new handles do not exist.")
-        outputs = _without(Rehearsal.of(ctx).new_rows, outputs)
+        outputs = map_texts(lambda text: None if text in Rehearsal.of(ctx).new_rows else text, outputs)
     return Result(
         Results(results=outputs, **written(ctx)),
         message="\n".join(messages),
@@ -129,7 +130,7 @@ def _may_yet_succeed(
     return has_skipped or not written.isdisjoint(rows) or (bool(written) and not names and _is_passed(given))
 
 
-def _is_invalid(model: Any, name: str, value: Any) -> bool:
+def _is_invalid(model: Any, name: Any, value: Any) -> bool:
     """Return whether a model's field refuses a plain value, whichever row it is for."""
     try:
         if not (field := model._meta.get_field(name)).is_relation and isinstance(value, str | int | float):
@@ -232,15 +233,6 @@ def _is_passed(value: Any) -> bool:
     """Return whether a value has a ``$from`` other than a step's own row, which hooks cannot alter."""
     sources = [str(part[FROM]) for part in _nested(value) if isinstance(part, dict) and FROM in part]
     return any(source.strip().partition(".")[2] not in ("entity", "ref") for source in sources)
-
-
-def _without(references: Collection[str], value: Any) -> Any:
-    """Return ``value`` with null in place of each of these references."""
-    if isinstance(value, dict):
-        return {key: _without(references, item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without(references, item) for item in value]
-    return None if isinstance(value, str) and value in references else value
 
 
 def _follow(value: Any, parts: Sequence[str]) -> Any:

@@ -1,4 +1,4 @@
-"""What else a delete removes or alters."""
+"""A cascade is all that a delete removes or alters."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -21,11 +21,11 @@ class Cascade:
         self._collector.collect(list(rows))
         found: dict[Any, Any] = self._collector.model_objs
         self.deleted: dict[type[Model], list[Model]] = {model: list(group) for model, group in found.items() if group}
-        """By model, the rows' own first."""
+        """The rows by model, starting with the given ones."""
         self.protected: list[Model] = list(self._collector.protected)
 
     def altered(self) -> Iterator[tuple[Model, str, Any]]:
-        """Each row that stays but has a relation reset, with the field's name and its new value."""
+        """Yield each row that stays but has a relation reset, with the field's name and its new value."""
         updates: dict[Any, Any] = self._collector.field_updates
         for (field, value), groups in updates.items():
             for group in groups:
@@ -43,7 +43,7 @@ class Cascade:
                         yield from ((row, field.name, value) for row in found)
 
     def others(self, own: Sequence[Model]) -> list[Model]:
-        """The rows that it touches beyond ``own``, their parent tables and their many-to-many links."""
+        """Return the rows that it touches beyond ``own``, their parent tables and their many-to-many links."""
         keys = {(model, row.pk) for row in own for model in (row._meta.concrete_model, *row._meta.get_parent_list())}
         return [
             *(
@@ -58,14 +58,16 @@ class Cascade:
 
 
 def _is_own_link(row: Model, keys: set[Any]) -> bool:
-    """Whether this is a member of one of those rows' many-to-many fields, and not the other way round."""
+    """Return whether this is a link of a many-to-many field that one of those rows owns."""
     fields = (field for model in {model for model, _ in keys} for field in model_fields(model).values())
     if any(isinstance(field, LinkedValue) and field.through is type(row) for field in fields):
         return True
     owner: Any = row._meta.auto_created
     for field in owner._meta.local_many_to_many if owner else ():
         if getattr(field.remote_field, "through", None) is type(row):
-            sides = [field.m2m_field_name(), *[field.m2m_reverse_field_name()] * bool(field.remote_field.symmetrical)]
+            sides = [field.m2m_field_name()]
+            if field.remote_field.symmetrical:
+                sides.append(field.m2m_reverse_field_name())
             return any((owner, row.serializable_value(side)) in keys for side in sides)
     return False
 
@@ -78,7 +80,7 @@ def writes_of_deletion(cascade: Cascade) -> Iterator[Write]:
 
 
 def removals(bound: BoundDraft, changes: Changes) -> Iterator[tuple[list[Model], Cascade]]:
-    """The rows that these changes remove from each inline, and all that goes with them."""
+    """Yield the rows that these changes remove from each inline, and all that goes with them."""
     for name, change in InlineChange.among(changes).items():
         inline = bound.inlines.get(name)
         if inline and (rows := [inline.rows[key] for key in change.remove if key in inline.rows]):
@@ -87,7 +89,7 @@ def removals(bound: BoundDraft, changes: Changes) -> Iterator[tuple[list[Model],
 
 def in_words(counts: Iterable[dict[str, Any]]) -> str:
     return "; ".join(
-        f"{entry['count']} of {entry['type']}" + f" ({', '.join(entry['labels'])})" * bool(entry["labels"])
+        f"{entry['count']} of {entry['type']}" + (f" ({', '.join(entry['labels'])})" if entry["labels"] else "")
         for entry in counts
     )
 
@@ -106,4 +108,4 @@ def states_of(cascades: Sequence[Cascade]) -> list[str]:
 def extent_of(found: Cascade) -> str:
     counts = [{"type": type_of(model), "count": len(rows), "labels": []} for model, rows in found.deleted.items()]
     altered = sum(1 for _ in found.altered())
-    return f"Deletes {in_words(counts)}." + f" Clears a relation in {altered} more." * bool(altered)
+    return f"Deletes {in_words(counts)}." + (f" Clears a relation in {altered} more." if altered else "")

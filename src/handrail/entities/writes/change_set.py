@@ -1,4 +1,4 @@
-"""What one call has written or proposed, and in whose name."""
+"""A change set records what one call has written or proposed."""
 
 import uuid
 from collections import Counter
@@ -22,7 +22,7 @@ from handrail.tools import Context
 
 @dataclass(frozen=True, slots=True)
 class Receipt:
-    """What came of a write. With an ``approval_url`` it waits for a person, and nothing is saved yet."""
+    """The outcome of a write. With an ``approval_url``, nothing is saved until a person approves."""
 
     saved: bool
     change: str | None = None
@@ -38,7 +38,7 @@ class Receipt:
 
 
 class ChangeSet:
-    """One call, with the calls inside it, is one change or one proposal."""
+    """The writes of a call and of those inside it, which form one change or one proposal."""
 
     def __init__(self, ctx: Context) -> None:
         while ctx.parent is not None:
@@ -46,14 +46,14 @@ class ChangeSet:
         self.id = uuid.uuid4()
         self.written = 0
         self.adjusted: dict[str, dict[str, Any]] = {}
-        """For each saved row's reference, the values that were stored otherwise than they were sent."""
+        """``Receipt.adjusted`` for each saved row, by its reference."""
         self.deleted: Counter[str] = Counter()
         self.may_delete_more = False
         """Whether the site's own code has a part in one of the call's deletes."""
         self.undo_check = 0, ""
         """How many of the edits a receipt has looked at, and why they cannot be undone."""
         self.approver = ""
-        """Set while an approved proposal is applied."""
+        """The approver's name, while a proposal is applied."""
         self.proposed: dict[object, ProposedWrite] = {}
         self.setters: dict[tuple[str, ...], object] = {}
         """For each field that the proposal sets, the key of the write that sets it."""
@@ -79,7 +79,7 @@ class ChangeSet:
 
     @contextmanager
     def undoing(self, change: object) -> Iterator[None]:
-        """The block's writes undo this change. The call's other writes do not."""
+        """Mark the block's writes as the undo of this change."""
         self.attribution["undoes"] = change
         try:
             yield
@@ -87,7 +87,7 @@ class ChangeSet:
             self.attribution["undoes"] = None
 
     def receipt(self) -> Receipt:
-        """The call's outcome so far."""
+        """Return the call's outcome so far."""
         if self.proposed:
             return Receipt(saved=False, approval_url=self.approval_url)
         return Receipt(saved=bool(self.written), change=str(self.id) if self.written else None)
@@ -95,12 +95,12 @@ class ChangeSet:
 
 @dataclass(frozen=True, slots=True)
 class Write:
-    """What a site's ``approval`` callable is asked about, for each row."""
+    """A write to one row, as a site's ``approval`` callable is given it."""
 
     verb: Literal["add", "change", "delete", "action"]
     model: type[Model]
     row: Model | None
-    """As it is stored; ``None`` for a new one."""
+    """The stored row, or ``None`` for a new one."""
     values: Mapping[str, Any] = field(default_factory=dict)
     """The new value of each changed field."""
     action: str = ""

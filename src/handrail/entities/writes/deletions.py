@@ -1,4 +1,4 @@
-"""A ``Deletion`` watches a delete as it runs, since the site's code may take more rows than the preview has."""
+"""A delete is watched as it runs, since the site's code may take more rows than the preview has."""
 
 import threading
 from collections import Counter, defaultdict
@@ -33,8 +33,7 @@ _ROLLED_BACK = "It was rolled back after the site's own delete code had begun to
 Listener = Callable[[Model], None]
 _listeners: ContextVar[tuple[Listener, ...]] = ContextVar("handrail_delete_listeners", default=())
 _lock = threading.Lock()
-_running: list[Listener] = []
-"""The listeners of all threads."""
+_all_listeners: list[Listener] = []
 _heard_by_site: set[type[Model]] = set()
 """The models that had a ``pre_delete`` receiver before this module connected its own."""
 
@@ -47,15 +46,14 @@ def deletes_in_own_way(policy: Policy) -> bool:
 
 
 class Deletion:
-    """The rows that one write is expected to delete, and afterwards the count of those that it did."""
+    """Compares the rows that one write deletes with those that it was expected to.
+
+    ``has_hook`` says that the site deletes in its own way. ``links`` are the link tables that the write also edits.
+    """
 
     def __init__(
         self, access: Access, cascades: Sequence[Cascade], *, has_hook: bool, links: Collection[Any] = ()
     ) -> None:
-        """``has_hook`` says that the admin, the policy or the formset deletes in its own way.
-
-        ``links`` are the link tables of the many-to-many fields that the same write edits.
-        """
         self._links = links
         self.access, self.change_set = access, ChangeSet.of(access.ctx)
         self.expected: dict[type[Model], set[Any]] = defaultdict(set)
@@ -67,7 +65,6 @@ class Deletion:
         self.may_take_more = has_hook or any(map(_runs_site_code, cascades))
         self.change_set.may_delete_more |= self.may_take_more
         self.counts: Counter[str] = Counter()
-        """The number of deleted rows of each type."""
         self.took_more = False
         self._heard: set[tuple[type[Model], Any]] = set()
         self._refusal: CallError | None = None
@@ -81,7 +78,7 @@ class Deletion:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Count what the block deletes, and fail if it takes a row that it may not. The caller rolls back."""
+        """Count what the block deletes, and fail if it takes a row that it may not."""
         hearing = _hearing_deletes(self._before_delete) if self.may_take_more else nullcontext()
         with counting_writes() as written, hearing:
             yield
@@ -140,7 +137,7 @@ def _is_edited_by_people(model: type[Model]) -> bool:
 
 
 def _may_delete(access: Access, model: type[Model], row: Model | None) -> bool:
-    """Return whether a row may go with one of ``access``. As in the admin, it may if no policy or admin has a say."""
+    """Return whether the user may delete a dependent row. Without a policy or an admin, they may."""
     ctx, policy = access.ctx, access.policy
     if own := access_to(ctx, model):
         return bool(own.policy.allows(ctx, "delete", row))
@@ -166,21 +163,21 @@ def _runs_site_code(found: Cascade) -> bool:
 
 @contextmanager
 def _hearing_deletes(listener: Listener) -> Iterator[None]:
-    """Call ``listener`` with each row that the block deletes through the ORM, before it or its dependants go."""
+    """Call ``listener`` before each row that the block deletes through the ORM."""
     with _lock:
-        if not _running:
+        if not _all_listeners:
             _heard_by_site.clear()
             _heard_by_site.update(filter(pre_delete.has_listeners, apps.get_models()))
             pre_delete.connect(_before_delete)
-        _running.append(listener)
+        _all_listeners.append(listener)
     token = _listeners.set((*_listeners.get(), listener))
     try:
         yield
     finally:
         _listeners.reset(token)
         with _lock:
-            _running.remove(listener)
-            if not _running:
+            _all_listeners.remove(listener)
+            if not _all_listeners:
                 pre_delete.disconnect(_before_delete)
 
 
@@ -189,7 +186,7 @@ def _has_delete_receivers(model: type[Model]) -> bool:
     if model._meta.auto_created:
         return False
     with _lock:
-        before = model in _heard_by_site if _running else pre_delete.has_listeners(model)
+        before = model in _heard_by_site if _all_listeners else pre_delete.has_listeners(model)
     return before or post_delete.has_listeners(model)
 
 

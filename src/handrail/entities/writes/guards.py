@@ -1,4 +1,4 @@
-"""Signal receivers that keep a tool's ordinary ORM calls in step with its drafts."""
+"""These signal receivers keep a tool's ordinary ORM calls in step with its drafts."""
 
 from collections.abc import Collection
 from typing import Any
@@ -32,20 +32,20 @@ def _watch(sender: type[Model], **kwargs: Any) -> None:
             m2m_changed.connect(_on_members_change, sender=field.remote_field.through)
 
 
-def _in_hand(instance: Model) -> tuple[Context, Draft] | None:
+def _current_draft(instance: Model) -> tuple[Context, Draft] | None:
     ctx = current.get()
     draft = ctx and Draft.on(instance)
     return (ctx, draft) if ctx and draft and draft in DraftSession.of(ctx).drafts else None
 
 
 def _violation(ctx: Context, message: str) -> ToolError:
-    # Kept, so that the call fails even if the tool catches this.
+    # The call fails even if the tool catches this.
     DraftSession.of(ctx).violation = error = ToolError(message)
     return error
 
 
 def _before_save(instance: Model, **kwargs: Any) -> None:
-    if (found := _in_hand(instance)) is None:
+    if (found := _current_draft(instance)) is None:
         return
     ctx, draft = found
     if draft.inherited and not ctx.writes:
@@ -70,7 +70,7 @@ def _after_save(
     using: str | None = None,
     **kwargs: Any,
 ) -> None:
-    """Note what a save wrote. Packages send this signal themselves, with a list of fields or with fewer arguments."""
+    """Note what a save wrote. Some packages send this signal themselves, with fewer arguments."""
     state = vars(instance._state)
     known, draft = state.get("handrail"), state.pop("handrail_saving", None)
     if known is None:
@@ -111,8 +111,8 @@ def _note_save(draft: Draft, written: list[Field], using: str | None) -> None:
 
 
 def _on_members_change(sender: type[Model], instance: Model, reverse: bool, **kwargs: Any) -> None:
-    """Refuse ``article.tags.add()`` and its like on a draft. Django would write at once, past the policy and form."""
-    found = None if reverse else _in_hand(instance)
+    """Refuse ``article.tags.add()`` and its like on a draft. It would skip the policy and the form."""
+    found = None if reverse else _current_draft(instance)
     if found is None or found[1].saved_raw or not found[0].writes or not exposure_of(instance):
         return
     field: Field = next(f for f in instance._meta.many_to_many if getattr(f.remote_field, "through", None) is sender)

@@ -70,7 +70,7 @@ def _insert(alias: str, row: Model) -> None:
     """Insert a row into its table and those of its parents. ``bulk_create`` refuses a model with a parent."""
     model: Any = row._meta.concrete_model
     if not model._meta.parents:
-        QuerySet(model, using=alias).bulk_create([row])
+        QuerySet[Any](model, using=alias).bulk_create([row])
         return
     for parent, link in model._meta.parents.items():
         part = parent(*(vars(row).get(field.attname, DEFERRED) for field in parent._meta.concrete_fields))
@@ -115,15 +115,15 @@ def _save_members(alias: str, row: Model, field: Any, change: MembersChange) -> 
 
 def apply_writes(writes: Iterable[Write]) -> None:
     """Delete rows and reset the relations to them."""
-    doomed: list[Model] = []
+    deleted: list[Model] = []
     for write in writes:
         assert write.row is not None
         if write.verb == "delete":
-            doomed.append(write.row)
+            deleted.append(write.row)
         else:
             QuerySet(write.model, using=write.row._state.db).filter(pk=write.row.pk).update(**write.values)
     # The dependent rows go first, for the databases that check each statement.
-    for row in reversed(doomed):
+    for row in reversed(deleted):
         _delete(row)
 
 

@@ -1,8 +1,8 @@
-"""Freezing a call's writes as a proposal."""
+"""A proposal stores a call's writes until a person decides on them."""
 
 import copy
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -90,7 +90,7 @@ def _overwritten(changes: Changes) -> Iterator[tuple[str, ...]]:
 
 
 class Proposals(Transform):
-    """Stores the call's proposal once it is whole, and makes sure that the caller hears of it."""
+    """This transform stores the proposal at the end of a call, and tells the caller."""
 
     order = 250
 
@@ -113,7 +113,7 @@ class Proposals(Transform):
             url = change_set.approval_url
         else:
             url = approval_url(ctx, proposal.pk, writes[0].type)
-            outputs = _relinked(outputs, change_set.approval_url, url)
+            outputs = map_texts(lambda text: text.replace(str(change_set.approval_url), url), outputs)
         ctx.hints.insert(
             0,
             f"Nothing is saved yet: a person must approve this in the admin, and no tool can. Give them the "
@@ -126,7 +126,9 @@ def _store(ctx: Context, change_set: ChangeSet, writes: list[ProposedWrite], dig
     targets = [f"{write.type}:{row_id}" for write in writes for row_id in write.ids]
     targets += [write.handle for write in writes if write.handle]
     for write in writes:
-        _copy_files(ctx.user, write.changes)
+        # Each upload is copied to a handle that the caller has never seen, and so cannot alter.
+        for handle, change in uploads_in(write.changes):
+            change.upload = store_upload(ctx.user, change.new, open_upload(ctx.user, handle, change.new).read())
     proposal = records("Proposal").create(
         **change_set.attribution | {"undoes": next(filter(None, (write.undoes for write in writes)), None)},
         id=change_set.id,
@@ -139,19 +141,13 @@ def _store(ctx: Context, change_set: ChangeSet, writes: list[ProposedWrite], dig
     transaction.on_commit(announce, database())
 
 
-def _copy_files(user: Any, changes: Changes) -> None:
-    """Under handles that the caller has never seen, and so cannot alter."""
-    for handle, change in uploads_in(changes):
-        file = open_upload(user, handle, change.new)
-        change.upload = store_upload(user, change.new, file.read())
-
-
-def _relinked(value: Any, old: str | None, new: str) -> Any:
+def map_texts(convert: Callable[[str], Any], value: Any) -> Any:
+    """Return outputs with each text in them put through ``convert``."""
     if isinstance(value, dict):
-        return {key: _relinked(item, old, new) for key, item in value.items()}
+        return {key: map_texts(convert, item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_relinked(item, old, new) for item in value]
-    return value.replace(old, new) if isinstance(value, str) and old else value
+        return [map_texts(convert, item) for item in value]
+    return convert(value) if isinstance(value, str) else value
 
 
 def writes_of_save(bound: BoundDraft, validated: Validated) -> Iterator[Write]:
@@ -170,7 +166,7 @@ def writes_of_save(bound: BoundDraft, validated: Validated) -> Iterator[Write]:
 
 
 def _altered(before: Model, columns: Mapping[str, Any]) -> dict[Field, Any]:
-    """The encoded value of each column that differs. Files are named only when they are stored."""
+    """Return the encoded value of each column that differs, except files, which have no name yet."""
     altered, had = {}, columns_of(before)
     vars(after := copy_of(before)).update(columns)
     for field in model_fields(type(before)).values():

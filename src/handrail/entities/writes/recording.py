@@ -1,4 +1,4 @@
-"""What a save really changed, read from the database before and after it."""
+"""These classes record what a save changed, by reading its rows before and after."""
 
 from collections.abc import Collection, Iterator
 from functools import partial
@@ -35,7 +35,7 @@ ADJUSTED_MEMBERS = 10
 
 
 class Recorder:
-    """Made just before a save, and told of the row just after it."""
+    """Writes a save's history entry. Make it before the save, and call ``record`` after."""
 
     def __init__(self, bound: BoundDraft, secrets: Collection[str]) -> None:
         self.bound = bound
@@ -46,7 +46,7 @@ class Recorder:
         self.inlines = {name: bound.inlines[name] for name in of_inlines}
         self.rows = {name: _snapshots(inline) for name, inline in self.inlines.items()}
         self.irreversible = ""
-        # What the site's code does with a field that only the form has, nobody can tell.
+        # Only the site's code knows what a form-only field does.
         own = drafted.keys() - bound.fields.columns.keys() - self.inlines.keys()
         secrets = {*secrets, *(drafted.keys() & bound.fields.secret)}
         self.unrecorded = {*secrets, *own}
@@ -122,7 +122,7 @@ def _sets_own_field(inline: InlineAccess, change: InlineChange) -> bool:
 
 
 def _can_return(inline: InlineAccess, ids: Collection[str]) -> bool:
-    """Whether adding these rows again, through their form, would bring back all that removing them takes away."""
+    """Return whether adding these rows again through their form would restore all that they took away."""
     rows = [inline.rows[key] for key in ids if key in inline.rows]
     if not rows:
         return True
@@ -136,7 +136,7 @@ def _can_return(inline: InlineAccess, ids: Collection[str]) -> bool:
 
 
 class Adjustments:
-    """Notes what a save was sent just before it runs, and compares the stored rows with that just after."""
+    """Finds the values that the site stored otherwise than they were sent. It is used like ``Recorder``."""
 
     def __init__(self, bound: BoundDraft, validated: Validated) -> None:
         self.bound = bound
@@ -148,7 +148,7 @@ class Adjustments:
             self.sent.append((form.instance, path, fields, dict(_sent(fields, stored, unchanged | changes))))
 
     def record(self, stored: Model) -> None:
-        """Put the differences in the call's ledger. The saved row's own form decides which of them the user sees."""
+        """Add the differences to the change set, if the saved row's form shows them."""
         ctx, access = self.bound.ctx, self.bound.access
         adjusted: dict[str, Any] = {}
         saved: BoundDraft | None = None
@@ -176,7 +176,7 @@ class Adjustments:
 
 
 def _sent(fields: FieldAccess, stored: Model | None, changes: Changes) -> Iterator[tuple[str, Any]]:
-    """The encoded value that each drafted, readable field should get. Storage names an upload, so it is left out."""
+    """Yield the encoded value of each drafted, readable field but uploads, which the storage names."""
     for name, change in changes.items():
         if (field := fields.readable.get(name)) is None:
             continue
@@ -211,7 +211,7 @@ def _shown(
     values = {}
     for name in [name for name in stored if name in fields.readable]:
         show = partial(shown, bound.access, fields, name)
-        # A difference in hidden members or secret keys is none to this user.
+        # Ignore a difference in hidden members or secret keys.
         if show(stored[name]) == show(sent[name]):
             continue
         value = show(stored[name], ADJUSTED_TEXT)
