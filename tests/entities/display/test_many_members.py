@@ -1,11 +1,12 @@
 """A list shows each row's first members, and leaves the others in the database."""
 
 import pytest
+from django.contrib.admin import ModelAdmin
 from django.db.models.signals import post_init
 
 from tests.entities.admins import value_of
 from tests.wire import ok, ref
-from tests.zoo.models import Keeper, Specimen
+from tests.zoo.models import Enclosure, Keeper, Specimen
 
 
 @pytest.fixture
@@ -50,3 +51,28 @@ def test_members_that_a_policy_hides_are_neither_shown_nor_counted(root, specime
     assert loaded < 4000
     following = ok(root, "field_get_value", entity=ref(specimens[0]), field="friends", offset=50)
     assert (following["value"][0]["ref"], following["total"]) == ("zoo.keeper:510", 500)
+
+
+def passing_on(self, request, obj=None, **kwargs):
+    return ModelAdmin.get_form(self, request, obj, **kwargs)
+
+
+def prefetching(self, request):
+    return ModelAdmin.get_queryset(self, request).prefetch_related("keepers")
+
+
+@pytest.mark.parametrize("attributes", [{}, {"get_form": passing_on}, {"get_queryset": prefetching}])
+def test_no_member_is_loaded_to_list_names_or_to_describe(root, administer, attributes):
+    administer(Enclosure, fields=["name", "keepers"], raw_id_fields=["keepers"], **attributes)
+    row, loaded = Enclosure.objects.create(name="a"), []
+    row.keepers.set(Keeper.objects.bulk_create(Keeper(pk=n, code=n) for n in range(1, 301)))
+
+    def count(instance, **kwargs):
+        loaded.append(instance)
+
+    post_init.connect(count, Keeper)
+    ok(root, "entity_list", type="zoo.enclosure", fields=["name"])
+    ok(root, "entity_describe", type="zoo.enclosure")
+    ok(root, "entity_describe", entity=ref(row))
+    post_init.disconnect(count, Keeper)
+    assert len(loaded) < 300

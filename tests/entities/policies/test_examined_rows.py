@@ -9,7 +9,7 @@ from django.db import connection
 from django.db.models.expressions import RawSQL
 
 from tests.vault.exposures import vault_exposed
-from tests.vault.models import Reading, Station
+from tests.vault.models import Reading, Region, Station
 from tests.wire import ok, ref, refused
 
 STATION = "vault.station"
@@ -42,7 +42,7 @@ def asked(db, settings, monkeypatch):
 )
 def test_short_pages_lead_to_every_row_and_their_cursors_hold_nothing_hidden(root, asked, order, keys):
     found, cursor, sizes = [], None, set()
-    for _ in range(20):
+    for _ in range(30):
         asked.clear()
         listing = ok(root, "entity_list", type=STATION, order=order, cursor=cursor)
         assert len({row.pk for row in asked}) <= 3 * MOST
@@ -58,13 +58,38 @@ def test_short_pages_lead_to_every_row_and_their_cursors_hold_nothing_hidden(roo
 
 
 def test_a_narrow_list_is_whole_and_counted(root, asked):
-    listing = ok(root, "entity_list", type=STATION, filters={"id__range": [90, 89 + MOST]})
+    listing = ok(root, "entity_list", type=STATION, filters={"id__range": [90, 89 + MOST // 2]})
     assert (len(listing["items"]), listing["count"], listing["cursor"]) == (1, 1, None)
+
+
+@pytest.mark.parametrize("guess", ["399 S", "399 X"])
+def test_where_a_list_stops_does_not_tell_whether_a_hidden_row_matches(root, asked, guess):
+    def stops(padding):
+        filters = {"or": [{"id__lte": padding}, {"code__startswith": guess}]}
+        return ok(root, "entity_list", type=STATION, filters=filters)["cursor"] is not None
+
+    assert stops(MOST)
+    assert {stops(MOST * 3 // 4) for _ in range(60)} == {True, False}
+
+
+def test_a_narrow_order_by_a_relation_asks_only_about_the_linked_rows(root, asked):
+    readings = [Reading.objects.create(station_id=key) for key in (300, 7, 100)]
+    items = ok(root, "entity_list", type="vault.reading", order=["station__code"])["items"]
+    assert [item["ref"] for item in items] == [ref(readings[position]) for position in (2, 0, 1)]
+
+
+@pytest.mark.parametrize("filters", [{"stations__code": "A"}, {"id": 5, "stations__isnull": False}])
+def test_a_narrow_filter_through_a_reverse_relation_is_answered(root, administer, settings, filters):
+    settings.HANDRAIL = {"MAX_EXAMINED_ROWS": MOST}
+    administer(Station, site=administer(Region, has_view_permission=lambda self, request, obj=None: True))
+    Region.objects.bulk_create(Region(pk=pk, name=str(pk)) for pk in range(1, 41))
+    Station.objects.bulk_create(Station(code="A" if pk == 5 else str(pk), region_id=pk) for pk in range(1, 41))
+    assert ok(root, "entity_list", type="vault.region", filters=filters)["count"] == 1
 
 
 def test_a_type_is_described_by_a_new_row_where_the_old_ones_are_hidden(root, asked):
     assert "code" in [field["name"] for field in ok(root, "entity_describe", type=STATION)["fields"]]
-    assert {row.pk for row in asked} == {*range(1, MOST + 1), 400}
+    assert {row.pk for row in asked} <= {*range(1, MOST + 1), 400}
 
 
 @pytest.mark.parametrize("search", ["", "0"])

@@ -123,7 +123,6 @@ def test_a_wrong_name_in_reveal_fails_the_check(db, name):
         {"filters": {"api_key__startswith": "hush"}},
         {"filters": {"hooks__access_token": "hush-token"}},
         {"order": ["api_key"]},
-        {"filters": {"config__icontains": "hush"}},
         {"filters": {"config": CONFIG}},
         {"filters": {"config__db": CONFIG["db"]}},
         {"filters": {"config__db__password__gt": "h"}},
@@ -135,7 +134,7 @@ def test_a_query_on_a_secret_is_refused(root, service, query):
 
 def test_a_secret_has_no_say_in_a_search_or_in_the_text_of_what_holds_it(root, service):
     assert not listed(root, Service, search="hush")
-    for key in ("db__icontains", "peers__icontains"):
+    for key in ("icontains", "db__icontains", "peers__icontains"):
         assert not listed(root, Service, filters={f"config__{key}": "hush"})
     for lookup in ("gt", "lt"):
         assert not listed(root, Service, filters={f"config__db__{lookup}": '{"host":"a","password":"hush'})

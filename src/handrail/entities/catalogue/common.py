@@ -1,4 +1,4 @@
-"""What the ready-made tools have in common."""
+"""The arguments and outputs that the ready-made tools share."""
 
 from typing import Annotated, Any, NotRequired
 
@@ -48,7 +48,7 @@ class Written(TypedDict):
 
 
 def written(ctx: Context, row: Model | None = None) -> Written:
-    """What has come of this call's writes. A tool that saves one row passes it."""
+    """Return the outcome of this call's writes. A tool that saves one row passes it."""
     receipt = receipt_of(ctx, row)
     outputs = Written(saved=receipt.saved, change=receipt.change)
     if receipt.saved:

@@ -1,7 +1,7 @@
 """The tools that change a draft, and the one that saves it."""
 
 import copy
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from django.db.models import Model
 from pydantic import Field
@@ -136,13 +136,13 @@ def entity_save(
     dropped = keys_dropped_by(bound)
     receipt = save_draft(bound, secrets)
     if unchanged:
-        message = "There were no changes to save." + " A reference carries none: pass the handle that has them." * (
-            not values and bound.draft.handle is None
-        )
+        message = "There were no changes to save."
+        if not values and bound.draft.handle is None:
+            message += " A reference carries none: pass the handle that has them."
     else:
         message = "Saved." if receipt.saved else "" if receipt.approval_url else "This would be saved."
-    outputs = Saved(**summary(bound), **written(ctx, bound.draft.stored))
-    outputs.update(addresses_of(bound.access, bound.draft.stored))
+    row = bound.draft.stored
+    outputs = cast("Saved", {**summary(bound), **written(ctx, row), **addresses_of(bound.access, row)})
     if dropped:
         outputs["dropped_keys"] = dropped
     if outputs.get("adjusted"):

@@ -107,6 +107,8 @@ def entity_describe(ctx: Context, type: Type | None = None, entity: Model | None
     if type and access_by_type(ctx, type) is not bound.access:
         raise InputError(f"This is a {bound.access.type}, which is not the type asked for.", path="entity")
     access, row = bound.access, None if entity is None else bound.draft.stored
+    if row is not None:
+        bound.fields = access.fields(row, with_members=False)
     actions = access.policy.actions(ctx) if access.can("change", row) else {}
     description = Description(
         type=access.type,
@@ -129,7 +131,7 @@ def _blank(access: Access) -> BoundDraft:
 
 def _typical(access: Access) -> BoundDraft:
     bound = _blank(access)
-    bound.draft.stored = access.sample
+    bound.draft.stored, bound.fields = access.sample, access.fields(access.sample, with_members=False)
     return bound
 
 
@@ -181,7 +183,7 @@ def _wanted(selection: Selection, fields: list[str]) -> set[str]:
 
 
 def _values(selection: Selection, rows: list[Model], wanted: set[str] | None) -> dict[int, dict[str, Any]]:
-    """The values that each row shows, by the row's identity."""
+    """Return the values that each row shows, by ``id(row)``."""
     access = selection.access
     groups: dict[FieldAccess, list[Model]] = defaultdict(list)
     for row in rows:
@@ -194,7 +196,9 @@ def _values(selection: Selection, rows: list[Model], wanted: set[str] | None) ->
         }
         shared = {name: field for name, field in shown.items() if name not in own}
         for row, found in zip(alike, values_of(access, fields, alike, shared, LISTED_TEXT), strict=True):
-            values[id(row)] = found | values_of(access, access.fields(row), [row], own, None)[0] if own else found
+            if own:
+                found.update(values_of(access, access.fields(row, with_members=False), [row], own, None)[0])
+            values[id(row)] = found
     computed = {name: each for name, each in selection.list.computed.items() if wanted is None or name in wanted}
     for row, found in zip(rows, computed_values(access, rows, computed, LISTED_TEXT), strict=True):
         values[id(row)] |= found
@@ -231,7 +235,7 @@ def _choices(choices: list[dict[str, Any]], offset: int, *, more: bool) -> Choic
 
 
 def _owner(access: Access, field: str) -> tuple[FieldAccess, str]:
-    """The form that has the field: a new row's, whose choices no other value narrows, or else a stored row's."""
+    """Return a field's form and name. The add form comes first, since no value narrows its choices."""
     first, _, rest = field.partition(".")
     bound = _typical(access)
     if access.can("add") and first in (blank := _blank(access)).fields.editable:

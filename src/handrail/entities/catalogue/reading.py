@@ -108,9 +108,7 @@ def entity_load(ctx: Context, type: Type, id: str) -> Loaded:
     except InputError as error:
         raise error.under("id") from None
     bound = BoundDraft.of(ctx, draft.instance) if draft.stored is None else BoundDraft(ctx, access, draft)
-    loaded = Loaded(values=drafted_values(bound), **summary(bound))
-    loaded.update(addresses_of(access, draft.stored))
-    return loaded
+    return cast("Loaded", {"values": drafted_values(bound), **summary(bound), **addresses_of(access, draft.stored)})
 
 
 @tool(permission=READERS, operation="read")
@@ -130,12 +128,9 @@ def field_get_value(
         text = json.dumps(value, ensure_ascii=False)
         value = text if find or offset or len(text) > (limit or PAGE_OF_TEXT) else value
     if not find:
-        is_whole = column is not None and not column.many_to_many and not isinstance(value, str)
-        return (
-            Value(value=value, total=None, next_offset=None)
-            if is_whole
-            else cast("Value", page_of(ctx, value, offset, limit))
-        )
+        if column is not None and not column.many_to_many and not isinstance(value, str):
+            return Value(value=value, total=None, next_offset=None)
+        return cast("Value", page_of(ctx, value, offset, limit))
     if not isinstance(value, str):
         raise InputError(f"{name} holds no text to search. Leave find out.", path="find")
     search = Search(value, find, any_case=True)

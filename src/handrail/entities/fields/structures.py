@@ -14,7 +14,7 @@ from handrail.entities.fields.base import COMPARISONS, FieldAdapter, adapter_of,
 from handrail.entities.fields.parsing import pattern, storable, truth
 from handrail.entities.fields.rows import member_ids
 from handrail.entities.fields.scalars import TEXT_LOOKUPS
-from handrail.entities.fields.secrets import EVERY_KEY, may_reach_secret, secrets_in
+from handrail.entities.fields.secrets import EVERY_KEY, masked, may_reach_secret, secrets_in
 from handrail.exceptions import InputError
 from handrail.tools.schema.coercion import decoded
 
@@ -73,21 +73,32 @@ class JSONAdapter(FieldAdapter):
 
     def _apart_from_secrets(self, keys: Sequence[str], lookup: str, value: Any, reveal: Collection[str]) -> Q:
         """Refuse a lookup that would read a secret key, or return the condition that keeps it from reading one."""
-        name, in_list = self.field.name, bool(keys) and keys[-1].isdigit()
+        in_list = bool(keys) and keys[-1].isdigit()
         if may_reach_secret(keys, reveal) or any(secrets_in(decoded(value), reveal, in_list)):
             raise InputError("Rows cannot be found by the value of a secret key. Filter by another key.")
         is_whole = lookup == "exact" and not (keys and isinstance(value, str))
         if EVERY_KEY in reveal or lookup in ("isnull", "has_key") or is_whole:
             return Q()
-        if not keys:
-            raise InputError(
-                f'The whole of {name} may hold secret keys. Name the key to look in: "{name}__KEY__{lookup}".'
-            )
         # Databases compare an object as its text, which has the values of its secret keys.
-        path = "__".join([name, *keys])
-        has_object = Q(**{f"{path}__istartswith": "["}) & Q(**{f"{path}__icontains": '{"'})
-        has_pair = Q(**{f"{path}__istartswith": "["}) & (Q() if in_list else Q(**{f"{path}__iregex": r"^\[.*\["}))
-        return ~(Q(**{f"{path}__istartswith": '{"'}) | has_object | has_pair)
+        return ~self.has_object(keys)
+
+    def has_object(self, keys: Sequence[str]) -> Q:
+        """Return the condition that the value under these keys may be an object, or a list with one."""
+        path = "__".join([self.field.name, *keys])
+        if not keys:
+            return Q(**{f"{path}__isnull": False})
+        is_list = Q(**{f"{path}__istartswith": "["})
+        has_pair = Q() if keys[-1].isdigit() else Q(**{f"{path}__iregex": r"^\[.*\["})
+        return Q(**{f"{path}__istartswith": '{"'}) | is_list & Q(**{f"{path}__icontains": '{"'}) | is_list & has_pair
+
+    def contains(self, row: Model, keys: Sequence[str], text: str, reveal: Collection[str]) -> bool:
+        """Return whether the value under these keys has this text, once its secrets are masked."""
+        value = masked(self.read(row), reveal)
+        for key in keys:
+            items = dict(enumerate(value)) if isinstance(value, list) else value if isinstance(value, dict) else {}
+            value = items.get(int(key) if key.isdigit() else key, "")
+        shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return text.casefold() in shown.casefold()
 
 
 class ArrayAdapter(FieldAdapter):

@@ -23,7 +23,7 @@ exposed = Signal()
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Exposure:
-    """The most that any user may do with a model. The policy says what each may."""
+    """A model's ``expose`` options: the most that any user may do with it."""
 
     model: type[Model]
     write: bool
@@ -129,7 +129,7 @@ def _fault_in_revealing(exposure: Exposure, entry: str) -> str | None:
 
 
 def _names(exposure: Exposure, named: Collection[str]) -> list[str]:
-    """What ``fields`` may name: model fields, inlines and the form's own fields."""
+    """Return what ``fields`` may name: model fields, inlines and the form's own fields."""
     options = exposure.model._meta
     names = [field.name for field in options.get_fields()]
     names += [relation.get_accessor_name() or "" for relation in options.related_objects]

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from django.core.exceptions import EmptyResultSet
-from django.db.models import Model, QuerySet
+from django.db.models import Model, Q, QuerySet
 
 from handrail.db.querysets import may_exclude_rows, on_primary
 from handrail.entities.fields.form_data import offered_rows, widget_of
@@ -16,19 +16,19 @@ LEFT_OUT = "Some related rows are hidden here because the site's code for their 
 
 
 def accepted_rows(access: Access, fields: FieldAccess, name: str) -> QuerySet[Any]:
-    """The rows that the form takes for a relation, or all of them where the form does not say."""
+    """Return the rows that the form takes for a relation: all, unless it says otherwise."""
     if (rows := offered_rows(fields.form.fields.get(name))) is not None:
         return on_primary(rows)
     return on_primary(fields.columns[name].related_model._default_manager.using(fields.form.instance._state.db))
 
 
 def shown_rows(access: Access, fields: FieldAccess, name: str, *, browsing: bool = False) -> QuerySet[Any]:
-    """The accepted rows, less those that the related model's own policy or admin hides from this user."""
+    """Return the accepted rows that the related model's policy or admin lists for this user."""
     field = fields.form.fields.get(name)
     rows = accepted_rows(access, fields, name)
 
     def ask() -> QuerySet[Any]:
-        _judge(access, rows.model)
+        _row_by_row(access, rows.model)
         return unhidden(access, rows, widget_of(field) if browsing and field else None)
 
     return unless_broken(access.ctx, rows.model, ask, rows.none(), LEFT_OUT)
@@ -43,7 +43,7 @@ def unhidden(access: Access, rows: QuerySet[Any], widget: Any = None) -> QuerySe
 
 
 def varies_by_row(access: Access, fields: FieldAccess, name: str) -> bool:
-    """Whether each row's form has its own choices, as a parent field has that leaves out the row itself."""
+    """Whether each row's form has its own choices, such as every parent but itself."""
     rows = accepted_rows(access, fields, name)
     if not may_exclude_rows(rows.query) or name not in fields.form.fields or fields.form.instance._state.adding:
         return False
@@ -58,31 +58,32 @@ def statement_of(rows: QuerySet[Any]) -> str:
         return ""
 
 
-def _judge(access: Access, model: type[Model]) -> Access | None:
-    """The related model's own access, if it must be asked about each row."""
+def _row_by_row(access: Access, model: type[Model]) -> Access | None:
+    """Return the related model's access, if it must be asked about each row."""
     related = access_to(access.ctx, model)
     # A user who may not open the related type at all still sees its labels in the admin's drop-down.
     return related if related and related.can("view") and not related.views_all else None
 
 
 def viewable(access: Access, rows: Iterable[Model]) -> Iterator[Model]:
-    """``rows``, less those that their own policy refuses one by one."""
-    judges: dict[type[Model], Access | None] = {}
+    """Yield the rows that their own policy lets the user view."""
+    asked: dict[type[Model], Access | None] = {}
     for row in rows:
-        if type(row) not in judges:
-            judges[type(row)] = _judge(access, type(row))
-        judge = judges[type(row)]
-        if judge is None or unless_broken(access.ctx, judge.model, partial(judge.can, "view", row), False, LEFT_OUT):
+        if type(row) not in asked:
+            asked[type(row)] = _row_by_row(access, type(row))
+        other = asked[type(row)]
+        if other is None or unless_broken(access.ctx, other.model, partial(other.can, "view", row), False, LEFT_OUT):
             yield row
 
 
-def viewable_rows(access: Access, rows: QuerySet[Any]) -> QuerySet[Any]:
-    """As ``viewable``, for use inside another query."""
-    if (judge := _judge(access, rows.model)) is None:
+def viewable_rows(access: Access, rows: QuerySet[Any], *needed: Q) -> QuerySet[Any]:
+    """Return the ``viewable`` rows as a subquery. Only those that are ``needed`` are asked about."""
+    if (other := _row_by_row(access, rows.model)) is None:
         return rows.order_by()
-    return QuerySet(rows.model, using=rows.db).filter(pk__in=judge.scan().keys(rows.order_by())).order_by()
+    keys = other.scan().keys(rows.filter(*needed).order_by())
+    return QuerySet(rows.model, using=rows.db).filter(pk__in=keys).order_by()
 
 
 def shows_every_row(access: Access, fields: FieldAccess, name: str) -> bool:
     rows = shown_rows(access, fields, name)
-    return not may_exclude_rows(rows.query) and _judge(access, rows.model) is None
+    return not may_exclude_rows(rows.query) and _row_by_row(access, rows.model) is None

@@ -1,5 +1,6 @@
 """Reading rows one by one to ask the site's code about each, with a limit on how many are read."""
 
+import random
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, TypeVar
@@ -26,11 +27,13 @@ def bounded(items: Iterable[T], model: type[Model]) -> list[T]:
 
 
 class Scan:
-    """A search for rows that pass a test which the database cannot make. It examines ``MAX_EXAMINED_ROWS`` at most."""
+    """A search for rows that pass a test in Python. It examines ``MAX_EXAMINED_ROWS`` at most."""
 
     def __init__(self, admits: Callable[[Model], bool]) -> None:
         self._admits = admits
-        self._left: int = setting("MAX_EXAMINED_ROWS")
+        # Hidden rows count too. With a known limit, stopping or not would tell whether one of them matches a filter.
+        most = setting("MAX_EXAMINED_ROWS")
+        self._left = max(1, int(random.SystemRandom().triangular(most / 2, most)))
         self._last: Model | None = None
         self.stopped_at: Model | None = None
         """The last row examined, if the limit has left others unexamined. The user may not be allowed to see it."""
@@ -50,9 +53,8 @@ class Scan:
         keys = bounded((row.pk for row in self._passing(self._chunks(rows))), rows.model)
         if self.stopped_at is not None:
             raise TooMany(
-                f"The site decides row by row who sees a {type_of(rows.model)}, and this would ask about more than "
-                f"{setting('MAX_EXAMINED_ROWS')} rows (MAX_EXAMINED_ROWS). Narrow the filters on that type, "
-                "for example to a range of ids or dates."
+                f"The site decides row by row who sees a {type_of(rows.model)}, and this would ask about too many "
+                "rows (MAX_EXAMINED_ROWS). Narrow the filters on that type, for example to a range of ids or dates."
             )
         return keys
 

@@ -26,11 +26,10 @@ SUGGESTED_CHOICES = 3
 def related_choices(
     access: Access, fields: FieldAccess, name: str, search: str, offset: int = 0
 ) -> tuple[list[dict[str, Any]], bool]:
-    """The choices that match, from ``offset`` on, and whether there may be more."""
+    """Return the choices that match, from ``offset`` on, and whether there may be more."""
     ctx, words, end = access.ctx, search.casefold().split(), min(offset + SHOWN_CHOICES, SCANNED_CHOICES)
     # Not in the related model's usual order, which may follow a field that is hidden from this user.
     rows = shown_rows(access, fields, name, browsing=True).order_by("pk")
-
     scans: list[Scan] = []
 
     def links(among: QuerySet[Any], count: int) -> list[dict[str, Any]]:
@@ -78,7 +77,7 @@ def _in_order(rows: QuerySet[Any], name: str, values: list[str]) -> list[Model]:
 
 
 def suggestion(access: Access, fields: FieldAccess, name: str, text: str) -> str:
-    """A sentence that leads from a name, sent in place of a reference, to the nearest choices."""
+    """Return a sentence with the choices nearest to a name that was sent for a reference."""
     if offered_rows(fields.editable.get(name)) is None:
         return ""
     try:

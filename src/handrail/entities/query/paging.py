@@ -14,7 +14,7 @@ from django.db.models.functions import Left
 
 from handrail.entities.fields.base import Field, FieldAdapter, adapter_of
 from handrail.entities.fields.encryption import is_encrypted
-from handrail.entities.policies.related import shows_every_row
+from handrail.entities.policies.related import shows_every_row, viewable_rows
 from handrail.entities.query.selection import Selection
 from handrail.handles.storage import Entry, HandleStorage, new_handle
 from handrail.tools import InputError
@@ -26,6 +26,8 @@ PLACE_KIND = "place"
 
 
 class Term(NamedTuple):
+    """One column or annotation of an order."""
+
     name: str
     field: Field
     descending: bool
@@ -44,7 +46,7 @@ class Page(NamedTuple):
 
 
 def page(selection: Selection, order: Sequence[str], limit: int, cursor: str | None, query: Any) -> Page:
-    """``query`` is whatever else decides the rows. A cursor serves only the same query and user."""
+    """Return one page. Its cursor serves only the same user, order and ``query``."""
     terms = _terms(selection, order)
     about = json.dumps(
         [selection.access.ctx.user.pk, query, [(t.name, t.descending) for t in terms]], default=str, sort_keys=True
@@ -127,7 +129,7 @@ def _terms(selection: Selection, order: Sequence[str]) -> list[Term]:
 
 
 def _signed(name: str) -> str:
-    """SQL's "price desc" as "-price"."""
+    """Turn SQL's "price desc" into "-price"."""
     field, _, direction = name.strip().partition(" ")
     sign = {"asc": "", "desc": "-"}.get(direction.strip().lower())
     return name.strip() if sign is None or field.startswith("-") else sign + field
@@ -191,14 +193,15 @@ def _terms_of(selection: Selection, name: str) -> list[Term]:
 
 
 def _related_term(selection: Selection, field: Field, rest: str, descending: bool) -> Term:
-    """A field of the related row, or its key. Where that row is hidden, it counts as empty."""
-    related = selection.linked_rows(field)
+    """Return the term for a related row's field or key. A hidden row counts as empty."""
+    linked = Q(**{f"{field.target_field.name}__in": selection.queryset.order_by().values(field.attname)})
+    related = viewable_rows(selection.access, selection.linked_rows(field), linked)
     inner = Term("pk", field.related_model._meta.pk, descending, nullable=True)
     if rest not in ("", "pk", "id"):
         other = selection.through(field.related_model, field.name)
         [inner] = _terms_of(other, rest.removeprefix("-"))
-        shown = other.queryset if other.access.is_uniform else other.queryset.filter(pk__in=other.matching_keys())
-        related = shown.filter(pk__in=related.values("pk"))
+        other.queryset = related = other.queryset.filter(pk__in=related.values("pk"))
+        related = related if other.access.is_uniform else related.filter(pk__in=other.matching_keys())
     value = related.filter(**{field.target_field.name: OuterRef(field.attname)}).order_by().values(inner.name)[:1]
     term = Term(f"{field.name}_{inner.name}", inner.field, descending, nullable=True)
     return _annotated(selection, term, Subquery(value))
@@ -216,7 +219,7 @@ def _ordering(term: Term) -> Any:
 
 
 def _after(terms: Sequence[Term], values: Sequence[Any]) -> list[Q]:
-    """The rows after a place, as consecutive stretches. Joined by OR, they could not use an index."""
+    """Return the conditions for the rows after a place, in order. Joined by OR, they could use no index."""
     term, value = terms[0], values[0]
     later = reduce(or_, _after(terms[1:], values[1:])) if len(terms) > 1 else Q(pk__in=[])
     is_null = Q(**{f"{term.name}__isnull": True})

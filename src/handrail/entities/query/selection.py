@@ -18,7 +18,8 @@ from handrail.entities.fields.encryption import is_encrypted
 from handrail.entities.fields.parsing import require_one, several_values, truth
 from handrail.entities.fields.rows import key_of
 from handrail.entities.fields.scalars import TEXT_LOOKUPS
-from handrail.entities.fields.secrets import revealed_in
+from handrail.entities.fields.secrets import EVERY_KEY, is_json, revealed_in
+from handrail.entities.fields.structures import JSONAdapter
 from handrail.entities.policies.access import Access, access_to, unless_broken
 from handrail.entities.policies.admin_lists import ListPage
 from handrail.entities.policies.field_access import FieldAccess
@@ -62,13 +63,13 @@ class Selection:
         return map(self.list.with_columns, self.access.sampled_fields)
 
     def fields_with(self, name: str) -> FieldAccess | None:
-        """The layout of a row that shows this field."""
+        """Return the fields of a row that shows this one."""
         if name in self.fields.readable:
             return self.fields
         return next((fields for fields in self._sampled_fields if name in fields.readable), None)
 
     def resolve_field_name(self, name: str, others: Collection[str]) -> str:
-        """The field that ``name`` means, among those that any row shows."""
+        """Return the field that ``name`` means, among those that any row shows."""
         if name in self.fields.readable or name in others:
             return name
         elsewhere = [known for fields in self._sampled_fields for known in fields.readable]
@@ -84,7 +85,7 @@ class Selection:
         raise InputError(f"{name} is an inline, which a list does not reach. Read it for each row with entity_load.")
 
     def _target(self, name: str) -> Field:
-        """The visible field, or the relation from another type, that ``name`` means."""
+        """Return the visible field or reverse relation that ``name`` means."""
         pk, columns = self.access.model._meta.pk, self.fields.columns
         keys = [pk.name, *(["id"] if "id" not in columns or columns["id"].primary_key else [])]
         if name not in (*keys, "pk", *self.fields.readable):
@@ -111,7 +112,7 @@ class Selection:
         return self._reverse[name]
 
     def field(self, name: str) -> Field:
-        """A field that may be ordered by."""
+        """Return a field to order by."""
         if _is_reverse(field := self._target(name)):
             raise InputError(f"Rows cannot be ordered by {field.name}.")
         self.needs |= self._reads(field)
@@ -133,7 +134,7 @@ class Selection:
         return found
 
     def filter(self, filters: Mapping[str, Any]) -> None:
-        """Keep the rows that match the argument ``filters``. Only an empty one is without a condition."""
+        """Keep the rows that match the argument ``filters``."""
         self._keep(self._group(parse_filter(filters)))
 
     def _keep(self, group: Group) -> None:
@@ -156,7 +157,7 @@ class Selection:
         return Group(parts, given.any_holds)
 
     def search(self, text: str) -> None:
-        """Every word, or quoted phrase, must be in one of the searched fields that the row shows."""
+        """Keep the rows that show every word, or quoted phrase, in a searched field."""
         words = [_unquoted(word) for word in smart_split(text)]
         if len(words) > MAX_SEARCH_WORDS:
             raise InputError(f"Search for at most {MAX_SEARCH_WORDS} words.", path="search")
@@ -206,7 +207,7 @@ class Selection:
     def _reaches(self, path: Sequence[str]) -> bool:
         try:
             field = self._target(path[0])
-            inside = field.is_relation and len(path) > len(("relation", "lookup"))
+            inside = field.is_relation and len(path) > 2
         except InputError:
             return False
 
@@ -224,8 +225,12 @@ class Selection:
         for attempt in (path, path[:-1]):
             try:
                 return self._conditions_of([Lookup(attempt, word, ("search",))])[0]
-            except TooMany:
-                raise
+            except TooMany as error:
+                if not is_json(self._target(path[0])):
+                    raise
+                if (hint := f"The search left out {path[0]}. {error.problems[0].message}") not in self.access.ctx.hints:
+                    self.access.ctx.hints.append(hint)
+                break
             except InputError:
                 continue
         return None
@@ -275,13 +280,25 @@ class Selection:
         if is_key and not field.concrete:
             raise InputError("A composite key takes only an id, or __in with a list of ids.")
         if not field.is_relation or (is_key and rest[0] in COMPARISONS):
-            query = adapter_of(field).filter(rest, value, revealed_in(field.name, self.fields.reveal))
+            adapter, reveal = adapter_of(field), revealed_in(field.name, self.fields.reveal)
+            query = adapter.filter(rest, value, reveal)
+            if isinstance(adapter, JSONAdapter) and rest[-1:] == ["icontains"] and EVERY_KEY not in reveal:
+                query |= self._objects_with(adapter, rest[:-1], str(value), reveal)
             return Condition(query, self._reads(field), holds_for_nulls=_asks_for_null(query))
         lookup = _without_key(rest)
         if lookup != ["isnull"] and not (lookup in ([], ["exact"]) and value is None):
             return None
         empty = lookup != ["isnull"] or truth(value)
         return Condition(self._is_empty(field) if empty else ~self._is_empty(field), self._reads(field), empty)
+
+    def _objects_with(self, adapter: JSONAdapter, keys: list[str], text: str, reveal: Collection[str]) -> Q:
+        """Return the condition that a JSON object has a text. The database would also look in its secrets."""
+        scan = Scan(lambda row: adapter.contains(row, keys, text, reveal) and self.access.can("view", row))
+        try:
+            return keyed(self.access.model, scan.keys(self.queryset.filter(adapter.has_object(keys))))
+        except TooMany:
+            path = "__".join([adapter.field.name, *keys])
+            raise TooMany(f'Too many rows have an object in {path}. Filter by "{path}__KEY__icontains".') from None
 
     def _is_empty(self, field: Field) -> Q:
         if _is_reverse(field):
@@ -328,16 +345,16 @@ class Selection:
         return keyed(model, [key_of(model, row_id) for row_id in ids])
 
     def linked_rows(self, field: Field) -> QuerySet[Any]:
-        """The rows that a relation shows, where they are the same for all of ours."""
+        """Return the rows that a relation may show, before their policy is asked about each."""
         fields = self.fields_with(field.name) or self.fields
         if varies_by_row(self.access, fields, field.name):
             raise InputError(
                 f"Each {self.access.type} has its own choices for {field.name}, so it serves only as a filter there."
             )
-        return viewable_rows(self.access, unhidden(self.access, accepted_rows(self.access, fields, field.name)))
+        return unhidden(self.access, accepted_rows(self.access, fields, field.name))
 
     def _linked(self, field: Field, wanted: Q) -> Q:
-        """Our rows that show a link to a wanted row."""
+        """Return the condition that a row shows a link to a wanted row."""
         access, fields = self.access, self.fields_with(field.name) or self.fields
         varies = varies_by_row(access, fields, field.name)
         offered = accepted_rows(access, fields, field.name)
@@ -347,7 +364,9 @@ class Selection:
             return self._related_to(field, targets)
 
         def shows(row: Model) -> bool:
-            own = accepted_rows(access, access.fields(row), field.name).filter(pk__in=targets.values("pk"))
+            own = accepted_rows(access, access.fields(row, with_members=False), field.name).filter(
+                pk__in=targets.values("pk")
+            )
             return self._every_row.filter(self._related_to(field, own), pk=row.pk).exists()
 
         candidates = access.rows().filter(self._related_to(field, targets)).order_by()
@@ -363,9 +382,11 @@ class Selection:
         return Q(pk__in=self._every_row.filter(condition).values("pk")) if field.many_to_many else condition
 
     def _owning(self, relation: ForeignObjectRel, other: "Selection") -> Q:
-        """Our rows that one of ``other``'s shows a link to."""
+        """Return the condition that one of ``other``'s rows shows a link to a row."""
         other.needs.add(relation.field.name)
         owners = other.linked_rows(relation.field).filter(**{f"{relation.name}__pk__in": other.subquery()})
+        # Rows of this model are asked about later, once every filter has narrowed them.
+        owners = owners.order_by() if owners.model is self.access.model else viewable_rows(other.access, owners)
         return Q(pk__in=owners.values("pk"))
 
     def through(self, model: type[Model], name: str) -> "Selection":
@@ -377,7 +398,7 @@ class Selection:
         return Selection(other, self.depth + 1)
 
     def subquery(self) -> Any:
-        """The matching keys, for ``pk__in``."""
+        """Return the matching keys, for ``pk__in``."""
         rows = self.queryset
         if not self.access.is_uniform:
             rows = self._every_row.filter(keyed(self.access.model, self.matching_keys()))
@@ -393,7 +414,7 @@ class Selection:
         return list(dict.fromkeys(keys))
 
     def scan(self) -> Scan:
-        """Return a new scan for the rows of ``queryset`` that match as far as the user may see."""
+        """Return a new scan for the matching rows that the user may see."""
         return Scan(self._admits)
 
     def first(self, rows: QuerySet[Any], count: int, scan: Scan) -> list[Model]:
@@ -421,7 +442,6 @@ class Selection:
 
 
 def _is_reverse(field: Field) -> bool:
-    """Return whether this is the far end of another model's relation."""
     return bool(field.auto_created and not field.concrete)
 
 
@@ -441,7 +461,7 @@ def _without_key(parts: list[str]) -> list[str]:
 
 
 def _search_path(name: str) -> list[str]:
-    """An entry of ``search_fields`` as a filter's parts. One that has a lookup already works without the last."""
+    """Split an entry of ``search_fields``, and add a lookup. ``_hit`` drops it if the entry has its own."""
     lookup = _SEARCH_PREFIXES.get(name[:1])
     return [*name[1:].split("__"), lookup] if lookup else [*name.split("__"), "icontains"]
 
