@@ -27,9 +27,11 @@ def test_a_load_and_a_save_do_what_the_page_does(site):
     site.same(lambda pages: pages.change({"closed": True}), load_and_save)
 
 
-def test_a_new_entity_becomes_the_one_row(site):
-    site.tools.add({"closed": True})
-    assert list(Configuration.objects.values_list("pk", "name", "closed")) == [(1, "My site", True)]
+def test_a_list_has_the_one_row_and_no_other_can_be_added(site):
+    assert site.tools.list() == [1]
+    with pytest.raises(Refused):
+        site.tools.add({"closed": True})
+    assert list(Configuration.objects.values_list("pk", "name", "closed")) == [(1, "My site", False)]
 
 
 def test_a_user_who_may_not_change_it_does_not_save_it(site):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.packages.demo import mptt, treebeard
+from tests.packages.pages import Refused
 
 CASES = mptt.CASES | treebeard.CASES
 MOVES = pytest.mark.parametrize("parent", [2, 5, None], ids=["another-tree", "under-a-sibling", "root"])
@@ -63,3 +64,30 @@ def test_a_move_into_the_node_itself_is_refused(site, parent):
         writes=False,
         refused=True,
     )
+
+
+@pytest.fixture
+def menu(start):
+    return start(treebeard.CASES["treebeard-unsorted"])
+
+
+def test_an_undo_puts_a_node_back_at_its_place_among_its_siblings(menu):
+    before = outline(menu)
+    receipt = menu.tools.call("entity_save", entity=menu.tools.ref(5), values={"parent": menu.tools.ref(2)})
+    menu.tools.undo(receipt)
+    assert outline(menu) == before
+
+
+def test_a_node_is_put_after_a_sibling_and_not_after_a_stranger(menu):
+    menu.tools.refusal("entity_save", entity=menu.tools.ref(3), values={"previous_sibling": menu.tools.ref(2)})
+    menu.change({"previous_sibling": menu.tools.ref(5)}, typed={"treebeard_ref_node": 5, "treebeard_position": "right"})
+
+
+def test_a_filter_or_an_order_by_a_parent_without_a_column_is_refused(menu):
+    for arguments in (
+        {"filters": {"parent": menu.tools.ref(1)}},
+        {"filters": {"parent__name": "First"}},
+        {"order": ["parent"]},
+    ):
+        with pytest.raises(Refused, match="no column"):
+            menu.tools.call("entity_list", type=menu.tools.type, **arguments)

@@ -1,7 +1,8 @@
 """Model instances as handles, the policies that guard them, and the ready-made tools."""
 
 from handrail.entities.catalogue import TOOLS
-from handrail.entities.fields.base import FieldAdapter, adapter_of, register_field
+from handrail.entities.fields.base import FieldAdapter, adapter_of, register_extra_fields, register_field
+from handrail.entities.fields.form_data import register_form
 from handrail.entities.fields.lists import ListAdapter
 from handrail.entities.history.receipts import save
 from handrail.entities.policies.admin import AdminPolicy
@@ -24,7 +25,9 @@ __all__ = [
     "expose",
     "proposal_created",
     "proposal_decided",
+    "register_extra_fields",
     "register_field",
+    "register_form",
     "save",
     "set_value",
     "unexpose",

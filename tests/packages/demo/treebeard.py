@@ -33,7 +33,8 @@ def rows(model, user):
             model.objects.add_root(instance=model(name=name))
 
 
-TREE = {"list_query": {"depth__gte": 1}, "stands_for": {"parent": ["treebeard_position", "treebeard_ref_node"]}}
+INPUTS = ["treebeard_position", "treebeard_ref_node"]
+TREE = {"list_query": {"depth__gte": 1}, "stands_for": {"parent": INPUTS, "previous_sibling": INPUTS}}
 CASES = {
     "treebeard-sorted": Case(Category, partial(rows, Category), row=3, **TREE),
     "treebeard-unsorted": Case(Menu, partial(rows, Menu), row=3, **TREE),

@@ -5,7 +5,7 @@ JSON, which drafts and history store. What a caller has *sent* may be the data, 
 """
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -245,17 +245,18 @@ class LinkedValue(models.Field):  # type: ignore[type-arg]
 
     def __init__(self, field: Field) -> None:
         super().__init__(field.verbose_name, blank=field.blank, editable=field.editable, help_text=field.help_text)
-        self.model, self.through, self.adapter = field.model, field.remote_field.through, adapter_of(field)
+        self.model, self.through, self.handrail_adapter = field.model, field.remote_field.through, adapter_of(field)
         self.set_attributes_from_name(field.name)
 
     def get_attname_column(self) -> tuple[str, None]:
         return self.name, None
 
     def value_from_object(self, obj: Model) -> Any:
-        return self.adapter.get(obj)
+        return self.handrail_adapter.get(obj)
 
 
 _adapters: dict[str, type[FieldAdapter]] = {}
+_extras: dict[str, Callable[[Any], Iterable[FieldAdapter]]] = {}
 
 
 def register_field(field_class: type | str, adapter: type[FieldAdapter]) -> None:
@@ -272,11 +273,29 @@ def register_field(field_class: type | str, adapter: type[FieldAdapter]) -> None
     model_fields.cache_clear()
 
 
+def register_extra_fields(model_class: type | str, adapters: Callable[[Any], Iterable[FieldAdapter]]) -> None:
+    """Give the models that derive from this class further fields, which a form saves and no column holds.
+
+    ``adapters(model)`` gives one adapter for each, made from a named model field that belongs to no model.
+    """
+    _extras[model_class if isinstance(model_class, str) else _path(model_class)] = adapters
+    model_fields.cache_clear()
+
+
+def _extra_fields(model: type[Model]) -> Iterator[Field]:
+    for adapters in filter(None, map(_extras.get, map(_path, model.__mro__))):
+        for adapter in adapters(model):
+            field = adapter.field
+            field.set_attributes_from_name(field.name)
+            field.model, field.column, field.concrete, field.handrail_adapter = model, None, False, adapter
+            yield field
+
+
 @cache
 def adapter_of(field: Field) -> FieldAdapter:
     """Return the adapter of a model field."""
-    if isinstance(field, LinkedValue):
-        return field.adapter
+    if own := getattr(field, "handrail_adapter", None):
+        return own  # type: ignore[no-any-return]
     if _path(type(field)) not in _adapters and any("pickle" in kind.__name__.lower() for kind in type(field).__mro__):
         return PickleAdapter(field)
     adapter = _registered(field.output_field if getattr(field, "generated", False) else field) or FieldAdapter
@@ -298,4 +317,5 @@ def model_fields(model: type[Model]) -> dict[str, Field]:
     links = filter(_registered, options.many_to_many)
     fields = [*options.concrete_fields, *(f if adapter_of(f).kind == "many_to_many" else LinkedValue(f) for f in links)]
     parts = {name for field in fields for name in adapter_of(field).other_columns}
-    return {field.name: field for field in fields if field.name not in parts}
+    own = {field.name: field for field in fields if field.name not in parts}
+    return own | {field.name: field for field in _extra_fields(model) if field.name not in own}

@@ -3,11 +3,11 @@
 import base64
 import copy
 import datetime
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from django import forms
 from django.contrib.admin.widgets import RelatedFieldWidgetWrapper
@@ -26,6 +26,25 @@ class Submission:
 
     data: QueryDict
     files: "MultiValueDict[str, Any]"
+
+
+FormAdapter: TypeAlias = Callable[[Any, Sequence[str]], Sequence[str]]
+_form_adapters: list[FormAdapter] = []
+
+
+def register_form(adapter: FormAdapter) -> None:
+    """Have ``adapter(form, shown)`` alter each form that the tools use, unbound or bound, before it is validated.
+
+    It returns the names of the fields to show, given those that the page shows. It leaves other forms alone.
+    """
+    _form_adapters.append(adapter)
+
+
+def adapted(form: forms.BaseForm, shown: Sequence[str]) -> Sequence[str]:
+    """Apply the registered adapters to a form, and return the names of the fields that it then shows."""
+    for adapter in _form_adapters:
+        shown = adapter(form, shown)
+    return shown
 
 
 def widget_of(field: forms.Field) -> Any:

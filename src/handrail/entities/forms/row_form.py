@@ -17,6 +17,7 @@ from handrail.entities.drafts.uploads import open_upload
 from handrail.entities.fields.base import Field, adapter_of
 from handrail.entities.fields.form_data import (
     Submission,
+    adapted,
     keep_moment,
     kind_of,
     offered_rows,
@@ -161,6 +162,7 @@ class RowForm:
         """Take the bound form, whose fields are its own copies. ``sent`` is the form data as ``fill`` left it."""
         self.form = form
         lock_fields(form, self.fields.readonly)
+        adapted(form, self.fields.page.fields)
         is_altered = form.data != sent
         for name, field in form.fields.items():
             if is_altered and not takes_file(field):

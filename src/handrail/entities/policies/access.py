@@ -72,12 +72,18 @@ class Access:
     @cached_property
     def _add_refusal(self) -> CallError | None:
         """The error with which the add page turns away a user whom the policy lets add."""
-        try:
-            if self.pages.may_refuse(None):
+
+        def ask() -> CallError | None:
+            try:
                 self.pages.open(None, brief=True)
-        except (AccessError, ToolError) as error:
-            return error
-        return None
+            except (AccessError, ToolError) as error:
+                return error
+            return None
+
+        if not self.pages.may_refuse(None):
+            return None
+        failed = ToolError(f"The admin's page to add a {self.type} has failed. The details are in the site's log.")
+        return unless_broken(self.ctx, self.model, ask, default=failed)
 
     def can_write(self, row: Model | None) -> bool:
         """Whether the user may change this stored row or, without one, add a row."""

@@ -52,7 +52,12 @@ class AdminPolicy(Policy):
         return self.request(ctx, "add" if row is None else "change", row)
 
     def rows(self, ctx: Context) -> QuerySet[Any]:
-        return self.admin.get_queryset(self.request(ctx, "changelist"))
+        request = self.request(ctx, "changelist")
+        # django-solo makes its one row when a person first opens the page.
+        key = getattr(self.admin, "singleton_instance_id", None)
+        if key is not None and self.admin.has_view_or_change_permission(request):
+            self.model._default_manager.get_or_create(pk=key)
+        return self.admin.get_queryset(request)
 
     def allows(self, ctx: Context, verb: Verb, row: Any) -> bool:
         model_admin = self.admin

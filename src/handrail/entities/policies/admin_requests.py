@@ -54,7 +54,7 @@ class AdminRequest(HttpRequest):
         self.user = ctx.user
         self.method = "GET"
         self._origin = urlsplit(setting("SITE_URL") or "")
-        self.META = {"SCRIPT_NAME": get_script_prefix().rstrip("/"), **self._call.META}
+        self.META = {"SCRIPT_NAME": get_script_prefix().rstrip("/"), **self._call.META, "QUERY_STRING": ""}
         self.COOKIES = {}
         self.FILES = MultiValueDict()
         self._messages = Messages()

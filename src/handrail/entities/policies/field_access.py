@@ -9,7 +9,7 @@ from django import forms
 from django.db import models
 
 from handrail.entities.fields.base import Field, adapter_of, model_fields
-from handrail.entities.fields.form_data import kind_of, widget_of
+from handrail.entities.fields.form_data import adapted, kind_of, widget_of
 from handrail.entities.fields.secrets import is_json, is_secret_key, masked, revealed_in, secret_columns, secrets_in
 from handrail.entities.policies.pages import Page
 from handrail.tools import InputError
@@ -76,9 +76,9 @@ class FieldAccess:
     ) -> None:
         self.page, self.form, self.readonly, self.reveal = page, page.form, page.readonly, reveal
         lock_fields(self.form, self.readonly)
+        self.shown = adapted(self.form, [name for name in page.fields if isinstance(name, str)])
         self.model = model
         """The form may be that of a subclass. The subclass's own columns then count as the form's own fields."""
-        self.shown = [name for name in page.fields if isinstance(name, str)]
         self._secret_columns = secret_columns(self.model, self.reveal)
         masks = masked_fields(self.form, self.readonly) | page.masked
         self.masked_fields = masks.intersection(self.shown) - self._secret_columns

@@ -98,6 +98,8 @@ class Selection:
                 raise InputError(
                     f"{name} is encrypted, so the database cannot find or order rows by it. Use another field."
                 )
+            if fields.readable[name].is_relation and fields.readable[name] not in self.access.model._meta.get_fields():
+                raise InputError(f"{name} has no column, so rows cannot be found or ordered by it. Use another field.")
             return fields.readable[name]
         if name in self.fields.secret:
             raise InputError(f"{name} is a secret, so rows cannot be found or ordered by it. Use another field.")
