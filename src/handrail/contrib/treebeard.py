@@ -54,6 +54,8 @@ def _adapt(form: Any, shown: Sequence[str]) -> Sequence[str]:
     for name in names:
         form.fields[name] = forms.ModelChoiceField(form.fields[_NODE].queryset, required=False)
         form.fields[name].disabled = form.fields[_NODE].disabled
+        # The admin's log names the two inputs that the page has.
+        form.fields[name].has_changed = lambda *values: False
         form.initial[name] = _neighbour(form.instance, name)
     if form.is_bound:
         _place(form)

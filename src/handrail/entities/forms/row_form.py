@@ -173,7 +173,8 @@ class RowForm:
                 continue
             field.show_hidden_initial = False
             # A form compares cleaned text with the stored text, so it sees changes that are none and misses some.
-            if name not in self._touched or (self.stored is not None and name in self.fields.readable):
+            is_known = name not in self._touched or (self.stored is not None and name in self.fields.readable)
+            if is_known and "has_changed" not in vars(field):
                 field.has_changed = lambda *values, touched=name in self._touched: touched  # type: ignore[method-assign]
             keep_moment(field, self._values[name])
             if self._kept.get(name):
