@@ -65,5 +65,5 @@ def test_every_section_has_a_signature_and_an_example():
 @pytest.mark.parametrize(("page", "base"), TABLES.items())
 def test_a_table_of_methods_has_every_signature(page, base):
     rows = re.findall(r"^\| `(\w+)(\(.*?\))` \|", (ROOT / page).read_text(), re.MULTILINE)
-    methods = {name: method for name, method in inspect.getmembers(base, inspect.isfunction) if name[0] != "_"}
+    methods = {name: method for name, method in inspect.getmembers(base, inspect.isroutine) if name[0] != "_"}
     assert {name: shown(parameters) for name, parameters in rows} == {name: actual(m) for name, m in methods.items()}
