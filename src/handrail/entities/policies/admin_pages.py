@@ -64,7 +64,11 @@ class AdminPages(Pages):
         response = visit.run()
         # A view that draws its page at once has no context left to show.
         context = getattr(response, "context_data", seen) or {}
-        if response is None or response.status_code != HTTPStatus.OK or "adminform" not in context:
+        instance = getattr(getattr(context.get("adminform"), "form", None), "instance", None)
+        is_of_row = isinstance(instance, self.policy.model._meta.concrete_model or ()) and (
+            row is None or instance.pk == row.pk
+        )
+        if response is None or response.status_code != HTTPStatus.OK or not is_of_row:
             raise visit.failure(response, "add a row" if row is None else "open this row")
         return self._page(visit, row, context)
 
@@ -84,7 +88,11 @@ class AdminPages(Pages):
             maker=visit.notes.get("maker", type(shown.form)),
             fields=flatten_fieldsets(shown.fieldsets),
             readonly=readonly,
-            prepopulated={} if row else policy.prepopulated(ctx) if "prepopulated" in self._own else prepopulated,
+            prepopulated={}
+            if row is not None
+            else policy.prepopulated(ctx)
+            if "prepopulated" in self._own
+            else prepopulated,
             inlines=None if "inlines" in self._own else inlines,
             masked=_masked(row, shown.form.instance) if row is not None and is_masked else frozenset(),
             can_save=bool(context.get("show_save", True) or context.get("show_save_and_continue", True)),
