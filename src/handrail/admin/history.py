@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 from django import forms
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import FileResponse, Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
@@ -20,6 +20,7 @@ from handrail.entities.fields.rows import split_reference
 from handrail.entities.history.reading import drafts_of_rows, visible_edits
 from handrail.entities.history.undo import obstacle
 from handrail.entities.policies.exposures import exposures
+from handrail.entities.writes.downloads import open_download
 from handrail.tools import Context, Failure, execute
 
 BATCH = 50
@@ -65,7 +66,17 @@ class HistoryAdmin(Records):
         return any(exposure.write or exposure.delete for exposure in exposures.values())
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("", self.list_view, "changelist"), self.route("<uuid:pk>/change/", self.review, "change")]
+        return [
+            self.route("", self.list_view, "changelist"),
+            self.route("<uuid:pk>/change/", self.review, "change"),
+            self.route("files/<uuid:key>/", self.download, "download"),
+        ]
+
+    def download(self, request: HttpRequest, key: uuid.UUID) -> FileResponse:
+        """Send the file that an action answered with to the user who ran it."""
+        if (file := open_download(request.user, key)) is None:
+            raise Http404(gettext("This file has expired, or it is someone else's."))
+        return FileResponse(file, as_attachment=True, content_type="application/octet-stream")
 
     def list_view(self, request: HttpRequest) -> HttpResponse:
         ctx, cursor = Context(caller(request)), request.GET.get("before", "")

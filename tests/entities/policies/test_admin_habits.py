@@ -395,7 +395,7 @@ def test_an_action_never_runs_without_the_input_that_its_page_asks_for(administe
     form = type("Form", (ActionForm,), {"size": forms.IntegerField(initial=initial)})
     administer(Enclosure, action_form=form, actions=[resize])
     outcome = run(root, "entity_action", action="resize", entities=[ref(pen)])
-    assert outcome.ok if initial else "a person must run it" in outcome.message
+    assert outcome.ok if initial else "needs size" in outcome.message
     assert fresh(pen).area == area
 
 

@@ -245,7 +245,9 @@ PROBES = {
         *({"type": CASE, "all": True, "expect_count": count, "values": {"title": "x"}} for count in range(6)),
     ],
     "entity_delete": [{"entity": entity, "dry_run": dry_run} for entity in ENTITIES for dry_run in (True, False)],
-    "entity_action": [{"action": action, "entities": [entity]} for entity in ENTITIES for action in ("count", "cont")],
+    "entity_action": [
+        {"action": action, "entities": [entity], "inputs": {}} for entity in ENTITIES for action in ("count", "cont")
+    ],
     "entity_history": [{"entity": entity, "limit": limit} for entity in ENTITIES for limit in (1, 10)],
     "entity_undo": [{"change": change} for change in CHANGES],
     "file_upload_link": [{}],

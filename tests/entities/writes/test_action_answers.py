@@ -40,10 +40,10 @@ def test_a_redirect_is_success(answering, article, mailoutbox, location, message
     assert (fresh(article).title, len(mailoutbox)) == ("Announced", 1)
 
 
-@pytest.mark.parametrize(("kind", "content_type"), [("page", "text/html"), ("file", "text/csv")])
-def test_what_it_wrote_before_a_page_or_a_file_is_kept(answering, article, kind, content_type):
+@pytest.mark.parametrize(("said", "content_type"), [("with a page", "text/html"), ("announce.csv", "text/csv")])
+def test_what_it_wrote_before_a_page_or_a_file_is_kept(answering, article, said, content_type):
     [message] = answering(HttpResponse("Done", content_type)).outputs["messages"]
-    assert f"has run, and answered with a {kind}" in message
+    assert said in message
     assert fresh(article).title == "Announced"
 
 

@@ -62,6 +62,7 @@ def approve(request: HttpRequest, proposal_id: uuid.UUID) -> Any:
                 _apply(ctx, writes_in(proposal))
             finally:
                 ctx.check_session()
+            proposal.reason = " ".join(_downloads(ctx))
             proposal.change = change_set.id if change_set.written else None
         return proposal
 
@@ -165,10 +166,18 @@ def _drafts_of(ctx: Context, writes: list[ProposedWrite], *, locked: bool = Fals
     return found
 
 
+def _downloads(ctx: Context) -> list[str]:
+    """Return what the proposer must be told about the files that the approved actions made."""
+    return ctx.work.once(_downloads, list)
+
+
 def _perform(bound_drafts: list[BoundDraft], write: ProposedWrite, to_delete: set[Model]) -> None:
     bound = bound_drafts[0]
     if write.verb == "action":
-        act(bound.access, write.action, [each.draft.instance for each in bound_drafts])
+        # To approve is also to confirm, so a form without inputs is sent.
+        acted = act(bound.access, write.action, [each.draft.instance for each in bound_drafts], write.inputs)
+        if acted.url:
+            _downloads(bound.ctx).append(f"The proposer can download the action's file at {acted.url}")
         return
     cascades = _cascades(bound, write)
     if not to_delete.issuperset(_rows_of(cascades)):

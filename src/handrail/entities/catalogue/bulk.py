@@ -42,6 +42,7 @@ class Deleted(Written):
 
 class Messages(Written):
     messages: list[str]
+    url: NotRequired[str]
 
 
 @tool(permission=to_any_type("change"), operation="write")
@@ -180,8 +181,19 @@ def entity_delete(ctx: Context, entity: Model, dry_run: DryRun = False) -> Resul
 
 
 @tool(permission=to_any_type("change"), operation="write", open_world=True)
-def entity_action(ctx: Context, action: str, entities: Annotated[list[Model], Field(min_length=1)]) -> Messages:
-    """Run one of the admin actions that entity_describe lists, on saved rows of one type. It cannot be undone."""
+def entity_action(
+    ctx: Context,
+    action: str,
+    entities: Annotated[list[Model], Field(min_length=1)],
+    inputs: dict[str, Any] | None = None,
+) -> Messages:
+    """Run one of the admin actions that entity_describe lists, on saved rows of one type. It cannot be undone.
+
+    One that asks with a form fails and lists its inputs. One that makes a file gives a url.
+    """
     access = BoundDraft.of(ctx, entities[0]).access
-    messages = act(access, action, _stored_rows(access, entities))
-    return Messages(messages=messages, **written(ctx))
+    acted = act(access, action, _stored_rows(access, entities), inputs)
+    outputs = Messages(messages=acted.messages, **written(ctx))
+    if acted.url:
+        outputs["url"] = acted.url
+    return outputs

@@ -25,6 +25,7 @@ from handrail.entities.query.choices import related_choices
 from handrail.entities.query.listing import select
 from handrail.entities.query.paging import page
 from handrail.entities.query.selection import Selection
+from handrail.entities.writes.actions import offered_actions
 from handrail.tools import Context, InputError, tool
 from handrail.tools.wording import listed
 
@@ -60,7 +61,7 @@ class Description(TypedDict):
     new_fields: NotRequired[list[dict[str, Any]]]
     columns: NotRequired[list[dict[str, Any]]]
     filters: NotRequired[list[dict[str, Any]]]
-    actions: list[dict[str, str]]
+    actions: list[dict[str, Any]]
 
 
 class Item(TypedDict):
@@ -99,7 +100,7 @@ def entity_types(ctx: Context) -> Types:
 def entity_describe(ctx: Context, type: Type | None = None, entity: Model | None = None) -> Description:
     """List the fields of a type, with their types, choices and whether you can write them, and its actions.
 
-    Pass entity for the rules of one row. new_fields appears where a new row has other fields.
+    Pass entity for one row's rules and further actions. new_fields appears where a new row has other fields.
     """
     if entity is None and not type:
         raise InputError("Pass a type from entity_types, or an entity.", path="type")
@@ -109,12 +110,15 @@ def entity_describe(ctx: Context, type: Type | None = None, entity: Model | None
     access, row = bound.access, None if entity is None else bound.draft.stored
     if row is not None:
         bound.fields = access.fields(row, with_members=False)
-    actions = access.policy.actions(ctx) if access.can("change", row) else {}
+    actions = offered_actions(access, row)
     description = Description(
         type=access.type,
         can=[verb for verb in _VERBS if access.can(verb, None if verb == "add" else row)],
         fields=described_fields(bound.fields, bound.inlines),
-        actions=[{"name": name, "description": action.description} for name, action in actions.items()],
+        actions=[
+            {"name": name, "description": action.description} | ({"inputs": action.inputs} if action.inputs else {})
+            for name, action in actions.items()
+        ],
     )
     if entity is None and bound.draft.stored is not None and access.can("add"):
         blank = _blank(access)

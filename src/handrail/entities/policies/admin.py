@@ -17,7 +17,8 @@ from django.forms import ModelForm
 from handrail.db.querysets import may_exclude_rows_without_where
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_actions import actions_of
-from handrail.entities.policies.admin_requests import AdminRequest, tell
+from handrail.entities.policies.admin_deletes import confirm_deletion, lacking_permissions
+from handrail.entities.policies.admin_requests import AdminRequest
 from handrail.entities.policies.admin_saves import FormPost, ValidForms
 from handrail.entities.policies.admin_shortcuts import form_options, is_made_by_site, may_mask_values, overrides
 from handrail.entities.policies.admin_views import Visit
@@ -244,13 +245,10 @@ class AdminPolicy(Policy):
         return saved
 
     def blocks_deletion(self, ctx: Context, row: Any) -> Sequence[str]:
-        return sorted(map(str, self.admin.get_deleted_objects([row], self._form_request(ctx, row))[2]))
+        return lacking_permissions(ctx, self.admin, row)
 
     def delete(self, ctx: Context, row: Any) -> None:
-        request = AdminRequest(ctx, self.admin, "delete", row).posting()
-        self.admin.log_deletions(request, [row])  # type: ignore[arg-type]
-        self.admin.delete_model(request, row)
-        tell(ctx, request.messages)
+        confirm_deletion(ctx, self.admin, row)
 
 
 def as_name(term: Any, *, reverse: bool) -> Any:

@@ -1,36 +1,43 @@
-"""A ``ModelAdmin``'s actions."""
+"""The actions of a ``ModelAdmin``'s change list."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from http import HTTPStatus
+from itertools import islice
 from typing import Any
-from urllib.parse import urljoin, urlsplit
 
 from django.contrib import admin
 from django.contrib.admin import ModelAdmin
-from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME, ActionForm
 from django.contrib.admin.utils import model_format_dict
 from django.db.models import QuerySet
-from django.http import HttpResponseBase, QueryDict
+from django.http import QueryDict
 
+from handrail.db.querysets import keyed
 from handrail.db.statements import counting_writes
-from handrail.entities.fields.form_data import Submission, post
+from handrail.entities.fields.form_data import new_submission
 from handrail.entities.fields.rows import id_of
-from handrail.entities.policies.admin_requests import AdminRequest, absolute
-from handrail.entities.policies.base import Action
-from handrail.tools import Context, ToolError
+from handrail.entities.policies.admin_answers import Dialogue, has_written
+from handrail.entities.policies.admin_requests import AdminRequest
+from handrail.entities.policies.admin_views import Visit
+from handrail.entities.policies.base import Action, ActionResult
+from handrail.entities.policies.html_forms import HtmlForm, parse
+from handrail.tools import Context, InputError
+
+TRIED_FILTERS = 30
 
 
 def actions_of(ctx: Context, model_admin: "ModelAdmin[Any]", request: AdminRequest) -> dict[str, Action]:
     actions = {}
     offered, accepted = (_ask_for_change_list(model_admin.get_actions, each) for each in request.both_ways)
+    extras = _extra_inputs(model_admin)
+    inputs = [entry.describe() for entry in extras.questions]
     for name, action in offered.items():
         # Django 6.1 gives an object where earlier versions give a tuple.
-        function, _, text = action if isinstance(action, tuple) else (action.func, name, action.plural_description)
+        text = action[2] if isinstance(action, tuple) else action.plural_description
         if name != "delete_selected" and name in accepted:
             description = str(text) % model_format_dict(model_admin.model)
-            actions[name] = Action(description, partial(_run, ctx, model_admin, request, name, function))
+            actions[name] = Action(description, partial(_run, ctx, model_admin, name, extras), inputs)
     return actions
 
 
@@ -42,47 +49,73 @@ def _ask_for_change_list(method: Callable[..., Any], request: AdminRequest) -> A
     return method(request)
 
 
+def _extra_inputs(model_admin: "ModelAdmin[Any]") -> HtmlForm:
+    """Return the inputs that the site has added beside the list of actions."""
+    fields: Any = () if model_admin.action_form is ActionForm else model_admin.action_form()
+    page = parse("".join(f"{each.label_tag()}{each}" for each in fields if each.name not in ActionForm.base_fields))
+    return HtmlForm(page, page)
+
+
 def _run(
-    ctx: Context, model_admin: "ModelAdmin[Any]", page: AdminRequest, name: str, function: Any, rows: QuerySet[Any]
-) -> Sequence[str]:
-    data = QueryDict(mutable=True)
-    data["action"], data["select_across"] = name, "0"
-    data.setlist(ACTION_CHECKBOX_NAME, [id_of(model_admin.model, key) for key in rows.values_list("pk", flat=True)])
-    request = page.posting(Submission(data, page.FILES))
-    # A site may add inputs beside the list of actions. They are sent as the page has them at first.
-    blank: Any = model_admin.action_form()
-    for input_name in blank.fields.keys() - data.keys():
-        post(data, input_name, blank.fields[input_name], blank[input_name].initial)
-    form = type(blank)(data)
-    form.fields["action"].choices = _ask_for_change_list(model_admin.get_action_choices, request)
-    if not form.is_valid():
-        raise ToolError(
-            f"The action {name} needs input from the admin's page, so a person must run it in the admin: "
-            f"{_link(ctx, request.path)} Nothing was changed."
-        )
-    with counting_writes() as written:
-        response = function(model_admin, request, rows)
-    if not isinstance(response, HttpResponseBase):
-        return request.messages
-    if location := response.get("Location"):
-        place = urljoin(request.path, location)
-        leads_back = place == request.path
-        return request.messages if leads_back else [*request.messages, f"It leads on to {_link(ctx, place)}"]
-    is_page = response.get("Content-Type", "").startswith("text/html") and not response.has_header(
-        "Content-Disposition"
+    ctx: Context,
+    model_admin: "ModelAdmin[Any]",
+    name: str,
+    extras: HtmlForm,
+    rows: QuerySet[Any],
+    inputs: Mapping[str, Any] | None,
+) -> ActionResult:
+    keys, submission = list(rows.values_list("pk", flat=True)), new_submission()
+    visit = Visit(ctx, model_admin, "changelist", submission=submission)
+    has_begun = False
+
+    def begin(response_action: Any, request: AdminRequest, queryset: QuerySet[Any], **options: Any) -> Any:
+        nonlocal has_begun
+        with visit.apart():
+            form: Any = visit.admin.action_form(request.POST)
+            if errors := [
+                f"{field}: {' '.join(said)}" for field, said in form.errors.items() if field in extras.inputs
+            ]:
+                raise dialogue.asking(extras, errors)
+            queryset = _list_with(visit, queryset, keys)
+        has_begun = True
+        return response_action(request, queryset, **options)
+
+    visit.wrap("response_action", begin)
+    with visit.urls(), counting_writes() as written:
+        dialogue = Dialogue(visit, name, inputs)
+        filled = dialogue.fill(extras)
+        submission.data.update(filled.data)
+        submission.files.update(filled.files)
+        submission.data.update({"action": name, "select_across": "0", "index": "0"})
+        submission.data.setlist(ACTION_CHECKBOX_NAME, [id_of(model_admin.model, key) for key in keys])
+        first = visit.run()
+        assert first is not None
+        response = dialogue.answer_forms(first)
+        # A refusal redirects as a success does.
+        if response is first and not has_begun and (dialogue.messages.has_error or not has_written(written)):
+            raise visit.failure(response, "run this action")
+        return dialogue.result(response, wrote=has_written(written))
+
+
+def _list_with(visit: Visit, listed: QuerySet[Any], keys: list[Any]) -> QuerySet[Any]:
+    """Return a change list that has all of these rows. The action would silently skip any that it lacks."""
+    for rows in islice(_lists(visit, listed), TRIED_FILTERS):
+        if {*rows.filter(keyed(rows.model, keys)).values_list("pk", flat=True)} >= {*keys}:
+            return rows
+    raise InputError(
+        "The admin's list does not offer all of these rows together, so the action did not run.", path="entities"
     )
-    answer = f"The action {name} has run, and answered with a {'page' if is_page else 'file'} that no tool can show."
-    again = f"Running it again repeats whatever it does, such as sending mail. Its page is {_link(ctx, request.path)}"
-    if response.status_code >= HTTPStatus.BAD_REQUEST:
-        raise ToolError(
-            f"The action {name} has run, and answered with the error {response.status_code}. Its changes to the "
-            f"database were rolled back. {again}"
-        )
-    if is_page and not any(count or verb == "INSERT" for (verb, _), count in written.items()):
-        # To report success would have a confirmation page pass for the work that it asks about.
-        raise ToolError(f"{answer} It wrote no row, so the page may be asking a person to confirm. {again}")
-    return [*request.messages, f"{answer} What it wrote is kept. {again}"]
 
 
-def _link(ctx: Context, place: str) -> str:
-    return place if urlsplit(place).netloc else absolute(ctx, place) or place
+def _lists(visit: Visit, listed: QuerySet[Any]) -> Iterator[QuerySet[Any]]:
+    """Yield the list as it opens, and then under each choice of its filters, since a filter may be on by default."""
+    yield listed
+    request, opened = visit.request, visit.admin.get_changelist_instance(visit.request)
+    # Only a filter that narrows the opened list can be hiding a row.
+    for spec in opened.filter_specs:
+        everything = opened.root_queryset.all()
+        if (narrowed := spec.queryset(request, everything)) is None or narrowed.query.where == everything.query.where:
+            continue
+        for choice in spec.choices(opened):
+            request.GET = QueryDict(choice.get("query_string", "").removeprefix("?"))
+            yield visit.admin.get_changelist_instance(request).get_queryset(request)

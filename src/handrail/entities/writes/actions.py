@@ -1,21 +1,39 @@
 """Running an admin action."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from django.db.models import Model
 
 from handrail.db.querysets import keyed
 from handrail.entities.drafts.formats import ProposedWrite
 from handrail.entities.drafts.states import states_of_rows
+from handrail.entities.drafts.uploads import open_upload
 from handrail.entities.fields.rows import id_of, reference_to
+from handrail.entities.fields.secrets import secrets_in
 from handrail.entities.policies.access import Access
-from handrail.entities.policies.base import Action
+from handrail.entities.policies.base import Action, ActionResult
 from handrail.entities.writes.change_set import Write, note
+from handrail.entities.writes.downloads import HOURS, download_url
 from handrail.entities.writes.gate import approval_gate
 from handrail.entities.writes.proposals import propose
 from handrail.entities.writes.rehearsals import Rehearsal
-from handrail.tools import AccessError, InputError
+from handrail.handles.storage import is_handle
+from handrail.tools import AccessError, Context, InputError, Problem
 from handrail.tools.wording import nearest, quoted
+
+
+class Acted(NamedTuple):
+    """An action's messages, and the address of the file that it answered with."""
+
+    messages: list[str]
+    url: str | None = None
+
+
+def offered_actions(access: Access, row: Model | None) -> Mapping[str, Action]:
+    """Return the actions that the user may run on this row, or on the type."""
+    return access.policy.actions(access.ctx) if access.can("change", row) else {}
 
 
 def allowed_action(access: Access, name: str, rows: Sequence[Model]) -> Action:
@@ -28,29 +46,69 @@ def allowed_action(access: Access, name: str, rows: Sequence[Model]) -> Action:
     return actions[name]
 
 
-def act(access: Access, name: str, rows: Sequence[Model]) -> list[str]:
-    """Run an action on locked rows, and return its messages."""
+def act(access: Access, name: str, rows: Sequence[Model], inputs: Mapping[str, Any] | None = None) -> Acted:
+    """Run an action on locked rows, or propose that. ``inputs`` answer the form that it may ask with."""
     ctx, action = access.ctx, allowed_action(access, name, rows)
-    messages = [f"Dry run: {name} would run on {len(rows)} rows."] if ctx.work.dry_run else []
+    _check_inputs(action, inputs or {})
+    acted = Acted([f"Dry run: {name} would run on {len(rows)} rows."] if ctx.work.dry_run else [])
     with approval_gate(ctx) as gate:
         if gate.admits(Write("action", access.model, row, action=name) for row in rows):
             for row in rows:
                 note(ctx, row, "action", irreversible="An admin action cannot be undone.", action=action.description)
-            messages.extend(action.run(access.rows().filter(keyed(access.model, [row.pk for row in rows]))))
+            acted = _run(access, action, rows, inputs)
         elif Rehearsal.of(ctx).is_followed:
             Rehearsal.of(ctx).gap = "Their action did not run."
     if gate.is_holding:
-        propose(ctx, frozen_action(access, name, rows), gate.touched)
-    return messages
+        propose(ctx, frozen_action(access, name, action, rows, inputs or {}), gate.touched)
+    return acted
 
 
-def frozen_action(access: Access, name: str, rows: Sequence[Model]) -> ProposedWrite:
+def _check_inputs(action: Action, inputs: Mapping[str, Any]) -> None:
+    """Refuse what can be known to be wrong without running the action."""
+    if action.inputs is None and inputs:
+        raise InputError("This action takes no inputs.", path="inputs")
+    known = action.inputs or ()
+    if missing := [e["name"] for e in known if e.get("required") and not e.get("default") and e["name"] not in inputs]:
+        message = f"This action needs {', '.join(missing)}. Its inputs are: {json.dumps(known, ensure_ascii=False)}"
+        raise InputError(problems=[Problem(("inputs",), message, {"inputs": known})])
+
+
+def _run(access: Access, action: Action, rows: Sequence[Model], inputs: Mapping[str, Any] | None) -> Acted:
+    ctx, chosen = access.ctx, access.rows().filter(keyed(access.model, [row.pk for row in rows]))
+    if inputs:
+        inputs = {name: _opened(ctx, name, value) for name, value in inputs.items()}
+    result = action.run(chosen) if action.inputs is None else action.run(chosen, inputs)
+    if not isinstance(result, ActionResult):
+        return Acted([*result])
+    if result.file is None:
+        return Acted([*result.messages])
+    url = download_url(ctx, result.file, access.type)
+    told = f"The user can download {result.file.name} for {HOURS} hours, after logging in to the admin: {url}"
+    return Acted([*result.messages, told], url)
+
+
+def _opened(ctx: Context, name: str, value: Any) -> Any:
+    """Return an input's value, or the file that it is the handle of."""
+    try:
+        return open_upload(ctx.user, value) if is_handle(value) else value
+    except InputError as error:
+        raise error.under("inputs", name) from None
+
+
+def frozen_action(
+    access: Access, name: str, action: Action, rows: Sequence[Model], inputs: Mapping[str, Any]
+) -> ProposedWrite:
+    if any(secrets_in(dict(inputs))) or any(map(is_handle, inputs.values())):
+        raise AccessError(
+            "This needs approval, and a secret or a file cannot wait for it. A person must run the action in the admin."
+        )
     return ProposedWrite(
         verb="action",
         type=access.type,
         ids=[id_of(row, row.pk) for row in rows],
         db=rows[0]._state.db,
         action=name,
+        inputs=dict(inputs),
         states=states_of_rows(rows),
-        note=f"Runs the action “{access.policy.actions(access.ctx)[name].description}”. It cannot be undone.",
+        note=f"Runs the action “{action.description}”. It cannot be undone.",
     )
