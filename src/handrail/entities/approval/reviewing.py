@@ -1,6 +1,7 @@
 """These functions say what a person may see of a proposal, and whether they may decide on it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -83,18 +84,23 @@ def sections_of_proposal(ctx: Context, proposal: Any) -> list[RowDiff]:
             if access is None or bound is None:
                 sections.append(RowDiff(verb, label, None, "A row that is gone, or hidden from you", [], note.strip()))
             elif proposal.user_id == ctx.user.pk:
-                shown = section(bound, verb, changes, note.strip())
-                inputs = [DiffLine(name, name, None, value) for name, value in write.inputs.items()]
-                sections.append(replace(shown, lines=[*shown.lines, *inputs]))
+                sections.append(_with_inputs(section(bound, verb, changes, note.strip()), write))
             else:
                 seen = changes if may_approve else without_unseen_rows(bound, changes)
                 # What a delete takes with it may be hidden from this user.
                 shown = section(bound, verb, seen, note.strip() if may_approve or verb == "action" else "")
                 if proposal.state == "waiting":
-                    sections.append(without_replaced_values(bound, shown, seen))
+                    shown = without_replaced_values(bound, shown, seen)
+                    sections.append(_with_inputs(shown, write) if may_approve else shown)
                 else:
                     sections.append(without_past_values(bound, shown))
     return sections
+
+
+def _with_inputs(shown: RowDiff, write: ProposedWrite) -> RowDiff:
+    """Return a row's diff with a line for each input of the proposed action."""
+    inputs = [DiffLine(name, name, None, value) for name, value in write.inputs.items()]
+    return replace(shown, lines=[*shown.lines, *inputs])
 
 
 def files_of(ctx: Context, proposal: Any) -> list[tuple[str, str]]:
@@ -140,9 +146,9 @@ def _may_write(write: ProposedWrite, bound_drafts: list[BoundDraft]) -> bool:
         return all(name in bound.fields.readable or name in bound.fields.secret or REMOVED in name for name in changes)
     if write.verb == "action":
         rows = [each.draft.instance for each in bound_drafts]
-        return write.action in bound.access.policy.actions(bound.ctx) and bool(
-            allowed_action(bound.access, write.action, rows)
-        )
+        with suppress(InputError):
+            return bool(allowed_action(bound.access, write.action, rows))
+        return False
     bound.require_write()
     inlines = InlineChange.among(changes)
     if not all(_may_write_inline(bound, name, change) for name, change in inlines.items()):
