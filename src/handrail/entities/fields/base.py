@@ -237,7 +237,7 @@ class PickleAdapter(FieldAdapter):
         raise InputError(self._REASON)
 
 
-class LinkedValue(models.Field):  # type: ignore[type-arg]
+class LinkedValue(models.Field):
     """Stands in for a many-to-many field that its adapter reads as one value, as tags are a list of names.
 
     It is no relation and has no column, so the rest of Handrail treats it as any other value that a form saves.
