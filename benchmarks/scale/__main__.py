@@ -10,7 +10,7 @@ from pathlib import Path
 
 import django
 
-PARTS = ["callers", "growth", "upkeep"]
+PARTS = ["callers", "views", "growth", "upkeep"]
 
 
 def report(part, quick):
