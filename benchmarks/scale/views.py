@@ -30,7 +30,8 @@ def table(site):
 
     def save_by_page(_):
         expect(200, browser.get(address))
-        expect(302, browser.post(address, posted | {"title": f"Story {next(numbers)}"}))
+        expect(302, saved := browser.post(address, posted | {"title": f"Story {next(numbers)}"}))
+        expect(200, browser.get(saved["Location"]))
 
     jobs = {
         "Load": (

@@ -65,7 +65,8 @@ def obstacle(ctx: Context, edits: Sequence[Any]) -> str:
         if bound in seen:
             continue
         seen.add(bound)
-        if (alike := access.fields_like(row)).editable and alike.page.admin is None and not overrides_init(alike.form):
+        alike = None if access.pages.may_refuse(row) else access.fields_like(row)
+        if alike is not None and alike.editable and not overrides_init(alike.form):
             bound.fields = alike  # This spares a bulk edit a form for each row.
         try:
             _prepare(bound, edit.verb, data_of(edit), rows)

@@ -31,6 +31,7 @@ from handrail.tools.wording import nearest, quoted
 
 T = TypeVar("T")
 SAMPLED_ROWS = 200
+SAMPLED_PAGES = 25
 
 
 class Access:
@@ -123,9 +124,12 @@ class Access:
         """Whether the user is known to see every row, and the same fields in each."""
         if self._admin is None or not self._admin._shows_same_fields() or not self.views_all:
             return False
-        if self.sample is None:
-            return True
-        return not self.pages.differs_by_row(self.sample) and not self._asks_each_form(self.fields_like(self.sample))
+        return self.sample is None or not (self.opens_each_page or self._asks_each_form(self.fields_like(self.sample)))
+
+    @property
+    def opens_each_page(self) -> bool:
+        """Whether it takes a visit to a row's page to tell which fields the row shows."""
+        return self.sample is not None and self.pages.differs_by_row(self.sample)
 
     def _asks_each_form(self, fields: FieldAccess) -> bool:
         """Whether the site's code may mask a value in one row's form, and not in that of a row like it."""
@@ -238,7 +242,7 @@ class Access:
         """The fields of the first rows. One row may show a field that another hides."""
         if self.is_uniform or self.sample is None:
             return [self.fields_like(self.sample)]
-        rows = self._some_of(self.ready_for_forms(self.rows()), SAMPLED_ROWS)
+        rows = self._some_of(self.ready_for_forms(self.rows()), SAMPLED_PAGES if self.opens_each_page else SAMPLED_ROWS)
         return list(dict.fromkeys(map(self.fields_like, rows)))
 
     def ready_for_forms(self, rows: QuerySet[Any]) -> QuerySet[Any]:

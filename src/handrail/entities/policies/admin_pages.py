@@ -6,8 +6,10 @@ from http import HTTPStatus
 from typing import Any
 
 from django.contrib.admin import ModelAdmin
+from django.contrib.admin.helpers import InlineAdminFormSet
 from django.contrib.admin.utils import flatten_fieldsets
 from django.db.models import Model
+from django.forms import Media
 
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.fields.rows import columns_of
@@ -59,6 +61,7 @@ class AdminPages(Pages):
 
         self._overrule(visit, row)
         visit.wrap("render_change_form", note_context)
+        visit.wrap("get_inline_formsets", _without_media)
         if brief and not visit.runs_unknown_code:
             visit.wrap("_create_formsets", lambda *args, **kwargs: ([], []))
         response = visit.run()
@@ -131,12 +134,17 @@ class AdminPages(Pages):
         ctx, policy = self.ctx, self.policy
         visit = self._visit(row, page.admin, forms.submission)
         self._overrule(visit, row)
+
+        def get_fields(ask: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            # Django would build a whole form to list them. One that the view excludes now stays out of the real form.
+            return ask(*args, **kwargs) if visit.admin.fields else page.fields
+
+        if "fields" not in self._own and not overrides(visit.admin, "get_fieldsets", "get_fields"):
+            visit.wrap("get_fields", get_fields)
         if not self.may_refuse(row):
             # Only Django's own view code runs, so it need not ask again what this call knows already.
             if row is not None:
                 visit.wrap("get_object", lambda *args: reloaded(row))
-            if not overrides(policy.admin, "get_fieldsets", "get_fields"):
-                visit.wrap("get_fieldsets", lambda *args: [(None, {"fields": page.fields})])
             if policy._keeps_forms(ctx):
                 visit.wrap("get_form", lambda *args, **kwargs: page.maker)
         post = FormPost(visit, forms, adding=row is None, saves="save" not in self._own)
@@ -144,6 +152,20 @@ class AdminPages(Pages):
         if post.is_admitted and not post.saves:
             return policy.save(ctx, forms.form, forms.formsets, adding=row is None)
         return saved
+
+
+class _UndrawnInline(InlineAdminFormSet):
+    """Django would query an inline's rows and build their forms, just to learn which scripts the page needs."""
+
+    media = Media()
+
+
+def _without_media(get_inline_formsets: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    inlines = get_inline_formsets(*args, **kwargs)
+    for inline in inlines:
+        if type(inline) is InlineAdminFormSet:
+            inline.__class__ = _UndrawnInline
+    return inlines
 
 
 def _inline(visit: Visit, admin: "ModelAdmin[Any]", row: Model | None, shown: Any) -> Inline:

@@ -20,6 +20,7 @@ from handrail.handles.storage import Entry, HandleStorage, new_handle
 from handrail.tools import InputError
 
 COUNTED_ONE_BY_ONE = 1000
+COUNTED_PAGE_BY_PAGE = 50
 MAX_ORDER = 5
 ORDERED_CHARACTERS = 200
 PLACE_KIND = "place"
@@ -111,8 +112,9 @@ def _place(term: Term, row: Model) -> Any:
 
 def _count_one_by_one(selection: Selection) -> int | None:
     scan = selection.scan()
-    count = len(selection.first(selection.queryset.order_by(), COUNTED_ONE_BY_ONE + 1, scan))
-    return count if count <= COUNTED_ONE_BY_ONE and scan.stopped_at is None else None
+    most = COUNTED_PAGE_BY_PAGE if selection.opens_each_page else COUNTED_ONE_BY_ONE
+    count = len(selection.first(selection.queryset.order_by(), most + 1, scan))
+    return count if count <= most and scan.stopped_at is None else None
 
 
 def _terms(selection: Selection, order: Sequence[str]) -> list[Term]:

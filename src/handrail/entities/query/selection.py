@@ -431,6 +431,11 @@ class Selection:
         return self.access.is_uniform or (self.access.views_all and not self._reads_fields)
 
     @property
+    def opens_each_page(self) -> bool:
+        """Whether a row's page must be opened to tell if the row matches."""
+        return self._reads_fields and self.access.opens_each_page
+
+    @property
     def _reads_fields(self) -> bool:
         return bool(self.needs) or any(condition.fields for condition in self._conditions)
 
