@@ -41,7 +41,10 @@ class AdminPages(Pages):
     def may_refuse(self, row: Model | None) -> bool:
         return self.ctx.work.once(
             (self, "has site code", row is None),
-            lambda: overrides(self.policy.admin, *_PAGE_MAKERS) or self._visit(row).runs_site_code,
+            lambda: (
+                overrides(self.policy.admin, *_PAGE_MAKERS, "add_view" if row is None else "change_view")
+                or self._visit(row).runs_site_code
+            ),
         )
 
     def differs_by_row(self, row: Model) -> bool:
@@ -155,7 +158,7 @@ class AdminPages(Pages):
 
 
 class _UndrawnInline(InlineAdminFormSet):
-    """Django would query an inline's rows and build their forms, just to learn which scripts the page needs."""
+    """Django would query an inline's rows and build their forms, just to learn the page's scripts and encoding."""
 
     media = Media()
 
@@ -165,6 +168,7 @@ def _without_media(get_inline_formsets: Callable[..., Any], *args: Any, **kwargs
     for inline in inlines:
         if type(inline) is InlineAdminFormSet:
             inline.__class__ = _UndrawnInline
+            inline.formset.is_multipart = lambda: False
     return inlines
 
 
