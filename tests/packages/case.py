@@ -25,6 +25,8 @@ class Case:
     """The steps that the admin refuses."""
     stands_for: dict = field(default_factory=dict)
     """Each field that only the tools have, and the page's fields that it may replace."""
+    hidden: set = field(default_factory=set)
+    """The page's hidden inputs, which neither a person nor the tools are shown."""
     ignore: set = field(default_factory=set)
     """Each ``table.column`` that is bound to differ."""
     list_query: dict = field(default_factory=dict)

@@ -135,6 +135,7 @@ class Comparison:
         if not expected:
             raise BrokenCase("The page shows nothing.")
         if name == "load":
+            expected = {key: value for key, value in expected.items() if key not in self.case.hidden}
             for ours, theirs in self.case.stands_for.items():
                 shown.pop(ours, None)
                 expected = {key: value for key, value in expected.items() if key in shown or key not in theirs}

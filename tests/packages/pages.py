@@ -1,5 +1,6 @@
 """A person at the admin's rendered pages, who can send only what those pages have inputs and buttons for."""
 
+import json
 import re
 from html import unescape
 
@@ -22,6 +23,8 @@ def as_text(value):
             return [amount, currency]
         case {"ref": reference}:
             return as_text(reference)
+        case dict():
+            return json.dumps(value)
         case list():
             return sorted(as_text(item) for item in value) or ""
         case None | False:
@@ -45,6 +48,9 @@ class Form(FormPage):
             self.buttons.append((attributes.get("name"), attributes.get("value")))
         elif "multiple" in attributes:
             self.lists.add(attributes.get("name"))
+        elif "data-django-jsonform" in attributes:
+            # django-jsonform's script copies the value into its input.
+            self.data[attributes["name"]] = [json.loads(attributes["data-django-jsonform"])["data"]]
 
     def parts(self, name):
         """Return the names of the inputs of one field."""
@@ -111,6 +117,10 @@ class Pages:
 
     def post(self, url, data):
         response = self.client.post(url, data)
+        if "Yes, I’m sure" in response.text and not getattr(response, "context_data", {}).get("protected"):
+            # The person confirms. The page's form has no id, by which ``Form`` would know it.
+            form = Form(re.sub(r"<form (?![^>]*\bid=)", '<form id="confirmation_form" ', response.text))
+            response = self.client.post(url, form.data | {name: value for name, value in form.buttons if name})
         if response.status_code != 302:
             errors = (getattr(response, "context_data", None) or {}).get("errors")
             raise Refused(f"POST {url} gave {response.status_code}: {errors}")
@@ -147,6 +157,13 @@ class Pages:
         if not any(name == button[0] and value in (button[1], None) for name, value in form.buttons):
             raise Refused(f"The page has no button {button}.")
         self.post(url, form.data | dict([button]))
+
+    def act(self, action):
+        """Tick the row's box in the change list, and run an action."""
+        url = self.url("changelist")
+        boxes = re.findall(r'name="_selected_action" value="([^"]*)"', self.get(url).text)
+        box = boxes[self.list().index(self.case.row)]
+        self.post(url, {"action": action, "index": "0", "select_across": "0", "_selected_action": box})
 
     def delete(self):
         url = self.url("delete", self.case.row)
