@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.packages.demo.djangoql import CASES
+from handrail import entities
+from tests.packages.demo.djangoql import CASES, Lead
 
 
 @pytest.fixture
@@ -31,3 +32,17 @@ def test_a_search_in_a_secret_is_refused(site, query):
 def test_a_query_may_have_many_words(site):
     query = " or ".join(f"id = {key}" for key in range(2, 9))
     assert site.tools.search(query) == site.pages.search(query) == [2]
+
+
+def test_a_query_keeps_out_of_a_type_whose_policy_shows_less_than_its_admin(site):
+    class Nameless(entities.AdminPolicy):
+        def fields(self, ctx, row):
+            return []
+
+    entities.unexpose(Lead)
+    try:
+        entities.expose(Lead, policy=Nameless)
+        assert "search" in site.tools.refusal("entity_list", type=site.tools.type, search='name = "First"')
+    finally:
+        entities.unexpose(Lead)
+        entities.expose(Lead, write=True, delete=True)

@@ -22,6 +22,7 @@ from handrail.entities.fields.secrets import EVERY_KEY, is_json, revealed_in
 from handrail.entities.fields.structures import JSONAdapter
 from handrail.entities.policies.access import Access, access_to, unless_broken
 from handrail.entities.policies.admin_lists import ListPage
+from handrail.entities.policies.admin_search import found_by_admin
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.list_access import ListAccess, fields_on
 from handrail.entities.policies.related import LEFT_OUT, accepted_rows, unhidden, varies_by_row, viewable_rows
@@ -161,8 +162,6 @@ class Selection:
     def search(self, text: str) -> None:
         """Keep the rows that show every word, or quoted phrase, in a searched field."""
         words = [_unquoted(word) for word in smart_split(text)]
-        if len(words) > MAX_SEARCH_WORDS:
-            raise InputError(f"Search for at most {MAX_SEARCH_WORDS} words.", path="search")
         if not words:
             return
         declared = {str(name): _search_path(str(name)) for name in self.access.policy.search_fields(self.access.ctx)}
@@ -172,10 +171,14 @@ class Selection:
             for name, path in declared.items()
             if name not in reached and (among := self._searched_beyond(path)) is not None
         }
-        if (reached or beyond) and (found := self.list.found(self.page, text, [*reached, *beyond])) is not None:
+        allowed, is_long = [*reached, *beyond], len(words) > MAX_SEARCH_WORDS
+        # Each word costs a test of each search field. A query language has no such fields, and needs more words.
+        if not (allowed and is_long) and (found := found_by_admin(self.access, self.page, text, allowed)) is not None:
             self._keep(Group([Condition(Q(pk__in=found))]))
             return
-        paths = list(reached.values()) if reached or beyond else self._text_paths()
+        if is_long:
+            raise InputError(f"Search for at most {MAX_SEARCH_WORDS} words.", path="search")
+        paths = list(reached.values()) if allowed else self._text_paths()
         for word in words:
             hits = [self._hit(path, word) for path in paths]
             hits += [self._hit_beyond(declared[name], among, word) for name, among in beyond.items()]
