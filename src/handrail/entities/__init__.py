@@ -6,7 +6,7 @@ from handrail.entities.fields.form_data import register_form
 from handrail.entities.fields.lists import ListAdapter
 from handrail.entities.history.receipts import save
 from handrail.entities.policies.admin import AdminPolicy
-from handrail.entities.policies.base import Action, Policy
+from handrail.entities.policies.base import Action, ActionResult, Policy
 from handrail.entities.policies.exposures import expose, unexpose
 from handrail.entities.writes.change_set import Receipt, Write
 from handrail.entities.writes.save import set_value
@@ -15,6 +15,7 @@ from handrail.signals import proposal_created, proposal_decided
 __all__ = [
     "TOOLS",
     "Action",
+    "ActionResult",
     "AdminPolicy",
     "FieldAdapter",
     "ListAdapter",

@@ -75,6 +75,7 @@ def test_only_the_sites_own_messages_are_notices(root, region, deleting):
         return admin.ModelAdmin.response_delete(self, request, *arguments)
 
     deleting(response_delete=response_delete)
+    assert ok(root, "entity_delete", entity=ref(region), dry_run=True)["may_delete_more"]
     assert ok(root, "entity_delete", entity=ref(region))["notices"] == ["The map was redrawn."]
     assert not Region.objects.exists()
 

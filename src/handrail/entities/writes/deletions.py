@@ -41,7 +41,8 @@ _heard_by_site: set[type[Model]] = set()
 def deletes_in_own_way(policy: Policy) -> bool:
     """Return whether the policy, or its admin, has code of its own for deleting a row."""
     if isinstance(policy, AdminPolicy):
-        return type(policy).delete is not AdminPolicy.delete or overrides(policy.admin, "delete_model")
+        hooks = ("delete_model", "delete_view", "response_delete")
+        return type(policy).delete is not AdminPolicy.delete or overrides(policy.admin, *hooks)
     return type(policy).delete is not Policy.delete
 
 
