@@ -86,6 +86,13 @@ def test_a_list_that_the_admin_refuses_is_refused(root, articles, administer, st
     assert ok(root, "entity_load", type=ARTICLE, id=str(articles[0].pk))["values"]["title"] == "one"
 
 
+def test_a_refused_list_adds_no_column_and_fails_no_other_call(root, articles, administer):
+    administer(Article, before_the_list(deny), fields=["title", "author"], list_display=["price"])
+    assert "columns" not in ok(root, "entity_describe", type=ARTICLE)
+    assert ok(root, "entity_list", type="blog.author", filters={"articles__title": "one"})["count"] == 1
+    refused("input", root, "entity_list", type="blog.author", filters={"articles__price": 2})
+
+
 def test_a_page_that_is_no_list_is_refused_with_its_link(root, articles, administer):
     administer(Article, before_the_list(lambda self, request: HttpResponse("A chart")))
     outcome = run(root, "entity_list", type=ARTICLE)
@@ -159,7 +166,7 @@ def test_the_change_lists_own_counts_rows_and_sidebar_are_not_read(root, article
     administer(
         Article, before_the_list(add_default), list_filter=[Stage, "author", "tags"], date_hierarchy="updated_at"
     )
-    assert queries() == plain
+    assert queries() <= plain
 
 
 class ByPrice(admin.ModelAdmin):

@@ -71,6 +71,7 @@ def test_a_method_is_read_as_plain_text(root, articles, administer):
     assert ok(root, "entity_describe", type=ARTICLE)["columns"][0] == {
         "name": "badge",
         "type": "computed",
+        "writable": False,
         "label": "Badge",
     }
     assert "computed" in refused("input", root, "entity_list", type=ARTICLE, filters={"badge": "x"}).message

@@ -135,7 +135,11 @@ def _blank(access: Access) -> BoundDraft:
 
 def _typical(access: Access) -> BoundDraft:
     bound = _blank(access)
-    bound.draft.stored, bound.fields = access.sample, access.fields(access.sample, with_members=False)
+    bound.draft.stored = row = access.sample
+    if row is not None and access.pages.differs_by_row(row) and access.fields_like(row) is access.closed_fields:
+        bound.fields, bound.all_inlines = access.closed_fields, {}
+    else:
+        bound.fields = access.fields(row, with_members=False)
     return bound
 
 

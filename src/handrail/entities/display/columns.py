@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import Model
 
 from handrail.entities.display.cuts import cut
-from handrail.entities.display.descriptions import SHOWN_CHOICES, described_field
+from handrail.entities.display.descriptions import SHOWN_CHOICES, described_computed, described_field
 from handrail.entities.drafts.labels import for_each, without_secrets
 from handrail.entities.fields.base import adapter_of
 from handrail.entities.policies.access import Access, unless_broken
@@ -46,9 +46,9 @@ def described_list(access: Access, fields: FieldAccess) -> Any:
         about = {"name": name, **adapter_of(field).describe()}
         (columns if name in of_type.computed else filters).append(about)
     columns += [
-        {"name": name, "type": "computed", "label": column.label}
+        described_computed(name, column)
         for name, column in of_type.computed.items()
-        if name not in of_type.related_columns
+        if name not in of_type.related_columns and name not in fields.computed
     ]
     for name, each in of_type.filters.items():
         filters.append(about := {"name": name, "type": "choice" if each.choices else "text", "label": each.label})

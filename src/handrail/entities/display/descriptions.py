@@ -7,6 +7,7 @@ from django.utils.html import strip_tags
 from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.form_data import choices_of, kind_of
 from handrail.entities.fields.rows import type_of
+from handrail.entities.policies.computed import Computed
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
 
@@ -17,7 +18,12 @@ def described_fields(fields: FieldAccess, inlines: dict[str, InlineAccess] | Non
     described = [
         described_field(fields, name) for name in fields.shown if name in fields.readable or name in fields.editable
     ]
+    described += [described_computed(name, computed) for name, computed in fields.computed.items()]
     return described + [_inline(inline) for inline in (inlines or {}).values() if inline.visible]
+
+
+def described_computed(name: str, computed: Computed) -> dict[str, Any]:
+    return {"name": name, "type": "computed", "writable": False, "label": computed.label}
 
 
 def fixed_choices(fields: FieldAccess, name: str) -> list[dict[str, Any]] | None:

@@ -9,6 +9,7 @@ from django.db.models import Count, F, Model, QuerySet
 from pydantic_core import to_jsonable_python
 
 from handrail.db.querysets import with_keys
+from handrail.entities.display.columns import computed_values
 from handrail.entities.display.cuts import SHOWN_MEMBERS, SHOWN_TEXT, cut, cut_list, list_marker
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Change, Changes, InlineChange, ValueChange, first_members, with_delta
@@ -124,6 +125,7 @@ def drafted_values(bound: BoundDraft) -> dict[str, Any]:
     [values] = values_of(bound.access, fields, [draft.instance], untouched, SHOWN_TEXT)
     names = [name for name in {**fields.readable, **fields.editable} if name not in fields.secret]
     values = {name: values[name] if name in values else drafted_value(bound, name, SHOWN_TEXT) for name in names}
+    values |= {name: drafted_value(bound, name, SHOWN_TEXT) for name in fields.computed}
     for name in bound.inlines:
         values[name] = cut_list(drafted_value(bound, name, LONG_TEXT), SHOWN_INLINE_ROWS)
     return values
@@ -137,6 +139,10 @@ def drafted_value(bound: BoundDraft, name: str, limit: int | None = None) -> Any
         value = _value(bound.access, bound.fields, row, draft.changes, name, limit)
         column = bound.fields.readable.get(name)
         return cut_list(value, SHOWN_MEMBERS) if limit and column and column.many_to_many else value
+    if computed := bound.fields.computed.get(name):
+        if draft.stored is None:
+            return None
+        return computed_values(bound.access, [bound.fields.form.instance], {name: computed}, limit)[0][name]
     return inline_rows(bound.access, bound.inlines[name], draft.changes.get(name), limit)
 
 
@@ -162,6 +168,8 @@ def inline_rows(access: Access, inline: InlineAccess, change: Change | None, lim
         return []
     fields = inline.any_row
     stored = dict(zip(rows, values_of(access, fields, list(rows.values()), fields.readable, limit), strict=True))
+    for key, computed in zip(rows, computed_values(access, [*rows.values()], fields.computed, limit), strict=True):
+        stored[key] |= computed
     for key, changes in change.change.items():
         if key in rows:
             stored[key] |= {

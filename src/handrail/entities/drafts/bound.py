@@ -88,7 +88,7 @@ class BoundDraft:
         return (
             name
             if name in fields.readable or name in fields.editable
-            else fields.resolve_field_name(name, self.inlines)
+            else fields.resolve_field_name(name, [*self.inlines, *fields.computed])
         )
 
     def require_write(self) -> None:

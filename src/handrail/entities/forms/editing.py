@@ -48,7 +48,7 @@ def set_values(bound: BoundDraft, values: Mapping[str, Any], secrets: dict[str, 
                     raise InputError("Send a password as text, in quotes.")
                 refuse_mask(value)
                 secrets[name] = value
-            elif name in bound.fields.readable or name in bound.fields.editable:
+            elif name in bound.fields.readable or name in bound.fields.editable or name in bound.fields.computed:
                 RowEditor(bound.access, bound.fields, bound.draft.stored, changes).set(name, value)
                 bound.given.add(name)
             else:

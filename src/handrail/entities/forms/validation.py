@@ -20,9 +20,11 @@ from handrail.entities.fields.form_data import (
 )
 from handrail.entities.forms.row_form import RowForm
 from handrail.entities.policies.base import Form, Formset
+from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
 from handrail.exceptions import Path
 from handrail.tools import InputError, Problem
+from handrail.tools.wording import listed
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +41,10 @@ class DraftForms:
     def __init__(self, bound: BoundDraft) -> None:
         draft, user, self.bound = bound.draft, bound.ctx.user, bound
         own = {name: change for name, change in draft.changes.items() if name not in bound.inlines}
-        self.row = RowForm(user, bound.fields, draft.stored, own)
-        self.inlines = [
-            InlineForms(user, inline, draft.changes.get(name)) for name, inline in bound.all_inlines.items()
-        ]
+        self.fields = _fields_to_post(bound)
+        self.row = RowForm(user, self.fields, draft.stored, own)
+        inlines = {} if self.fields.page.is_in_list else bound.all_inlines
+        self.inlines = [InlineForms(user, inline, draft.changes.get(name)) for name, inline in inlines.items()]
         self.has_inline_changes = len(own) < len(draft.changes)
         self.submission = new_submission()
 
@@ -60,7 +62,9 @@ class DraftForms:
 
         ``before_hooks`` is called once all is valid. If it returns false, nothing is saved and this returns ``None``.
         """
-        bound, fields = self.bound, self.bound.fields
+        bound, fields = self.bound, self.fields
+        if fields.page.is_in_list and (secrets or button):
+            raise _saved_apart(bound)
         self._before_hooks = before_hooks
         self._defaults = {
             name: adapter_of(fields.columns[name]).decode(value)
@@ -68,7 +72,10 @@ class DraftForms:
             if name in fields.columns and name not in self.row.changes and not fields.is_preset(name)
         }
         self.submission.data.update(button or {"_save": "Save"})
-        self.row.fill(self.submission, defaults=self._defaults, secrets=secrets, prepopulated=fields.page.prepopulated)
+        prefix = fields.form.prefix if fields.page.is_in_list else None
+        self.row.fill(
+            self.submission, prefix, defaults=self._defaults, secrets=secrets, prepopulated=fields.page.prepopulated
+        )
         for inline in self.inlines:
             inline.fill(self.submission)
         self._sent = MultiValueDict({name: list(values) for name, values in self.submission.data.lists()})
@@ -104,6 +111,24 @@ class DraftForms:
         for _, form, changes, path in drafted_forms(self.bound, validated):
             _restore_exactly(form, changes, path)
         return self._before_hooks(validated)
+
+
+def _fields_to_post(bound: BoundDraft) -> FieldAccess:
+    """Return the fields of the form that takes a draft: that of the row's page, or of its line in the change list."""
+    fields, changed = bound.fields, bound.draft.changes.keys()
+    if fields.page.in_list is None or changed.isdisjoint(fields.page.only_in_list & fields.editable.keys()):
+        return fields
+    if not changed <= {*fields.page.in_list.fields} & fields.editable.keys():
+        raise _saved_apart(bound)
+    only = bound.access.exposure.fields
+    return FieldAccess(fields.page.in_list, fields.model, only=only, writable=True, reveal=fields.reveal)
+
+
+def _saved_apart(bound: BoundDraft) -> InputError:
+    names = listed(sorted(bound.draft.changes.keys() & bound.fields.page.only_in_list))
+    return InputError(
+        f"The admin edits {names} in its list, and the other fields on the row's page. Save them in separate calls."
+    )
 
 
 @contextmanager

@@ -199,6 +199,11 @@ def _inverse(fields: FieldAccess, row: Model, recorded: Changes) -> Changes:
             changes |= {name: MembersChange(add, remove)} if add or remove else {}
         elif isinstance(change, ValueChange) and not _is_undone(field, change, now[name]):
             changes[name] = _returning(field, change.old, old=change.new, derived=bool(change.derived))
+    if (in_list := fields.page.in_list) is not None:
+        # One save goes through one form. What the site's code derived in the other, it will derive again.
+        was_in_list = any(name in fields.page.only_in_list and not each.derived for name, each in recorded.items())
+        names = in_list.fields if was_in_list else changes.keys() - fields.page.only_in_list
+        return {name: change for name, change in changes.items() if name in names or not recorded[name].derived}
     return changes
 
 

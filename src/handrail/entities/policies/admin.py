@@ -276,6 +276,7 @@ def inlines_of(model_admin: "ModelAdmin[Any]", request: AdminRequest, row: Model
             can_change=all(inline.has_change_permission(each, row) for each in request.both_ways),
             can_delete=formset_class.can_delete and inline.has_delete_permission(request.both_ways[-1], row),
             prepopulated=inline.get_prepopulated_fields(request, row),
+            admin=inline,
         )
 
 

@@ -124,8 +124,7 @@ class ListPage:
         root = self._root(request) if visit.runs_site_code else self._every
         before = dict(vars(visit.admin))
         visit.wrap("get_queryset", lambda method, request: root.all())
-        visit.wrap("get_actions", lambda *args, **kwargs: {})
-        visit.wrap("get_changelist", lambda method, *args, **kwargs: _without_results(method(*args, **kwargs)))
+        spare_queries(visit)
         if self._search:
             visit.wrap("get_search_results", lambda method, request, rows, text: (rows, False))
         try:
@@ -179,6 +178,12 @@ class ListPage:
             # MariaDB takes no limit inside a subquery.
             found = QuerySet[Model](rows.model, using=rows.db).filter(pk__in=list(found.values_list("pk", flat=True)))
         return found.order_by().values("pk")
+
+
+def spare_queries(visit: Visit) -> None:
+    """Have a change list's view read no rows for its page, and offer no actions, since some count rows to tell."""
+    visit.wrap("get_actions", lambda *args, **kwargs: {})
+    visit.wrap("get_changelist", lambda method, *args, **kwargs: _without_results(method(*args, **kwargs)))
 
 
 def _is_sites_own(filter_class: Any) -> bool:

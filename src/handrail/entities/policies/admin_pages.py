@@ -1,6 +1,7 @@
 """The pages of an ``AdminPolicy``: those of the admin's own add and change views."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from http import HTTPStatus
 from typing import Any
@@ -14,6 +15,7 @@ from django.forms import Media
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.fields.rows import columns_of
 from handrail.entities.policies.admin import AdminPolicy, build_formset
+from handrail.entities.policies.admin_list_edits import ListEdits
 from handrail.entities.policies.admin_saves import FormPost
 from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.admin_views import Visit
@@ -54,8 +56,18 @@ class AdminPages(Pages):
         )
 
     def open(self, row: Model | None, *, brief: bool = False) -> Page:
+        page = self._open(row, brief=brief)
+        if row is None or self._own or page.form.fields.keys() >= {*self.policy.admin.list_editable}:
+            return page
+        return self._list_edits.added_to(page, row)
+
+    @cached_property
+    def _list_edits(self) -> ListEdits:
+        return ListEdits(self.ctx, self.policy)
+
+    def _open(self, row: Model | None, *, brief: bool) -> Page:
         if not self.may_refuse(row):
-            return super().open(row, brief=brief)
+            return replace(super().open(row, brief=brief), computer=self.policy.admin)
         visit, seen = self._visit(row), dict[str, Any]()
 
         def note_context(render: Callable[..., Any], request: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
@@ -65,7 +77,7 @@ class AdminPages(Pages):
         self._overrule(visit, row)
         visit.wrap("render_change_form", note_context)
         visit.wrap("get_inline_formsets", _without_media)
-        if brief and not visit.runs_unknown_code:
+        if skips_inlines := brief and not visit.runs_unknown_code:
             visit.wrap("_create_formsets", lambda *args, **kwargs: ([], []))
         response = visit.run()
         # A view that draws its page at once has no context left to show.
@@ -76,7 +88,8 @@ class AdminPages(Pages):
         )
         if response is None or response.status_code != HTTPStatus.OK or not is_of_row:
             raise visit.failure(response, "add a row" if row is None else "open this row")
-        return self._page(visit, row, context)
+        page = self._page(visit, row, context)
+        return replace(page, inlines=None) if skips_inlines else page
 
     def _page(self, visit: Visit, row: Model | None, context: dict[str, Any]) -> Page:
         ctx, policy, shown = self.ctx, self.policy, context["adminform"]
@@ -104,6 +117,7 @@ class AdminPages(Pages):
             can_save=bool(context.get("show_save", True) or context.get("show_save_and_continue", True)),
             admin=admin,
             context=context,
+            computer=shown.model_admin,
         )
 
     def _overrule(self, visit: Visit, row: Model | None) -> None:
@@ -134,6 +148,8 @@ class AdminPages(Pages):
             visit.wrap("_create_formsets", lambda *args, **kwargs: ([], []))
 
     def submit(self, page: Page, row: Model | None, forms: FilledForms) -> Model | None:
+        if page.is_in_list:
+            return self._list_edits.submit(page, forms)
         ctx, policy = self.ctx, self.policy
         visit = self._visit(row, page.admin, forms.submission)
         self._overrule(visit, row)
@@ -191,6 +207,7 @@ def _inline(visit: Visit, admin: "ModelAdmin[Any]", row: Model | None, shown: An
         and shown.has_delete_permission
         and options.has_delete_permission(posting, row),
         prepopulated=shown.prepopulated_fields,
+        admin=options,
     )
 
 

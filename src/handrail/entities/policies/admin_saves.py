@@ -112,7 +112,7 @@ class FormPost:
 
     def _require_saved(self, row: Model) -> None:
         messages = self.visit.request.messages
-        if messages.has_error and _is_unsaved(row, self.forms.form):
+        if messages.has_error and is_unsaved(row, self.forms.form):
             raise InputError(f"{' '.join(messages)} Nothing was saved.")
 
     def _respond(self, respond: Method, request: Any, obj: Model, *args: Any, **kwargs: Any) -> HttpResponseBase:
@@ -149,7 +149,7 @@ class ValidForms:
         return True
 
 
-def _is_unsaved(row: Model, form: Form) -> bool:
+def is_unsaved(row: Model, form: Form) -> bool:
     """Return whether none of the form's changes is stored. ``save_model`` has no other way to refuse them."""
     if row._state.adding or (stored := type(row)._base_manager.using(row._state.db).filter(pk=row.pk).first()) is None:
         return True

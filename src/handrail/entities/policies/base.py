@@ -31,6 +31,8 @@ class Inline:
     can_change: bool
     can_delete: bool
     prepopulated: Mapping[str, Sequence[str]]
+    admin: Any = None
+    """The ``InlineModelAdmin``, whose methods may be among ``fields``."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from typing import Any
 from django.contrib.admin import ModelAdmin
 from django.contrib.admin.utils import label_for_field, lookup_field
 from django.core.exceptions import ObjectDoesNotExist
-from django.db.models import Model
+from django.db.models import Manager, Model
 from django.utils.functional import Promise
 from pydantic_core import to_jsonable_python
 
@@ -44,6 +44,8 @@ class Computed:
         except (AttributeError, ValueError, ObjectDoesNotExist):
             # The change page shows these as an empty value.
             return None
+        if isinstance(value, Manager):
+            return [plain_text(member) for member in value.all()]
         if isinstance(value, str | Promise | Model) or hasattr(value, "__html__"):
             return plain_text(value)
         return masked(to_jsonable_python(value, fallback=str), self.reveal)

@@ -14,6 +14,7 @@ from handrail.entities.fields.base import model_fields
 from handrail.entities.fields.secrets import is_json, is_secret_name
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.base import Policy
+from handrail.entities.policies.computed import name_of
 from handrail.tools import DefinitionError
 from handrail.tools.wording import nearest
 
@@ -129,13 +130,16 @@ def _fault_in_revealing(exposure: Exposure, entry: str) -> str | None:
 
 
 def _names(exposure: Exposure, named: Collection[str]) -> list[str]:
-    """Return what ``fields`` may name: model fields, inlines and the form's own fields."""
+    """Return what ``fields`` may name: model fields, inlines, the form's own fields, methods and list filters."""
     options = exposure.model._meta
     names = [field.name for field in options.get_fields()]
     names += [relation.get_accessor_name() or "" for relation in options.related_objects]
     model_admin = getattr(exposure.policy, "admin", None)
     for form in (getattr(model_admin, "form", None), getattr(model_admin, "add_form", None)):
         names += getattr(form, "declared_fields", ())
+    if model_admin is not None:
+        names += map(name_of, [*model_admin.list_display, *model_admin.readonly_fields])
+        names += [each.parameter_name for each in model_admin.list_filter if getattr(each, "parameter_name", None)]
     # Other inlines, and a policy's own form, get their names only in a call.
     policy = type(exposure.policy)
     if model_admin is None:

@@ -11,6 +11,7 @@ from django.db import models
 from handrail.entities.fields.base import Field, adapter_of, model_fields
 from handrail.entities.fields.form_data import adapted, kind_of, widget_of
 from handrail.entities.fields.secrets import is_json, is_secret_key, masked, revealed_in, secret_columns, secrets_in
+from handrail.entities.policies.computed import Computed, name_of
 from handrail.entities.policies.pages import Page
 from handrail.tools import InputError
 from handrail.tools.wording import nearest, quoted
@@ -93,6 +94,14 @@ class FieldAccess:
         for name in self.shown:
             if only is None or name in only:
                 self._place(name, writable=writable)
+        self.computed = {
+            name: Computed(page.computer, entry, reveal)
+            for entry in (page.fields if page.computer else ())
+            if entry in page.readonly or not isinstance(entry, str)
+            if (name := name_of(entry)).isidentifier() and name not in self.columns and name not in self.form.fields
+            if (only is None or name in only) and name not in self.secret and not is_secret_key(name, reveal)
+        }
+        """The read-only values that are not columns, such as the admin's methods."""
 
     def _place(self, name: str, *, writable: bool) -> None:
         column, field = self.columns.get(name), self.form.fields.get(name)

@@ -100,5 +100,6 @@ class InlineAccess:
         exposure = exposure_of(self.model)
         only = exposure.fields if exposure else None
         reveal = revealed_in(self.name, revealed(self._parent)) | revealed(self.model)
-        page = Page(form=form, maker=type(form), fields=self.inline.fields, readonly=self.inline.readonly)
+        inline = self.inline
+        page = Page(form=form, maker=type(form), fields=inline.fields, readonly=inline.readonly, computer=inline.admin)
         return FieldAccess(page, form.instance._meta.model, only=only, writable=writable, reveal=reveal)

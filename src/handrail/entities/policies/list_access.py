@@ -24,7 +24,7 @@ from handrail.entities.policies.computed import Computed, name_of, plain_text
 from handrail.entities.policies.exposures import exposure_of, revealed
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.related import statement_of
-from handrail.tools import ToolError
+from handrail.tools import AccessError, ToolError
 
 
 class ListFilter(NamedTuple):
@@ -40,7 +40,7 @@ class ListAccess:
     def __init__(self, access: Access) -> None:
         self.access = access
         self._policy = access.policy if isinstance(access.policy, AdminPolicy) else None
-        self._refusal: ToolError | None = None
+        self._refusal: Exception | None = None
         self._layouts: dict[FieldAccess, FieldAccess] = {}
         self.every = access.rows()
         """The policy's rows, with those that a default filter leaves out."""
@@ -48,7 +48,7 @@ class ListAccess:
         """The list as it first opens, unless the admin refuses it."""
         try:
             self.page = self._policy and ListPage(access.ctx, self._policy.admin, self.every)
-        except ToolError as refusal:
+        except (AccessError, ToolError) as refusal:
             self._refusal = refusal
 
     @classmethod

@@ -33,6 +33,13 @@ class Page:
     """The ``ModelAdmin`` whose view made the page, which may be one that the model's own handed over to."""
     context: Mapping[str, Any] = field(default_factory=dict)
     """The template context of that view."""
+    computer: Any = None
+    """The admin or inline that computes the read-only values which are not columns, such as its own methods."""
+    only_in_list: frozenset[str] = frozenset()
+    """The fields of ``form`` that come from ``list_editable``. A change to one is saved through ``in_list``."""
+    in_list: "Page | None" = None
+    """The row's form in the change list."""
+    is_in_list: bool = False
 
 
 class FilledForms(Protocol):
