@@ -80,7 +80,7 @@ def _first_admitted(caller: Caller, step: Callable[[Caller], T], pages: Sequence
     def view(request: SiteRequest) -> T:
         nonlocal entered
         entered = True
-        request.admin_answers = answers
+        request.admin_answers, request.admin_page = answers, page
         if page is not None:
             answers[page] = None
             if not request.address_was_read:
@@ -100,12 +100,19 @@ def _first_admitted(caller: Caller, step: Callable[[Caller], T], pages: Sequence
     raise AssertionError("A call has at least one page.")
 
 
-def refusal_of_page(request: SiteRequest, user: Any, page: str) -> Refused | None:
-    """Return the middleware's refusal of an admin page, or ``None``, from the middle of a call or a view."""
+def refusal_of_page(
+    request: SiteRequest, user: Any, page: str, look: Callable[[SiteRequest], None] | None = None
+) -> Refused | None:
+    """Return the middleware's refusal of an admin page, or ``None``, from the middle of a call or a view.
+
+    ``look`` is run as that page's view. Its answer holds for that page alone.
+    """
 
     def view(asking: SiteRequest) -> None:
         share_additions(asking.user, user)
-        if not asking.address_was_read:
+        if look is not None:
+            look(asking)
+        elif not asking.address_was_read:
             request.admin_answers[page.partition(":")[0]] = None
 
     with ExitStack() as stack:

@@ -48,6 +48,8 @@ class SiteRequest(HttpRequest):
         self.address_was_read = False
         self.admin_answers: dict[str, Exception | None] = {}
         """The middleware's refusal, or ``None``, for each admin page or whole admin site that it has been asked for."""
+        self.admin_page: str | None = None
+        """The URL name of the admin page as whose view the call runs."""
         self.reasons: dict[str, None] = {}
         """These say why an admin was closed to this call."""
         self._own = {*vars(self)}

@@ -16,6 +16,7 @@ from django.utils import timezone
 
 from handrail.db.transactions import HOOKS_RAN, UnitOfWork
 from handrail.entities.approval.reviewing import drafts_of_writes, refusal
+from handrail.entities.approval.tenants import Limits, limits_of, require_within
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import UNSET, Changes, InlineChange, MembersChange, ValueChange
 from handrail.entities.drafts.draft import Draft
@@ -51,6 +52,7 @@ def approve(request: HttpRequest, proposal_id: uuid.UUID) -> Any:
     found = _allowed_proposal(request, proposal_id, approving=True)
     if found.user is None or not found.user.is_active:
         raise AccessError("The proposer's account is no longer active.")
+    limits = limits_of(Context(Caller(user=request.user, invoker=ADMIN, request=request)), found)
 
     def apply(proposer: Caller) -> Any:
         with _deciding(request, proposal_id, "approved") as (work, proposal):
@@ -59,7 +61,7 @@ def approve(request: HttpRequest, proposal_id: uuid.UUID) -> Any:
             change_set.approver = proposal.decided_by
             change_set.attribution |= {name: getattr(proposal, name) for name in ("credential", "client", "tool")}
             try:
-                _apply(ctx, writes_in(proposal))
+                _apply(ctx, writes_in(proposal), limits)
             finally:
                 ctx.check_session()
             proposal.reason = " ".join(_downloads(ctx))
@@ -123,7 +125,7 @@ def _reported_work(request: HttpRequest) -> Iterator[UnitOfWork]:
         messages.warning(request, notice, fail_silently=True)
 
 
-def _apply(ctx: Context, writes: list[ProposedWrite]) -> None:
+def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
     storage = HandleStorage(ctx.user)
     entries = storage.read([write.handle for write in writes if write.handle], lock=True)
     drafts = {handle: Draft.load(ctx.user, handle, entry.data) for handle, entry in entries.items()}
@@ -150,6 +152,8 @@ def _apply(ctx: Context, writes: list[ProposedWrite]) -> None:
                 bound_drafts = _drafts_of(ctx, [write])[0] if position else locked[0]
                 _perform(bound_drafts, write, to_delete)
             types.add(write.type)
+            if write.verb == "add" and not ctx.work.dry_run:
+                require_within(limits, bound_drafts[0].access, bound_drafts[0].draft.instance)
             if draft is not None and draft.handle and not ctx.work.dry_run:
                 _drop_applied(draft, write.changes, bound_drafts[0].draft)
                 storage.replace({draft.handle: Entry(ENTITY_KIND, draft.dump())}, kinds=[ENTITY_KIND])

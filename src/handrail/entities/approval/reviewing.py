@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from handrail.conf import setting
+from handrail.entities.approval.tenants import OTHER_TENANT, is_of_other_tenant
 from handrail.entities.display.diffs import DiffLine, RowDiff, section, without_past_values, without_replaced_values
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange, MembersChange, uploads_in
@@ -57,10 +58,11 @@ def may_see(ctx: Context, proposal: Any) -> bool:
     writes = writes_in(proposal)
     bound_drafts = drafts_of_writes(ctx, writes)
     try:
-        return bound_drafts is not None and all(
+        may_add = bound_drafts is not None and all(
             write.ids or (own[0].access.can("view") and _may_write(write, own))
             for write, own in zip(writes, bound_drafts, strict=True)
         )
+        return may_add and not is_of_other_tenant(ctx, proposal)
     except CallError:
         return False
 
@@ -133,7 +135,9 @@ def refusal(ctx: Context, proposal: Any, *, approving: bool = True) -> str | Non
         allowed = False
     except InputError as error:
         return error.message
-    return None if allowed else "You do not have the permission to make this change yourself."
+    if not allowed:
+        return "You do not have the permission to make this change yourself."
+    return OTHER_TENANT if is_of_other_tenant(ctx, proposal) else None
 
 
 def _may_write(write: ProposedWrite, bound_drafts: list[BoundDraft]) -> bool:

@@ -68,7 +68,7 @@ class Access:
 
     @cached_property
     def _is_admitted(self) -> bool:
-        return not isinstance(self.policy, AdminPolicy) or is_admitted(self.ctx, self.policy.site, self.model)
+        return not isinstance(self.policy, AdminPolicy) or is_admitted(self.ctx, self.policy)
 
     @cached_property
     def _add_refusal(self) -> CallError | None:

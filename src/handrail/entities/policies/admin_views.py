@@ -94,9 +94,9 @@ class Visit:
     def runs_unknown_code(self) -> bool:
         """Whether that code is other than that of a package whose views are known to hide nothing."""
         names = _VIEWS[self._page]
-        methods = [vars(each).get(name) for each in (self._original, *type(self._original).__mro__) for name in names]
-        packages = {getattr(method, "__module__", "").partition(".")[0] for method in methods if method}
-        is_patched = overrides(object.__new__(ModelAdmin), *names)
+        classes = type(self._original).__mro__
+        packages = {_package_of(each, name) for each in classes for name in names if name in vars(each)}
+        is_patched = overrides(object.__new__(ModelAdmin), *names) or not vars(self._original).keys().isdisjoint(names)
         return self._has_own_url or is_patched or not packages <= _KNOWN_PACKAGES
 
     @property
@@ -153,6 +153,10 @@ class Visit:
             return self.admin._changeform_view(self.request, match.kwargs.get("object_id"), "", None)  # type: ignore[attr-defined, no-any-return]
         if not (inspect.ismethod(method) and isinstance(method.__self__, ModelAdmin)):
             raise self.unreadable()
+        is_save = self.request.method == "POST" and self._page in ("add", "change")
+        if is_save and any(name.endswith("_view") and name in vars(self._original) for name in _VIEWS[self._page]):
+            # A view that is set on the instance runs on the site's own admin, where nothing could stop it saving.
+            raise self.unreadable()
         if self._is_decorated:
             # Those decorators are bound to the site's own admin, and not to the copy. So they are asked with a GET.
             with self._rolled_back():
@@ -198,6 +202,13 @@ class Visit:
             yield
         finally:
             set_urlconf(earlier)
+
+
+def _package_of(holder: type, name: str) -> str:
+    """Return the package that has written a class's method. A decorator on an inherited one passes for its author."""
+    method = vars(holder)[name]
+    is_own = getattr(method, "__qualname__", "").startswith(f"{holder.__qualname__}.")
+    return method.__module__.partition(".")[0] if is_own else ""
 
 
 @cache

@@ -40,10 +40,10 @@ def place_of(origin: dict[str, Any] | None) -> list[Any]:
     return [part for part in (origin.get("session"), *map(meta.get, _ADDRESS)) if part]
 
 
-def proposer_of(proposal: Any, approving: HttpRequest) -> Caller:
+def proposer_of(proposal: Any, approving: HttpRequest | None) -> Caller:
     """Return the caller that made a proposal. One without an origin fails if the site asks its session for a key."""
     origin = proposal.origin or {"session": {}, "complete": False}
-    request: HttpRequest | None = approving
+    request = approving
     if "meta" in origin:
         request = origin["meta"] and WSGIRequest({**origin["meta"], "REQUEST_METHOD": "POST", "wsgi.input": BytesIO()})
         if request is not None:

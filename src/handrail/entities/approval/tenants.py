@@ -1,0 +1,54 @@
+"""These checks keep a proposed new row from an approver in another tenant. No policy can be asked about it yet."""
+
+from typing import Any
+
+from django.db.models import Model, QuerySet
+
+from handrail.db.querysets import may_exclude_rows
+from handrail.entities.drafts.formats import writes_in
+from handrail.entities.policies.access import Access, access_to
+from handrail.entities.policies.admin_guards import page_of
+from handrail.entities.policies.exposures import exposures
+from handrail.entities.writes.origins import proposer_of
+from handrail.tools import AccessError, Caller, CallError, Context
+from handrail.tools.middleware import inside_middleware
+
+OTHER_TENANT = "The new row would be hidden from you, so someone who can see it must approve this."
+Limits = dict[str, QuerySet[Any]]
+
+
+def limits_of(ctx: Context, proposal: Any) -> Limits:
+    """Return this user's rows of each type that someone else's proposal adds to, unless those are all of them."""
+    labels = {write.type for write in writes_in(proposal) if not write.ids} if proposal.user_id != ctx.user.pk else ()
+    found = (access_to(ctx, exposures[label].model) for label in labels if label in exposures)
+    limits = {access.type: access.rows() for access in found if access}
+    return {label: rows for label, rows in limits.items() if may_exclude_rows(rows.query)}
+
+
+def is_of_other_tenant(ctx: Context, proposal: Any) -> bool:
+    """Return whether the proposer has rows of a type that they add to, and this user has none of those."""
+    for label, ours in limits_of(ctx, proposal).items() if proposal.user else ():
+        theirs = _proposers_rows(ctx, proposal, label).using(ours.db).order_by()
+        if theirs.exists() and not ours.filter(pk__in=theirs.values("pk")).exists():
+            return True
+    return False
+
+
+def _proposers_rows(ctx: Context, proposal: Any, label: str) -> QuerySet[Any]:
+    exposure = exposures[label]
+
+    def rows(proposer: Caller) -> QuerySet[Any]:
+        return Access(Context(proposer), exposure).rows()
+
+    try:
+        return inside_middleware(proposer_of(proposal, ctx.request), rows, lambda: [page_of(exposure)])
+    except CallError:
+        # An approval fails in the same way, and says why.
+        return QuerySet[Any](exposure.model).none()
+
+
+def require_within(limits: Limits, proposer: Access, row: Model) -> None:
+    """Fail if a row that has just been added is among its proposer's rows, and outside the approver's ``limits``."""
+    ours = limits.get(proposer.type)
+    if ours is not None and not ours.filter(pk=row.pk).exists() and proposer.rows().filter(pk=row.pk).exists():
+        raise AccessError(OTHER_TENANT)
