@@ -11,9 +11,20 @@ from django.db.models import Model
 from handrail.entities.drafts.seals import Sealer, is_unfilled, sealers
 
 
-def states_of_rows(rows: Sequence[Model], altered: Sequence[Model] = ()) -> list[str]:
-    """Return a state from each sealer. Of the ``altered`` rows only the keys count."""
-    return [json.dumps(_parts(sealer, rows, altered), sort_keys=True) for sealer in sealers()]
+def states_of_rows(rows: Sequence[Model], altered: Sequence[Model] | None = None) -> list[str]:
+    """Return a state from each sealer. A delete gives the rows that it alters too, of which only the keys count."""
+    return [
+        json.dumps(
+            _parts(sealer, rows, altered or ()) | {"": _whole_states(sealer, rows, altered or ())[altered is not None]},
+            sort_keys=True,
+        )
+        for sealer in sealers()
+    ]
+
+
+def whole_of(state: str) -> str:
+    """Return one fingerprint of a state, by which a repeated call finds its proposal."""
+    return json.loads(state)[""] if state.startswith("{") else state  # type: ignore[no-any-return]
 
 
 def is_in_state(state: str, former_names: Mapping[str, str], rows: Sequence[Model], altered: Sequence[Model]) -> bool:
@@ -68,7 +79,7 @@ def _names(sealer: Sealer) -> Iterator[str]:
 
 
 def _whole_states(sealer: Sealer, rows: Sequence[Model], altered: Sequence[Model]) -> tuple[str, str]:
-    """Return the single fingerprints that release 0.1 stored: that of an action, and that of a delete."""
+    """Return one fingerprint of all the rows, for an action and for a delete. Release 0.1 stored only this."""
     contents = [
         {sealer.name_of(row, f): sealer.value_of(row, f) for f in row._meta.concrete_fields if f.editable}
         for row in rows

@@ -18,6 +18,7 @@ from handrail.entities.drafts.changes import UNSET, Changes, FieldChange, Inline
 from handrail.entities.drafts.formats import ProposedWrite, as_json, dump_writes, identity_of
 from handrail.entities.drafts.seals import key_id, sealers
 from handrail.entities.drafts.session import DraftSession
+from handrail.entities.drafts.states import whole_of
 from handrail.entities.drafts.tables import records, waiting
 from handrail.entities.drafts.uploads import open_upload, store_upload
 from handrail.entities.fields.base import Field, adapter_of, model_fields
@@ -103,7 +104,9 @@ class Proposals(Transform):
         writes = list(change_set.proposed.values())
         origin = origin_of(ctx)
         digests = [
-            sealer.fingerprint([identity_of(write, write.states[position]) for write in writes] + place_of(origin))
+            sealer.fingerprint(
+                [identity_of(write, whole_of(write.states[position])) for write in writes] + place_of(origin)
+            )
             for position, sealer in enumerate(sealers())
         ]
         # The same call again, as after a timeout, must not leave two proposals that could each take effect.
