@@ -18,6 +18,7 @@ from handrail.entities.history.renames import REMOVED, removed_in
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.list_access import ListAccess
 from handrail.entities.policies.related import accepted_rows
 from handrail.entities.writes.actions import allowed_action
 from handrail.entities.writes.delete import cascade
@@ -86,8 +87,9 @@ def sections_of_proposal(ctx: Context, proposal: Any) -> list[RowDiff]:
             if access is None or bound is None:
                 sections.append(RowDiff(verb, label, None, "A row that is gone, or hidden from you", [], note.strip()))
             elif proposal.user_id == ctx.user.pk:
-                sections.append(_with_inputs(section(bound, verb, changes, note.strip()), write))
+                sections.append(_with_inputs(section(bound.even_if_refused(), verb, changes, note.strip()), write))
             else:
+                bound.even_if_refused()
                 seen = changes if may_approve else without_unseen_rows(bound, changes)
                 # What a delete takes with it may be hidden from this user.
                 shown = section(bound, verb, seen, note.strip() if may_approve or verb == "action" else "")
@@ -151,6 +153,8 @@ def _may_write(write: ProposedWrite, bound_drafts: list[BoundDraft]) -> bool:
     if write.verb == "action":
         rows = [each.draft.instance for each in bound_drafts]
         with suppress(InputError):
+            if isinstance(ListAccess.of(bound.access).refusal, AccessError):
+                return False
             return bool(allowed_action(bound.access, write.action, rows))
         return False
     bound.require_write()

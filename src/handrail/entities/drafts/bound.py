@@ -12,7 +12,7 @@ from handrail.entities.fields.rows import key_of, reference_to, type_of
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
-from handrail.tools import Context, InputError
+from handrail.tools import AccessError, Context, InputError, ToolError
 
 _NOT_ASKED = object()
 
@@ -73,6 +73,14 @@ class BoundDraft:
     @cached_property
     def inlines(self) -> dict[str, InlineAccess]:
         return {name: inline for name, inline in self.all_inlines.items() if inline.visible}
+
+    def even_if_refused(self) -> "BoundDraft":
+        """Return this draft, to be shown. If the row's page refuses the user, it has no fields and no inlines."""
+        try:
+            self.fields  # noqa: B018 - it opens the page
+        except (AccessError, ToolError):
+            self.fields, self.all_inlines = self.access.closed_fields, {}
+        return self
 
     def lock_inline_rows(self) -> None:
         """Lock the rows that the draft changes or removes, and read them again: the parent's lock misses them."""

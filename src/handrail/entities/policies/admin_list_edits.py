@@ -38,7 +38,9 @@ class ListEdits:
         rows = on_primary(self.policy.rows(self.ctx)).filter(pk=row.pk)
         if self._formset is None or not (forms := self._formset(queryset=rows).initial_forms):
             return page
-        names = [name for name in self._list.admin.list_editable if name in forms[0].fields]
+        # The list draws an input only in a column that it shows this user.
+        columns = self._list.admin.get_list_display(self._list.request)
+        names = [name for name in self._list.admin.list_editable if name in forms[0].fields and name in columns]
         if not (added := [name for name in names if name not in page.form.fields]):
             return page
         page.form.fields |= {name: forms[0].fields[name] for name in added}

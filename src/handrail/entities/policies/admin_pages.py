@@ -101,7 +101,9 @@ class AdminPages(Pages):
             each["field"].name: [source.name for source in each["dependencies"]] for each in shown.prepopulated_fields
         }
         inlines = [_inline(visit, admin, row, each) for each in context.get("inline_admin_formsets", ())]
-        is_masked = row is not None and overrides(admin, "get_object")
+        is_masked = overrides(admin, "get_object") or (
+            overrides(admin, "render_change_form") and visit.runs_unknown_code
+        )
         return Page(
             form=shown.form,
             maker=visit.notes.get("maker", type(shown.form)),

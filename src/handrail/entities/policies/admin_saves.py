@@ -12,8 +12,10 @@ from django.http import HttpResponse, HttpResponseBase
 from django.utils.html import escape
 from django.utils.safestring import SafeData
 
+from handrail.db.statements import counting_writes
 from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.form_data import Submission
+from handrail.entities.policies.admin_answers import has_written
 from handrail.entities.policies.admin_requests import tell
 from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.admin_views import Visit
@@ -104,15 +106,18 @@ class FormPost:
         with self.visit.apart():
             if not self.is_admitted:
                 raise self.visit.unreadable()
-        result = save_model(request, obj, *args, **kwargs)
+        with counting_writes() as written:
+            result = save_model(request, obj, *args, **kwargs)
         with self.visit.apart():
-            self._require_saved(obj)
+            self._require_saved(obj, wrote=has_written(written))
         self._row = obj
         return result
 
-    def _require_saved(self, row: Model) -> None:
+    def _require_saved(self, row: Model, *, wrote: bool = True) -> None:
         messages = self.visit.request.messages
-        if messages.has_error and is_unsaved(row, self.forms.form):
+        # After a write, a warning may say that the change is kept elsewhere, to be moderated.
+        is_refusal = messages.has_error or (messages and not messages.has_success and not wrote)
+        if is_refusal and is_unsaved(row, self.forms.form):
             raise InputError(f"{' '.join(messages)} Nothing was saved.")
 
     def _respond(self, respond: Method, request: Any, obj: Model, *args: Any, **kwargs: Any) -> HttpResponseBase:

@@ -29,10 +29,10 @@ def overrides_init(form: "forms.ModelForm[Any]") -> bool:
     return type(form).__init__ is not forms.ModelForm.__init__
 
 
-def masked_fields(form: "forms.ModelForm[Any]", readonly: Collection[str]) -> set[str]:
+def masked_fields(page: Page) -> set[str]:
     """The columns whose stored value the page does not show: it has a mask there, or the value in other units."""
-    row, names = form.instance, set[str]()
-    if overrides_init(form) and not row._state.adding:
+    form, readonly, row, names = page.form, page.readonly, page.form.instance, set[str]()
+    if (overrides_init(form) or page.admin is not None) and not row._state.adding:
         for column in row._meta.concrete_fields:
             field = None if column.name in readonly else form.fields.get(column.name)
             if field is None or column.is_relation or adapter_of(column).is_file:
@@ -81,7 +81,7 @@ class FieldAccess:
         self.model = model
         """The form may be that of a subclass. The subclass's own columns then count as the form's own fields."""
         self._secret_columns = secret_columns(self.model, self.reveal)
-        masks = masked_fields(self.form, self.readonly) | page.masked
+        masks = masked_fields(page) | page.masked
         self.masked_fields = masks.intersection(self.shown) - self._secret_columns
         """These count as the form's own fields, so that they are read as the page shows them and as they are typed."""
         self.columns = {name: f for name, f in model_fields(self.model).items() if name not in self.masked_fields}

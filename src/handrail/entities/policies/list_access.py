@@ -40,7 +40,7 @@ class ListAccess:
     def __init__(self, access: Access) -> None:
         self.access = access
         self._policy = access.policy if isinstance(access.policy, AdminPolicy) else None
-        self._refusal: Exception | None = None
+        self.refusal: Exception | None = None
         self._layouts: dict[FieldAccess, FieldAccess] = {}
         self.every = access.rows()
         """The policy's rows, with those that a default filter leaves out."""
@@ -49,7 +49,7 @@ class ListAccess:
         try:
             self.page = self._policy and ListPage(access.ctx, self._policy.admin, self.every)
         except (AccessError, ToolError) as refusal:
-            self._refusal = refusal
+            self.refusal = refusal
 
     @classmethod
     def of(cls, access: Access) -> "ListAccess":
@@ -57,8 +57,8 @@ class ListAccess:
 
     def opened(self, parameters: Mapping[str, str], search: str, filtered: Sequence[str]) -> ListPage | None:
         """Return the list for a query, or raise the admin's refusal. A default on a ``filtered`` field gives way."""
-        if self._refusal is not None:
-            raise self._refusal
+        if self.refusal is not None:
+            raise self.refusal
         if self.page is None or self._policy is None:
             return None
         lifted = [name for name in self.page.defaults_on(filtered) if name not in parameters]

@@ -97,12 +97,13 @@ def delete(bound: BoundDraft, found: Cascade) -> Deletion:
 
 
 def _frozen(bound: BoundDraft, row: Model, found: Cascade, deletion: Deletion) -> ProposedWrite:
+    fields = BoundDraft.apart(bound.access, row).even_if_refused().fields
     return ProposedWrite(
         verb="delete",
         type=bound.access.type,
         ids=[id_of(row, row.pk)],
         db=row._state.db,
-        changes=differences(bound.fields, None, snapshot(bound.fields, row)),
+        changes=differences(fields, None, snapshot(fields, row)),
         states=states_of([found]),
         note=" ".join(filter(None, [extent_of(found), deletion.warning, "It cannot be undone."])),
     )

@@ -162,7 +162,7 @@ class Adjustments:
             if saved is None:
                 if (visible := access.fetch([stored.pk]).get(stored.pk)) is None:
                     break
-                saved = BoundDraft.apart(access, visible)
+                saved = BoundDraft.apart(access, visible).even_if_refused()
             if not path:
                 adjusted |= _shown(saved, saved.fields, differing, sent, "")
             elif (inline := saved.inlines.get(str(path[0]))) and (key := id_of(row, row.pk)) in inline.rows:
