@@ -10,7 +10,7 @@ from django.contrib.admin import AdminSite, FieldListFilter, ListFilter, ModelAd
 from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.utils import unquote
 from django.contrib.admin.views.main import IGNORED_PARAMS, SEARCH_VAR
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponseBase, QueryDict
 from django.urls import Resolver404, get_resolver, get_script_prefix, get_urlconf, resolve
 from django.utils.http import urlencode
@@ -167,17 +167,6 @@ class ListPage:
                 other = ListPage(self._ctx, self._original, self._every, {name: f"{value}0"}, lifted=[name])
                 if other.parameters.get(name) != value:
                     yield name
-
-    def found(self, rows: QuerySet[Any], text: str, search_fields: Sequence[str]) -> QuerySet[Any]:
-        """Return the keys of the ``rows`` that ``get_search_results`` finds when it has these search fields."""
-        model_admin = copy.copy(self.admin)
-        model_admin.search_fields = search_fields  # type: ignore[misc,assignment]
-        model_admin.get_search_fields = lambda request: search_fields  # type: ignore[method-assign,assignment,return-value]
-        found: QuerySet[Any] = model_admin.get_search_results(self.request, rows, text)[0].using(rows.db)
-        if found.query.is_sliced:
-            # MariaDB takes no limit inside a subquery.
-            found = QuerySet[Model](rows.model, using=rows.db).filter(pk__in=list(found.values_list("pk", flat=True)))
-        return found.order_by().values("pk")
 
 
 def spare_queries(visit: Visit) -> None:

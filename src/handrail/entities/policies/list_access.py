@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from django.contrib.admin import EmptyFieldListFilter, FieldListFilter
 from django.contrib.admin.utils import NotRelationField, flatten_fieldsets, get_fields_from_path
 from django.core.exceptions import FieldDoesNotExist
-from django.db import connections
 from django.db.models import Model, QuerySet
 
 from handrail.entities.fields.base import Field, adapter_of, model_fields
@@ -23,7 +22,6 @@ from handrail.entities.policies.admin_views import Refused
 from handrail.entities.policies.computed import Computed, name_of, plain_text
 from handrail.entities.policies.exposures import exposure_of, revealed
 from handrail.entities.policies.field_access import FieldAccess
-from handrail.entities.policies.related import statement_of
 from handrail.tools import AccessError, ToolError
 
 
@@ -169,22 +167,6 @@ class ListAccess:
             added = {n: f for n, f in self.columns.items() if n not in fields.readable and n not in fields.secret}
             self._layouts[fields] = fields.also_reading(added) if added else fields
         return self._layouts[fields]
-
-    def found(self, page: ListPage | None, text: str, search_fields: Sequence[str]) -> QuerySet[Any] | None:
-        """Return the keys that the site's own ``get_search_results`` finds, unless it looks in a withheld column."""
-        if page is None or self._policy is None or not overrides(self._policy.admin, "get_search_results"):
-            return None
-        rows, model = self.rows_of(page), self.access.model
-        found, quote = page.found(rows, text, search_fields), connections[rows.db].ops.quote_name
-        withheld = [
-            f"{quote(field.model._meta.db_table)}.{quote(field.column)}"
-            for field in model._meta.concrete_fields
-            if not field.primary_key and is_withheld((model, field.name))
-        ]
-        if withheld:
-            before, after = statement_of(rows.order_by().values("pk")), statement_of(found)
-            return None if any(after.count(column) > before.count(column) for column in withheld) else found
-        return found
 
     def searched_rows(self, route: Sequence[Field]) -> QuerySet[Any] | None:
         """Return the related rows that a search field may look in, where it leads to models that are not exposed.
