@@ -152,6 +152,14 @@ class AdminPages(Pages):
     def submit(self, page: Page, row: Model | None, forms: FilledForms) -> Model | None:
         if page.is_in_list:
             return self._list_edits.submit(page, forms)
+        post = self.post(page, row, forms)
+        saved = post.send()
+        if post.is_admitted and not post.saves:
+            return self.policy.save(self.ctx, forms.form, forms.formsets, adding=row is None)
+        return saved
+
+    def post(self, page: Page, row: Model | None, forms: FilledForms) -> FormPost:
+        """Return the POST of these forms to the add or change view, not yet sent."""
         ctx, policy = self.ctx, self.policy
         visit = self._visit(row, page.admin, forms.submission)
         self._overrule(visit, row)
@@ -168,11 +176,7 @@ class AdminPages(Pages):
                 visit.wrap("get_object", lambda *args: reloaded(row))
             if policy._keeps_forms(ctx):
                 visit.wrap("get_form", lambda *args, **kwargs: page.maker)
-        post = FormPost(visit, forms, adding=row is None, saves="save" not in self._own)
-        saved = post.send()
-        if post.is_admitted and not post.saves:
-            return policy.save(ctx, forms.form, forms.formsets, adding=row is None)
-        return saved
+        return FormPost(visit, forms, adding=row is None, saves="save" not in self._own)
 
 
 class _UndrawnInline(InlineAdminFormSet):
