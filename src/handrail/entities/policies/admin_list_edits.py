@@ -11,10 +11,12 @@ from django.http import QueryDict
 from django.utils.http import urlencode
 
 from handrail.db.querysets import on_primary
+from handrail.db.statements import counting_writes
 from handrail.entities.policies.admin import AdminPolicy
+from handrail.entities.policies.admin_answers import has_written
 from handrail.entities.policies.admin_lists import ListPage, spare_queries
 from handrail.entities.policies.admin_requests import tell
-from handrail.entities.policies.admin_saves import is_unsaved
+from handrail.entities.policies.admin_saves import require_saved
 from handrail.entities.policies.admin_views import Visit
 from handrail.entities.policies.pages import FilledForms, Page
 from handrail.tools import AccessError, Context, InputError, ToolError
@@ -35,8 +37,9 @@ class ListEdits:
 
     def added_to(self, page: Page, row: Model) -> Page:
         """Return a row's page with the inputs that the list has and the page lacks."""
-        rows = on_primary(self.policy.rows(self.ctx)).filter(pk=row.pk)
-        if self._formset is None or not (forms := self._formset(queryset=rows).initial_forms):
+        if self._formset is None or not (
+            forms := self._formset(queryset=self._list.rows.filter(pk=row.pk)).initial_forms
+        ):
             return page
         # The list draws an input only in a column that it shows this user.
         columns = self._list.admin.get_list_display(self._list.request)
@@ -79,7 +82,10 @@ class ListEdits:
             return type(made.__name__, (made,), {"__new__": lambda cls, *args, **kwargs: bind(made, *args, **kwargs)})
 
         def save_model(method: Callable[..., Any], request: Any, obj: Model, *args: Any, **kwargs: Any) -> None:
-            method(request, obj, *args, **kwargs)
+            with counting_writes() as written:
+                method(request, obj, *args, **kwargs)
+            with visit.apart():
+                require_saved(messages, obj, forms.form, wrote=has_written(written))
             saved.append(obj)
 
         spare_queries(visit)
@@ -91,7 +97,6 @@ class ListEdits:
             raise visit.failure(response, "change this row in its list")
         if messages.last_level == SUCCESS:
             messages.pop()
-        if messages.has_error and is_unsaved(saved[0], forms.form):
-            raise InputError(f"{' '.join(messages)} Nothing was saved.")
+        require_saved(messages, saved[0], forms.form)
         tell(self.ctx, messages)
         return saved[0]

@@ -16,7 +16,7 @@ from handrail.db.statements import counting_writes
 from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_answers import has_written
-from handrail.entities.policies.admin_requests import tell
+from handrail.entities.policies.admin_requests import Messages, tell
 from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.admin_views import Visit
 from handrail.entities.policies.base import Form, Formset
@@ -58,7 +58,7 @@ class FormPost:
             if self.is_admitted and response.status_code < HTTPStatus.BAD_REQUEST and (errors := self._late_errors()):
                 raise InputError(f"{' '.join(errors)} Nothing was saved.")
             raise visit.failure(response, f"{self._verb} this row")
-        self._require_saved(self._row)
+        require_saved(messages, self._row, self.forms.form)
         tell(visit.ctx, messages)
         return self._row
 
@@ -109,16 +109,9 @@ class FormPost:
         with counting_writes() as written:
             result = save_model(request, obj, *args, **kwargs)
         with self.visit.apart():
-            self._require_saved(obj, wrote=has_written(written))
+            require_saved(self.visit.request.messages, obj, self.forms.form, wrote=has_written(written))
         self._row = obj
         return result
-
-    def _require_saved(self, row: Model, *, wrote: bool = True) -> None:
-        messages = self.visit.request.messages
-        # After a write, a warning may say that the change is kept elsewhere, to be moderated.
-        is_refusal = messages.has_error or (messages and not messages.has_success and not wrote)
-        if is_refusal and is_unsaved(row, self.forms.form):
-            raise InputError(f"{' '.join(messages)} Nothing was saved.")
 
     def _respond(self, respond: Method, request: Any, obj: Model, *args: Any, **kwargs: Any) -> HttpResponseBase:
         if not (self._has_own_response or self.visit.runs_site_code):
@@ -154,7 +147,15 @@ class ValidForms:
         return True
 
 
-def is_unsaved(row: Model, form: Form) -> bool:
+def require_saved(messages: Messages, row: Model, form: Form, *, wrote: bool = True) -> None:
+    """Fail if ``save_model`` has refused the form with a message."""
+    # After a write, a warning may say that the change is kept elsewhere, to be moderated.
+    is_refusal = messages.has_error or (messages and not messages.has_success and not wrote)
+    if is_refusal and _is_unsaved(row, form):
+        raise InputError(f"{' '.join(messages)} Nothing was saved.")
+
+
+def _is_unsaved(row: Model, form: Form) -> bool:
     """Return whether none of the form's changes is stored. ``save_model`` has no other way to refuse them."""
     if row._state.adding or (stored := type(row)._base_manager.using(row._state.db).filter(pk=row.pk).first()) is None:
         return True
