@@ -60,7 +60,7 @@ def test_an_inlines_method_is_read_with_its_row(root, row, administer):
 def test_expose_hides_a_method_and_what_it_reads(root, row, administer, only, words):
     administer(Article, Counted, only=only)
     assert load(root, row).get("words") == words
-    assert [message for message in run_checks() if message.id == "handrail.E004"] == []
+    assert [message for message in run_checks(databases=[]) if message.id == "handrail.E004"] == []
 
 
 def test_a_row_whose_page_is_refused_shows_only_what_the_list_shows(root, row, administer):

@@ -138,6 +138,17 @@ def test_a_list_filter_is_described_and_takes_its_choices(root, articles, admini
     assert ok(root, "entity_update_many", type=ARTICLE, filters={"stage": "live"}, values={"notes": "x"})["count"] == 1
 
 
+def test_the_default_of_a_fields_own_filter_is_replaced_by_its_parameter(root, articles, administer):
+    class Drafts(admin.ChoicesFieldListFilter):
+        def queryset(self, request, queryset):
+            return super().queryset(request, queryset) if self.used_parameters else queryset.filter(status="draft")
+
+    administer(Article, list_filter=[("status", Drafts)])
+    assert titles(root) == ["one", "three"]
+    assert "status__exact" in " ".join(run(root, "entity_list", type=ARTICLE, filters={"status": "published"}).hints)
+    assert titles(root, filters={"status__exact": "published"}) == ["two"]
+
+
 def test_a_filter_that_joins_to_many_rows_lists_each_once(root, articles, administer):
     articles[0].tags.set([Tag.objects.create(name=name) for name in ("a1", "a2")])
     tagged = type("Tagged", (Stage,), {"queryset": lambda self, request, rows: rows.filter(tags__name__contains="a")})
@@ -159,14 +170,14 @@ def test_the_change_lists_own_counts_rows_and_sidebar_are_not_read(root, article
         titles(root)
         with CaptureQueriesContext(connection) as captured:
             titles(root)
-        return len([query for query in captured if query["sql"].startswith("SELECT")])
+        return len([query for query in captured if "blog_" in query["sql"]])
 
     administer(Article)
     plain = queries()
     administer(
         Article, before_the_list(add_default), list_filter=[Stage, "author", "tags"], date_hierarchy="updated_at"
     )
-    assert queries() <= plain
+    assert queries() == plain
 
 
 class ByPrice(admin.ModelAdmin):

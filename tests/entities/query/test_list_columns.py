@@ -47,7 +47,9 @@ def test_a_field_that_only_the_list_has_is_read_filtered_and_ordered(root, artic
 
 def test_a_filter_on_emptiness_does_not_show_the_value(root, articles, administer):
     administer(Article, fields=["title"], list_filter=[("body", admin.EmptyFieldListFilter)])
+    Article.objects.filter(title="new").update(body="")
     assert values(root) == [{"title": "old"}, {"title": "new"}]
+    assert values(root, filters={"body__isempty": True}) == [{"title": "new"}]
 
 
 def test_a_related_rows_field_in_a_column_or_a_filter(root, articles, administer):

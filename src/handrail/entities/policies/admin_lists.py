@@ -53,7 +53,7 @@ class ListPage:
         """The filters that run code of the site's."""
         self.ordering: Sequence[Any] | None = None
         """The order, where the site's code has made the list."""
-        if not self._is_stock():
+        if parameters or not self._is_stock():
             self._open({**(parameters or {}), **({SEARCH_VAR: search} if search else {})})
 
     def _is_stock(self) -> bool:
@@ -171,7 +171,8 @@ class ListPage:
 
 def spare_queries(visit: Visit) -> None:
     """Have a change list's view read no rows for its page, and offer no actions, since some count rows to tell."""
-    visit.wrap("get_actions", lambda *args, **kwargs: {})
+    # Django 6.1 looks for this parameter's name.
+    visit.admin.get_actions = lambda request, action_location=None: {}  # type: ignore[method-assign,misc,assignment]
     visit.wrap("get_changelist", lambda method, *args, **kwargs: _without_results(method(*args, **kwargs)))
 
 
@@ -215,4 +216,4 @@ def _without_results(change_list_class: Any) -> type:
 def path_of(entry: Any) -> str:
     """Return the field, or the path to one, that an entry of ``list_filter`` names. A filter class names none."""
     path = entry[0] if isinstance(entry, tuple | list) else entry
-    return "" if callable(path) else getattr(path, "name", path)
+    return "" if callable(path) else str(getattr(path, "name", path))

@@ -197,7 +197,8 @@ class Visit:
             yield
             return
         earlier = get_urlconf()
-        set_urlconf(_with_site(self._original, earlier or getattr(settings, "ROOT_URLCONF", None)))
+        site = self._original.admin_site
+        set_urlconf(_with_site(site, (*site._registry.values(),), earlier or getattr(settings, "ROOT_URLCONF", None)))
         try:
             yield
         finally:
@@ -212,6 +213,7 @@ def _package_of(holder: type, name: str) -> str:
 
 
 @cache
-def _with_site(model_admin: "ModelAdmin[Any]", urlconf: Any) -> Any:
+def _with_site(site: AdminSite, admins: tuple[Any, ...], urlconf: Any) -> Any:
+    """Return URLs that have the site's. They are built once for all of its ``admins``, and again if those change."""
     others = [path("", include(list(urlconf) if isinstance(urlconf, tuple) else urlconf))] if urlconf else []
-    return (path("admin-for-agents/", model_admin.admin_site.urls), *others)
+    return (path("admin-for-agents/", site.urls), *others)

@@ -45,13 +45,13 @@ class ListAccess:
         self.page: ListPage | None = None
         """The list as it first opens, unless the admin refuses it."""
         try:
-            self.page = self._policy and ListPage(access.ctx, self._policy.admin, self.every)
+            self.page = ListPage(access.ctx, self._policy.admin, self.every) if self._policy else None
         except (AccessError, ToolError) as refusal:
             self.refusal = refusal
 
     @classmethod
     def of(cls, access: Access) -> "ListAccess":
-        return access.ctx.work.once((cls, access), lambda: cls(access))
+        return access.ctx.work.once((access, "list"), lambda: cls(access))
 
     def opened(self, parameters: Mapping[str, str], search: str, filtered: Sequence[str]) -> ListPage | None:
         """Return the list for a query, or raise the admin's refusal. A default on a ``filtered`` field gives way."""
@@ -125,14 +125,23 @@ class ListAccess:
     @cached_property
     def filters(self) -> dict[str, ListFilter]:
         """The filters that are not tests of a field's value, by their parameter."""
-        found = {}
+        found: dict[str, ListFilter] = {}
         for spec in self._table.filters if self._table else ():
-            if not isinstance(spec, FieldListFilter):
-                pairs = [choice for choice in getattr(spec, "lookup_choices", ()) if len(choice) > 1]
+            # A field's own filter is needed only where it may have a default to replace.
+            if not isinstance(spec, FieldListFilter) or (self._has_default and spec.field_path in self._paths):
+                offered = () if isinstance(spec, FieldListFilter) else getattr(spec, "lookup_choices", ())
+                pairs = [choice for choice in offered if len(choice) > 1]
                 choices = [(str(value), plain_text(label)) for value, label in pairs if value not in (None, "")]
                 found |= {str(name): ListFilter(str(spec.title), choices) for name in spec.expected_parameters()}
+        for path in map(path_of, filter(_tests_emptiness, self._filter_entries)):
+            if not any(map(is_withheld, self._steps(fields_on(self.access.model, path)))):
+                found[f"{path}__isempty"] = ListFilter(path, [("1", "true"), ("0", "false")])
         only = self.access.exposure.fields
-        return {name: each for name, each in found.items() if only is None or name in only}
+        return {name: each for name, each in found.items() if only is None or name.partition("__")[0] in only}
+
+    @property
+    def _has_default(self) -> bool:
+        return self.page is not None and self.page.has_default_filter
 
     @cached_property
     def sortable(self) -> dict[str, Field]:
