@@ -4,7 +4,7 @@ import pytest
 
 import handrail
 from handrail import Context, entities
-from tests.entities.admins import fresh, save
+from tests.entities.admins import fresh, save, staff
 from tests.entities.policies.test_admin_views import TYPE, Stock, deny, guarded
 from tests.wire import exposed, ok, ref, refused, run
 from tests.zoo.models import Enclosure
@@ -106,3 +106,23 @@ def test_a_bulk_edit_by_filter_saves_none_if_one_page_is_refused(root, pen, admi
     administer(Enclosure, **guarded("change_view", deny))
     refused("access", root, "entity_update_many", type=TYPE, all=True, values={"notes": "Hay"})
     assert fresh(other).notes == ""
+
+
+@pytest.mark.parametrize("may_post", [False, True])
+def test_an_approver_must_be_let_to_send_the_form(root, pen, administer, client, may_post):
+    def change_view(self, request, object_id):
+        is_refused = request.method == "POST" and request.user != root and not may_post
+        return deny(self, request) if is_refused else Stock.change_view(self, request, object_id)
+
+    saved = []
+
+    def save_model(self, request, row, form, change):
+        saved.append(request.user)
+        row.save()
+
+    site = administer(Enclosure, change_view=change_view, save_model=save_model)
+    with exposed(Enclosure, write=True, site=site, approval=True):
+        address = save(root, pen, notes="Hay")["approval_url"]
+        client.force_login(staff("change_enclosure"))
+        client.post(address, {"decision": "approve"})
+    assert (fresh(pen).notes, saved) == (("Hay", [root]) if may_post else ("SECRET", []))

@@ -3,7 +3,7 @@
 import copy
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -34,7 +34,7 @@ from handrail.entities.writes.cascades import Cascade, removals, touched_by
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.delete import cascade, delete
 from handrail.entities.writes.origins import proposer_of
-from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, left_to_real_run
+from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, left_to_real_run, rehearsal
 from handrail.entities.writes.save import save_draft
 from handrail.handles.expiry import database
 from handrail.handles.storage import Entry, HandleStorage
@@ -52,7 +52,10 @@ def approve(request: HttpRequest, proposal_id: uuid.UUID) -> Any:
     found = _allowed_proposal(request, proposal_id, approving=True)
     if found.user is None or not found.user.is_active:
         raise AccessError("The proposer's account is no longer active.")
-    limits = limits_of(Context(Caller(user=request.user, invoker=ADMIN, request=request)), found)
+    approver = Context(Caller(user=request.user, invoker=ADMIN, request=request), work=UnitOfWork())
+    limits = limits_of(approver, found)
+    if found.user_id != request.user.pk:
+        _require_posts_admitted(approver, writes_in(found))
 
     def apply(proposer: Caller) -> Any:
         with _deciding(request, proposal_id, "approved") as (work, proposal):
@@ -92,6 +95,17 @@ def _allowed_proposal(request: HttpRequest, proposal_id: uuid.UUID, *, approving
     if reason := refusal(Context(Caller(user=user, invoker=ADMIN, request=request)), proposal, approving=approving):
         raise AccessError(reason)
     return proposal
+
+
+def _require_posts_admitted(approver: Context, writes: list[ProposedWrite]) -> None:
+    """Fail if a view of the site's shows the approver a row's form, and would refuse it when they send it."""
+    saves = [write for write in writes if write.verb in ("add", "change")]
+    for write, (bound,) in zip(saves, drafts_of_writes(approver, saves) or (), strict=False):
+        if bound.access.pages.may_refuse(bound.draft.stored):
+            bound.draft.changes, bound.draft.defaults = copy.deepcopy(write.changes), write.defaults
+            # Whether the values are valid is for the proposer's form to say.
+            with suppress(InputError, ToolError), rehearsal(approver, dry_run=True):
+                save_draft(bound)
 
 
 @contextmanager
