@@ -31,6 +31,7 @@ from handrail.entities.drafts.conflicts import conflicts_in, removal_conflicts
 from handrail.entities.drafts.labels import label_of
 from handrail.entities.fields.base import FieldAdapter, adapter_of
 from handrail.entities.fields.rows import key_of, reference_to
+from handrail.entities.fields.secrets import is_json
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
@@ -54,6 +55,8 @@ def _dropped(fields: FieldAccess, changes: Changes, prefix: str) -> dict[str, li
         prefix + name: keys
         for name, change in ValueChange.among(changes).items()
         if name in fields.readable
+        # Clearing a value that only reads as an object, such as a price, loses no key by mistake.
+        if change.new is not None or is_json(fields.readable[name])
         if (keys := list(dropped_keys(fields.without_secrets(name, change.sides[0]), change.new)))
     }
 

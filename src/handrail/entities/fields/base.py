@@ -54,6 +54,7 @@ class FieldAdapter:
     is_long = False
     """Whether the column has no limit on its length."""
     is_file = False
+    """Whether the value is a file in storage."""
 
     def __init__(self, field: Field) -> None:
         self.field = field
@@ -194,10 +195,18 @@ class FieldAdapter:
                 raise InputError("A range is a list of two values: the lowest and the highest.")
             value = [self.parse_operand(lookup, item) for item in given]
         else:
-            if self.kind != "list":
+            if isinstance(sent, dict | list) and self.kind != "list" and not self._is_value(sent):
                 require_one(name, sent)
             value = self.parse_operand(lookup, sent)
         return Q(**{f"{name}__{lookup}": value})
+
+    def _is_value(self, sent: Any) -> bool:
+        """Return whether an object or a list is one value of this field, and so no mistake for a lookup."""
+        try:
+            self.parse(sent)
+        except InputError:
+            return False
+        return True
 
     def parse_operand(self, lookup: str, sent: Any) -> Any:
         """Return one value that a filter compares the column with."""
