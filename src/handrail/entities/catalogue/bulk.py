@@ -1,7 +1,7 @@
 """These tools act on stored rows at once: a bulk edit, a delete and an admin action."""
 
 from functools import partial
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, cast
 
 from django.db.models import Model
 from pydantic import Field
@@ -193,7 +193,7 @@ def entity_action(
     """
     access = BoundDraft.of(ctx, entities[0]).access
     acted = act(access, action, _stored_rows(access, entities), inputs)
-    outputs = Messages(messages=acted.messages, **written(ctx))
+    outputs = cast("Messages", {"messages": acted.messages, **written(ctx)})
     if acted.url:
         outputs["url"] = acted.url
     return outputs

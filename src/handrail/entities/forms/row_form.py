@@ -59,7 +59,7 @@ class RowForm:
         self._drafted = ValueChange.among(changes)
 
     def unwritable(self) -> Iterator[Problem]:
-        """The drafted fields that the user may not write, now that it comes to saving."""
+        """Yield a problem for each drafted field that the user may no longer write."""
         for name in self.changes:
             if name not in self.fields.editable or name in self.fields.passwords:
                 known = name in self.fields.readable
@@ -229,7 +229,7 @@ class RowForm:
         form._get_validation_exclusions = lambda: {*exclusions(), name}
 
     def restore(self) -> None:
-        """Forms strip whitespace and turn "" into null. Undo that where nobody, not even the site, meant a change."""
+        """Put back what the form has only tidied, by stripping whitespace or turning "" into null."""
         for name, cleaned in self._cleaned.items():
             column, value = self.fields.columns.get(name), self._values[name]
             if column is None or column.is_relation or not column.concrete or takes_file(self.form.fields[name]):
@@ -254,7 +254,10 @@ class RowForm:
         self.form.cleaned_data[name] = getattr(self.form.instance, name)
 
     def taken_key(self, alias: str) -> Iterator[Problem]:
-        """A form checks no composite key, nor any on a second database, and Django's save would replace that row."""
+        """Yield a problem if a stored row has the new row's key, since Django's save would replace that row.
+
+        A form checks no composite key, nor any key on a second database.
+        """
         row = self.form.instance
         parts = [field.name for field in row._meta.pk_fields]
         keys = {model: getattr(row, model._meta.pk.attname) for model in (type(row), *row._meta.get_parent_list())}

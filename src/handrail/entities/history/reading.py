@@ -68,9 +68,10 @@ def drafts_of_edits(ctx: Context, edits: Sequence[Any], *, locked: bool = False)
 def visible_edits(ctx: Context, edits: Sequence[Any]) -> list[tuple[Any, RowDiff]]:
     """Return the edits that this user may see, each with its diff. A type whose policy fails is left out."""
     diffs: dict[Any, RowDiff | None] = {}
+    nothing: dict[Any, RowDiff | None] = {}
     for label in {edit.type for edit in edits}:
         ask = partial(_diffs, ctx, [edit for edit in edits if edit.type == label])
-        diffs |= unless_broken(ctx, exposures[label].model, ask, {}) if label in exposures else ask()
+        diffs |= unless_broken(ctx, exposures[label].model, ask, nothing) if label in exposures else ask()
     return [(edit, shown) for edit in edits if (shown := diffs.get(edit))]
 
 

@@ -84,7 +84,7 @@ def _run(
     with visit.urls(), counting_writes() as written:
         dialogue = Dialogue(visit, name, inputs)
         filled = dialogue.fill(extras)
-        submission.data.update(filled.data)
+        submission.data.update(filled.data)  # type: ignore[arg-type]
         submission.files.update(filled.files)
         submission.data.update({"action": name, "select_across": "0", "index": "0"})
         submission.data.setlist(ACTION_CHECKBOX_NAME, [id_of(model_admin.model, key) for key in keys])
@@ -117,5 +117,5 @@ def _lists(visit: Visit, listed: QuerySet[Any]) -> Iterator[QuerySet[Any]]:
         if (narrowed := spec.queryset(request, everything)) is None or narrowed.query.where == everything.query.where:
             continue
         for choice in spec.choices(opened):
-            request.GET = QueryDict(choice.get("query_string", "").removeprefix("?"))
+            request.GET = QueryDict(str(choice.get("query_string", "")).removeprefix("?"))
             yield visit.admin.get_changelist_instance(request).get_queryset(request)

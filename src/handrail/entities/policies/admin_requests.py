@@ -65,7 +65,7 @@ class AdminRequest(HttpRequest):
         return getattr(self._call, name)
 
     def posting(self, submission: Submission | None = None) -> "AdminRequest":
-        """This page's form, sent back."""
+        """Return a copy of this request as a POST of ``submission``."""
         request = copy.copy(self)
         request.method, request._messages = "POST", Messages()
         if submission is not None:
@@ -74,7 +74,7 @@ class AdminRequest(HttpRequest):
 
     @cached_property
     def both_ways(self) -> "tuple[AdminRequest, AdminRequest]":
-        """A write takes a GET and then a POST. Some sites make an admin read-only by refusing the second."""
+        """This request as a GET and as a POST. Some sites make an admin read-only by refusing the second."""
         return self, self.posting()
 
     @property

@@ -54,7 +54,7 @@ def save_draft(
             forms = DraftForms(bound)
             forms.require_writable()
             refuse_conflicts(ctx, draft, bound.fields, bound.inlines, advice=advice)
-            # 3. Validation, approval and the site's own hooks, which all happen inside the admin's view.
+            # 3. Validation (DraftForms), approval (_Save.admit) and the site's hooks, all inside the admin's view.
             save = _Save(bound, secrets, gate, watching)
             row = forms.submit(secrets, save.admit, button)
         # 4. History.
@@ -105,7 +105,7 @@ class _Save:
 
 
 def _return_under_their_ids(bound: BoundDraft, validated: Validated) -> None:
-    """An undo brings a removed inline row back under its own id. Django would replace a row that has it."""
+    """Give the inline rows that an undo brings back their earlier ids. Refuse an id that another row now has."""
     for formset in validated.formsets:
         change = bound.draft.changes.get(name := str(formset.prefix))
         if isinstance(change, InlineChange) and change.keys:
