@@ -36,3 +36,11 @@ def test_a_transition_without_a_button_is_refused(site, name):
         writes=False,
         refused=True,
     )
+
+
+def test_a_transition_with_a_form_takes_inputs(site):
+    Post.objects.update(state="flagged")
+    call = {"action": "reject", "entities": [site.tools.ref()]}
+    assert '"name": "reason"' in site.tools.refusal("entity_action", **call)
+    site.tools.call("entity_action", **call, inputs={"reason": "Too long"})
+    assert Post.objects.values_list("state", "name").get(pk=1) == ("draft", "Too long")

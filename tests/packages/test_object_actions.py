@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.packages.demo.object_actions import CASES
+from tests.packages.demo.object_actions import CASES, Invoice
 
 
 @pytest.fixture
@@ -33,3 +33,10 @@ def test_a_button_that_the_user_is_not_shown_is_refused(site):
     before = site.tables()
     site.tools.refusal("entity_action", action="refund", entities=[site.tools.ref()])
     assert site.tables() == before
+
+
+def test_a_button_that_is_a_link_works_too(site, settings):
+    settings.DJANGO_OBJECT_ACTIONS_DEFAULT_HTTP_METHOD = "GET"
+    assert 'href="/admin/demo/invoice/1/actions/mark_paid/"' in site.pages.change_page().text
+    assert site.tools.act("mark_paid")["messages"] == ["The payment is recorded."]
+    assert Invoice.objects.get(pk=1).paid

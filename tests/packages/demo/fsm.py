@@ -1,5 +1,6 @@
 """django-fsm-2: each transition that the row and the user allow is a button on the change page."""
 
+from django import forms
 from django.contrib import admin
 from django_fsm import FSMField, FSMModelMixin, transition
 from django_fsm.admin import FSMAdminMixin
@@ -7,6 +8,10 @@ from django_fsm.admin import FSMAdminMixin
 from handrail import entities
 from tests.packages.case import Case
 from tests.packages.demo.models import Named
+
+
+class RejectionForm(forms.Form):
+    reason = forms.CharField()
 
 
 class Post(FSMModelMixin, Named):
@@ -19,6 +24,10 @@ class Post(FSMModelMixin, Named):
     @transition(field=state, source="published", target="draft")
     def withdraw(self):
         pass
+
+    @transition(field=state, source="flagged", target="draft", custom={"form": RejectionForm})
+    def reject(self, reason):
+        self.name = reason
 
     @transition(field=state, source="draft", target="banned", permission=lambda post, user: user.is_superuser)
     def ban(self):

@@ -62,6 +62,13 @@ class DraftForms:
 
         ``before_hooks`` is called once all is valid. If it returns false, nothing is saved and this returns ``None``.
         """
+        self.fill(secrets, before_hooks, button)
+        return self.bound.access.pages.submit(self.fields.page, self.bound.draft.stored, self)
+
+    def fill(
+        self, secrets: Mapping[str, Any], before_hooks: Callable[[Validated], bool], button: Mapping[str, str] | None
+    ) -> None:
+        """Make the data that a browser would post. ``button`` is the name and value of another button than Save."""
         bound, fields = self.bound, self.fields
         if fields.page.is_in_list and (secrets or button):
             raise _saved_apart(bound)
@@ -79,7 +86,6 @@ class DraftForms:
         for inline in self.inlines:
             inline.fill(self.submission)
         self._sent = MultiValueDict({name: list(values) for name, values in self.submission.data.lists()})
-        return bound.access.pages.submit(fields.page, bound.draft.stored, self)
 
     def bind_form(self, make: Callable[[], Form]) -> Form:
         self.form = form = make()

@@ -42,8 +42,7 @@ class Dialogue:
         self.address = visit.request.path
         """Where the latest request went."""
         self.unused = {*(inputs or ())}
-        # Actions often redirect to the referrer. Rendering a form writes here, and the real request must not see that.
-        visit.request.META = {**visit.request.META, "HTTP_REFERER": self.address, "QUERY_STRING": ""}
+        visit.request.META["HTTP_REFERER"] = self.address  # Actions often redirect there.
 
     def fill(self, form: HtmlForm) -> Submission:
         self.unused -= form.inputs.keys()
@@ -83,15 +82,12 @@ class Dialogue:
     def _form_in(self, response: HttpResponseBase) -> HtmlForm | None:
         if response.status_code != HTTPStatus.OK or not _is_page(response):
             return None
-        page, options = page_of(response), self.visit.admin.opts
+        page, is_change_page = page_of(response), "adminform" in (getattr(response, "context_data", None) or ())
         for form in page.find("form"):
             # Any other form would be a way around the tools: to log out, or to edit a row unchecked.
             target = urljoin(self.address, form.get("action"))
             is_own = urlsplit(target).path == urlsplit(self.address).path or is_added_view(self.visit, target)
-            is_djangos = form.get("id") == "changelist-form" or (
-                form.get("id") == f"{options.model_name}_form"
-                and "adminform" in (getattr(response, "context_data", None) or ())
-            )
+            is_djangos = form.get("id") == "changelist-form" or (is_change_page and form.get("id").endswith("_form"))
             if form.get("method").lower() == "post" and is_own and not is_djangos and not urlsplit(target).netloc:
                 return HtmlForm(form, page)
         return None
@@ -129,8 +125,8 @@ class Dialogue:
                 "its changes to the database were rolled back. Leave that out.",
                 path="inputs",
             )
-        if location := response.get("Location"):
-            place = urljoin(self.address, location)
+        if is_redirect(response):
+            place = urljoin(self.address, response.get("Location", ""))
             leads_back = urlsplit(place).path in (self.visit.request.path, _list_address(self.visit))
             return ActionResult([*messages] if leads_back else [*messages, f"It leads on to {link(ctx, place)}"])
         if not _is_page(response):
@@ -160,6 +156,10 @@ def is_added_view(visit: Visit, address: str) -> bool:
     if match is None or not address.startswith(_list_address(visit)) or match.route.endswith("<path:object_id>/"):
         return False
     return match.url_name not in [f"{options.app_label}_{options.model_name}_{page}" for page in _DJANGOS_PAGES]
+
+
+def is_redirect(response: HttpResponseBase) -> bool:
+    return HTTPStatus.MULTIPLE_CHOICES <= response.status_code < HTTPStatus.BAD_REQUEST
 
 
 def _is_page(response: HttpResponseBase) -> bool:

@@ -12,8 +12,9 @@ from handrail.entities.drafts.states import states_of_rows
 from handrail.entities.drafts.uploads import open_upload
 from handrail.entities.fields.rows import id_of, reference_to
 from handrail.entities.fields.secrets import secrets_in
-from handrail.entities.policies.access import Access
+from handrail.entities.policies.access import Access, unless_broken
 from handrail.entities.policies.base import Action, ActionResult
+from handrail.entities.writes.buttons import button_actions
 from handrail.entities.writes.change_set import Write, note
 from handrail.entities.writes.downloads import HOURS, download_url
 from handrail.entities.writes.gate import approval_gate
@@ -33,7 +34,14 @@ class Acted(NamedTuple):
 
 def offered_actions(access: Access, row: Model | None) -> Mapping[str, Action]:
     """Return the actions that the user may run on this row, or on the type."""
-    return access.policy.actions(access.ctx) if access.can("change", row) else {}
+    if not access.can("change", row):
+        return {}
+    actions = {**access.policy.actions(access.ctx)}
+    if row is not None:
+        hint = "The row's change page failed, so its buttons are not among the actions."
+        buttons = unless_broken(access.ctx, access.model, lambda: button_actions(access, row), {}, hint)
+        actions |= {name: action for name, action in buttons.items() if name not in actions}
+    return actions
 
 
 def allowed_action(access: Access, name: str, rows: Sequence[Model]) -> Action:
@@ -41,8 +49,12 @@ def allowed_action(access: Access, name: str, rows: Sequence[Model]) -> Action:
         if not access.can("change", row):
             raise AccessError(f"You may not change {reference_to(row)}, so the action did not run.")
     actions = access.policy.actions(access.ctx)
-    if name not in actions:
+    if name in actions:
+        return actions[name]
+    if name not in (actions := offered_actions(access, rows[0])):
         raise InputError(f"There is no action {quoted(name)}. {nearest(name, actions, 'actions')}", path="action")
+    if len(rows) > 1:
+        raise InputError(f"{name} is a button on the page of one row. Use run_steps for several.", path="entities")
     return actions[name]
 
 
