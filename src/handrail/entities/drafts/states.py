@@ -24,7 +24,7 @@ def states_of_rows(rows: Sequence[Model], altered: Sequence[Model] | None = None
 
 def whole_of(state: str) -> str:
     """Return one fingerprint of a state, by which a repeated call finds its proposal."""
-    return json.loads(state)[""] if state.startswith("{") else state  # type: ignore[no-any-return]
+    return json.loads(state)[""] if state.startswith("{") else state
 
 
 def is_in_state(state: str, former_names: Mapping[str, str], rows: Sequence[Model], altered: Sequence[Model]) -> bool:

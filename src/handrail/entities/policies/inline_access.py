@@ -42,7 +42,7 @@ class InlineAccess:
                 raise AccessError(f"You may not {verb} rows of {self.name}.")
 
     def require_removable(self, row_id: str, form: "Form | None" = None) -> None:
-        """A site protects single rows by disabling, hiding or dropping their form's delete box."""
+        """Fail if the site protects this row by disabling, hiding or dropping its form's delete box."""
         box = (self.forms[row_id] if form is None else form).fields.get(DELETION_FIELD_NAME)
         if box is None or box.disabled or box.widget.is_hidden or box.widget.attrs.get("disabled"):
             raise AccessError(f"You may not remove row {row_id} of {self.name}.")
