@@ -172,7 +172,7 @@ class ListPage:
 def spare_queries(visit: Visit) -> None:
     """Have a change list's view read no rows for its page, and offer no actions, since some count rows to tell."""
     # Django 6.1 looks for this parameter's name.
-    visit.admin.get_actions = lambda request, action_location=None: {}  # type: ignore[method-assign]
+    visit.admin.get_actions = lambda request, action_location=None: {}  # type: ignore[method-assign,misc]
     visit.wrap("get_changelist", lambda method, *args, **kwargs: _without_results(method(*args, **kwargs)))
 
 
