@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.packages.demo.concurrency import CASES, Budget
+from tests.packages.demo.concurrency import CASES, Budget, BudgetAdmin
 
 
 @pytest.fixture
@@ -33,3 +33,10 @@ def test_a_draft_does_not_overwrite_a_colleagues_save(site):
     site.pages.change({"name": "Theirs"})
     assert "Conflict" in site.tools.refusal("entity_save", entity=draft)
     assert Budget.objects.get(pk=1).name == "Theirs"
+
+
+@pytest.mark.parametrize("cell", ["", '<input type="checkbox" name="_selected_action" value="1,1" disabled>'])
+def test_an_action_is_refused_for_a_row_that_cannot_be_ticked(site, monkeypatch, cell):
+    monkeypatch.setattr(BudgetAdmin, "action_checkbox", lambda self, row: cell)
+    assert "select demo.budget:1" in site.tools.refusal("entity_action", action="close", entities=[site.tools.ref()])
+    assert not Budget.objects.get(pk=1).closed

@@ -16,10 +16,11 @@ from django.http import QueryDict
 from handrail.db.querysets import keyed
 from handrail.db.statements import counting_writes
 from handrail.entities.fields.form_data import new_submission
-from handrail.entities.fields.rows import id_of
+from handrail.entities.fields.rows import id_of, reference_to
 from handrail.entities.policies.admin_answers import Dialogue, has_written
 from handrail.entities.policies.admin_requests import AdminRequest
-from handrail.entities.policies.admin_views import Visit
+from handrail.entities.policies.admin_shortcuts import overrides
+from handrail.entities.policies.admin_views import Refused, Visit
 from handrail.entities.policies.base import Action, ActionResult
 from handrail.entities.policies.html_forms import HtmlForm, parse
 from handrail.tools import Context, InputError
@@ -87,7 +88,7 @@ def _run(
         submission.data.update(filled.data)  # type: ignore[arg-type]
         submission.files.update(filled.files)
         submission.data.update({"action": name, "select_across": "0", "index": "0"})
-        submission.data.setlist(ACTION_CHECKBOX_NAME, [id_of(model_admin.model, key) for key in keys])
+        submission.data.setlist(ACTION_CHECKBOX_NAME, _boxes(model_admin, rows, keys))
         first = visit.run()
         assert first is not None
         response = dialogue.answer_forms(first)
@@ -95,6 +96,19 @@ def _run(
         if response is first and not has_begun and (dialogue.messages.has_error or not has_written(written)):
             raise visit.failure(response, "run this action")
         return dialogue.result(response, wrote=has_written(written))
+
+
+def _boxes(model_admin: "ModelAdmin[Any]", rows: QuerySet[Any], keys: list[Any]) -> list[str]:
+    """Return what the rows' checkboxes post. An admin may put more than the key there, or give a row none."""
+    if not overrides(model_admin, "action_checkbox"):
+        return [id_of(model_admin.model, key) for key in keys]
+    values: list[str] = []
+    for row in rows.all():
+        cell = parse(str(model_admin.action_checkbox(row)))
+        if (box := HtmlForm(cell, cell).inputs.get(ACTION_CHECKBOX_NAME)) is None:
+            raise Refused(f"The admin's list does not let you select {reference_to(row)}, so the action did not run.")
+        values += box.choices or box.values
+    return values
 
 
 def _list_with(visit: Visit, listed: QuerySet[Any], keys: list[Any]) -> QuerySet[Any]:
