@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.packages.demo.jsonform import CASES
+from tests.packages.demo.jsonform import CASES, Banner
 
 
 @pytest.fixture
@@ -25,3 +25,8 @@ def test_the_refusal_says_what_the_widget_would_show(site):
 
 def test_an_untouched_value_is_kept(site):
     site.change({"name": "Changed"})
+
+
+def test_a_stored_value_against_the_schema_is_named_when_another_field_is_saved(site):
+    Banner.objects.update(**TOO_WIDE)
+    assert "width" in site.tools.refusal("entity_save", entity=site.tools.ref(), values={"name": "Changed"})

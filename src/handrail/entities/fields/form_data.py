@@ -3,7 +3,8 @@
 import base64
 import copy
 import datetime
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
@@ -158,6 +159,15 @@ def keep_moment(field: forms.Field, value: Any) -> None:
     """Make a split field return this exact moment. A local time is ambiguous when the clocks go back."""
     if isinstance(field, forms.SplitDateTimeField) and isinstance(value, datetime.datetime):
         field.compress = lambda parts: value  # type: ignore[method-assign, assignment]
+
+
+def messages_of(error: forms.ValidationError) -> Iterator[str]:
+    """Yield an error's messages, and the errors that a subclass carries for a widget to show beside each part."""
+    yield from error.messages
+    for each in getattr(error, "error_list", ()):
+        for name, parts in vars(each).items():
+            if name.startswith("error") and name != "error_list" and isinstance(parts, dict | list) and parts:
+                yield json.dumps(parts, ensure_ascii=False, default=str, skipkeys=True)
 
 
 def clean_alone(field: forms.Field, value: Any, post: Callable[..., None] = post) -> Any:

@@ -33,6 +33,7 @@ from handrail.entities.fields.form_data import (
     choices_of,
     clean_alone,
     kind_of,
+    messages_of,
     new_submission,
     offered_rows,
     takes_file,
@@ -115,7 +116,7 @@ class RowEditor:
                 self._set_column(field, column, value, exact=exact)
         except ValidationError as error:
             raise InputError(
-                redacted(" ".join(error.messages), filter(None, [self.stored]), self.fields.reveal)
+                redacted(" ".join(messages_of(error)), filter(None, [self.stored]), self.fields.reveal)
             ) from None
 
     def current(self, column: Field) -> Any:

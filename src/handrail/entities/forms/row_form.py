@@ -20,6 +20,7 @@ from handrail.entities.fields.form_data import (
     adapted,
     keep_moment,
     kind_of,
+    messages_of,
     offered_rows,
     post,
     takes_file,
@@ -274,7 +275,9 @@ class RowForm:
         for name in self.changes:
             if name not in self.form.fields or self.form.fields[name].disabled:
                 yield Problem((*self.path, name), "With these values the form does not take this field. Discard it.")
-        for name, messages in self.form.errors.items():
+        for name, errors in self.form.errors.items():
+            # Some forms put a plain list in place of Django's.
+            messages = list(messages_of(ValidationError(getattr(errors, "data", errors))))
             if name == NON_FIELD_ERRORS:
                 yield Problem(self.path, self._without_secrets(messages))
             elif name in fields.readable or name in fields.editable:
