@@ -39,7 +39,8 @@ def offered_actions(access: Access, row: Model | None) -> Mapping[str, Action]:
     actions = {**access.policy.actions(access.ctx)}
     if row is not None:
         hint = "The row's change page failed, so its buttons are not among the actions."
-        buttons = unless_broken(access.ctx, access.model, lambda: button_actions(access, row), {}, hint)
+        none: dict[str, Action] = {}
+        buttons = unless_broken(access.ctx, access.model, lambda: button_actions(access, row), none, hint)
         actions |= {name: action for name, action in buttons.items() if name not in actions}
     return actions
 
