@@ -83,7 +83,9 @@ class Access:
 
         if not self.pages.may_refuse(None):
             return None
-        failed = ToolError(f"The admin's page to add a {self.type} has failed. The details are in the site's log.")
+        failed: CallError | None = ToolError(
+            f"The admin's page to add a {self.type} has failed. The details are in the site's log."
+        )
         return unless_broken(self.ctx, self.model, ask, default=failed)
 
     def can_write(self, row: Model | None) -> bool:
