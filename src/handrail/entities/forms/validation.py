@@ -139,7 +139,7 @@ def _saved_apart(bound: BoundDraft) -> InputError:
 
 @contextmanager
 def _key_kept(parent: Model) -> Iterator[None]:
-    """Building a new parent's inline forms wipes a key that has a default, even one that the user has chosen."""
+    """Put the parent's key back after the block. Django clears a new row's key as it builds the inline forms."""
     key = parent.pk
     yield
     parent.pk = key
@@ -257,7 +257,10 @@ def drafted_forms(bound: BoundDraft, validated: Validated) -> Iterator[tuple[Mod
 
 
 def _restore_exactly(form: Form, changes: Changes, path: Path) -> None:
-    """Django's fields turn "" into null and back, and tidy addresses. The site's own code is never overruled."""
+    """Give the form's instance the very values that an undo restores, where Django's own field has only tidied them.
+
+    Such a field turns "" into null, or completes an address. If the site's code alters the value, the undo fails.
+    """
     for name, change in ValueChange.among(changes).items():
         if not change.restores:
             continue
