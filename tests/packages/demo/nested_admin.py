@@ -21,15 +21,36 @@ class Exercise(Named):
     lesson = models.ForeignKey(Lesson, models.CASCADE, related_name="exercises")
 
 
+class Hint(Named):
+    exercise = models.ForeignKey(Exercise, models.CASCADE, related_name="hints")
+
+
+class HintInline(nested_admin.NestedTabularInline):
+    model = Hint
+    extra = 0
+
+
 class ExerciseInline(nested_admin.NestedStackedInline):
     model = Exercise
     extra = 0
+    inlines = [HintInline]
+
+
+class Verse(Named):
+    lesson = models.ForeignKey(Lesson, models.CASCADE, related_name="verses")
+    position = models.PositiveSmallIntegerField(default=0)
+
+
+class VerseInline(nested_admin.SortableHiddenMixin, nested_admin.NestedTabularInline):
+    model = Verse
+    extra = 0
+    sortable_field_name = "position"
 
 
 class LessonInline(nested_admin.NestedStackedInline):
     model = Lesson
     extra = 0
-    inlines = [ExerciseInline]
+    inlines = [ExerciseInline, VerseInline]
 
 
 admin.site.register(Course, nested_admin.NestedModelAdmin, inlines=[LessonInline], search_fields=["name"])
@@ -39,7 +60,7 @@ entities.expose(Course, write=True, delete=True)
 def rows(user):
     lesson = Course.objects.create(name="First").lessons.create(name="Knots")
     lesson.exercises.create(name="Bowline")
-    lesson.exercises.create(name="Hitch")
+    lesson.exercises.create(name="Hitch").hints.create(name="Twice")
     Course.objects.create(name="Second")
 
 

@@ -18,7 +18,7 @@ from handrail.db.transactions import HOOKS_RAN, UnitOfWork
 from handrail.entities.approval.reviewing import drafts_of_writes, refusal
 from handrail.entities.approval.tenants import Limits, limits_of, require_within
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import UNSET, Changes, InlineChange, MembersChange, ValueChange
+from handrail.entities.drafts.changes import UNSET, Changes, InlineChange, MembersChange, ValueChange, follow_added
 from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.formats import ProposedWrite, writes_in
 from handrail.entities.drafts.seals import KEY_IS_GONE, is_key_gone
@@ -262,6 +262,7 @@ def _drop_applied(draft: Draft, applied: Changes, saved: Draft) -> None:
     draft.key, draft.alias, draft.defaults = saved.key, saved.alias, {}
     assert saved.stored is not None
     columns = model_fields(draft.model)
+    inlines = {name: (change, change.added) for name, change in InlineChange.among(draft.changes).items()}
     for name, change in list(draft.changes.items()):
         done = applied.get(name)
         if isinstance(change, InlineChange):
@@ -280,6 +281,8 @@ def _drop_applied(draft: Draft, applied: Changes, saved: Draft) -> None:
                 change.old = adapter_of(columns[name]).read(saved.stored)
         if not pending:
             del draft.changes[name]
+    for name in sorted(inlines, key=len, reverse=True):
+        follow_added(draft.changes, name, inlines[name][1], inlines[name][0].added)
 
 
 def _drop_applied_rows(change: InlineChange, done: InlineChange) -> None:

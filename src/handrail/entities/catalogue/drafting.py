@@ -11,6 +11,7 @@ from handrail.entities.catalogue.reading import visible_name
 from handrail.entities.display.diffs import keys_dropped_by
 from handrail.entities.display.passages import replaced
 from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.changes import drop_inside
 from handrail.entities.drafts.labels import addresses_of
 from handrail.entities.fields.base import adapter_of
 from handrail.entities.forms.editing import check_expected, set_values
@@ -108,6 +109,8 @@ def entity_discard(ctx: Context, entity: Model, fields: list[str] | None = None)
         except InputError as error:
             raise error.under("fields", position) from None
     draft.changes = {name: change for name, change in draft.changes.items() if fields and name not in names}
+    for name in names:
+        drop_inside(draft.changes, name)
     draft.apply()
     return summary(bound)
 

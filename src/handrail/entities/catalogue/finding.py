@@ -252,7 +252,10 @@ def _owner(access: Access, field: str) -> tuple[FieldAccess, str]:
             bound = blank
     name = bound.resolve_field_name(first)
     if name in bound.inlines and name not in bound.fields.readable:
-        inline = bound.inlines[name].any_row
+        holder = bound.inlines[name]
+        while inner := holder.visible_inner().get(rest.partition(".")[0]):
+            holder, name, rest = inner, f"{name}.{inner.inline.name}", rest.partition(".")[2]
+        inline = holder.any_row
         if not rest:
             raise InputError(f'Write "{name}.field". Its fields are: {listed(inline.readable)}.')
         return inline, inline.resolve_field_name(rest)

@@ -1,5 +1,6 @@
 """This module describes a form's fields for ``entity_describe``."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from django.utils.html import strip_tags
@@ -14,7 +15,7 @@ from handrail.entities.policies.inline_access import InlineAccess
 SHOWN_CHOICES = 30
 
 
-def described_fields(fields: FieldAccess, inlines: dict[str, InlineAccess] | None = None) -> list[dict[str, Any]]:
+def described_fields(fields: FieldAccess, inlines: Mapping[str, InlineAccess] | None = None) -> list[dict[str, Any]]:
     described = [
         described_field(fields, name) for name in fields.shown if name in fields.readable or name in fields.editable
     ]
@@ -64,9 +65,9 @@ def described_field(fields: FieldAccess, name: str) -> dict[str, Any]:
 def _inline(inline: InlineAccess) -> dict[str, Any]:
     allowed = {"add": inline.can_add, "change": inline.can_change, "remove": inline.can_delete}
     return {
-        "name": inline.name,
+        "name": inline.inline.name,
         "type": "inline",
         "writable": inline.writable,
         "can": [verb for verb, yes in allowed.items() if yes],
-        "fields": described_fields(inline.any_row),
+        "fields": described_fields(inline.any_row, inline.inner()),
     }

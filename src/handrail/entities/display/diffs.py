@@ -204,8 +204,7 @@ def without_past_values(bound: BoundDraft, shown: RowDiff, keep: Callable[[DiffL
     may_change = bound.access.policy.allows(bound.ctx, "add" if row is None else "change", row)
 
     def is_open(line: DiffLine) -> bool:
-        name, dot, _ = line.field.partition(".")
-        inline = bound.inlines.get(name) if dot else None
+        inline = bound.inlines.holding(line.field)
         return (may_change and (inline is None or inline.inline.can_change)) or bool(keep and keep(line))
 
     # A new value is withheld too, since the next change made it an old one.

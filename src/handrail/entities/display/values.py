@@ -143,7 +143,17 @@ def drafted_value(bound: BoundDraft, name: str, limit: int | None = None) -> Any
         if draft.stored is None:
             return None
         return computed_values(bound.access, [bound.fields.form.instance], {name: computed}, limit)[0][name]
-    return inline_rows(bound.access, bound.inlines[name], draft.changes.get(name), limit)
+    return _nested_rows(bound.access, bound.inlines[name], draft.changes, limit)
+
+
+def _nested_rows(access: Access, inline: InlineAccess, changes: Changes, limit: int | None) -> list[Any]:
+    """Return an inline's rows, each with the rows of the inlines inside it."""
+    rows = inline_rows(access, inline, changes.get(inline.name), limit)
+    for row in rows[: SHOWN_INLINE_ROWS if limit else None]:
+        for name, inner in inline.visible_inner(row["id"]).items():
+            found = _nested_rows(access, inner, changes, limit)
+            row[name] = cut_list(found, SHOWN_INLINE_ROWS) if limit else found
+    return rows
 
 
 def _value(access: Access, fields: FieldAccess, row: Model, changes: Changes, name: str, limit: int | None) -> Any:

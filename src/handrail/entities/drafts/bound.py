@@ -11,7 +11,7 @@ from handrail.entities.drafts.session import DraftSession, no_such_row
 from handrail.entities.fields.rows import key_of, reference_to, type_of
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.field_access import FieldAccess
-from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.policies.inline_access import InlineAccess, VisibleInlines
 from handrail.tools import AccessError, Context, InputError, ToolError
 
 _NOT_ASKED = object()
@@ -71,8 +71,8 @@ class BoundDraft:
         return self.access.inlines(self.draft.stored, self.fields.page)
 
     @cached_property
-    def inlines(self) -> dict[str, InlineAccess]:
-        return {name: inline for name, inline in self.all_inlines.items() if inline.visible}
+    def inlines(self) -> VisibleInlines:
+        return VisibleInlines(self.all_inlines)
 
     def even_if_refused(self) -> "BoundDraft":
         """Return this draft, to be shown. If the row's page refuses the user, it has no fields and no inlines."""
@@ -84,9 +84,8 @@ class BoundDraft:
 
     def lock_inline_rows(self) -> None:
         """Lock the rows that the draft changes or removes, and read them again: the parent's lock misses them."""
-        drafted = InlineChange.among(self.draft.changes)
-        for name, inline in self.inlines.items():
-            if (change := drafted.get(name)) and (ids := [*change.change, *change.remove]):
+        for name, change in sorted(InlineChange.among(self.draft.changes).items()):
+            if (inline := self.inlines.get(name)) and (ids := [*change.change, *change.remove]):
                 lock(self.ctx.work, inline.model, inline.alias, [key_of(inline.model, row_id) for row_id in ids])
                 inline.forget()
 

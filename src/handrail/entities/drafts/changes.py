@@ -1,6 +1,6 @@
 """This module has a class for each kind of change to a row. Their values are data, in JSON's types."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from dataclasses import field as default
 from enum import Enum
@@ -180,6 +180,22 @@ def set_removal(change: InlineChange, row_id: str, fields: FieldAccess, row: Mod
     }
     if row_id not in change.remove:
         change.remove.append(row_id)
+
+
+def drop_inside(changes: Changes, path: str) -> None:
+    """Drop the changes of the inner inlines below a path, such as ``lessons`` or ``lessons.3``."""
+    for name in [name for name in InlineChange.among(changes) if name.startswith(f"{path}.")]:
+        del changes[name]
+
+
+def follow_added(changes: Changes, name: str, before: Mapping[str, Changes], after: Mapping[str, Changes]) -> None:
+    """Rename the inner inlines of an inline's drafted rows, whose ids shift when one of those rows is dropped."""
+    moved = {}
+    for key, row in before.items():
+        start, now = f"{name}.{key}.", next((other for other in after if after[other] is row), f"former-{key}")
+        for inner in [inner for inner in changes if inner.startswith(start)]:
+            moved[f"{name}.{now}.{inner.removeprefix(start)}"] = changes.pop(inner)
+    changes.update(moved)
 
 
 def uploads_in(changes: Changes) -> Iterator[tuple[str, ValueChange]]:

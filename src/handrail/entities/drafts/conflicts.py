@@ -80,8 +80,9 @@ def conflicts_of(draft: Draft, fields: FieldAccess | None, inlines: Mapping[str,
     if draft.stored is None:
         return
     yield from conflicts_in(draft.changes, draft.stored, fields)
-    for name, inline in inlines.items():
-        change = InlineChange.among(draft.changes).get(name, InlineChange())
+    for name, change in InlineChange.among(draft.changes).items():
+        if (inline := inlines.get(name)) is None:
+            continue
         for row_id, changes in change.change.items():
             if row_id in inline.rows:
                 yield from conflicts_in(changes, inline.rows[row_id], inline.row(row_id), (name, "change", row_id))

@@ -47,6 +47,10 @@ class FieldAdapter:
     """The Django lookups that a filter may use, where the field has them."""
     other_columns: Sequence[str] = ()
     """The names of further model fields that hold a part of this one's value. Callers never see them apart."""
+    form_fields: Sequence[str] = ()
+    """The names of fields that only the form has, and whose values are a part of this one's."""
+    tables: Sequence[type[Model]] = ()
+    """The models whose rows hold nothing but this field's value."""
     has_order = True
     """Whether rows can be ordered by the field's own column."""
     is_text = False

@@ -13,6 +13,8 @@ from handrail.entities.drafts.changes import (
     FieldChange,
     InlineChange,
     ValueChange,
+    drop_inside,
+    follow_added,
     set_removal,
     with_delta,
 )
@@ -88,7 +90,8 @@ def set_inline(access: Access, inline: InlineAccess, changes: Changes, value: An
     problems: list[Problem] = []
     for position, values in enumerate(added):
         change.add.append({})
-        problems += _fill(RowEditor(access, inline.new_row, None, change.add[-1]), values, "add", position)
+        editor = RowEditor(access, inline.new_row, None, change.add[-1])
+        problems += _fill(editor, inline.visible_inner(f"new-{len(change.add)}"), changes, values, "add", position)
     for given, values in changed.items():
         row_id = _row_id(access, inline, change, given, "change")
         if row_id in gone or row_id in change.remove:
@@ -97,17 +100,38 @@ def set_inline(access: Access, inline: InlineAccess, changes: Changes, value: An
             editor = RowEditor(access, inline.new_row, None, change.add[row_id])
         else:
             editor = RowEditor(access, inline.row(row_id), inline.rows[row_id], change.change.setdefault(row_id, {}))
-        problems += _fill(editor, _less_id(decoded(values), given), "change", str(given))
+        inner = inline.visible_inner(f"new-{row_id + 1}" if isinstance(row_id, int) else row_id)
+        problems += _fill(editor, inner, changes, _less_id(decoded(values), given), "change", str(given))
     if problems:
         raise InputError(problems=problems)
+    before = change.added
     change.add = [row for position, row in enumerate(change.add) if position not in gone]
     for row_id in gone:
-        if isinstance(row_id, str):
-            inline.require_removable(row_id)
-            set_removal(change, row_id, inline.any_row, inline.rows[row_id])
+        if isinstance(row_id, int):
+            drop_inside(changes, f"{inline.name}.new-{row_id + 1}")
+        else:
+            _remove(inline, changes, change, row_id)
+    follow_added(changes, inline.name, before, change.added)
     change.change = {key: row for key, row in change.change.items() if row and key not in change.remove}
     if not change.is_empty:
         changes[inline.name] = change
+
+
+def _remove(inline: InlineAccess, changes: Changes, change: InlineChange, row_id: str) -> None:
+    """Draft the removal of a stored row and, as the page's script does, that of the rows inside it."""
+    inline.require_removable(row_id)
+    set_removal(change, row_id, inline.any_row, inline.rows[row_id])
+    earlier = InlineChange.among(changes)
+    for inner in inline.visible_inner(row_id).values():
+        inner.require(add=False, change=False, remove=inner.rows)
+        drafted = earlier.get(inner.name, InlineChange())
+        for key in drafted.added:
+            drop_inside(changes, f"{inner.name}.{key}")
+        changes[inner.name] = going = InlineChange(remove=drafted.remove, going=drafted.going)
+        for key in inner.rows:
+            _remove(inner, changes, going, key)
+        if going.is_empty:
+            del changes[inner.name]
 
 
 def _by_id(rows: list[dict[str, Any]]) -> dict[str, Any]:
@@ -139,13 +163,19 @@ def _row_id(access: Access, inline: InlineAccess, change: InlineChange, given: A
     return row_id
 
 
-def _fill(editor: RowEditor, values: Any, *path: str | int) -> list[Problem]:
+def _fill(
+    editor: RowEditor, inner: Mapping[str, InlineAccess], changes: Changes, values: Any, *path: str | int
+) -> list[Problem]:
+    """Set the values of an inline's row. Those of its ``inner`` inlines go into the whole draft's ``changes``."""
     if not isinstance(values := decoded(values), dict):
         return [Problem(path, "Send an object that maps field names to values.")]
     problems: list[Problem] = []
     for name, value in values.items():
         try:
-            editor.set(editor.fields.resolve_field_name(str(name)), value)
+            if (known := editor.fields.resolve_field_name(str(name), inner)) in inner:
+                set_inline(editor.access, inner[known], changes, decoded(value))
+            else:
+                editor.set(known, value)
         except InputError as error:
             problems += error.under(*path, quoted(name)[1:-1]).problems
     return problems

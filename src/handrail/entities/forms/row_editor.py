@@ -140,6 +140,8 @@ class RowEditor:
             )
         if column is not None and adapter_of(column).is_text and self.fields.form.prefix is None:
             advice = "Change a part of it with field_edit_text."
+        if column is not None and adapter_of(column).form_fields:
+            value = adapter_of(column).complete(value, current)  # It keeps the parts that are left out.
         if isinstance(current, dict | list):
             value = decoded(value)
         # They are compared as they are shown, so that a refusal says nothing about a secret.

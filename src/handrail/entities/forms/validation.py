@@ -11,7 +11,7 @@ from django.forms.utils import ErrorDict
 from django.utils.datastructures import MultiValueDict
 
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import Change, Changes, InlineChange, ValueChange
+from handrail.entities.drafts.changes import Changes, InlineChange, ValueChange
 from handrail.entities.fields.base import adapter_of, model_fields
 from handrail.entities.fields.form_data import (
     Submission,
@@ -32,7 +32,12 @@ class Validated:
     """The valid forms of a save. Their instances are ready to be written."""
 
     form: Form
-    formsets: list[Formset]
+    inlines: Mapping[str, Formset]
+    """The formsets by their inline's name, each outer one before those inside it."""
+
+    @property
+    def formsets(self) -> list[Formset]:
+        return list(self.inlines.values())
 
 
 class DraftForms:
@@ -44,12 +49,16 @@ class DraftForms:
         self.fields = _fields_to_post(bound)
         self.row = RowForm(user, self.fields, draft.stored, own)
         inlines = {} if self.fields.page.is_in_list else bound.all_inlines
-        self.inlines = [InlineForms(user, inline, draft.changes.get(name)) for name, inline in inlines.items()]
+        outer = [InlineForms(user, inline, draft.changes, name) for name, inline in inlines.items()]
+        self.inlines = [each for inline in outer for each in inline.with_inner()]
         self.has_inline_changes = len(own) < len(draft.changes)
         self.submission = new_submission()
 
     def require_writable(self) -> None:
         """Fail unless the user may still write each drafted field and row."""
+        posted = {inline.name for inline in self.inlines}
+        for name in sorted(self.bound.draft.changes.keys() - self.row.changes.keys() - posted):
+            raise InputError("The row that holds this inline is gone. Discard this inline's changes.", path=name)
         _refuse([*self.row.unwritable(), *(problem for inline in self.inlines for problem in inline.unwritable())])
 
     def submit(
@@ -101,7 +110,10 @@ class DraftForms:
         # As in the admin, a formset is made before the parent has its new values, and its forms afterwards.
         with _key_kept(parent := self.form.instance):
             made = {formset.prefix: formset for formset in make()} if self.inlines else {}
-            self.formsets = [inline.bind(parent, self.submission, made.get(inline.name)) for inline in self.inlines]
+            formsets = [inline.bind(parent, self.submission, made.get(inline.prefix)) for inline in self.inlines]
+        # The admin saves and logs them in its own order.
+        order = {prefix: position for position, prefix in enumerate(made)}
+        self.formsets = sorted(formsets, key=lambda formset: order.get(formset.prefix, len(order)))
         self._problems = list(self.row.problems())
         self.row.restore()
 
@@ -113,7 +125,7 @@ class DraftForms:
         if self.bound.draft.stored is None and not problems:
             problems += self.row.taken_key(self.bound.access.rows().db)
         _refuse(problems)
-        validated = Validated(self.form, self.formsets)
+        validated = Validated(self.form, {inline.name: inline.formset for inline in self.inlines})
         for _, form, changes, path in drafted_forms(self.bound, validated):
             _restore_exactly(form, changes, path)
         return self._before_hooks(validated)
@@ -151,10 +163,11 @@ def _refuse(problems: list[Problem]) -> None:
 
 
 class InlineForms:
-    """An inline's formset: every stored row, and then the added ones."""
+    """An inline's formset: every stored row, and then the added ones. It ``is_going`` if its parent row is."""
 
-    def __init__(self, user: Any, inline: InlineAccess, change: Change | None) -> None:
-        self.inline, self.name = inline, inline.name
+    def __init__(self, user: Any, inline: InlineAccess, drafted: Changes, prefix: str, is_going: bool = False) -> None:
+        self.inline, self.name, self.prefix, self.is_going = inline, inline.name, prefix, is_going
+        change = drafted.get(inline.name)
         self.change = change = change if isinstance(change, InlineChange) and inline.visible else InlineChange()
         self.formset: Formset
         self.stored = [
@@ -167,7 +180,17 @@ class InlineForms:
         ]
         # The admin shows the least number of rows as blank forms, which must be valid even if left as they are.
         lacking = inline.formset.min_num - len(self.stored) - len(self.added) if inline.inline.can_add else 0
-        self.blank = [RowForm(user, inline.new_row, None, {}) for _ in range(lacking)]
+        self.blank = [RowForm(user, inline.new_row, None, {}) for _ in range(0 if is_going else lacking)]
+        self.inner = [
+            InlineForms(user, inner, drafted, f"{prefix}-{index}-{name}", is_going or key in change.remove)
+            for index, key in enumerate((*inline.forms, *change.added))
+            for name, inner in inline.inner(key).items()
+        ]
+
+    def with_inner(self) -> Iterator["InlineForms"]:
+        yield self
+        for inner in self.inner:
+            yield from inner.with_inner()
 
     def unwritable(self) -> Iterator[Problem]:
         inline, change = self.inline, self.change
@@ -175,6 +198,12 @@ class InlineForms:
         for key in change.change.keys() - inline.rows.keys():
             yield Problem(
                 (self.name, "change", key), "Someone else has removed this row. Discard this inline's changes."
+            )
+        if self.is_going and inline.visible and inline.rows.keys() - {*change.remove}:
+            yield Problem(
+                (self.name,),
+                "Conflict: this has a row that it lacked when the removal of its parent row was drafted. To remove "
+                'both, send the parent in "remove" again.',
             )
         # The admin keeps to this limit in the browser alone.
         kept, limit = len(inline.rows.keys() - {*change.remove}), inline.formset.max_num
@@ -186,15 +215,22 @@ class InlineForms:
     def fill(self, submission: Submission) -> None:
         data, count = submission.data, len(self.stored)
         total = count + len(self.added) + len(self.blank)
-        data[f"{self.name}-TOTAL_FORMS"], data[f"{self.name}-INITIAL_FORMS"] = str(total), str(count)
+        data[f"{self.prefix}-TOTAL_FORMS"], data[f"{self.prefix}-INITIAL_FORMS"] = str(total), str(count)
         for index, (key, row) in enumerate(zip(self.inline.forms, self.stored, strict=True)):
-            row.fill(submission, f"{self.name}-{index}")
-            if key in self.change.remove:
-                data[f"{self.name}-{index}-DELETE"] = "on"
+            row.fill(submission, f"{self.prefix}-{index}")
+            if key in self.change.remove or self.is_going:
+                data[f"{self.prefix}-{index}-DELETE"] = "on"
         for index, row in enumerate((*self.added, *self.blank), count):
-            row.fill(submission, f"{self.name}-{index}", prepopulated=self.inline.inline.prepopulated)
+            row.fill(submission, f"{self.prefix}-{index}", prepopulated=self.inline.inline.prepopulated)
+        # django-nested-admin's script numbers a new row in a hidden input, which puts it last.
+        position = getattr(self.inline.formset, "sortable_field_name", None)
+        if position and position not in self.inline.new_row.editable:
+            for index in range(count, count + len(self.added)):
+                data[f"{self.prefix}-{index}-{position}"] = str(index)
 
     def bind(self, parent: Any, submission: Submission, made: "Formset | None") -> Formset:
+        if made is None and self.inline.outer is not None:
+            raise InputError("The admin's form lacks this inline. A person must save the row there.", path=self.name)
         self.formset = self.inline.inline.formset(parent, submission) if made is None else made
         return self.formset
 
@@ -245,8 +281,8 @@ class InlineForms:
 def drafted_forms(bound: BoundDraft, validated: Validated) -> Iterator[tuple[Model | None, Form, Changes, Path]]:
     """The draft's own row, then each inline row that it changes or adds: as stored, its form, and its changes."""
     yield bound.draft.stored, validated.form, bound.draft.changes, ()
-    for formset in validated.formsets:
-        if not isinstance(change := bound.draft.changes.get(name := str(formset.prefix)), InlineChange):
+    for name, formset in validated.inlines.items():
+        if not isinstance(change := bound.draft.changes.get(name), InlineChange):
             continue
         inline = bound.inlines[name]
         for key, form in zip(inline.forms, formset.initial_forms, strict=True):

@@ -113,6 +113,8 @@ def without_unseen_rows(bound: BoundDraft, changes: Changes) -> Changes:
 def _hides_rows(inline: InlineAccess) -> bool:
     """Whether its query has any condition beyond the link to the parent, which for a generic one is two."""
     query = getattr(inline.formset.get_queryset(), "query", None)
+    if inline.outer is not None and inline.key not in inline.outer.rows and _hides_rows(inline.outer):
+        return True
     links = 1 + hasattr(inline.formset, "ct_field")
     return query is None or may_exclude_rows_without_where(query) or len(query.where.children) > links
 

@@ -174,8 +174,9 @@ def _prepare(bound: BoundDraft, verb: str, data: EditData, undone: Sequence[Mode
         return found
     bound.require_write()
     changes = _inverse(bound.fields, row, {name: change for name, change in recorded.items() if name not in inlines})
+    added = [r for n, i in inlines.items() if i for key, r in i.rows.items() if key in of_inlines[n].added]
     for name, inline in inlines.items():
-        if inline and not (change := _inverse_inline(inline, of_inlines[name], data)).is_empty:
+        if inline and not (change := _inverse_inline(inline, of_inlines[name], data, added)).is_empty:
             changes[name] = change
     bound.draft.changes = changes
     return None
@@ -220,9 +221,10 @@ def _returning(field: Any, value: Any, *, derived: bool, old: Any = UNSET) -> Va
     return ValueChange(value, old=old, exact=True, restores=True, derived=derived)
 
 
-def _inverse_inline(inline: InlineAccess, recorded: InlineChange, data: EditData) -> InlineChange:
+def _inverse_inline(inline: InlineAccess, recorded: InlineChange, data: EditData, own: list[Model]) -> InlineChange:
+    """Return the reverse of an inline's change. ``own`` has the rows that the edit added to any inline."""
     added = _as_added(inline, recorded, data)
-    if added and Cascade(list(added.values())).others(list(added.values())):
+    if added and Cascade(list(added.values())).others(own):
         raise InputError("Other rows have come to depend on those that it added.", path=inline.name)
     if gone := recorded.change.keys() - inline.rows.keys():
         raise InputError(f"Row {min(gone)} has been removed since.", path=inline.name)

@@ -1,6 +1,6 @@
 """The pages of an ``AdminPolicy``: those of the admin's own add and change views."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from http import HTTPStatus
@@ -18,8 +18,10 @@ from handrail.entities.policies.admin import AdminPolicy, build_formset
 from handrail.entities.policies.admin_list_edits import ListEdits
 from handrail.entities.policies.admin_saves import FormPost
 from handrail.entities.policies.admin_shortcuts import overrides
+from handrail.entities.policies.admin_tabs import language_of, offer_translations
 from handrail.entities.policies.admin_views import Visit
 from handrail.entities.policies.base import Formset, Inline, Policy
+from handrail.entities.policies.nested_inlines import inner_inlines
 from handrail.entities.policies.pages import FilledForms, Page, Pages, reloaded
 
 _PAGE_MAKERS = ("get_object", "_create_formsets", "get_inline_formsets")
@@ -57,6 +59,7 @@ class AdminPages(Pages):
 
     def open(self, row: Model | None, *, brief: bool = False) -> Page:
         page = self._open(row, brief=brief)
+        offer_translations(page, self.policy.model, partial(self.open_tab, page, row))
         if row is None or self._own or page.form.fields.keys() >= {*self.policy.admin.list_editable}:
             return page
         return self._list_edits.added_to(page, row)
@@ -65,10 +68,17 @@ class AdminPages(Pages):
     def _list_edits(self) -> ListEdits:
         return ListEdits(self.ctx, self.policy)
 
-    def _open(self, row: Model | None, *, brief: bool) -> Page:
+    def open_tab(self, page: Page, row: Model | None, language: str) -> Page:
+        query = {page.admin.query_language_key: language}
+        if language_of(tab := self._open(row, brief=False, query=query)) != language:
+            raise self._visit(row).unreadable()
+        return replace(tab, query=query)
+
+    def _open(self, row: Model | None, *, brief: bool, query: Mapping[str, str] | None = None) -> Page:
         if not self.may_refuse(row):
             return replace(super().open(row, brief=brief), computer=self.policy.admin)
         visit, seen = self._visit(row), dict[str, Any]()
+        visit.request.ask(query or {})
 
         def note_context(render: Callable[..., Any], request: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
             seen.update(context)
@@ -77,7 +87,7 @@ class AdminPages(Pages):
         self._overrule(visit, row)
         visit.wrap("render_change_form", note_context)
         visit.wrap("get_inline_formsets", _without_media)
-        if skips_inlines := brief and not visit.runs_unknown_code:
+        if skips_inlines := brief and not (visit.runs_unknown_code or overrides(self.policy.admin, "_create_formsets")):
             visit.wrap("_create_formsets", lambda *args, **kwargs: ([], []))
         response = visit.run()
         # A view that draws its page at once has no context left to show.
@@ -162,6 +172,7 @@ class AdminPages(Pages):
         """Return the POST of these forms to the add or change view, not yet sent."""
         ctx, policy = self.ctx, self.policy
         visit = self._visit(row, page.admin, forms.submission)
+        visit.request.ask(page.query)
         self._overrule(visit, row)
 
         def get_fields(ask: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -214,6 +225,7 @@ def _inline(visit: Visit, admin: "ModelAdmin[Any]", row: Model | None, shown: An
         and options.has_delete_permission(posting, row),
         prepopulated=shown.prepopulated_fields,
         admin=options,
+        inner=partial(inner_inlines, visit.request, options, row) if hasattr(shown.formset, "nesting_depth") else None,
     )
 
 

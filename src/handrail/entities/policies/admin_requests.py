@@ -1,10 +1,10 @@
 """The request that a ``ModelAdmin`` is asked with."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urlencode, urljoin, urlsplit
 
 from django.conf import settings
 from django.contrib.admin import ModelAdmin
@@ -71,6 +71,11 @@ class AdminRequest(HttpRequest):
         if submission is not None:
             request.POST, request.FILES = submission.data, submission.files
         return request
+
+    def ask(self, query: Mapping[str, str]) -> None:
+        """Give the request a query string."""
+        self.META = self.META | {"QUERY_STRING": urlencode(query)}
+        self.GET = QueryDict(self.META["QUERY_STRING"])
 
     @cached_property
     def both_ways(self) -> "tuple[AdminRequest, AdminRequest]":

@@ -161,6 +161,7 @@ class Visit:
             # Those decorators are bound to the site's own admin, and not to the copy. So they are asked with a GET.
             with self._rolled_back():
                 request = AdminRequest(self.ctx, self._original, self._page, self._row)
+                request.GET = self.request.GET
                 if (answer := match.func(request, *match.args, **match.kwargs)).status_code != HTTPStatus.OK:
                     return answer  # type: ignore[no-any-return]
         view = getattr(self.admin, method.__name__, None) or MethodType(method.__func__, self.admin)

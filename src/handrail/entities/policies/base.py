@@ -1,7 +1,7 @@
 """The policy interface: who sees and edits which rows and fields of an exposed model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -33,6 +33,8 @@ class Inline:
     prepopulated: Mapping[str, Sequence[str]]
     admin: Any = None
     """The ``InlineModelAdmin``, whose methods may be among ``fields``."""
+    inner: Callable[[Model | None], Iterable["Inline"]] | None = None
+    """Gives the inlines inside one stored row, or inside a new one. Only an admin's view can save them."""
 
 
 @dataclass(frozen=True, slots=True)

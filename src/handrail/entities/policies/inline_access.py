@@ -1,5 +1,7 @@
 """An inline's rows and fields, as one user may read and write them."""
 
+import re
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -7,7 +9,7 @@ from django.db import router
 from django.db.models import Model
 from django.forms.formsets import DELETION_FIELD_NAME
 
-from handrail.entities.fields.rows import id_of
+from handrail.entities.fields.rows import copy_of, id_of
 from handrail.entities.fields.secrets import revealed_in
 from handrail.entities.policies.base import Form, Formset, Inline
 from handrail.entities.policies.exposures import exposure_of, revealed
@@ -17,16 +19,62 @@ from handrail.tools import AccessError
 
 
 class InlineAccess:
-    """One inline of a row's page. It is ``visible`` unless the exposure's ``fields`` leaves it out."""
+    """One inline of a row's page. It is ``visible`` unless the exposure's ``fields`` leaves it out.
 
-    def __init__(self, inline: Inline, parent: Model, *, visible: bool, writable: bool) -> None:
-        self.inline = inline
-        self.name = inline.name
+    An inline inside the row ``key`` of an ``outer`` one has its path as its name, such as ``lessons.3.exercises``.
+    """
+
+    def __init__(
+        self,
+        inline: Inline,
+        parent: Model,
+        *,
+        visible: bool,
+        writable: bool,
+        outer: "InlineAccess | None" = None,
+        key: str = "",
+    ) -> None:
+        self.inline, self.outer, self.key = inline, outer, key
+        self.name: str = f"{outer.name}.{key}.{inline.name}" if outer else inline.name
         self.visible = visible
         self.can_add = writable and inline.can_add
         self.can_change = writable and inline.can_change
         self.can_delete = writable and inline.can_delete
-        self._parent = parent
+        self._parent, self._is_page_writable = parent, writable
+        self._inner: dict[str, dict[str, InlineAccess]] = {}
+
+    def inner(self, key: str = "new") -> "dict[str, InlineAccess]":
+        """Return the inlines inside a row, by their own names. Any key but a stored row's gives those of a new row."""
+        if self.inline.inner is None:
+            return {}
+        if key not in self._inner:
+            row, exposure = self.rows.get(key), exposure_of(self.model)
+            only = exposure.fields if exposure else None
+            self._inner[key] = {
+                inline.name: InlineAccess(
+                    inline,
+                    self.model() if row is None else copy_of(row),
+                    visible=self.visible and (only is None or inline.name in only),
+                    writable=self._is_page_writable,
+                    outer=self,
+                    key=key,
+                )
+                for inline in self.inline.inner(row)
+            }
+        return self._inner[key]
+
+    def visible_inner(self, key: str = "new") -> "dict[str, InlineAccess]":
+        return {name: inline for name, inline in self.inner(key).items() if inline.visible}
+
+    def innermost(self, path: str) -> "InlineAccess":
+        """Return the inline that holds the end of a path such as ``lessons.3.exercises.7.name``."""
+        rest = path.removeprefix(f"{self.name}.")
+        keys = {match[1] for name in self.inner() if (match := re.match(rf"(.+?)\.{re.escape(name)}(\.|$)", rest))}
+        for key in sorted({*keys, rest.partition(".")[0]}, key=len) if self.inline.inner and path != self.name else ():
+            for inline in self.visible_inner(key).values():
+                if f"{path}.".startswith(f"{inline.name}."):
+                    return inline.innermost(path)
+        return self
 
     @property
     def writable(self) -> bool:
@@ -92,6 +140,7 @@ class InlineAccess:
         """Read the rows again when they are next needed."""
         for name in ("formset", "rows", "forms"):
             vars(self).pop(name, None)
+        self._inner = {}
 
     def row(self, row_id: str) -> FieldAccess:
         return self._fields_of(self.forms[row_id], writable=self.can_change)
@@ -99,7 +148,31 @@ class InlineAccess:
     def _fields_of(self, form: Form, *, writable: bool) -> FieldAccess:
         exposure = exposure_of(self.model)
         only = exposure.fields if exposure else None
-        reveal = revealed_in(self.name, revealed(self._parent)) | revealed(self.model)
+        reveal = revealed_in(self.inline.name, revealed(self._parent)) | revealed(self.model)
         inline = self.inline
         page = Page(form=form, maker=type(form), fields=inline.fields, readonly=inline.readonly, computer=inline.admin)
         return FieldAccess(page, form.instance._meta.model, only=only, writable=writable, reveal=reveal)
+
+
+class VisibleInlines(Mapping[str, InlineAccess]):
+    """The visible inlines of a page. It lists the outer ones, and also finds an inner one by its path."""
+
+    def __init__(self, inlines: Mapping[str, InlineAccess]) -> None:
+        self._outer = {name: inline for name, inline in inlines.items() if inline.visible}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._outer)
+
+    def __len__(self) -> int:
+        return len(self._outer)
+
+    def __getitem__(self, name: str) -> InlineAccess:
+        inline = self._outer.get(name) or self.holding(name)
+        if inline is None or inline.name != name:
+            raise KeyError(name)
+        return inline
+
+    def holding(self, path: str) -> InlineAccess | None:
+        """Return the innermost inline on a dotted path, if that leads into one."""
+        name, dot, _ = path.partition(".")
+        return self._outer[name].innermost(path) if dot and name in self._outer else None

@@ -33,6 +33,8 @@ class Page:
     """The ``ModelAdmin`` whose view made the page, which may be one that the model's own handed over to."""
     context: Mapping[str, Any] = field(default_factory=dict)
     """The template context of that view."""
+    query: Mapping[str, str] = field(default_factory=dict)
+    """The query string that it was opened with, and that its form is sent to."""
     computer: Any = None
     """The admin or inline that computes the read-only values which are not columns, such as its own methods."""
     only_in_list: frozenset[str] = frozenset()
@@ -78,6 +80,10 @@ class Pages:
         prepopulated = policy.prepopulated(ctx) if row is None else {}
         readonly = policy.readonly_fields(ctx, row)
         return Page(form=form, maker=maker, fields=fields, readonly=readonly, prepopulated=prepopulated)
+
+    def open_tab(self, page: Page, row: Model | None, language: str) -> Page:
+        """Return a page with the field ``translations`` as it is for one language."""
+        raise NotImplementedError
 
     def may_refuse(self, row: Model | None) -> bool:
         """Return whether ``open`` may refuse what the policy allows."""

@@ -10,7 +10,7 @@ from django.db.models import Model
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange
 from handrail.entities.drafts.states import states_of_rows
-from handrail.entities.fields.base import LinkedValue, model_fields
+from handrail.entities.fields.base import LinkedValue, adapter_of, model_fields
 from handrail.entities.fields.rows import type_of
 from handrail.entities.writes.change_set import Write
 
@@ -60,7 +60,7 @@ class Cascade:
 def _is_own_link(row: Model, keys: set[Any]) -> bool:
     """Return whether this is a link of a many-to-many field that one of those rows owns."""
     fields = (field for model in {model for model, _ in keys} for field in model_fields(model).values())
-    if any(isinstance(field, LinkedValue) and field.through is type(row) for field in fields):
+    if any(type(row) in ([f.through] if isinstance(f, LinkedValue) else adapter_of(f).tables) for f in fields):
         return True
     owner: Any = row._meta.auto_created
     for field in owner._meta.local_many_to_many if owner else ():

@@ -139,12 +139,14 @@ def save_plainly(bound: BoundDraft, validated: Validated) -> None:
     for _, found in removals(bound, draft.changes):
         apply_writes(writes_of_deletion(found))
     row = _save_form(ctx, alias, draft.stored, validated.form, draft.changes)
-    keys = {formset.prefix: getattr(formset, "fk", None) for formset in validated.formsets}
+    written: dict[int, Model] = {}
     for stored, form, changes, path in drafted_forms(bound, validated):
         if path:
-            key = keys[str(path[0])]
-            links = {key.attname: getattr(row, key.target_field.attname)} if key else {}
-            _save_form(ctx, alias, stored, form, changes, **links)
+            formset: Any = validated.inlines[str(path[0])]
+            key, is_inner = getattr(formset, "fk", None), bound.inlines[str(path[0])].outer is not None
+            parent = written.get(id(formset.instance), formset.instance) if is_inner else row
+            links = {key.attname: getattr(parent, key.target_field.attname)} if key else {}
+            written[id(form.instance)] = _save_form(ctx, alias, stored, form, changes, **links)
     if draft not in DraftSession.of(ctx).drafts:
         return
     rows: QuerySet[Any] = QuerySet(draft.model, using=alias).filter(pk=row.pk)

@@ -161,7 +161,10 @@ def writes_of_save(bound: BoundDraft, validated: Validated) -> Iterator[Write]:
         values |= {
             f.name: getattr(form.instance, f.name) for f in _altered(stored or model(), columns_of(form.instance))
         }
-        values |= as_json(InlineChange.among(changes))
+        values |= {name: change.new for name, change in ValueChange.among(changes).items() if name not in form.fields}
+        # A change to an inner inline is also one to the inline around it.
+        inlines = InlineChange.among(changes)
+        values |= as_json({name.partition(".")[0]: InlineChange() for name in inlines} | inlines)
         verb: Any = "add" if stored is None else "change"
         yield Write(verb, model, stored, {name: value for name, value in values.items() if name not in secret})
     for _, found in removals(bound, bound.draft.changes):

@@ -37,17 +37,20 @@ ADJUSTED_MEMBERS = 10
 class Recorder:
     """Writes a save's history entry. Make it before the save, and call ``record`` after."""
 
-    def __init__(self, bound: BoundDraft, secrets: Collection[str]) -> None:
-        self.bound = bound
+    def __init__(self, bound: BoundDraft, validated: Validated, secrets: Collection[str]) -> None:
+        self.bound, self.validated = bound, validated
         draft = bound.draft
         self.drafted = drafted = draft.changes
         self.before = None if draft.stored is None else snapshot(bound.fields, draft.stored, drafted)
         self.of_inlines = of_inlines = InlineChange.among(drafted)
         self.inlines = {name: bound.inlines[name] for name in of_inlines}
         self.rows = {name: _snapshots(inline) for name, inline in self.inlines.items()}
+        going = {n: [i.rows[key] for key in of_inlines[n].remove if key in i.rows] for n, i in self.inlines.items()}
+        all_going = [row for rows in going.values() for row in rows]
         self.irreversible = ""
         # Only the site's code knows what a form-only field does.
         own = drafted.keys() - bound.fields.columns.keys() - self.inlines.keys()
+        own -= {name for field in bound.fields.readable.values() for name in adapter_of(field).form_fields}
         secrets = {*secrets, *(drafted.keys() & bound.fields.secret)}
         self.unrecorded = {*secrets, *own}
         in_rows = any(
@@ -59,7 +62,7 @@ class Recorder:
             own or any(_sets_own_field(i, of_inlines[n]) for n, i in self.inlines.items())
         ):
             self.irreversible = "It set a field that only the form has, and what came of that is not recorded."
-        elif not all(_can_return(inline, of_inlines[name].remove) for name, inline in self.inlines.items()):
+        elif not all(_can_return(inline, going[name], all_going) for name, inline in self.inlines.items()):
             self.irreversible = "It deleted inline rows, and with them more than their form shows."
 
     def record(self, row: Model) -> None:
@@ -73,10 +76,10 @@ class Recorder:
             if isinstance(sent := self.drafted.get(name), ValueChange):
                 change.secret_keys = sent.secret_keys
         changes |= {name: SecretChange() for name in self.unrecorded}
-        for name, inline in self.inlines.items():
-            after = InlineAccess(inline.inline, row, visible=True, writable=False)
+        for inline in self.inlines.values():
+            after = InlineAccess(inline.inline, self._parent(inline, row), visible=True, writable=False)
             if not (of_inline := self._inline_change(inline, after.rows)).is_empty:
-                changes[name] = of_inline
+                changes[self._saved_name(inline, row)] = of_inline
         note(
             bound.ctx,
             row,
@@ -86,6 +89,21 @@ class Recorder:
             seals=seals(row, but=changes.keys() - self.unrecorded) if self.before is None else {},
             key=key_id(),
         )
+
+    def _parent(self, inline: InlineAccess, row: Model) -> Model:
+        """Return the row that holds an inline: the saved ``row``, or one of an outer inline."""
+        if inline.outer is None:
+            return row
+        formset: Any = self.validated.inlines[inline.name]
+        parent: Model = inline.outer.rows.get(inline.key, formset.instance)
+        return parent
+
+    def _saved_name(self, inline: InlineAccess, row: Model) -> str:
+        """Return an inline's name now that the new rows around it have their ids."""
+        if inline.outer is None:
+            return inline.name
+        parent = self._parent(inline, row)
+        return f"{self._saved_name(inline.outer, row)}.{id_of(parent, parent.pk)}.{inline.inline.name}"
 
     def _inline_change(self, inline: InlineAccess, rows: dict[str, Model]) -> InlineChange:
         fields, before, drafted = inline.any_row, self.rows[inline.name], self.of_inlines[inline.name].change
@@ -121,9 +139,8 @@ def _sets_own_field(inline: InlineAccess, change: InlineChange) -> bool:
     return any(row.keys() - inline.any_row.columns.keys() for row in change.change.values())
 
 
-def _can_return(inline: InlineAccess, ids: Collection[str]) -> bool:
-    """Return whether adding these rows again through their form would restore all that they took away."""
-    rows = [inline.rows[key] for key in ids if key in inline.rows]
+def _can_return(inline: InlineAccess, rows: list[Model], all_going: list[Model]) -> bool:
+    """Return whether adding these rows and the save's other removed ones again would restore all that they took."""
     if not rows:
         return True
     links = {getattr(getattr(inline.formset, name, None), "name", None) for name in ("fk", "ct_field", "ct_fk_field")}
@@ -132,7 +149,7 @@ def _can_return(inline: InlineAccess, ids: Collection[str]) -> bool:
         made_anew = field.primary_key or name in links or field.generated or getattr(field, "auto_now", False)
         if not made_anew and not (name in fields.readable and name in fields.editable):
             return False
-    return not Cascade(rows).others(rows)
+    return not Cascade(rows).others(all_going)
 
 
 class Adjustments:

@@ -15,7 +15,8 @@ from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.rows import columns_of, key_of
 from handrail.entities.forms.conflicts import refuse_conflicts
 from handrail.entities.forms.editing import set_values
-from handrail.entities.forms.validation import DraftForms, Validated
+from handrail.entities.forms.translations import forms_of
+from handrail.entities.forms.validation import Validated
 from handrail.entities.writes.change_set import ChangeSet, Receipt
 from handrail.entities.writes.deletions import inline_deletion
 from handrail.entities.writes.gate import Gate, approval_gate, checking
@@ -51,7 +52,7 @@ def save_draft(
             # 2. Locks and conflicts.
             watching.enter_context(checking(ctx))
             bound.lock_inline_rows()
-            forms = DraftForms(bound)
+            forms = forms_of(bound)
             forms.require_writable()
             refuse_conflicts(ctx, draft, bound.fields, bound.inlines, advice=advice)
             # 3. Validation (DraftForms), approval (_Save.admit) and the site's hooks, all inside the admin's view.
@@ -87,7 +88,7 @@ class _Save:
         self.watching.close()
         if not self.gate.admits(writes_of_save(bound, validated)):
             return False
-        self.recorder, self.adjustments = Recorder(bound, self.secrets), Adjustments(bound, validated)
+        self.recorder, self.adjustments = Recorder(bound, validated, self.secrets), Adjustments(bound, validated)
         self.watching.enter_context(_files_removed_on_rollback(bound.ctx, validated))
         if self.deletion:
             self.watching.enter_context(self.deletion.watching())
@@ -106,8 +107,8 @@ class _Save:
 
 def _return_under_their_ids(bound: BoundDraft, validated: Validated) -> None:
     """Give the inline rows that an undo brings back their earlier ids. Refuse an id that another row now has."""
-    for formset in validated.formsets:
-        change = bound.draft.changes.get(name := str(formset.prefix))
+    for name, formset in validated.inlines.items():
+        change = bound.draft.changes.get(name)
         if isinstance(change, InlineChange) and change.keys:
             inline = bound.inlines[name]
             keys = [key_of(inline.model, row_id) for row_id in change.keys]

@@ -1,0 +1,45 @@
+"""The inlines that django-nested-admin puts inside the rows of another inline."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from django.contrib.admin.utils import flatten_fieldsets
+from django.db.models import Model
+
+from handrail.entities.fields.form_data import Submission
+from handrail.entities.policies.admin_requests import AdminRequest
+from handrail.entities.policies.base import Formset, Inline
+
+
+def inner_inlines(request: AdminRequest, outer: Any, owner: Model | None, row: Model | None) -> Iterator[Inline]:
+    """Yield the inlines of one ``row`` of the inline admin ``outer``, whose rows belong to ``owner``.
+
+    A row that is not saved is ``None``. Each hook is asked about the row that the package's own view asks it about.
+    """
+    seen: Counter[str] = Counter()
+    for inline in outer.get_inline_instances(request, owner) if getattr(outer, "inlines", None) else ():
+        formset_class = inline.get_formset(request, row)
+        seen[prefix := formset_class.get_default_prefix()] += 1
+        name = prefix if seen[prefix] == 1 else f"{prefix}-{seen[prefix]}"
+        yield Inline(
+            name=name,
+            fields=flatten_fieldsets(inline.get_fieldsets(request, row)),
+            readonly=inline.get_readonly_fields(request, row),
+            formset=partial(_unbound_formset, request, inline, formset_class, name),
+            can_add=all(inline.has_add_permission(each, row) for each in request.both_ways),
+            can_change=all(inline.has_change_permission(each, row) for each in request.both_ways),
+            can_delete=formset_class.can_delete and inline.has_delete_permission(request.both_ways[-1], row),
+            prepopulated=inline.get_prepopulated_fields(request, row),
+            admin=inline,
+            inner=partial(inner_inlines, request, inline, row),
+        )
+
+
+def _unbound_formset(
+    request: AdminRequest, inline: Any, formset_class: Any, name: str, parent: Model, submission: Submission | None
+) -> Formset:
+    """Return the formset of an inner inline. Only the admin's view binds one, since it must also save it."""
+    formset: Formset = formset_class(instance=parent, prefix=name, queryset=inline.get_queryset(request))
+    return formset
