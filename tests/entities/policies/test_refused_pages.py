@@ -4,6 +4,7 @@ from functools import partial, wraps
 
 import pytest
 from django.core.exceptions import PermissionDenied
+from django.http import HttpResponseRedirect
 
 from blog.models import Article
 from tests.entities.admins import fresh, inline, new, save, staff, unsaved
@@ -41,6 +42,17 @@ def test_a_row_can_be_added_where_none_can_be_opened(root, pens, administer):
 def test_a_type_is_described_where_no_row_can_be_opened(root, pens, administer):
     administer(Enclosure, change_view=lambda self, request, object_id: deny(self, request))
     assert "notes" in str(ok(root, "entity_describe", type=TYPE))
+
+
+def test_a_refused_row_leaves_the_history_of_the_others(root, pens, administer, client):
+    administer(Enclosure)
+    save(root, pens[0], notes="Straw")
+    save(root, pens[1], notes="SECRET too")
+    administer(Enclosure, **guarded("change_view", deny))
+    client.force_login(root)
+    page = client.get("/admin/handrail/edit/").text
+    assert "Open" in page
+    assert "SECRET" not in page
 
 
 def test_a_refused_row_leaves_a_list_with_a_relation(root, article, administer):
@@ -90,6 +102,11 @@ def test_a_field_that_only_the_get_leaves_out_is_kept(root, pens, administer):
     administer(Enclosure, change_view=change_view)
     save(root, pens[1], name="Closed")
     assert fresh(pens[1]).notes == "SECRET"
+
+
+def test_a_response_may_lead_back_to_the_referrer(root, pens, administer):
+    administer(Enclosure, response_change=lambda self, request, obj: HttpResponseRedirect(request.META["HTTP_REFERER"]))
+    assert save(root, pens[0], notes="Straw")["saved"]
 
 
 def test_a_save_model_that_only_warns_is_not_reported_as_saved(root, pens, administer):

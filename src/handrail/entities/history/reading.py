@@ -78,7 +78,11 @@ def visible_edits(ctx: Context, edits: Sequence[Any]) -> list[tuple[Any, RowDiff
 def _diffs(ctx: Context, edits: Sequence[Any]) -> dict[Any, RowDiff | None]:
     pairs = list(zip(edits, drafts_of_edits(ctx, edits), strict=True))
     hidden = _existing([edit for edit, bound in pairs if bound is None and edit.user_id != ctx.user.pk])
-    return {edit: section_of_edit(ctx, edit, bound) for edit, bound in pairs if edit.pk not in hidden}
+    return {
+        edit: section_of_edit(ctx, edit, bound and bound.even_if_refused())
+        for edit, bound in pairs
+        if edit.pk not in hidden
+    }
 
 
 def _existing(edits: Sequence[Any]) -> set[int]:

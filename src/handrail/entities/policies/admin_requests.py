@@ -69,6 +69,8 @@ class AdminRequest(HttpRequest):
         request = copy.copy(self)
         request.method, request._messages = "POST", Messages()
         if submission is not None:
+            # A browser says which page it posts from, and sites redirect back there.
+            request.META = {**self.META, "HTTP_REFERER": request.path}
             request.POST, request.FILES = submission.data, submission.files
         return request
 
