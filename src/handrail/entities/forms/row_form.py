@@ -277,7 +277,7 @@ class RowForm:
                 yield Problem((*self.path, name), "With these values the form does not take this field. Discard it.")
         for name, errors in self.form.errors.items():
             # Some forms put a plain list in place of Django's.
-            messages = list(messages_of(ValidationError(getattr(errors, "data", errors))))
+            messages = list(messages_of(ValidationError([*getattr(errors, "data", errors)])))
             if name == NON_FIELD_ERRORS:
                 yield Problem(self.path, self._without_secrets(messages))
             elif name in fields.readable or name in fields.editable:
