@@ -45,7 +45,11 @@ class _Generator(Generator):
     def dict_schema(self, schema: core_schema.DictSchema) -> Schema:
         if "keys_schema" in schema and ENTITY in self.generate_inner(schema["keys_schema"]):
             raise DefinitionError("An entity cannot be a mapping's key. Use a list of records that each hold one.")
-        return super().dict_schema(schema)
+        described = super().dict_schema(schema)
+        # This is the default. An input keeps it, since some clients take an object without it for one without keys.
+        if self.mode == "serialization" and described.get("additionalProperties") is True:
+            del described["additionalProperties"]
+        return described
 
 
 def _with_plain_text(node: Schema) -> Schema:
