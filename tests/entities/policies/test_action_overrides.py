@@ -23,8 +23,8 @@ class OldSignatures(admin.ModelAdmin):
     def get_actions(self, request):
         return super().get_actions(request)
 
-    def get_action_choices(self, request):
-        return super().get_action_choices(request)
+    def get_action_choices(self, request, **options):
+        return super().get_action_choices(request, **options)
 
 
 class NewSignatures(admin.ModelAdmin):
