@@ -157,14 +157,13 @@ def test_a_product_is_made_with_its_categories_and_attributes(root):
     assert (product.slug, product.attr.colour, product.categories.get()) == ("blue-kettle", "red", shelf)
 
 
-def test_a_category_is_added_and_moved_through_its_forms_own_fields(root):
+def test_a_category_is_added_and_moved_by_its_parent(root):
     first, second = make("catalogue.category"), make("catalogue.category")
     model = type(first)
-    place = {"treebeard_position": "first-child", "treebeard_ref_node": ref(first)}
-    handle = save(root, new(root, model, name="Cups", slug="cups", **place))["entity"]
+    handle = save(root, new(root, model, name="Cups", slug="cups", parent=ref(first)))["entity"]
     save(root, handle, name="Mugs")
     assert model.objects.get_parent(model.objects.get(name="Mugs")) == first
-    save(root, handle, treebeard_ref_node=ref(second))
+    save(root, handle, parent=ref(second))
     assert model.objects.get_parent(model.objects.get(name="Mugs")) == second
 
 
