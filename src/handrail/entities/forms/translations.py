@@ -46,7 +46,6 @@ class TabForms:
         self,
         secrets: Mapping[str, Any],
         before_hooks: Callable[[Validated], bool],
-        button: Mapping[str, str] | None = None,
     ) -> Model | None:
         """Do what ``DraftForms.submit`` does. Every tab is validated before any is saved."""
         ctx, stored, first = self.bound.ctx, self.bound.draft.stored, self._first_language()
@@ -60,7 +59,7 @@ class TabForms:
         admin = self.bound.fields.page.admin
         removals = [TranslationRemoval(ctx, admin, self.adapter, stored, code) for code in self.removed if stored]
         with self._tab(first, stored, self.shared) as forms:
-            row = forms.submit(secrets, before_hooks, button)
+            row = forms.submit(secrets, before_hooks)
         if row is None:
             return None
         for code in later:

@@ -65,13 +65,12 @@ class DraftForms:
         self,
         secrets: Mapping[str, Any],
         before_hooks: Callable[[Validated], bool],
-        button: Mapping[str, str] | None = None,
     ) -> Model | None:
-        """Fill in the forms and send them to the policy, as if ``button`` was pressed. Return the saved row.
+        """Fill in the forms and send them to the policy. Return the saved row.
 
         ``before_hooks`` is called once all is valid. If it returns false, nothing is saved and this returns ``None``.
         """
-        self.fill(secrets, before_hooks, button)
+        self.fill(secrets, before_hooks, None)
         return self.bound.access.pages.submit(self.fields.page, self.bound.draft.stored, self)
 
     def fill(

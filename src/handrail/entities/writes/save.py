@@ -28,21 +28,12 @@ from handrail.tools import AccessError, Context, InputError, ToolError
 from handrail.tools.pipeline import logger
 
 
-def save_draft(
-    bound: BoundDraft,
-    secrets: Mapping[str, Any] | None = None,
-    *,
-    advice: str = "",
-    button: Mapping[str, str] | None = None,
-) -> Receipt:
-    """Save a draft whose row is locked and freshly read.
-
-    ``advice`` replaces the usual one in a conflict. ``button`` is the form data of another submit button than Save.
-    """
+def save_draft(bound: BoundDraft, secrets: Mapping[str, Any] | None = None, *, advice: str = "") -> Receipt:
+    """Save a draft whose row is locked and freshly read. ``advice`` replaces the usual one in a conflict."""
     ctx, draft, secrets = bound.ctx, bound.draft, secrets or {}
     # 1. Permission. It is asked about the stored row, so a draft cannot unlock itself.
     bound.require_write()
-    if draft.stored is not None and not draft.changes and not secrets and not button:
+    if draft.stored is not None and not draft.changes and not secrets:
         return Receipt(saved=False)
     if draft.stored is None:
         ctx.work.join(bound.access.rows().db)
@@ -57,7 +48,7 @@ def save_draft(
             refuse_conflicts(ctx, draft, bound.fields, bound.inlines, advice=advice)
             # 3. Validation (DraftForms), approval (_Save.admit) and the site's hooks, all inside the admin's view.
             save = _Save(bound, secrets, gate, watching)
-            row = forms.submit(secrets, save.admit, button)
+            row = forms.submit(secrets, save.admit)
         # 4. History.
         if row is not None:
             save.record(_read_again(bound, row))
