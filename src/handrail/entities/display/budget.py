@@ -37,6 +37,7 @@ SHORT = 400
 """An object's members up to this size are repeated in each of its parts, since they say what the part belongs to."""
 _NOTE_ROOM = 400
 _CURSOR = re.compile(r"part:(\w+):(\d{1,9}(?:\.\d{1,9})*):(.*)")
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=lambda other: None)
 _IDENTIFYING = frozenset({"ref", "id", "type", "name", "field", "change"})
 Position: TypeAlias = tuple[int, ...]
 """A place in a value: an index into it, an index into the item there, and so on."""
@@ -44,7 +45,7 @@ Position: TypeAlias = tuple[int, ...]
 
 def size(value: Any) -> int:
     """Return the number of characters in ``value`` as JSON."""
-    return len(json.dumps(value, ensure_ascii=False, default=lambda other: None))
+    return len(_ENCODER.encode(value))
 
 
 def _room() -> int:
@@ -175,8 +176,10 @@ class ReadBudget(Transform):
             return _shortened_failure(outcome) if ctx.parent is None else outcome
         outputs, given = outcome.outputs, self._given(ctx)
         start, own = given.get("start", ()), given.get("own", "")
-        if not start and (ctx.parent is not None or size(outputs) <= _room()):
-            return outcome if ctx.parent else _with_fewer_words(outcome)
+        if not start and ctx.parent is not None:
+            return outcome
+        if not start and (used := size(outputs)) <= _room():
+            return _with_fewer_words(outcome, used)
         digest = _digest(outputs)
         if given.get("digest", digest) != digest:
             raise InputError(
@@ -212,7 +215,7 @@ class WriteBudget(Transform):
             return outcome
         if isinstance(outcome, Failure):
             return _shortened_failure(outcome)
-        if size(outcome.outputs) <= _room() and _with_fewer_words(outcome) is outcome:
+        if (used := size(outcome.outputs)) <= _room() and _with_fewer_words(outcome, used) is outcome:
             return outcome
         first, *rest = _parts(outcome.outputs)
         if size(words := _words(outcome)) > setting("MAX_REPLY_CHARS") - _room():
@@ -230,9 +233,9 @@ def _words(result: Result[dict[str, Any]]) -> dict[str, Any]:
     return {"message": str(result.message), "hints": list(result.hints)}
 
 
-def _with_fewer_words(result: Result[dict[str, Any]]) -> Result[dict[str, Any]]:
-    """Return ``result`` with its message and hints cut to the room that its outputs leave."""
-    room = setting("MAX_REPLY_CHARS") - size(result.outputs)
+def _with_fewer_words(result: Result[dict[str, Any]], used: int | None = None) -> Result[dict[str, Any]]:
+    """Return ``result`` with its message and hints cut to the room that its outputs leave. They take ``used``."""
+    room = setting("MAX_REPLY_CHARS") - (size(result.outputs) if used is None else used)
     if size(_words(result)) <= room:
         return result
     message, _ = _part(str(result.message), room // 2)

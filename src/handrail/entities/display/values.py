@@ -16,7 +16,7 @@ from handrail.entities.drafts.changes import Change, Changes, InlineChange, Valu
 from handrail.entities.drafts.labels import links_to
 from handrail.entities.fields.base import Field, adapter_of
 from handrail.entities.fields.rows import is_new
-from handrail.entities.fields.secrets import MASK
+from handrail.entities.fields.secrets import MASK, is_json
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
@@ -33,8 +33,11 @@ LONG_TEXT = 200
 
 def plain(field: Field, data: Any, limit: int | None = None) -> Any:
     """Return a field's data as a caller reads it. Past ``limit`` characters it is cut, as JSON text if need be."""
-    shown = adapter_of(field).show(data)
-    if limit is None or not isinstance(shown, str | list | dict):
+    return _within(adapter_of(field).show(data), limit)
+
+
+def _within(shown: Any, limit: int | None) -> Any:
+    if limit is None or not isinstance(shown, (str, list, dict)):
         return shown
     text = shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
     return shown if len(text) <= limit else cut(text, limit)
@@ -63,7 +66,15 @@ def shown(access: Access, fields: FieldAccess, name: str, data: Any, limit: int 
         return list(related_links(access, fields, name, data).values())
     if field.is_relation and data is not None:
         return related_links(access, fields, name, [data]).get(data, HIDDEN)
-    return plain(field, fields.without_secrets(name, data), limit)
+    return _shown_column(fields, name, [data], limit)[0]
+
+
+def _shown_column(fields: FieldAccess, name: str, column: Sequence[Any], limit: int | None) -> list[Any]:
+    """Return each piece of a field's data as ``plain`` does, without its secrets."""
+    field = fields.columns[name]
+    if is_json(field):
+        column = [fields.without_secrets(name, data) for data in column]
+    return [_within(value, limit) for value in map(adapter_of(field).show, column)]
 
 
 def values_of(
@@ -79,7 +90,7 @@ def values_of(
             links = related_links(access, fields, name, keys)
             column = [None if key is None else links.get(key, HIDDEN) for key in keys]
         else:
-            column = [shown(access, fields, name, data, limit) for data in adapter_of(field).read_many(rows)]
+            column = _shown_column(fields, name, adapter_of(field).read_many(rows), limit)
         for row_values, value in zip(values, column, strict=True):
             row_values[name] = value
     return values

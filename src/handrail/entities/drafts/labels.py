@@ -64,15 +64,20 @@ def _exposed_fields(row: Model) -> Collection[str] | None:
 
 def _without_hidden(row: Model, function: Callable[[Model], Any]) -> Any:
     """Call a function on a row while nothing hidden is on that row or on the related rows that it reads."""
+    holders = _holders(row, set())
     while True:
-        holders = _holders(row, set())
-        with ExitStack() as stack:
-            for each in holders:
-                stack.enter_context(_hiding_columns(each))
-            result = function(row)
+        result = _while_hiding(holders, partial(function, row)) if holders else function(row)
         # A related row that the function has just loaded still had all of its columns.
-        if len(_holders(row, set())) <= len(holders):
+        if not row._state.fields_cache or len(now := _holders(row, set())) <= len(holders):
             return result
+        holders = now
+
+
+def _while_hiding(holders: Sequence[Model], function: Callable[[], Any]) -> Any:
+    with ExitStack() as stack:
+        for each in holders:
+            stack.enter_context(_hiding_columns(each))
+        return function()
 
 
 def _holders(row: Model, seen: set[int]) -> list[Model]:

@@ -71,16 +71,16 @@ def sealers(former_names: Mapping[str, str] | None = None) -> list[Sealer]:
 
 def key_id() -> str:
     """Return a name for the current key, to store beside its fingerprints."""
-    return _key_ids()[0]
+    return _id_of_key(sealers()[0])
 
 
 def is_key_gone(stored_id: str | None) -> bool:
     """Return whether the site no longer has this key. Release 0.1 stored no id."""
-    return stored_id is not None and stored_id not in _key_ids()
+    return stored_id is not None and stored_id not in map(_id_of_key, sealers())
 
 
-def _key_ids() -> list[str]:
-    return [sealer.fingerprint("key")[:8] for sealer in sealers()]
+def _id_of_key(sealer: Sealer) -> str:
+    return sealer.fingerprint("key")[:8]
 
 
 def seals(row: Model, *, but: Collection[str] = ()) -> dict[str, str | None]:
