@@ -39,6 +39,9 @@ def keyed(model: type[Model], keys: Collection[Any]) -> Q:
 
 def with_keys(rows: QuerySet[Any], keys: Collection[Any]) -> list[Any]:
     """Return the rows that have these keys, in key order."""
+    if len(keys) == 1 and not rows.model._meta.is_composite_pk:
+        # Most calls read one row, and Django builds this query in less time.
+        return list(rows.filter(pk=next(iter(keys))).order_by())
     return list(rows.filter(keyed(rows.model, keys)).order_by("pk"))
 
 

@@ -15,9 +15,14 @@ from handrail.entities.fields.rows import id_of, type_of
 from handrail.handles.expiry import database
 
 
+def table(name: str) -> QuerySet[Any]:
+    """Return every edit or proposal, expired or not."""
+    return QuerySet(apps.get_model("handrail", name), using=database())
+
+
 def records(name: str, *, expired: bool = False) -> QuerySet[Any]:
     """Return the edits or proposals that are still kept, or the expired ones."""
-    rows: QuerySet[Any] = QuerySet(apps.get_model("handrail", name), using=database())
+    rows = table(name)
     if (days := setting("HISTORY_DAYS")) is None:
         return rows.none() if expired else rows
     return rows.filter(**{"at__lte" if expired else "at__gt": timezone.now() - timedelta(days=days)})

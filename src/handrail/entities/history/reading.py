@@ -45,24 +45,36 @@ def drafts_of_rows(
     return bound_drafts
 
 
-def drafts_of_edits(ctx: Context, edits: Sequence[Any], *, locked: bool = False) -> list[BoundDraft | None]:
-    """Return each edit's row, or ``None`` if it is hidden, gone, or replaced by another with its id."""
+def drafts_of_edits(
+    ctx: Context, edits: Sequence[Any], *, locked: bool = False, are_newest: bool = False
+) -> list[BoundDraft | None]:
+    """Return each edit's row, or ``None`` if it is hidden, gone, or replaced by another with its id.
+
+    ``are_newest`` says that this call has just written the edits, in this order, so the history has no later ones.
+    """
     bound_drafts = drafts_of_rows(ctx, [(edit.type, edit.row_id) for edit in edits], locked=locked)
+    # Not every database gives a new edit's key back, and only the order matters.
+    numbered = list(enumerate(edits)) if are_newest else [(edit.pk, edit) for edit in edits]
+    starts = {}
+    for number, event in numbered if are_newest else _adds_and_deletes_since(edits):
+        if event.verb in ("add", "delete") and not (data := data_of(event)).kept:
+            starts[event.row_digest, data.db] = number + (event.verb == "delete")
+    found = []
+    for number, edit in numbered:
+        bound, alias = bound_drafts.get((edit.type, edit.row_id)), data_of(edit).db
+        is_its_row = bound and bound.draft.alias == alias and number >= starts.get((edit.row_digest, alias), 0)
+        found.append(bound if is_its_row else None)
+    return found
+
+
+def _adds_and_deletes_since(edits: Sequence[Any]) -> list[tuple[int, Any]]:
+    """Return the key and the entry of each add or delete of these edits' rows, from the first edit on."""
     later = records("Edit").filter(
         row_digest__in={edit.row_digest for edit in edits},
         verb__in=["add", "delete"],
         pk__gte=min((edit.pk for edit in edits), default=0),
     )
-    starts = {}
-    for event in later.order_by("pk"):
-        if not (data := data_of(event)).kept:
-            starts[event.row_digest, data.db] = event.pk + (event.verb == "delete")
-    found = []
-    for edit in edits:
-        bound, alias = bound_drafts.get((edit.type, edit.row_id)), data_of(edit).db
-        is_its_row = bound and bound.draft.alias == alias and edit.pk >= starts.get((edit.row_digest, alias), 0)
-        found.append(bound if is_its_row else None)
-    return found
+    return [(event.pk, event) for event in later.order_by("pk")]
 
 
 def visible_edits(ctx: Context, edits: Sequence[Any]) -> list[tuple[Any, RowDiff]]:

@@ -6,8 +6,8 @@ from typing import Any
 
 from django.db.models import Model
 
+from handrail.conf import setting
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.tables import records
 from handrail.entities.fields.rows import reference_to
 from handrail.entities.history.undo import obstacle
 from handrail.entities.writes.change_set import ChangeSet, Receipt
@@ -46,8 +46,10 @@ def _why_not(ctx: Context, change_set: ChangeSet) -> str:
     """Return why the change cannot be undone. A call checks each edit once."""
     checked, reason = earlier = change_set.undo_check
     if not reason and checked < change_set.written:
-        edits = list(records("Edit").filter(change=change_set.id).order_by("pk")[checked:])
-        reason = obstacle(ctx, edits) if edits else "This site keeps no history."
+        if (days := setting("HISTORY_DAYS")) is not None and days <= 0:
+            reason = "This site keeps no history."
+        else:
+            reason = obstacle(ctx, change_set.edits[checked:], are_newest=True)
         change_set.undo_check = change_set.written, reason
         ctx.work.on_rollback(lambda: setattr(change_set, "undo_check", earlier))
     return reason

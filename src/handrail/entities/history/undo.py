@@ -45,14 +45,14 @@ _UNRECORDED = (
 )
 
 
-def obstacle(ctx: Context, edits: Sequence[Any]) -> str:
+def obstacle(ctx: Context, edits: Sequence[Any], *, are_newest: bool = False) -> str:
     """Return why this user could not undo these edits of one change now, or an empty text.
 
     Each earlier value is put to its form field, but no whole form is validated, since that runs the site's code.
     """
     if reason := _irreversible(edits):
         return reason
-    bound_drafts = [bound for bound in drafts_of_edits(ctx, edits) if bound is not None]
+    bound_drafts = [bound for bound in drafts_of_edits(ctx, edits, are_newest=are_newest) if bound is not None]
     if len(bound_drafts) < len(edits):
         return "One of its rows is gone, or is not yours to alter."
     rows, seen = [bound.draft.instance for bound in bound_drafts], set()

@@ -7,14 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from django.apps import apps
 from django.db.models import Model
 from django.utils import timezone
 
 from handrail.db.mysql import check_fit
 from handrail.entities.drafts.formats import EditData, ProposedWrite, edit_columns
 from handrail.entities.drafts.labels import label_of
-from handrail.entities.drafts.tables import digest, records
+from handrail.entities.drafts.tables import digest, table
 from handrail.entities.fields.rows import id_of, type_of
 from handrail.handles.expiry import database, sweep
 from handrail.tools import Context
@@ -44,7 +43,8 @@ class ChangeSet:
         while ctx.parent is not None:
             ctx = ctx.parent
         self.id = uuid.uuid4()
-        self.written = 0
+        self.edits: list[Any] = []
+        """The history entries that the call has written, oldest first."""
         self.adjusted: dict[str, dict[str, Any]] = {}
         """``Receipt.adjusted`` for each saved row, by its reference."""
         self.deleted: Counter[str] = Counter()
@@ -76,6 +76,10 @@ class ChangeSet:
     @staticmethod
     def of(ctx: Context) -> "ChangeSet":
         return ctx.work.once(ChangeSet, lambda: ChangeSet(ctx))
+
+    @property
+    def written(self) -> int:
+        return len(self.edits)
 
     @contextmanager
     def undoing(self, change: object) -> Iterator[None]:
@@ -121,7 +125,7 @@ def note(ctx: Context, row: Model, verb: str, *, label: str = "", irreversible: 
         **edit_columns(type(row), EditData(db=row._state.db, label=label or label_of(ctx, row), **data)),
     )
     check_fit(database(), edit.values())
-    records("Edit").bulk_create([apps.get_model("handrail", "Edit")(**edit)])
-    change_set.written += 1
-    ctx.work.on_rollback(lambda: setattr(change_set, "written", change_set.written - 1))
+    edits = table("Edit")
+    change_set.edits += edits.bulk_create([edits.model(**edit)])
+    ctx.work.on_rollback(change_set.edits.pop)
     sweep()
