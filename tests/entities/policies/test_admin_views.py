@@ -103,6 +103,8 @@ def test_a_mask_from_get_object_holds(root, pens, administer, readonly):
     assert "SECRET" not in str(replies)
     assert ok(root, "entity_list", type=TYPE, filters={"notes": "SECRET"})["items"] == []
     assert ok(root, "entity_load", type=TYPE, id=str(pens[0].pk))["values"]["notes"] == "Hay"
+    save(root, pens[1], locked=True)
+    assert (fresh(pens[1]).locked, fresh(pens[1]).notes) == (True, "SECRET")
 
 
 def test_response_change_runs_and_only_its_own_message_is_told(root, pens, administer):

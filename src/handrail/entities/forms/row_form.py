@@ -231,6 +231,7 @@ class RowForm:
 
     def restore(self) -> None:
         """Put back what the form has only tidied, by stripping whitespace or turning "" into null."""
+        self._unmask()
         for name, cleaned in self._cleaned.items():
             column, value = self.fields.columns.get(name), self._values[name]
             if column is None or column.is_relation or not column.concrete or takes_file(self.form.fields[name]):
@@ -249,6 +250,13 @@ class RowForm:
             # A form that starts from something other than the stored value has changed it on purpose.
             elif value == getattr(self.stored, name):
                 self._put_back(name, value)
+
+    def _unmask(self) -> None:
+        """Give the instance the stored value where ``get_object`` put a mask and nobody has typed over it."""
+        for name in (self.fields.page.masked & {*self.fields.shown}) - self._touched:
+            mask, stored = getattr(self.fields.form.instance, name), getattr(self.stored, name)
+            if stored and not isinstance(stored, Model) and getattr(self.form.instance, name) == mask:
+                setattr(self.form.instance, name, stored)
 
     def _put_back(self, name: str, value: Any) -> None:
         setattr(self.form.instance, name, detached(value))
@@ -277,7 +285,7 @@ class RowForm:
                 yield Problem((*self.path, name), "With these values the form does not take this field. Discard it.")
         for name, errors in self.form.errors.items():
             # Some forms put a plain list in place of Django's.
-            messages = list(messages_of(ValidationError([*getattr(errors, "data", errors)])))
+            messages = list(messages_of(ValidationError([*(getattr(errors, "data", None) or errors)])))
             if name == NON_FIELD_ERRORS:
                 yield Problem(self.path, self._without_secrets(messages))
             elif name in fields.readable or name in fields.editable:

@@ -78,7 +78,7 @@ class Access:
             try:
                 self.pages.open(None, brief=True)
             except (AccessError, ToolError) as error:
-                return error
+                return AccessError(error.message)
             return None
 
         if not self.pages.may_refuse(None):
