@@ -132,7 +132,11 @@ def test_an_untouched_password_input_keeps_its_stored_value(root, administer, ha
     administer(Enclosure, form=gate_form(required=False, hashed=hashed))
     pen = Enclosure.objects.create(name="Pen", gate_code="stored")
     handle = save(root, pen, name="Yard")["entity"]
-    assert (fresh(pen).gate_code, value_of(root, handle, "gate_code"), changes_of(root, handle)) == ("stored", None, [])
+    assert (fresh(pen).gate_code, value_of(root, handle, "gate_code"), changes_of(root, handle)) == (
+        "stored",
+        "(secret)",
+        [],
+    )
     save(root, pen, gate_code="new")
     assert check_password("new", fresh(pen).gate_code) if hashed else fresh(pen).gate_code == "new"
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pytest
 from django.contrib import admin
+from django.contrib.admin.sites import all_sites
 from django.db import connection, transaction
 from django.db.models import Model
 from django.db.models.signals import post_delete, post_save, pre_delete
@@ -144,11 +145,16 @@ class TestInlineRows:
 
 @pytest.fixture
 def receive(request):
+    # The admin sites of other tests may have an admin for the receiver's model.
+    others = [site for site in all_sites if site.name != admin.site.name]
+    all_sites.difference_update(others)
+
     def receive(signal, model, receiver):
         signal.connect(receiver, sender=model, weak=False)
         request.addfinalizer(lambda: signal.disconnect(receiver, sender=model))
 
-    return receive
+    yield receive
+    all_sites.update(others)
 
 
 def test_an_add_can_be_undone_where_a_receiver_clears_rows_that_it_made(root, receive):

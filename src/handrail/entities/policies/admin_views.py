@@ -15,7 +15,6 @@ from urllib.parse import unquote
 
 from django.conf import settings
 from django.contrib.admin import AdminSite, ModelAdmin
-from django.contrib.messages import SUCCESS
 from django.core.exceptions import PermissionDenied
 from django.db import router, transaction
 from django.db.models import Model
@@ -82,6 +81,8 @@ class Visit:
         """What the wrappers keep for their caller."""
         with self.urls():
             address = self.address or AdminRequest(ctx, model_admin, page, row).path
+            if not self.address:
+                self.request.path = address
             self._match = resolve("/" + unquote(address).removeprefix(get_script_prefix()))
         self._method = inspect.unwrap(self._match.func, stop=inspect.ismethod)
 
@@ -166,12 +167,6 @@ class Visit:
                     return answer  # type: ignore[no-any-return]
         view = getattr(self.admin, method.__name__, None) or MethodType(method.__func__, self.admin)
         return self.admin.admin_site.admin_view(view)(self.request, *match.args, **match.kwargs)  # type: ignore[no-any-return]
-
-    def without_success_message(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        """A wrapper for the method that Django calls just after it has told the user of a success."""
-        if self.request.messages.last_level == SUCCESS:
-            self.request.messages.pop()
-        return method(*args, **kwargs)
 
     def failure(self, response: HttpResponseBase | None, doing: str) -> Exception:
         """Return the error for a response that is not the expected page. ``doing`` is such as "open this row"."""
