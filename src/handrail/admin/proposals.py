@@ -16,6 +16,7 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.clickjacking import xframe_options_deny
 
 from handrail.admin.pages import MAX_SCANNED, PAGE_SIZE, Records, caller, older, unix_line_ends
+from handrail.db.querysets import in_chunks
 from handrail.entities.approval.apply import approve, reject
 from handrail.entities.approval.reviewing import drafts_of_writes, files_of, may_see, refusal, sections_of_proposal
 from handrail.entities.display.diffs import RowDiff, render, section
@@ -62,15 +63,16 @@ class ProposalAdmin(Records):
         candidates = _before(proposals, request.GET.get("before", "")).order_by("-at", "-pk")[: MAX_SCANNED + 1]
         rows: list[dict[str, Any]] = []
         scanned, last, before = 0, None, None
-        for proposal in candidates.iterator(chunk_size=PAGE_SIZE):
-            if len(rows) == PAGE_SIZE or scanned >= MAX_SCANNED:
-                before = last
-                break
-            count = sum(len(write.ids) or 1 for write in writes_in(proposal))
-            scanned, last = scanned + count, proposal.pk
-            if first := _summary(ctx, proposal):
-                state = STATES[proposal.state]
-                rows.append({"record": proposal, "section": first, "others": count - 1, "state": state})
+        with in_chunks(candidates, PAGE_SIZE) as chunks:
+            for proposal in chunks:
+                if len(rows) == PAGE_SIZE or scanned >= MAX_SCANNED:
+                    before = last
+                    break
+                count = sum(len(write.ids) or 1 for write in writes_in(proposal))
+                scanned, last = scanned + count, proposal.pk
+                if first := _summary(ctx, proposal):
+                    state = STATES[proposal.state]
+                    rows.append({"record": proposal, "section": first, "others": count - 1, "state": state})
         self.warn_of_faults(request, ctx)
         title = gettext("Proposals")
         return self.page(request, "proposals", title=title, rows=rows, closed=closed, older=older(request, before))

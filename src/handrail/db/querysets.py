@@ -1,9 +1,10 @@
 """These helpers find and lock rows by key, and tell whether a queryset leaves rows out."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Generator, Iterator
+from contextlib import AbstractContextManager, closing
 from functools import reduce
 from operator import or_
-from typing import Any
+from typing import Any, cast
 
 from django.db import connections, router
 from django.db.models import Model, Q, QuerySet
@@ -43,6 +44,14 @@ def with_keys(rows: QuerySet[Any], keys: Collection[Any]) -> list[Any]:
         # Most calls read one row, and Django builds this query in less time.
         return list(rows.filter(pk=next(iter(keys))).order_by())
     return list(rows.filter(keyed(rows.model, keys)).order_by("pk"))
+
+
+def in_chunks(rows: QuerySet[Any], size: int) -> AbstractContextManager[Iterator[Any]]:
+    """Return a block in which to read some of the rows. It closes the database's cursor as it ends.
+
+    Left to the garbage collector, PostgreSQL's cursor would be closed in some later transaction, and abort that.
+    """
+    return closing(cast("Generator[Any]", rows.iterator(chunk_size=size)))
 
 
 def lock(work: UnitOfWork, model: type[Model], alias: str, keys: Collection[Any]) -> None:

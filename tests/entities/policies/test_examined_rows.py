@@ -136,3 +136,12 @@ def test_a_statement_timeout_asks_for_a_narrower_query(root, monkeypatch):
         finally:
             cursor.execute(f"SET {limit.partition(' ')[0]} = DEFAULT")
     assert "Narrow it" in failure.message
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="Only PostgreSQL keeps a cursor on the server.")
+def test_a_scan_that_fails_leaves_no_cursor_open(root, asked, settings):
+    settings.HANDRAIL = {"MAX_LIST_LENGTH": 2}
+    failure = refused("input", root, "entity_update_many", type=STATION, all=True, values={"height": 99})
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT name FROM pg_cursors")
+        assert ("MAX_LIST_LENGTH" in failure.message, cursor.fetchall()) == (True, [])

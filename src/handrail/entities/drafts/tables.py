@@ -3,6 +3,7 @@
 import hashlib
 import uuid
 from datetime import timedelta
+from itertools import chain, count, takewhile
 from typing import Any
 
 from django.apps import apps
@@ -40,7 +41,8 @@ def digest_of(label: str, row_id: str) -> str:
 def edits_of_row(row: Model) -> Any:
     """Yield a row's edits, newest first."""
     edits = records("Edit").filter(row_digest=digest(row)).order_by("-pk")
-    for edit in edits.iterator(chunk_size=100):
+    pages = (list(edits[start : start + 100]) for start in count(step=100))
+    for edit in chain.from_iterable(takewhile(bool, pages)):
         if (data := data_of(edit)).db == row._state.db:
             # Whatever came before a creation or a deletion happened to another row, which once had this key.
             if edit.verb == "delete" and not data.kept:

@@ -2,12 +2,14 @@
 
 import random
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import Any, TypeVar
 
 from django.db.models import Model, QuerySet
 
 from handrail.conf import setting
+from handrail.db.querysets import in_chunks
 from handrail.entities.fields.rows import type_of
 from handrail.tools import InputError
 
@@ -46,11 +48,13 @@ class Scan:
         if len(found) == count or len(likely) < count + 10 or self.stopped_at is not None:
             return found
         self._left = left
-        return list(islice(self._passing(self._chunks(rows)), count))
+        with self._chunks(rows) as chunks:
+            return list(islice(self._passing(chunks), count))
 
     def keys(self, rows: QuerySet[Any]) -> list[Any]:
         """Return the key of every row that passes. Where there are too many to tell, raise ``TooMany``."""
-        keys = bounded((row.pk for row in self._passing(self._chunks(rows))), rows.model)
+        with self._chunks(rows) as chunks:
+            keys = bounded((row.pk for row in self._passing(chunks)), rows.model)
         if self.stopped_at is not None:
             raise TooMany(
                 f"The site decides row by row who sees a {type_of(rows.model)}, and this would ask about too many "
@@ -58,8 +62,8 @@ class Scan:
             )
         return keys
 
-    def _chunks(self, rows: QuerySet[Any]) -> Iterator[Model]:
-        return rows[: self._left + 1].iterator(chunk_size=500)
+    def _chunks(self, rows: QuerySet[Any]) -> AbstractContextManager[Iterator[Model]]:
+        return in_chunks(rows[: self._left + 1], 500)
 
     def _passing(self, rows: Iterable[Model]) -> Iterator[Model]:
         for row in rows:
