@@ -86,6 +86,21 @@ def test_a_list_that_the_admin_refuses_is_refused(root, articles, administer, st
     assert ok(root, "entity_load", type=ARTICLE, id=str(articles[0].pk))["values"]["title"] == "one"
 
 
+def test_a_refusal_after_djangos_own_view_holds_and_a_summary_of_no_rows_fails_nothing(root, articles, administer):
+    def changelist_view(self, request):
+        response = admin.ModelAdmin.changelist_view(self, request)
+        if request.user.last_name == "Barred":
+            raise PermissionDenied
+        response.context_data["cheapest"] = response.context_data["cl"].queryset.earliest("price")
+        return response
+
+    administer(Article, changelist_view=changelist_view)
+    assert len(titles(root)) == 3
+    root.last_name = "Barred"
+    root.save()
+    refused("access", root, "entity_list", type=ARTICLE)
+
+
 def test_a_refused_list_adds_no_column_and_fails_no_other_call(root, articles, administer):
     administer(Article, before_the_list(deny), fields=["title", "author"], list_display=["price"])
     assert "columns" not in ok(root, "entity_describe", type=ARTICLE)

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl, urljoin, urlsplit
 
@@ -76,10 +77,14 @@ class ListPage:
         visit.request.META = {**visit.request.META, "QUERY_STRING": query}
         self.admin = visit.admin
 
-        def take_list(make: Callable[..., Any], request: HttpRequest) -> None:
+        def take_list(make: Callable[..., Any], request: HttpRequest) -> Any:
             with visit.apart():
-                self._read(visit, make, request)
-            visit.stop()
+                change_list = visit.notes["list"] = self._read(visit, make, request)
+            if not visit.runs_unknown_code:
+                visit.stop()
+            # The site's view may still refuse. It goes on with no rows, so its totals cost nothing.
+            self.admin, change_list.queryset = copy.copy(visit.admin), change_list.result_list
+            return change_list
 
         def take_form(render: Any, request: HttpRequest, context: Mapping[str, Any], *args: Any, **kwargs: Any) -> None:
             self._keep_only(None if (row := context.get("original")) is None else row.pk)
@@ -87,10 +92,16 @@ class ListPage:
 
         visit.wrap("get_changelist_instance", take_list)
         visit.wrap("render_change_form", take_form)
-        if (response := visit.run()) is None:
+        try:
+            response = visit.run()
+        except Exception:
+            if "list" in visit.notes:
+                return  # Code that draws a summary may need a row.
+            raise
+        if response is None or ("list" in visit.notes and response.status_code == HTTPStatus.OK):
             return
         with visit.urls():
-            is_followed = follows and self._follow(visit, response, parameters)
+            is_followed = follows and "list" not in visit.notes and self._follow(visit, response, parameters)
         if not is_followed:
             raise visit.failure(response, f"list {self._original.opts.verbose_name_plural}")
 
@@ -115,8 +126,8 @@ class ListPage:
     def _keep_only(self, key: Any) -> None:
         self.is_table, self.rows = False, self._every.none() if key is None else self._every.filter(pk=key)
 
-    def _read(self, visit: Visit, make: Callable[..., Any], request: HttpRequest) -> None:
-        """Make the ``ChangeList`` from the request that the site's view has passed on, and keep what it says."""
+    def _read(self, visit: Visit, make: Callable[..., Any], request: HttpRequest) -> Any:
+        """Return the ``ChangeList`` for the request that the site's view has passed on, and keep what it says."""
         self.request, self.parameters = request, dict(request.GET.items())  # type: ignore[arg-type]
         request.GET = request.GET.copy()  # type: ignore[assignment]
         for name in self._lifted:
@@ -145,6 +156,7 @@ class ListPage:
         if rows.query.distinct_fields or len(rows.query.alias_map) > max(len(root.query.alias_map), 1):
             rows = (self._every if root.query.distinct_fields else root).filter(pk__in=rows.values("pk"))
         self.rows = (rows if rows.query.standard_ordering else rows.reverse()).using(self._every.db).defer(None)
+        return change_list
 
     def _root(self, request: HttpRequest) -> QuerySet[Any]:
         """Return the rows that the view starts from. It may have left a note on the request for ``get_queryset``."""
