@@ -56,8 +56,7 @@ def read_json(request: HttpRequest) -> Any:
     try:
         return from_json(body, allow_inf_nan=False)
     except ValueError as error:
-        deep = "recursion limit" in str(error)
-        message = "The body's nesting is too deep (MAX_NESTING)." if deep else f"The body is not JSON: {error}."
+        message = f"The body is not JSON, or its nesting is too deep (MAX_NESTING): {error}."
         raise ProtocolError(PARSE_ERROR, message, status=400) from None
 
 
