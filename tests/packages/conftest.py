@@ -20,3 +20,12 @@ def start(db, settings):
         return Comparison(case)
 
     return start
+
+
+@pytest.fixture(autouse=True)
+def _without_unfolds_patches(monkeypatch):
+    """django-unfold's views patch the admin for the whole process, which breaks the pages of other packages."""
+    from django.contrib.admin import helpers, options
+
+    for module, name in ((helpers, "AdminForm"), (helpers, "Fieldline"), (options, "all_valid")):
+        monkeypatch.setattr(module, name, getattr(module, name))
