@@ -1,10 +1,9 @@
 """Tags are a list of texts."""
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from tests.packages.demo.taggit import CASES, Recipe
+from tests.queries import captured_queries
 
 
 @pytest.fixture
@@ -97,7 +96,7 @@ def test_an_added_row_is_undone_with_its_tags(site):
 def test_a_list_makes_no_query_for_each_row(site):
     counts = []
     for limit in (1, 1, 2):
-        with CaptureQueriesContext(connection) as queries:
+        with captured_queries() as queries:
             site.tools.list(limit=limit)
         counts.append(len(queries))
     assert counts[1] == counts[2]

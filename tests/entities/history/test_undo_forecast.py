@@ -1,16 +1,14 @@
 """A receipt tells whether its change can be undone from the edits that the call has just written."""
 
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
-
 from tests.entities.admins import save
+from tests.queries import captured_queries
 from tests.zoo.models import Enclosure
 
 
 def test_a_save_reads_no_history(administer, root):
     administer(Enclosure, fields=["name"])
     pen = Enclosure.objects.create(name="Pen")
-    with CaptureQueriesContext(connection) as queries:
+    with captured_queries() as queries:
         assert save(root, pen, name="Yard")["can_undo"]
     reads = [query["sql"] for query in queries if query["sql"].startswith("SELECT")]
     assert not [sql for sql in reads if "row_digest" in sql]

@@ -5,12 +5,11 @@ from django.contrib import admin, messages
 from django.contrib.admin.views.main import ChangeList
 from django.core import signing
 from django.core.exceptions import PermissionDenied
-from django.db import connection
 from django.http import HttpResponse, HttpResponseRedirect
-from django.test.utils import CaptureQueriesContext
 
 from blog.models import Article, Author, Source, Tag
 from tests.entities.admins import fresh, inline
+from tests.queries import captured_queries
 from tests.vault.models import Case
 from tests.wire import ok, refused, run
 
@@ -183,7 +182,7 @@ def test_a_change_list_class_chooses_the_rows_and_their_order(root, articles, ad
 def test_the_change_lists_own_counts_rows_and_sidebar_are_not_read(root, articles, administer):
     def queries():
         titles(root)
-        with CaptureQueriesContext(connection) as captured:
+        with captured_queries() as captured:
             titles(root)
         return len([query for query in captured if "blog_" in query["sql"]])
 
