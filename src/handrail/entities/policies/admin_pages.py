@@ -1,6 +1,6 @@
 """The pages of an ``AdminPolicy``: those of the admin's own add and change views."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from http import HTTPStatus
@@ -107,9 +107,6 @@ class AdminPages(Pages):
         readonly = list(shown.readonly_fields)
         if "readonly_fields" in self._own:
             readonly += policy.readonly_fields(ctx, row)
-        prepopulated = {
-            each["field"].name: [source.name for source in each["dependencies"]] for each in shown.prepopulated_fields
-        }
         inlines = [_inline(visit, admin, row, each) for each in context.get("inline_admin_formsets", ())]
         is_masked = overrides(admin, "get_object") or (
             overrides(admin, "render_change_form") and visit.runs_unknown_code
@@ -119,11 +116,7 @@ class AdminPages(Pages):
             maker=visit.notes.get("maker", type(shown.form)),
             fields=flatten_fieldsets(shown.fieldsets),
             readonly=readonly,
-            prepopulated={}
-            if row is not None
-            else policy.prepopulated(ctx)
-            if "prepopulated" in self._own
-            else prepopulated,
+            prepopulated=self._prepopulated(shown) if row is None else {},
             inlines=None if "inlines" in self._own else inlines,
             masked=_masked(row, shown.form.instance) if row is not None and is_masked else frozenset(),
             can_save=bool(context.get("show_save", True) or context.get("show_save_and_continue", True)),
@@ -131,6 +124,14 @@ class AdminPages(Pages):
             context=context,
             computer=shown.model_admin,
         )
+
+    def _prepopulated(self, shown: Any) -> Mapping[str, Sequence[str]]:
+        """Return the slug fields of the add page's ``AdminForm``, and the fields that they are made from."""
+        if "prepopulated" in self._own:
+            return self.policy.prepopulated(self.ctx)
+        return {
+            each["field"].name: [source.name for source in each["dependencies"]] for each in shown.prepopulated_fields
+        }
 
     def _overrule(self, visit: Visit, row: Model | None) -> None:
         """Have the view take the answers of a subclass of ``AdminPolicy``."""
