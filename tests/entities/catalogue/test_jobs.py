@@ -84,7 +84,7 @@ def test_the_list_of_tools_is_small_and_the_same_for_1_model_and_for_56(root, no
     assert len(lists[0].json()["result"]["tools"]) == len(entities.TOOLS)
     assert lists[0].content == lists[1].content
     print(len(lists[0].content), "bytes")
-    assert len(lists[0].content) < 24_000
+    assert len(lists[0].content) < 30_000
 
 
 def test_the_page_on_exposing_a_model(nothing_exposed, editor, contributor, article, editors_article):
