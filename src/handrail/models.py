@@ -42,6 +42,8 @@ class Attributed(models.Model):
     username = models.CharField(max_length=255)
     invoker = models.CharField(max_length=64)
     credential = models.CharField("token", max_length=255, blank=True)
+    # Names change and repeat, so this identifies the token or the OAuth grant: see ``Caller.connection``.
+    connection = models.CharField(max_length=255, blank=True, default="")
     client = models.CharField(max_length=255, blank=True)
     tool = models.CharField(max_length=64)
     undoes = models.UUIDField(null=True, blank=True)
@@ -49,6 +51,7 @@ class Attributed(models.Model):
 
     class Meta:
         abstract = True
+        indexes = (models.Index(fields=("connection", "at"), name="handrail_%(class)s_connection"),)
 
 
 class Edit(Attributed):
@@ -65,7 +68,7 @@ class Edit(Attributed):
     irreversible = models.CharField(max_length=255, blank=True, help_text="Why it cannot be undone.")
     data = models.TextField()
 
-    class Meta:
+    class Meta(Attributed.Meta):
         default_permissions = ()
         verbose_name_plural = "history"
 
@@ -97,7 +100,7 @@ class Proposal(Attributed):
     # The session keys and the address of the proposer's call. It is null where they are not known.
     origin = models.JSONField(null=True, editable=False)
 
-    class Meta:
+    class Meta(Attributed.Meta):
         default_permissions = ()
 
     def __str__(self) -> str:

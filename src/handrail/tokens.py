@@ -82,6 +82,12 @@ class Verified(NamedTuple):
     read_only: bool
     tools: list[str] | None
     session: dict[str, Any] | None
+    connection: str
+
+
+def connection_of(pk: int) -> str:
+    """Return the ``Caller.connection`` of the token with this key."""
+    return f"token:{pk}"
 
 
 @cache
@@ -105,7 +111,7 @@ def verify(secret: str) -> Verified:
         raise InvalidToken("The user of this token is not active.")
     if last_used_at is None or now - last_used_at >= USE_INTERVAL:
         _record_use(pk, now)
-    return Verified(user, name or prefix, read_only, tools, session)
+    return Verified(user, name or prefix, read_only, tools, session, connection_of(pk))
 
 
 def _record_use(pk: int, now: datetime) -> None:

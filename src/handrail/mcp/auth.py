@@ -24,6 +24,8 @@ class Grant:
     _: KW_ONLY
     name: str = ""
     """History records this name of the credential."""
+    connection: str = ""
+    """History records this id too, which tells the credential from every other for as long as it lasts."""
     read_only: bool = False
     tools: Collection[str] | None = None
     """The grant reaches only these tools, or all for ``None``."""
@@ -81,7 +83,7 @@ class Tokens(Authenticator):
             token = tokens.verify(secret)
         except tokens.InvalidToken as error:
             raise Unauthenticated(str(error)) from None
-        return Grant(token.user, name=token.name, read_only=token.read_only, tools=token.tools, session=token.session)
+        return Grant(**token._asdict())
 
 
 class Anonymous(Authenticator):

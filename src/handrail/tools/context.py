@@ -46,6 +46,8 @@ class Caller:
     client: Client = _NO_CLIENT
     credential: str = ""
     """The name of the token or grant, for the record."""
+    connection: str = ""
+    """The id of the token or grant, such as ``token:7``. It stays the same through a rename and every refresh."""
     client_name: str = ""
     session: Mapping[str, Any] | None = None
     """The site's session keys, such as a tenant. By default, those of ``request`` if the user is logged in with it."""

@@ -62,7 +62,9 @@ def approve(request: HttpRequest, proposal_id: uuid.UUID) -> Any:
             ctx = Context(proposer, work=work)
             change_set = ChangeSet.of(ctx)
             change_set.approver = proposal.decided_by
-            change_set.attribution |= {name: getattr(proposal, name) for name in ("credential", "client", "tool")}
+            change_set.attribution |= {
+                name: getattr(proposal, name) for name in ("credential", "connection", "client", "tool")
+            }
             try:
                 _apply(ctx, writes_in(proposal), limits)
             finally:

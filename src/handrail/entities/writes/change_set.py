@@ -66,6 +66,7 @@ class ChangeSet:
             "username": ctx.user.get_username()[:255],
             "invoker": caller.invoker.id[:64],
             "credential": caller.credential[:255],
+            "connection": caller.connection[:255],
             # A client names itself, so this may hold anything.
             "client": "".join(filter(str.isprintable, caller.client_name[:255])),
             "tool": ctx.tool.name if ctx.tool else "",

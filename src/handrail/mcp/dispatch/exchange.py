@@ -93,6 +93,7 @@ class Exchange:
             allow_anonymous=True,
             client=client,
             credential=self.grant.name,
+            connection=self.grant.connection,
             client_name=self.peer.name,
         )
 

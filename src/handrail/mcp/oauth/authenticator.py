@@ -1,10 +1,8 @@
 """This module defines the ``OAuth`` authenticator."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any
 
-from django.db import router
 from django.http import HttpRequest
 from django.urls import URLPattern, URLResolver, get_script_prefix, path
 from django.utils.encoding import escape_uri_path
@@ -23,22 +21,16 @@ class OAuth(Authenticator):
 
     sets_state = False
 
-    @cached_property
-    def _model(self) -> Any:
-        from oauth2_provider.models import get_access_token_model
-
-        return get_access_token_model()
-
     def authenticate(self, request: HttpRequest, server: Server) -> Grant | None:
-        from handrail.mcp.oauth.sessions import keys_of  # A server may be defined before the models are loaded.
+        # A server may be defined before the models are loaded.
+        from handrail.mcp.oauth.connections import AccessToken, access_tokens, connection_of
+        from handrail.mcp.oauth.sessions import keys_of
 
         if not (secret := bearer(request)):
             return None
-        # A replica may not have heard of a revocation yet.
-        tokens = self._model.objects.using(router.db_for_write(self._model)).select_related("user", "application")
         try:
-            token = tokens.get(token_checksum=checksum(secret))
-        except self._model.DoesNotExist:
+            token = access_tokens().get(token_checksum=checksum(secret))
+        except AccessToken.DoesNotExist:
             return None
         # The toolkit's own check accepts a token that names no resource, and matches the others by prefix.
         if (audience := resource(request, server)) not in map(canonical, token.resource or ()):
@@ -51,7 +43,7 @@ class OAuth(Authenticator):
         # A join skips the user model's manager, which may hide a deleted user or another tenant's.
         if (user := read_afresh(token.user)).is_anonymous:
             raise Unauthenticated("The user of this token no longer exists.")
-        grant = Grant(user, name=str(client), session=keys_of(secret))
+        grant = Grant(user, name=str(client), connection=connection_of(token), session=keys_of(secret))
         if WRITE not in token.scope.split():
             grant.read_only, grant.step_up = True, self.challenge(request, server)
         return grant

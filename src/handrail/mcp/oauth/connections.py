@@ -1,10 +1,11 @@
-"""This module ends OAuth connections."""
+"""This module identifies and ends OAuth connections. One is a consent, with every token that renews it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from django.db import router, transaction
+from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 from oauth2_provider import models
 
@@ -14,6 +15,18 @@ from handrail.mcp.oauth.settings import WRITE
 AccessToken = models.get_access_token_model()
 Code = models.get_grant_model()
 RefreshToken = models.get_refresh_token_model()
+
+
+def access_tokens() -> Any:
+    """Return the access tokens, each with the ``family`` that the toolkit hands on at every refresh."""
+    family = RefreshToken.objects.filter(access_token=OuterRef("pk")).values("token_family")
+    # A replica may not have heard of a revocation yet.
+    return _on_primary(AccessToken).select_related("user", "application").annotate(family=Subquery(family))
+
+
+def connection_of(token: Any) -> str:
+    """Return the ``Caller.connection`` of one of ``access_tokens()``. A token that cannot be renewed has no family."""
+    return f"oauth:{token.family or token.pk}"
 
 
 def end(row: Any) -> None:
