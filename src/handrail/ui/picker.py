@@ -22,6 +22,7 @@ from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.related import shown_rows
 from handrail.entities.query.listing import select
 from handrail.entities.query.paging import page
+from handrail.entities.query.search import apply_search
 from handrail.entities.query.selection import Selection
 from handrail.mcp import APP_ONLY, App
 from handrail.tools import Context, ImageBlock, InputError, Result, tool
@@ -115,7 +116,7 @@ def media_pick(
         offered = shown_rows(bound.access, bound.fields, name, browsing=True)
         selection.queryset = selection.queryset.filter(pk__in=offered.order_by().values("pk"))
         multiple = bool(bound.fields.columns[name].many_to_many)
-        selection.search(search)
+        apply_search(selection, search)
     found = page(selection, (), PAGE, cursor if cursor not in ("", "null") else None, [access.type, search, name])
     chosen = _chosen(bound, name) if bound else []
     refs = {link["ref"] for link in chosen}

@@ -185,7 +185,7 @@ def _wanted(selection: Selection, fields: list[str]) -> set[str]:
     names = [name.strip() for entry in fields for name in entry.split(",")]
     try:
         others = ["id", "pk", "ref", "label", *selection.list.computed]
-        return {selection.resolve_field_name(name, others) for name in names if name}
+        return {selection.names.resolve_field_name(name, others) for name in names if name}
     except InputError as error:
         raise error.under("fields") from None
 
@@ -195,7 +195,7 @@ def _values(selection: Selection, rows: list[Model], wanted: set[str] | None) ->
     access = selection.access
     groups: dict[FieldAccess, list[Model]] = defaultdict(list)
     for row in rows:
-        groups[selection.fields if access.is_uniform else selection.list.fields_like(row)].append(row)
+        groups[selection.names.fields if access.is_uniform else selection.list.fields_like(row)].append(row)
     values: dict[int, dict[str, Any]] = {}
     for fields, alike in groups.items():
         shown = {name: field for name, field in fields.readable.items() if wanted is None or name in wanted}

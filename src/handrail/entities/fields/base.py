@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from django import forms
 from django.core.exceptions import ValidationError
@@ -30,6 +30,15 @@ _NEGATIONS = ("ne", "neq", "not", "not_in", "notin", "nin", "not__in", "exclude"
 _MISFITS = (ValueError, TypeError, ArithmeticError, LookupError, AttributeError)
 """What a field's own code may raise for a value that it was not written for."""
 _SAFE_INTEGER = 2**53 - 1
+
+
+class RowTest(NamedTuple):
+    """The part of a filter that Python decides, for each row that meets ``candidates``."""
+
+    candidates: Q
+    passes: Callable[[Model], bool]
+    advice: str
+    """The error for when there are too many candidates."""
 
 
 class FieldAdapter:
@@ -180,6 +189,10 @@ class FieldAdapter:
     def filter(self, parts: Sequence[str], sent: Any, reveal: Collection[str] = ()) -> Q:
         """Return the condition for the filter ``{"name__parts": sent}``. ``reveal`` names revealed secret keys."""
         return self.compare(self.field.name, parts, sent)
+
+    def filter_by_row(self, parts: Sequence[str], sent: Any, reveal: Collection[str] = ()) -> RowTest | None:
+        """Return a test for the rows that ``filter`` leaves out because the database cannot decide them."""
+        return None
 
     def compare(self, name: str, parts: Sequence[str], sent: Any, others: Collection[str] = ()) -> Q:
         """Return the condition for one of ``lookups`` on the column ``name``. ``others`` are suggested beside them."""

@@ -10,7 +10,7 @@ from typing import Any
 from django.db import models
 from django.db.models import Model, Q
 
-from handrail.entities.fields.base import COMPARISONS, FieldAdapter, adapter_of, register_field
+from handrail.entities.fields.base import COMPARISONS, FieldAdapter, RowTest, adapter_of, register_field
 from handrail.entities.fields.parsing import pattern, storable, truth
 from handrail.entities.fields.rows import member_ids
 from handrail.entities.fields.scalars import TEXT_LOOKUPS
@@ -59,6 +59,15 @@ class JSONAdapter(FieldAdapter):
         value = self._operand(keys, lookup, sent)
         return Q(**{"__".join([name, *parts]): value}) & self._apart_from_secrets(keys, lookup, value, reveal)
 
+    def filter_by_row(self, parts: Sequence[str], sent: Any, reveal: Collection[str] = ()) -> RowTest | None:
+        """Look for a text in objects here, since the database would also look in their secrets."""
+        if not parts or parts[-1] != "icontains" or EVERY_KEY in reveal:
+            return None
+        keys = parts[:-1]
+        path = "__".join([self.field.name, *keys])
+        advice = f'Too many rows have an object in {path}. Filter by "{path}__KEY__icontains".'
+        return RowTest(self._has_object(keys), lambda row: self._contains(row, keys, str(sent), reveal), advice)
+
     def _operand(self, keys: Sequence[str], lookup: str, sent: Any) -> Any:
         if lookup == "isnull":
             return truth(sent)
@@ -80,9 +89,9 @@ class JSONAdapter(FieldAdapter):
         if EVERY_KEY in reveal or lookup in ("isnull", "has_key") or is_whole:
             return Q()
         # Databases compare an object as its text, which has the values of its secret keys.
-        return ~self.has_object(keys)
+        return ~self._has_object(keys)
 
-    def has_object(self, keys: Sequence[str]) -> Q:
+    def _has_object(self, keys: Sequence[str]) -> Q:
         """Return the condition that the value under these keys may be an object, or a list with one."""
         path = "__".join([self.field.name, *keys])
         if not keys:
@@ -91,7 +100,7 @@ class JSONAdapter(FieldAdapter):
         has_pair = Q() if keys[-1].isdigit() else Q(**{f"{path}__iregex": r"^\[.*\["})
         return Q(**{f"{path}__istartswith": '{"'}) | is_list & Q(**{f"{path}__icontains": '{"'}) | is_list & has_pair
 
-    def contains(self, row: Model, keys: Sequence[str], text: str, reveal: Collection[str]) -> bool:
+    def _contains(self, row: Model, keys: Sequence[str], text: str, reveal: Collection[str]) -> bool:
         """Return whether the value under these keys has this text, once its secrets are masked."""
         value = masked(self.read(row), reveal)
         for key in keys:

@@ -14,6 +14,7 @@ from handrail.entities.policies.autocomplete import Autocomplete
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.related import shown_rows, viewable
 from handrail.entities.policies.scans import Scan
+from handrail.entities.query.search import apply_search
 from handrail.entities.query.selection import Selection
 from handrail.tools import InputError
 from handrail.tools.wording import quoted
@@ -52,7 +53,7 @@ def related_choices(
     matching = [] if words else links(rows, end + 1)
     if words and other and other.can("view"):
         selection = Selection(other)
-        selection.search(search)
+        apply_search(selection, search)
         if other.is_uniform:
             keys = selection.subquery()
         else:

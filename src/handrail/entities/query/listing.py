@@ -6,7 +6,9 @@ from typing import Any
 from handrail.entities.fields.parsing import choose
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.list_access import ListAccess
+from handrail.entities.query.conditions import apply_filters
 from handrail.entities.query.filters import Filter, parse_filter
+from handrail.entities.query.search import apply_search
 from handrail.entities.query.selection import Selection
 from handrail.tools import InputError
 from handrail.tools.wording import listed
@@ -19,9 +21,9 @@ def select(access: Access, filters: Mapping[str, Any], search: str = "") -> Sele
     filters = {key: value for key, value in filters.items() if key not in parameters}
     page = selection.list.opened(parameters, search, list(_fields_in(parse_filter(filters))))
     selection.start_from(page)
-    selection.filter(filters)
+    apply_filters(selection, filters)
     if search:
-        selection.search(search)
+        apply_search(selection, search)
     if page is not None and page.has_default_filter and not parameters:
         _tell_of_default(selection.list)
     return selection
@@ -37,7 +39,7 @@ def _parameters(selection: Selection, filters: Mapping[str, Any]) -> Iterator[tu
                 raise InputError(f"Send one value. {listed([key for key, _ in known.choices])}".strip())
             yield name, str(choose(known.choices, value) if known.choices else value)
         except InputError as error:
-            if selection.fields_with(name) is None:
+            if selection.names.fields_with(name) is None:
                 raise error.under("filters", name) from None
 
 

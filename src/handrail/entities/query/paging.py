@@ -139,7 +139,7 @@ def _signed(name: str) -> str:
 
 def _usual_terms(selection: Selection) -> list[Term]:
     """Return the list's own order, as far as it follows plain columns that every row shows or that it sorts by."""
-    access, fields = selection.access, selection.fields
+    access, fields = selection.access, selection.names.fields
     sorted_by = {field.name: column for column, field in selection.list.sortable.items()}
     terms: dict[str, Term] = {}
     for name in selection.list.ordering(selection.page):
@@ -168,7 +168,7 @@ def _is_plain(selection: Selection, field: Field) -> bool:
     """Whether the column itself may give the order. That of a relation can hold the key of a hidden row."""
     if field.primary_key or not field.is_relation or not _has_order(field):
         return _has_order(field)
-    fields = selection.fields_with(field.name) or selection.fields
+    fields = selection.names.fields_with(field.name) or selection.names.fields
     return field.target_field.primary_key and shows_every_row(selection.access, fields, field.name)
 
 

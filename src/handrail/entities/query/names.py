@@ -1,0 +1,103 @@
+"""What a name in a filter, an order or a column means on one type. A hidden field reads as one that does not exist."""
+
+from collections.abc import Collection, Iterator
+from functools import cached_property, partial
+
+from django.db.models import ForeignObjectRel
+
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.encryption import is_encrypted
+from handrail.entities.policies.access import Access, access_to, unless_broken
+from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.list_access import ListAccess
+from handrail.tools import InputError
+
+
+class FieldNames:
+    """The fields and reverse relations of a type that a user may name in a query."""
+
+    def __init__(self, access: Access) -> None:
+        self.access = access
+        self.list = ListAccess.of(access)
+
+    @cached_property
+    def fields(self) -> FieldAccess:
+        return self.list.fields_like(self.access.sample)
+
+    @property
+    def sampled_fields(self) -> Iterator[FieldAccess]:
+        return map(self.list.with_columns, self.access.sampled_fields)
+
+    def fields_with(self, name: str) -> FieldAccess | None:
+        """Return the fields of a row that shows this one."""
+        if name in self.fields.readable:
+            return self.fields
+        return next((fields for fields in self.sampled_fields if name in fields.readable), None)
+
+    def resolve_field_name(self, name: str, others: Collection[str]) -> str:
+        """Return the field that ``name`` means, among those that any row shows."""
+        if name in self.fields.readable or name in others:
+            return name
+        elsewhere = [known for fields in self.sampled_fields for known in fields.readable]
+        try:
+            return self.fields.resolve_field_name(name, [*elsewhere, *others])
+        except InputError:
+            if self.fields.page is self.access.closed_fields.page:
+                raise
+            row = self.access.sample
+            inline = self.access.inlines(row, self.access.fields(row).page).get(name)
+            if inline is None or not inline.visible:
+                raise
+        raise InputError(f"{name} is an inline, which a list does not reach. Read it for each row with entity_load.")
+
+    def target(self, name: str) -> Field:
+        """Return the visible field or reverse relation that ``name`` means."""
+        pk, columns = self.access.model._meta.pk, self.fields.columns
+        keys = [pk.name, *(["id"] if "id" not in columns or columns["id"].primary_key else [])]
+        if name not in (*keys, "pk", *self.fields.readable):
+            listed = [*self.list.computed, *self.list.filters]
+            name = self.resolve_field_name(name, [*dict.fromkeys(keys), *self.reverse, *listed])
+        if name in (*keys, "pk"):
+            return pk
+        if fields := self.fields_with(name):
+            if is_encrypted(fields.readable[name]):
+                raise InputError(
+                    f"{name} is encrypted, so the database cannot find or order rows by it. Use another field."
+                )
+            if fields.readable[name].is_relation and fields.readable[name] not in self.access.model._meta.get_fields():
+                raise InputError(f"{name} has no column, so rows cannot be found or ordered by it. Use another field.")
+            return fields.readable[name]
+        if name in self.fields.secret:
+            raise InputError(f"{name} is a secret, so rows cannot be found or ordered by it. Use another field.")
+        if name not in self.reverse and name in self.list.filters:
+            raise InputError(
+                f'{name} is a filter of the admin\'s list. Send it as {{"{name}": choice}}, outside and, or and not.'
+            )
+        if name not in self.reverse and name in self.list.computed:
+            raise InputError(f"{name} is computed for each row, so rows cannot be found or ordered by it.")
+        if name not in self.reverse:
+            raise InputError(f"{name} belongs to the form, not to the list, so rows cannot be found or ordered by it.")
+        return self.reverse[name]
+
+    def reads(self, field: Field) -> set[str]:
+        """Return what a row must show for a test of ``field``. Every row shows its key and the list's columns."""
+        is_shown = field is self.access.model._meta.pk or is_reverse(field) or field.name in self.list.columns
+        return set() if is_shown else {field.name}
+
+    @cached_property
+    def reverse(self) -> dict[str, ForeignObjectRel]:
+        """The relations that lead here from a visible field of another exposed model."""
+        found = {}
+        for relation in self.access.model._meta.related_objects:
+            other = access_to(self.access.ctx, relation.related_model)
+            if other and unless_broken(other.ctx, other.model, partial(_shows, other, relation.field.name), False):
+                found[relation.name] = relation
+        return found
+
+
+def is_reverse(field: Field) -> bool:
+    return bool(field.auto_created and not field.concrete)
+
+
+def _shows(access: Access, name: str) -> bool:
+    return access.can("view") and FieldNames(access).fields_with(name) is not None
