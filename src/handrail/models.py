@@ -1,7 +1,7 @@
 """These models are Handrail's tables."""
 
 import uuid
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.conf import settings
@@ -85,6 +85,7 @@ class Proposal(Attributed):
         WAITING = "waiting"
         APPROVED = "approved"
         REJECTED = "rejected"
+        WITHDRAWN = "withdrawn"
 
     id = models.UUIDField(primary_key=True)
     data = models.TextField()
@@ -92,7 +93,7 @@ class Proposal(Attributed):
     digest = models.CharField(max_length=64, db_index=True)
     # The references and handles that it concerns, each between line breaks.
     targets = models.TextField()
-    status = models.CharField(max_length=8, choices=Status, default=Status.WAITING, db_index=True)
+    status = models.CharField(max_length=9, choices=Status, default=Status.WAITING, db_index=True)
     decided_by = models.CharField(max_length=255, blank=True)
     decided_at = models.DateTimeField(null=True, blank=True)
     reason = models.TextField(blank=True)
@@ -107,10 +108,16 @@ class Proposal(Attributed):
         return f"Proposal {self.id}"
 
     @property
+    def expires_at(self) -> datetime:
+        """Return the deadline for a decision. A proposal waits only as long as the handles that hold its files."""
+        kept = setting("HISTORY_DAYS")
+        return self.at + timedelta(days=setting("HANDLE_DAYS") if kept is None else min(kept, setting("HANDLE_DAYS")))
+
+    @property
     def state(self) -> str:
-        """Return the status, or "expired": a proposal waits only as long as the handles that hold its files."""
-        too_old = self.at + timedelta(days=setting("HANDLE_DAYS")) <= timezone.now()
-        return "expired" if self.status == self.Status.WAITING and too_old else str(self.status)
+        """Return the status, or "expired"."""
+        is_late = self.status == self.Status.WAITING and self.expires_at <= timezone.now()
+        return "expired" if is_late else str(self.status)
 
 
 class Token(models.Model):
