@@ -5,28 +5,29 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
+
     dependencies = [
-        ("handrail", "0002_sessions"),
+        ('handrail', '0002_sessions'),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
         migrations.AddField(
-            model_name="edit",
-            name="connection",
-            field=models.CharField(blank=True, default="", max_length=255),
+            model_name='edit',
+            name='connection',
+            field=models.CharField(blank=True, default='', max_length=255),
         ),
         migrations.AddField(
-            model_name="proposal",
-            name="connection",
-            field=models.CharField(blank=True, default="", max_length=255),
+            model_name='proposal',
+            name='connection',
+            field=models.CharField(blank=True, default='', max_length=255),
         ),
         migrations.AddIndex(
-            model_name="edit",
-            index=models.Index(fields=["connection", "at"], name="handrail_edit_connection"),
+            model_name='edit',
+            index=models.Index(fields=['connection', 'at'], name='handrail_edit_connection'),
         ),
         migrations.AddIndex(
-            model_name="proposal",
-            index=models.Index(fields=["connection", "at"], name="handrail_proposal_connection"),
+            model_name='proposal',
+            index=models.Index(fields=['connection', 'at'], name='handrail_proposal_connection'),
         ),
     ]
