@@ -1,0 +1,47 @@
+"""How a value is written in a cell of an exported file, and how an import reads that back.
+
+The first column is ``id``, and the other headers are field names. A value is written as a caller reads it, with these
+differences. Null is an empty cell. A related row is ``Label (app.model:42)``, and several are one on each line. A JSON
+value, or any other list or object, is JSON text. A value that the user may not see is ``HIDDEN_CELL``.
+"""
+
+import json
+import re
+from typing import Any
+
+HIDDEN_CELL = "(hidden from you)"
+"""An import leaves the field of such a cell as it is."""
+_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
+"""Text that a spreadsheet would run, after any apostrophes of its own."""
+_LINK = re.compile(r"(?:.* )?\((\w+\.\w+:.+)\)")
+
+
+def cell_text(value: Any, *, is_json: bool = False) -> str:
+    """Return the text of a cell. ``is_json`` says that the field holds JSON, where ``"1"`` is not ``1``."""
+    if value is None:
+        return ""
+    if not is_json and isinstance(value, str):
+        return value
+    links = value if isinstance(value, list) else [value]
+    if not is_json and all(isinstance(link, dict) and link.keys() == {"ref", "label"} for link in links):
+        return "\n".join(map(_link_text, links))
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _link_text(link: dict[str, Any]) -> str:
+    return " ".join([*link["label"].split(), f"({link['ref']})"]) if link["ref"] else HIDDEN_CELL
+
+
+def reference_in(line: str) -> str | None:
+    """Return the reference at the end of one line of a relation's cell, if it has one."""
+    return match[1] if (match := _LINK.fullmatch(line.strip())) else None
+
+
+def as_csv_text(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def from_csv_text(cell: str) -> str:
+    """Take off the apostrophe that ``as_csv_text`` adds. Any other apostrophe is a part of the text."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
