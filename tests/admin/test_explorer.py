@@ -141,3 +141,22 @@ def test_the_pages_work_on_another_admin_site(signed_in, chief):
         'href="/office/handrail/token/"'
         in client.post("/office/handrail/token/add/", {"user": "chief", "days": 1}).text
     )
+
+
+def test_null_clears_a_field_and_the_word_is_sent_as_json(explorer, article):
+    def drafted(**typed):
+        handle = whole(run(explorer, "field_set_value", entity=ref(article), **typed))["structuredContent"]["entity"]
+        assert not whole(run(explorer, "entity_save", entity=handle))["isError"]
+        article.refresh_from_db()
+
+    drafted(field="notes", value="null")
+    assert article.notes == ""
+    drafted(field="notes", json='{"value": "null"}')
+    assert article.notes == "null"
+    assert whole(run(explorer, "mirror", text="null"))["structuredContent"]["result"][0] == "null"
+
+
+def test_a_search_finds_tools_by_the_words_of_their_names_and_descriptions(explorer):
+    found = explorer.get(EXPLORER, {"q": " ANOTHER greet"}).context["sections"]
+    assert [row[0].name for server, rows in found if server == "bureau" for row in rows] == ["hail_through"]
+    assert "has these words" in explorer.get(EXPLORER, {"q": "zeppelin"}).text

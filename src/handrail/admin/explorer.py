@@ -31,7 +31,9 @@ class ArgumentsForm(forms.Form):
         label=_("As JSON"),
         required=False,
         widget=forms.Textarea({"rows": 1}),
-        help_text=_('Arguments exactly as a client would send them, such as an empty text or a null: {"alt": ""}'),
+        help_text=_(
+            'Arguments exactly as a client would send them, such as an empty text or the word null: {"alt": ""}'
+        ),
     )
 
     def __init__(self, schema: Schema, data: Any = None) -> None:
@@ -53,8 +55,10 @@ class ArgumentsForm(forms.Form):
         arguments = {}
         for name, schema in self.inputs.items():
             if typed := self.cleaned_data[PREFIX + name]:
-                choices = _choices(schema)
-                arguments[name] = choices[typed] if choices else unix_line_ends(typed)
+                if choices := _choices(schema):
+                    arguments[name] = choices[typed]
+                else:
+                    arguments[name] = None if typed.strip() == "null" and _takes_null(schema) else unix_line_ends(typed)
         return {**arguments, **self.cleaned_data["json"]}
 
     def mark(self, failure: Failure) -> None:
@@ -69,10 +73,19 @@ def _choices(schema: Schema) -> dict[str, Any]:
     return {to_json(value).decode(): value for value in values}
 
 
+def _kinds(schema: Schema) -> list[str]:
+    options = [schema] if "type" in schema else schema.get("anyOf", ())
+    return [one.get("type", "object") for one in options] or ["any"]
+
+
+def _takes_null(schema: Schema) -> bool:
+    return not {"null", "any"}.isdisjoint(_kinds(schema))
+
+
 def _field(name: str, schema: Schema, required: bool) -> forms.Field:
-    kind = schema.get("type") or " | ".join(one.get("type", "object") for one in schema.get("anyOf", ())) or "any"
+    kind = " | ".join(_kinds(schema))
     facts = [gettext("%s, as JSON") % kind if kind in ("array", "object") else kind]
-    may_be_text = not {"string", "any"}.isdisjoint(kind.split(" | "))
+    may_be_text = not {"string", "any"}.isdisjoint(_kinds(schema))
     if required:
         facts.append(gettext("required"))
     if "default" in schema:
@@ -112,16 +125,16 @@ class ExplorerAdmin(Pages):
     def list_view(self, request: HttpRequest) -> HttpResponse:
         catalogues = self.catalogues(request)
         served = {tool for server, tools in catalogues.items() if server for tool in tools.values()}
-        sections = []
+        sections, search = [], request.GET.get("q", "")
         for server, tools in catalogues.items():
             ctx, query = Context(caller(request, tools=tools)), f"?{urlencode({'server': server})}"
             rows = [
                 (tool.definition(INVOKER), tool.operation, self.url("tool", name) + query)
                 for name, tool in tools.items()
-                if (server or tool not in served) and tool.permits(ctx)
+                if (server or tool not in served) and _matches(tool, search) and tool.permits(ctx)
             ]
             sections += [(server, rows)] if rows else []
-        return self.page(request, "explorer", title=gettext("Tool explorer"), sections=sections)
+        return self.page(request, "explorer", title=gettext("Tool explorer"), sections=sections, search=search)
 
     @method_decorator(sensitive_post_parameters())
     def tool_view(self, request: HttpRequest, name: str) -> HttpResponse:
@@ -156,6 +169,11 @@ class ExplorerAdmin(Pages):
             adminform=fieldsets(form),
             reply=reply,
         )
+
+
+def _matches(tool: Tool, search: str) -> bool:
+    text = f"{tool.name} {tool.title} {tool.description}".casefold()
+    return all(word in text for word in search.casefold().split())
 
 
 def _reply(outcome: Outcome) -> dict[str, Any]:

@@ -13,11 +13,13 @@ from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse, reverse_lazy
+from django.utils.decorators import method_decorator
 from django.utils.translation import gettext
 
 from handrail.db.connections import without_request_transaction
 from handrail.entities.drafts.formats import UnknownFormat
 from handrail.entities.policies.access import faults_of
+from handrail.submissions import once
 from handrail.tools import ENTITIES_AS_HANDLES, Caller, Context, InputError, Invoker
 from handrail.tools.json_text import parse_json
 
@@ -55,6 +57,9 @@ def typed_json(text: str | None) -> Any:
         raise ValidationError(error.message) from None
 
 
+@method_decorator(once, name="changelist_view")
+@method_decorator(once, name="changeform_view")
+@method_decorator(once, name="delete_view")
 class Pages(ModelAdmin):
     """This ``ModelAdmin`` has views of its own."""
 
@@ -63,7 +68,7 @@ class Pages(ModelAdmin):
         js = ["handrail/admin.js"]
 
     def route(self, pattern: str, view: Callable[..., Any], name: str) -> URLPattern:
-        """Return a view behind the site's login and CSRF check, which begins any transaction itself."""
+        """Return a view behind the site's login, the CSRF check and ``once``. It begins any transaction itself."""
 
         def answer(request: HttpRequest, **kwargs: Any) -> Any:
             try:
@@ -71,7 +76,7 @@ class Pages(ModelAdmin):
             except UnknownFormat as error:
                 return HttpResponse(error.message, "text/plain; charset=utf-8", status=409)
 
-        guarded = without_request_transaction(self.admin_site.admin_view(wraps(view)(answer)))
+        guarded = without_request_transaction(self.admin_site.admin_view(once(wraps(view)(answer))))
         vars(guarded)["login_url"] = reverse_lazy("admin:login", current_app=self.admin_site.name)
         return path(pattern, guarded, name=f"handrail_{self.opts.model_name}_{name}")
 

@@ -107,7 +107,8 @@ class TokenAdmin(Pages):
         return self.has_add_permission(request) and (token is None or token.user_id == request.user.pk)
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("<int:pk>/revoke/", self.revoke_view, "revoke"), *super().get_urls()]
+        own = [self.route("add/", self.add_view, "add"), self.route("<int:pk>/revoke/", self.revoke_view, "revoke")]
+        return [*own, *super().get_urls()]
 
     @admin.display(description=_("reach"))
     def reach(self, token: Token) -> str:

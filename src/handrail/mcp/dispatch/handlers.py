@@ -13,7 +13,6 @@ from handrail.mcp.dispatch import subscriptions
 from handrail.mcp.dispatch.calls import Call, PromptGet, ResourceRead, ToolCall, find_reader, visible
 from handrail.mcp.dispatch.client import has_answers
 from handrail.mcp.dispatch.exchange import Exchange
-from handrail.mcp.dispatch.notes import SESSION_SECONDS, Slot
 from handrail.mcp.protocol.formats import REVISIONS, SERVER_INFO_KEY
 from handrail.mcp.protocol.jsonrpc import (
     FORBIDDEN,
@@ -26,6 +25,7 @@ from handrail.mcp.protocol.jsonrpc import (
     present,
 )
 from handrail.mcp.readers import Reader
+from handrail.notes import SESSION_SECONDS, Slot
 from handrail.tools import AccessError, Context
 from handrail.tools.client import LEVELS
 from handrail.tools.pipeline import categorise, logger

@@ -10,10 +10,10 @@ from dataclasses import replace
 from handrail.conf import setting
 from handrail.mcp.dispatch.calls import ResourceRead
 from handrail.mcp.dispatch.exchange import Channel, Exchange
-from handrail.mcp.dispatch.notes import SESSION_SECONDS, Slot
 from handrail.mcp.protocol.formats import SUBSCRIPTION_KEY
 from handrail.mcp.protocol.jsonrpc import INVALID_PARAMS, Json, ProtocolError, encode_result
 from handrail.mcp.protocol.peers import Peer
+from handrail.notes import SESSION_SECONDS, Slot
 from handrail.tools import Failure
 from handrail.tools.wording import quoted
 

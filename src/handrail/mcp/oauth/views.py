@@ -38,6 +38,7 @@ from handrail.mcp.oauth.sessions import drop_ended, keep
 from handrail.mcp.oauth.settings import READ, SCOPES, WRITE
 from handrail.mcp.oauth.validator import CONSENT, OWN_ENDPOINT, oauth_server
 from handrail.mcp.server import Server
+from handrail.submissions import once
 from handrail.tools.middleware import has_middleware, refusal_of_page
 from handrail.tools.requests import SiteRequest, page_path
 from handrail.tools.wording import listed, quoted
@@ -239,8 +240,8 @@ def authorize(request: HttpRequest) -> HttpResponse:
     if (demand := _admins_demand(request, asked.server)) is not None:
         return demand
     if request.method == "POST":
-        # Django's redirect class would refuse an editor's own scheme.
-        return HttpResponse(status=302, headers={"Location": iri_to_uri(_decide(request, asked))})
+        decided: HttpResponse = _answer(request, asked)
+        return decided
     client = asked.client
     published = client.registration_source == client.RegistrationSource.CIMD
     host, local = destination(asked.redirect_uri)
@@ -331,6 +332,12 @@ def _unknown(client_id: str) -> str:
     else:
         message = _("This site does not know the app %s. Remove the connection in the app, and add it again.")
     return message % quoted(client_id, 200)
+
+
+@once
+def _answer(request: HttpRequest, asked: _AuthorizationRequest) -> HttpResponse:
+    # Django's redirect class would refuse an editor's own scheme.
+    return HttpResponse(status=302, headers={"Location": iri_to_uri(_decide(request, asked))})
 
 
 def _decide(request: HttpRequest, asked: _AuthorizationRequest) -> str:

@@ -15,8 +15,8 @@ from django.http.request import split_domain_port, validate_host
 from pydantic_core import from_json
 
 from handrail.conf import setting
-from handrail.mcp.dispatch.notes import Slot
 from handrail.mcp.protocol.jsonrpc import FORBIDDEN, PARSE_ERROR, TOO_MANY_CALLS, ProtocolError, invalid_request
+from handrail.notes import Slot
 from handrail.tools.pipeline import logger
 from handrail.tools.wording import quoted
 

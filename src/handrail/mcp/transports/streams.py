@@ -15,9 +15,9 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHt
 from handrail.conf import setting
 from handrail.mcp.dispatch.exchange import Cancelled, Channel, Exchange, NoAnswer, refused, too_late
 from handrail.mcp.dispatch.handlers import as_protocol_error, is_wanted, wanted_levels
-from handrail.mcp.dispatch.notes import Slot
 from handrail.mcp.protocol import jsonrpc
 from handrail.mcp.protocol.jsonrpc import Json
+from handrail.notes import Slot
 
 KEEP_ALIVE_SECONDS = 1
 MAX_BACKLOG = 1000

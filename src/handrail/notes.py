@@ -55,6 +55,11 @@ class Slot:
         if (empty := self._row().filter(data=None)).exists():
             empty.update(data=to_json(value))
 
+    def claim(self, seconds: float) -> bool:
+        """Make the slot, and return true for exactly one of all who ask while it lasts."""
+        self.open(seconds)
+        return bool(self._row().filter(count=0).update(count=1))
+
     def add(self, amount: int, seconds: float) -> int:
         """Add to the slot's count, and return the total."""
         if not self._row().update(count=F("count") + amount):
