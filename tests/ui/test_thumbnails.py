@@ -15,8 +15,8 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import Storage
 
 from blog.models import Image
-from handrail.images import decoder
-from handrail.ui import picker, thumbnails
+from handrail.images import decoder, thumbnails
+from handrail.ui import picker
 from tests.ui.conftest import encoded, stored
 from tests.wire import ref, run
 

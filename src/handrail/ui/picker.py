@@ -1,6 +1,5 @@
 """The media picker shows a grid of an exposed model's images, from which a person chooses."""
 
-from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, NotRequired
 
@@ -11,19 +10,19 @@ from typing_extensions import TypedDict
 from handrail import entities
 from handrail.entities.catalogue.common import WRITERS, Summary, Type, summary
 from handrail.entities.catalogue.finding import Search
+from handrail.entities.display.pictures import has_image_field, image_fields, image_of
 from handrail.entities.display.values import drafted_value
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.labels import links_to
-from handrail.entities.fields.base import adapter_of, model_fields
 from handrail.entities.fields.rows import id_of, key_of, reference_to
 from handrail.entities.forms.row_editor import RowEditor
 from handrail.entities.policies.access import Access, access_by_type, access_to, accesses, to_any_type, unless_broken
-from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.related import shown_rows
 from handrail.entities.query.listing import select
 from handrail.entities.query.paging import page
 from handrail.entities.query.search import apply_search
 from handrail.entities.query.selection import Selection
+from handrail.images.thumbnails import data_url, thumbnails
 from handrail.mcp import APP_ONLY, App
 from handrail.tools import Context, ImageBlock, InputError, Result, tool
 from handrail.tools.wording import listed
@@ -216,12 +215,7 @@ def _target(bound: BoundDraft, name: str, chosen: list[Link]) -> Target:
 
 def _as_meta(previews: Mapping[str, bytes]) -> dict[str, Any]:
     """Return the thumbnails as data URLs, with null for an image that has none. The page asks again for the rest."""
-    return {
-        "previews": {
-            ref: f"data:image/webp;base64,{b64encode(data).decode()}" if data else None
-            for ref, data in previews.items()
-        }
-    }
+    return {"previews": {ref: data_url(data) if data else None for ref, data in previews.items()}}
 
 
 def _message(media: Media) -> str:
@@ -237,16 +231,12 @@ def _message(media: Media) -> str:
     return "\n".join([*lines, advice + "."])
 
 
-def _image_fields(fields: FieldAccess) -> list[str]:
-    return [name for name, field in fields.readable.items() if adapter_of(field).kind == "image"]
-
-
 def _has_images(access: Access | None) -> bool:
     return (
         access is not None
-        and any(adapter_of(field).kind == "image" for field in model_fields(access.model).values())
+        and has_image_field(access.model)
         and access.can("view")
-        and any(map(_image_fields, access.sampled_fields))
+        and any(map(image_fields, access.sampled_fields))
     )
 
 
@@ -296,11 +286,6 @@ def _image_relation(bound: BoundDraft, field: str | None) -> tuple[str, Access]:
 
 def _previews(access: Access, rows: Iterable[Model]) -> dict[str, bytes]:
     """Return a thumbnail of each row's first visible image, by reference."""
-    from handrail.ui.thumbnails import thumbnails
-
-    files = {}
-    for row in rows:
-        visible = [getattr(row, name) for name in _image_fields(access.fields_like(row))]
-        files[str(reference_to(row))] = next(filter(None, visible), None)
+    files = {str(reference_to(row)): image_of(access, row) for row in rows}
     blank = {ref: b"" for ref, file in files.items() if file is None}
     return blank | thumbnails({ref: file for ref, file in files.items() if file is not None})

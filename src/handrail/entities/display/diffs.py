@@ -1,8 +1,10 @@
 """This module shows changes as a diff: JSON for a model, and HTML for a person."""
 
+import dataclasses
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Literal, TypeAlias
 
 from django.db.models import Model
@@ -12,6 +14,7 @@ from django.utils.text import capfirst
 
 from handrail.entities.display.cuts import SHOWN_MEMBERS, SHOWN_TEXT, cut, dropped_keys
 from handrail.entities.display.hunks import changed_spans, hunks
+from handrail.entities.display.pictures import stored_images, uploaded_images
 from handrail.entities.display.values import HIDDEN, LONG_TEXT, inline_rows, shown
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import (
@@ -28,16 +31,21 @@ from handrail.entities.drafts.changes import (
     with_delta,
 )
 from handrail.entities.drafts.conflicts import conflicts_in, removal_conflicts
-from handrail.entities.drafts.labels import label_of
-from handrail.entities.fields.base import FieldAdapter, adapter_of
+from handrail.entities.drafts.labels import addresses_of, label_of
+from handrail.entities.fields.base import Field, adapter_of
 from handrail.entities.fields.rows import key_of, reference_to
+from handrail.entities.fields.scalars import with_plain_line_ends
 from handrail.entities.fields.secrets import is_json
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
+from handrail.images.thumbnails import data_url, thumbnails
 
 AROUND = 80
-Segment: TypeAlias = tuple[Literal["same", "gap", "removed", "added"], str]
+LONGEST_GAP = 100_000
+"""An unchanged stretch up to this length is folded away in the page. A longer one is only counted."""
+SHOWN_PICTURES = 50
+Segment: TypeAlias = tuple[Literal["same", "gap", "cut", "removed", "added"], str]
 
 
 def keys_dropped_by(bound: BoundDraft) -> dict[str, list[str]]:
@@ -127,7 +135,11 @@ class DiffLine:
     new: Any
     is_text: bool = False
     is_members: bool = False
-    adapter: FieldAdapter | None = None
+    column: Field | None = None
+    upload: str | None = None
+    """The handle of the file that ``new`` names, while that is not in storage."""
+    pictures: Sequence[tuple[str, str]] = ()
+    """``removed`` or ``added``, and a thumbnail's URL. ``with_pictures`` fills this in."""
 
     @property
     def entry(self) -> dict[str, Any]:
@@ -140,14 +152,24 @@ class DiffLine:
         return {"field": self.field} | sides
 
     @property
+    def texts(self) -> tuple[str, str]:
+        """Return the old and the new value as a person reads them."""
+        is_plain = self.column is not None and not self.column.is_relation
+        old, new = map(adapter_of(self.column).diff_text if is_plain else _text, (self.old, self.new))
+        if old == new:  # Two times may differ only in their seconds, and two choices may share a label.
+            old, new = _text(self.old), _text(self.new)
+        return with_plain_line_ends(old), with_plain_line_ends(new)
+
+    @property
     def segments(self) -> list[Segment]:
-        """Return what is removed and added, word by word for text, less long unchanged stretches."""
-        old, new = map(self.adapter.diff_text if self.adapter else _text, (self.old, self.new))
+        """Return what is removed and added, word by word for text. Long unchanged stretches are gaps."""
+        old, new = self.texts
         spans = changed_spans(old, new) if self.is_text else [(0, len(old), 0, len(new))]
         segments: list[Segment] = []
         position = 0
         for a, b, c, d in spans:
-            segments += [*_unchanged(old[position:a]), ("removed", old[a:b]), ("added", new[c:d])]
+            removed, added = (text.replace("\n", "¶\n") if old and new else text for text in (old[a:b], new[c:d]))
+            segments += [*_unchanged(old[position:a]), ("removed", removed), ("added", added)]
             position = b
         return [segment for segment in (*segments, *_unchanged(old[position:])) if segment[1]]
 
@@ -162,15 +184,51 @@ class RowDiff:
     label: str
     lines: Sequence[DiffLine]
     note: str = ""
+    stale: Sequence[str] = ()
+    """What has happened to the row since this change was proposed, and now keeps it from being approved."""
+    bound: BoundDraft | None = dataclasses.field(default=None, compare=False, repr=False)
+    uploader: Any = None
+    """The user whose handles hold the lines' uploads, if the viewer may see those."""
+
+    @property
+    def url(self) -> str | None:
+        """Return the address at which a person edits the row."""
+        return self.bound and addresses_of(self.bound.access, self.bound.draft.stored).get("admin_url")  # type: ignore[return-value]
 
 
 def render(sections: Sequence[RowDiff]) -> SafeString:
     """Return the diff as HTML, which ``handrail/diff.css`` styles."""
-    return render_to_string("handrail/diff.html", {"sections": sections})
+    return render_to_string("handrail/diff.html", {"sections": with_pictures(sections)})
+
+
+def with_pictures(sections: Sequence[RowDiff]) -> list[RowDiff]:
+    """Return the diffs with a thumbnail of each image that they remove or add. They are data URLs, for an App."""
+    found = ((line, *image) for each in sections for line in each.lines for image in _images(each, line))
+    images = list(islice(found, SHOWN_PICTURES))
+    made = thumbnails({str(position): file for position, (_, _, file) in enumerate(images)})
+    pictures: dict[int, list[tuple[str, str]]] = {}
+    for position, (line, kind, _) in enumerate(images):
+        if thumbnail := made.get(str(position)):
+            pictures.setdefault(id(line), []).append((kind, data_url(thumbnail)))
+    return [
+        replace(each, lines=[replace(line, pictures=pictures.get(id(line), ())) for line in each.lines])
+        for each in sections
+    ]
+
+
+def _images(shown: RowDiff, line: DiffLine) -> Iterator[tuple[str, Any]]:
+    if shown.bound is None or line.column is None or SecretChange.sides[1] in (line.old, line.new):
+        return
+    yield from (("removed", file) for file in stored_images(shown.bound.ctx, line.column, line.old))
+    if not line.upload:
+        yield from (("added", file) for file in stored_images(shown.bound.ctx, line.column, line.new))
+    elif shown.uploader is not None:
+        yield from (("added", file) for file in uploaded_images(shown.uploader, line.column, line.upload, line.new))
 
 
 def section_of_draft(bound: BoundDraft) -> RowDiff:
-    return section(bound, "add" if bound.draft.stored is None else "change", with_removed_rows(bound))
+    shown = section(bound, "add" if bound.draft.stored is None else "change", with_removed_rows(bound))
+    return replace(shown, uploader=bound.ctx.user)
 
 
 def with_removed_rows(bound: BoundDraft) -> Changes:
@@ -195,7 +253,7 @@ def section(bound: BoundDraft, verb: str, changes: Changes, note: str = "") -> R
     for name, change in InlineChange.among(changes).items():
         if name in bound.inlines:
             lines += _inline_lines(access, bound.inlines[name], change)
-    return RowDiff(verb, access.type, reference_to(row), label_of(bound.ctx, row), lines, note)
+    return RowDiff(verb, access.type, reference_to(row), label_of(bound.ctx, row), lines, note, bound=bound)
 
 
 def without_past_values(bound: BoundDraft, shown: RowDiff, keep: Callable[[DiffLine], bool] | None = None) -> RowDiff:
@@ -251,12 +309,10 @@ def _lines(
             old, new = shown(access, fields, name, old), shown(access, fields, name, new)
         if (isinstance(change, FieldChange) and change.old is not UNSET) or _text(old) or _text(new):
             label = capfirst(str(field.verbose_name if field else fields.editable[name].label or name))
-            adapter = adapter_of(field) if field and not field.is_relation else None
             textual = field is not None and adapter_of(field).is_text and not field.choices
             old, new = (new, old) if gone else (old, new)
-            yield DiffLine(
-                prefix[0] + name, f"{prefix[1]}{label}", old, new, textual, isinstance(change, MembersChange), adapter
-            )
+            is_members, upload = isinstance(change, MembersChange), getattr(change, "upload", None)
+            yield DiffLine(prefix[0] + name, f"{prefix[1]}{label}", old, new, textual, is_members, field, upload)
             for key in change.secret_keys if isinstance(change, ValueChange) else ():
                 yield DiffLine(f"{prefix[0]}{name}.{key}", f"{prefix[1]}{label}: {key}", None, "(set)")
 
@@ -305,4 +361,8 @@ def _text(value: Any) -> str:
 def _unchanged(text: str) -> list[Segment]:
     if len(text) <= 3 * AROUND:
         return [("same", text)]
-    return [("same", text[:AROUND]), ("gap", str(len(text) - 2 * AROUND)), ("same", text[-AROUND:])]
+    # The gap starts and ends between words, where there are any.
+    start, end = max(text.rfind(" ", 0, AROUND), 0) or AROUND, text.find(" ", len(text) - AROUND) + 1 or -AROUND
+    middle = text[start:end]
+    gap: Segment = ("gap", middle) if len(middle) <= LONGEST_GAP else ("cut", str(len(middle)))
+    return [("same", text[:start]), gap, ("same", text[end:])]

@@ -126,7 +126,11 @@ class FieldAdapter:
         return str(data) if self.field.primary_key or (type(data) is int and abs(data) > _SAFE_INTEGER) else data
 
     def diff_text(self, shown: Any) -> str:
-        """Return what ``show`` gave as a person reads it in a diff."""
+        """Return what ``show`` gave as a person reads it in a diff. A choice reads as its label."""
+        if self.column.choices and shown not in (None, ""):
+            for value, label in self.column.flatchoices:
+                if str(value) == str(shown):
+                    return str(label)
         return "" if shown is None else shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
 
     def parse(self, sent: Any) -> Any:

@@ -46,7 +46,7 @@ class ListAdapter(FieldAdapter):
         return bool(self.encode(left) == self.encode(right))
 
     def diff_text(self, shown: Any) -> str:
-        return ", ".join(shown) if isinstance(shown, list) else super().diff_text(shown)
+        return ", ".join(map(super().diff_text, shown if isinstance(shown, list) else [shown]))
 
     def parse(self, sent: Any) -> Any:
         return [self.parse_item(item) for item in as_list(sent)]

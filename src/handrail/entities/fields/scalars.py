@@ -5,6 +5,7 @@ import datetime
 import math
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
@@ -13,7 +14,8 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Q
 from django.forms.utils import from_current_timezone
-from django.utils import timezone
+from django.utils import formats, timezone
+from django.utils.translation import gettext
 
 from handrail.entities.fields.base import COMPARISONS, Field, FieldAdapter, adapter_of, register_field
 from handrail.entities.fields.lists import ChoiceListAdapter
@@ -67,6 +69,11 @@ class BooleanAdapter(FieldAdapter):
 
     def parse_plain(self, sent: Any) -> Any:
         return truth(sent)
+
+    def diff_text(self, shown: Any) -> str:
+        if self.column.choices or not isinstance(shown, bool):
+            return super().diff_text(shown)
+        return gettext("Yes") if shown else gettext("No")
 
 
 class NumberAdapter(FieldAdapter):
@@ -142,6 +149,14 @@ class DateAdapter(FieldAdapter):
     """Serves dates, and is the base for times. A filter may first name a part, such as ``__year``."""
 
     kind, example = "date", "2027-01-31"
+
+    def diff_text(self, shown: Any) -> str:
+        # A masked value is no date, and the year 9999 may have no local time.
+        with suppress(ValidationError, OverflowError):
+            if shown and not self.column.choices:
+                value = timezone.template_localtime(self.decode(shown))  # type: ignore[attr-defined]
+                return f"{formats.localize(value)} {value.strftime('%Z')}".strip()
+        return super().diff_text(shown)
 
     def compare(self, name: str, parts: Sequence[str], sent: Any, others: Collection[str] = ()) -> Q:
         offered = [part for part in ("date", "time", *_DATE_PARTS.split()) if self.column.get_transform(part)]

@@ -3,10 +3,12 @@
 import hashlib
 import logging
 import time
+from base64 import b64encode
 from collections.abc import Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 from django.core.cache import cache
+from django.core.files.uploadedfile import UploadedFile
 from django.db.models.fields.files import FieldFile
 
 from handrail.images.running import DecodingError, run_decoder
@@ -20,7 +22,7 @@ KEPT_SECONDS = 30 * 24 * 3600
 FAILURE_KEPT_SECONDS = 300
 
 
-def thumbnails(files: Mapping[str, FieldFile]) -> dict[str, bytes]:
+def thumbnails(files: Mapping[str, FieldFile | UploadedFile]) -> dict[str, bytes]:
     """Return each file's thumbnail as WebP, or no bytes if it has none.
 
     Those not begun within ``PATIENCE_SECONDS`` are left out. Ask again: each call answers for at least one.
@@ -50,21 +52,31 @@ def thumbnails(files: Mapping[str, FieldFile]) -> dict[str, bytes]:
     return found
 
 
-def _cache_key(file: FieldFile) -> tuple[str, bytes | None]:
+def data_url(thumbnail: bytes) -> str:
+    return f"data:image/webp;base64,{b64encode(thumbnail).decode()}"
+
+
+def _cache_key(file: FieldFile | UploadedFile) -> tuple[str, bytes | None]:
     """Return a cache key that changes when the file is replaced, and the file's bytes if they had to be read for it."""
-    storage, name, original = file.storage, file.name or "", None
+    facts = _facts(file) if isinstance(file, FieldFile) else None
+    original = None if facts else _read(file)
+    return "handrail.thumbnail." + hashlib.sha256(facts or original or b"").hexdigest(), original
+
+
+def _facts(file: FieldFile) -> bytes | None:
+    """Return what tells a stored file from any other without reading it, if its storage can say."""
+    storage, name = file.storage, file.name or ""
     try:
         _require_small(size := storage.size(name))
         # One field's storage may serve several tenants, whose files have the same names.
         place = [str(file.field), file.instance._state.db, str(getattr(storage, "location", ""))]
-        facts = ascii([place, name, size, storage.get_modified_time(name)]).encode()
+        return ascii([place, name, size, storage.get_modified_time(name)]).encode()
     except NotImplementedError:
-        facts = original = _read(file)
-    return "handrail.thumbnail." + hashlib.sha256(facts).hexdigest(), original
+        return None
 
 
-def _read(file: FieldFile) -> bytes:
-    with file.storage.open(file.name or "") as opened:
+def _read(file: FieldFile | UploadedFile) -> bytes:
+    with file.storage.open(file.name or "") if isinstance(file, FieldFile) else file as opened:
         data: bytes = opened.read(MAX_FILE_BYTES + 1)
     _require_small(len(data))
     return data
@@ -75,7 +87,7 @@ def _require_small(size: int) -> None:
         raise ValueError(f"It is larger than {MAX_FILE_BYTES} bytes.")
 
 
-def _make_thumbnail(file: FieldFile, data: bytes) -> bytes:
+def _make_thumbnail(file: FieldFile | UploadedFile, data: bytes) -> bytes:
     try:
         return run_decoder("shrink", data)
     except (DecodingError, OSError) as error:
@@ -83,5 +95,5 @@ def _make_thumbnail(file: FieldFile, data: bytes) -> bytes:
         return b""
 
 
-def _report(file: FieldFile, reason: str) -> None:
+def _report(file: FieldFile | UploadedFile, reason: str) -> None:
     logger.warning("The image %r has no thumbnail. %s", file.name, reason)
