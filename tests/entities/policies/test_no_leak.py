@@ -188,7 +188,7 @@ SEARCHES = ["alpha", "omega", "101", "102", "1", "open", "Internal", '"Agent 101
 TYPES = [*PATHS, "vault.office", "vault.clue", "vault.ofice"]
 
 PROBES = {
-    "entity_types": [{}],
+    "entity_types": [{"search": search} for search in ("", "case", "office", "alpha")],
     "entity_describe": [*({"type": kind} for kind in TYPES), *({"entity": entity} for entity in ENTITIES)],
     "entity_list": [
         *({"type": kind} for kind in TYPES),

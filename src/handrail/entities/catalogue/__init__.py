@@ -1,6 +1,7 @@
 """The ready-made tools. They are the same few however many models are exposed."""
 
 from handrail.entities.catalogue.bulk import entity_action, entity_delete, entity_update_many
+from handrail.entities.catalogue.discovery import entity_describe, entity_types, field_choices
 from handrail.entities.catalogue.drafting import (
     entity_discard,
     entity_new,
@@ -9,7 +10,7 @@ from handrail.entities.catalogue.drafting import (
     field_set_value,
 )
 from handrail.entities.catalogue.files import file_upload_link
-from handrail.entities.catalogue.finding import entity_describe, entity_list, entity_types, field_choices
+from handrail.entities.catalogue.finding import entity_list
 from handrail.entities.catalogue.history import entity_history, entity_undo
 from handrail.entities.catalogue.reading import entity_diff, entity_load, field_get_value, handle_read
 from handrail.entities.catalogue.steps import run_steps

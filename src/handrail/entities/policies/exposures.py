@@ -9,6 +9,7 @@ from django.contrib.admin import AdminSite
 from django.core.checks import CheckMessage, Error
 from django.db.models import Model
 from django.dispatch import Signal
+from django.utils.functional import Promise
 
 from handrail.entities.fields.base import model_fields
 from handrail.entities.fields.secrets import is_json, is_secret_name
@@ -33,6 +34,7 @@ class Exposure:
     fields: frozenset[str] | None
     policy: Policy
     reveal: frozenset[str] = frozenset()
+    guidance: str | Promise = ""
 
 
 exposures: dict[str, Exposure] = {}
@@ -47,11 +49,13 @@ def expose(
     policy: Policy | type[Policy] | None = None,
     site: AdminSite | None = None,
     reveal: Collection[str] = (),
+    guidance: str | Promise = "",
 ) -> None:
     """Let agents read ``model``, and with ``write`` or ``delete`` change it, as far as its policy lets each user.
 
     The default policy is the model's ``ModelAdmin`` on ``site``. ``fields`` hides all but the named fields and inlines.
     ``reveal`` shows the named columns and JSON keys although their names are those of secrets.
+    ``guidance`` is advice about this type, which ``entity_types`` and ``entity_describe`` pass on to agents.
     """
     if not (isinstance(model, type) and issubclass(model, Model)) or model._meta.abstract:
         raise DefinitionError(f"expose() takes a model class that has a table, not {model!r}.")
@@ -60,6 +64,8 @@ def expose(
     for option, names in (("fields", fields), ("reveal", reveal)):
         if isinstance(names, str):
             raise DefinitionError(f"expose() takes a list of fields. Write {option}=[{names!r}].")
+    if not isinstance(guidance, str | Promise):
+        raise DefinitionError(f"expose() takes one text as guidance, not {guidance!r}.")
     chosen: Any = AdminPolicy(site) if policy is None else policy() if isinstance(policy, type) else copy.copy(policy)
     if not isinstance(chosen, Policy):
         raise DefinitionError(f"{policy!r} is not a policy. Subclass handrail.entities.Policy.")
@@ -74,6 +80,7 @@ def expose(
         fields=None if fields is None else frozenset(fields),
         policy=chosen,
         reveal=frozenset(reveal),
+        guidance=guidance,
     )
     exposed.send(model)
 
