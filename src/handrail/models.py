@@ -152,6 +152,16 @@ class Token(models.Model):
         return self.revoked_at is None and self.expires_at > timezone.now()
 
 
+class Connection(Token):
+    """This proxy gives the page of tokens and OAuth grants a place in the admin's index."""
+
+    class Meta:
+        proxy = True
+        verbose_name = _("connection")
+        verbose_name_plural = _("connections")
+        default_permissions = ()
+
+
 class OAuthSession(models.Model):
     """This holds the site's session keys from the login that gave an OAuth client consent."""
 
@@ -186,6 +196,8 @@ class ToolConfiguration(models.Model):
     name = models.CharField(_("name"), max_length=64, blank=True)
     description = models.TextField(_("description"), blank=True)
     locked = models.JSONField(_("locked inputs"), default=dict, blank=True)
+    # Names, since a relation would open the tool to everyone when its last group is deleted. Empty is no limit.
+    groups = models.JSONField(_("only for groups"), default=list, blank=True)
     enabled = models.BooleanField(_("switched on"), default=True)
 
     objects = ToolConfigurations()
