@@ -109,15 +109,21 @@ def verify(secret: str) -> Verified:
         raise InvalidToken("This token has expired. Ask for a new one.")
     if not user.is_active:
         raise InvalidToken("The user of this token is not active.")
-    if last_used_at is None or now - last_used_at >= USE_INTERVAL:
-        _record_use(pk, now)
+    if is_due(last_used_at):
+        record_use(Token.objects.filter(pk=pk), "last_used_at")
     return Verified(user, name or prefix, read_only, tools, session, connection_of(pk))
 
 
-def _record_use(pk: int, now: datetime) -> None:
-    stale = Q(last_used_at=None) | Q(last_used_at__lte=now - USE_INTERVAL)
+def is_due(last_use: datetime | None) -> bool:
+    """Return whether a credential's recorded use is old enough to be written again."""
+    return last_use is None or timezone.now() - last_use >= USE_INTERVAL
+
+
+def record_use(row: QuerySet[Any], column: str) -> None:
+    """Write the present time into a credential's column, unless a parallel request has just done so."""
+    now = timezone.now()
     try:
-        Token.objects.filter(stale, pk=pk).update(last_used_at=now)
+        row.filter(Q(**{column: None}) | Q(**{f"{column}__lte": now - USE_INTERVAL})).update(**{column: now})
     except DatabaseError:
         # A locked or read-only database can still serve the call.
-        logger.warning("The last use of token %s was not recorded", pk, exc_info=True)
+        logger.warning("The last use of a token was not recorded", exc_info=True)

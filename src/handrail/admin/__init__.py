@@ -4,17 +4,27 @@ from django.contrib import admin
 from django.contrib.admin import AdminSite
 
 from handrail.admin.configurations import ToolConfigurationAdmin
+from handrail.admin.connections import ConnectionsAdmin
 from handrail.admin.explorer import ExplorerAdmin
 from handrail.admin.history import HistoryAdmin
 from handrail.admin.proposals import ProposalAdmin
 from handrail.admin.tokens import TokenAdmin
-from handrail.models import Edit, Explorer, Proposal, Token, ToolConfiguration
+from handrail.models import Connection, Edit, Explorer, Proposal, Token, ToolConfiguration
 
-__all__ = ["ExplorerAdmin", "HistoryAdmin", "ProposalAdmin", "TokenAdmin", "ToolConfigurationAdmin", "register"]
+__all__ = [
+    "ConnectionsAdmin",
+    "ExplorerAdmin",
+    "HistoryAdmin",
+    "ProposalAdmin",
+    "TokenAdmin",
+    "ToolConfigurationAdmin",
+    "register",
+]
 
 PAGES = {
     ToolConfiguration: ToolConfigurationAdmin,
     Explorer: ExplorerAdmin,
+    Connection: ConnectionsAdmin,
     Token: TokenAdmin,
     Proposal: ProposalAdmin,
     Edit: HistoryAdmin,

@@ -9,6 +9,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from handrail import tokens
+from handrail.connections.reach import reaches_no_tool
 from handrail.handles import expiry
 from handrail.management.base import (
     FORMAT,
@@ -130,10 +131,16 @@ def _tokens_of(username: str | None) -> QuerySet[Token]:
 
 
 def _row(token: Token) -> dict[str, Any]:
-    live = "live" if token.user.is_active else "user inactive"
-    status = "revoked" if token.revoked_at else live if token.is_live else "expired"
     fields = {name: getattr(token, name, None) for name in (*_COLUMNS, "created_at", "revoked_at")}
-    return fields | {"user": str(token.user.get_username()), "status": status}
+    return fields | {"user": str(token.user.get_username()), "status": _status(token)}
+
+
+def _status(token: Token) -> str:
+    if not token.is_live:
+        return "revoked" if token.revoked_at else "expired"
+    if not token.user.is_active:
+        return "user inactive"
+    return "no tool" if reaches_no_tool(token) else "live"
 
 
 def _token_id(among: QuerySet[Token], name: str) -> int:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 from django.conf import global_settings, settings
-from django.http import HttpRequest
+from django.core.exceptions import ImproperlyConfigured
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import resolve_url
 from django.urls import (
     NoReverseMatch,
@@ -99,6 +100,15 @@ def login_url() -> str | None:
         return reverse("admin:login")
     except NoReverseMatch:
         return None
+
+
+def to_login(request: HttpRequest) -> HttpResponse:
+    """Send a person to log in, and then back to this page."""
+    from django.contrib.auth.views import redirect_to_login  # This module is imported before the models are loaded.
+
+    if (url := login_url()) is None:
+        raise ImproperlyConfigured("OAuth needs a page on which people log in. Set LOGIN_URL.")
+    return redirect_to_login(request.get_full_path(), url)
 
 
 def _has_default_page() -> bool:

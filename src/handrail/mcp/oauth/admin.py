@@ -7,6 +7,7 @@ first would fail.
 from typing import TYPE_CHECKING, Any
 
 from django.contrib import admin
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.auth import get_permission_codename, get_user_model
 from django.db.models import QuerySet
 from django.http import HttpRequest
@@ -14,7 +15,7 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 from oauth2_provider.forms import ApplicationForm
 
-from handrail.mcp.oauth.connections import end
+from handrail.mcp.oauth.connections import end, with_family, works_until
 
 if TYPE_CHECKING:
     ModelAdmin = admin.ModelAdmin[Any]
@@ -86,13 +87,30 @@ class ConnectionAdmin(ModelAdmin):
             return
         for row in rows:
             end(row)
-        self.message_user(
-            request, ngettext("Revoked %d token.", "Revoked %d tokens.", len(rows)) % len(rows), "success"
-        )
+        if len(rows) < len(request.POST.getlist(ACTION_CHECKBOX_NAME)):
+            # A refresh deletes the access token that it replaces, and leaves no trace of which that was.
+            message = gettext(
+                "A token that you chose has been renewed or has ended since you opened this page, so it was not "
+                "revoked. If its client is still listed under Connections, end it there."
+            )
+            self.message_user(request, message, "error")
+        if rows:
+            message = ngettext("Revoked %d token.", "Revoked %d tokens.", len(rows))
+            self.message_user(request, message % len(rows), "success")
 
 
 class AccessTokenAdmin(ConnectionAdmin):
-    """This admin lists access tokens."""
+    """This admin lists access tokens. An expired one that can be renewed still stands for a live connection."""
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return with_family(super().get_queryset(request))
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return ["until" if name == "expires" else name for name in super().get_fields(request, obj)]
+
+    @admin.display(description=_("works until"), ordering="expires")
+    def until(self, token: Any) -> Any:
+        return works_until(token) or gettext("No limit")
 
 
 class RefreshTokenAdmin(ConnectionAdmin):

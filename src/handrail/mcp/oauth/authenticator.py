@@ -23,7 +23,7 @@ class OAuth(Authenticator):
 
     def authenticate(self, request: HttpRequest, server: Server) -> Grant | None:
         # A server may be defined before the models are loaded.
-        from handrail.mcp.oauth.connections import AccessToken, access_tokens, connection_of
+        from handrail.mcp.oauth.connections import AccessToken, access_tokens, connection_of, record_use
         from handrail.mcp.oauth.sessions import keys_of
 
         if not (secret := bearer(request)):
@@ -43,6 +43,7 @@ class OAuth(Authenticator):
         # A join skips the user model's manager, which may hide a deleted user or another tenant's.
         if (user := read_afresh(token.user)).is_anonymous:
             raise Unauthenticated("The user of this token no longer exists.")
+        record_use(token)
         grant = Grant(user, name=str(client), connection=connection_of(token), session=keys_of(secret))
         if WRITE not in token.scope.split():
             grant.read_only, grant.step_up = True, self.challenge(request, server)
@@ -62,13 +63,14 @@ class OAuth(Authenticator):
             path("handrail/oauth/authorize", _view("authorize"), name="handrail-oauth-authorize"),
             path("handrail/oauth/token", _view("issue"), name="handrail-oauth-token"),
             path("handrail/oauth/revoke", _view("revoke"), name="handrail-oauth-revoke"),
+            path("handrail/connections", _view("own_page", "handrail.connections.views"), name="handrail-connections"),
         ]
 
 
-def _view(name: str) -> Callable[..., Any]:
+def _view(name: str, module: str = "handrail.mcp.oauth.views") -> Callable[..., Any]:
     """Return a view that loads on first use, since the toolkit's validator is slow to import."""
 
     def view(request: HttpRequest, **kwargs: Any) -> Any:
-        return import_string(f"handrail.mcp.oauth.views.{name}")(request, **kwargs)
+        return import_string(f"{module}.{name}")(request, **kwargs)
 
     return endpoint(view)

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from django.contrib.auth.views import redirect_to_login
-from django.core.exceptions import ImproperlyConfigured, ObjectDoesNotExist
+from django.core.exceptions import ObjectDoesNotExist
 from django.db import DataError
 from django.db.models import Exists, OuterRef
 from django.http import HttpRequest, HttpResponse, JsonResponse
@@ -31,7 +31,7 @@ from oauthlib.oauth2 import OAuth2Error
 from pydantic import ValidationError
 
 from handrail.entities.policies.admin_guards import admin_sites, lacks_second_factor, works_on_entities
-from handrail.mcp.oauth.addresses import canonical, destination, issuer, login_url, resource, route_url, routed_servers
+from handrail.mcp.oauth.addresses import canonical, destination, issuer, resource, route_url, routed_servers, to_login
 from handrail.mcp.oauth.connections import end_write_access
 from handrail.mcp.oauth.documents import AUTH_METHODS, GRANT_TYPES, Description, problems
 from handrail.mcp.oauth.sessions import drop_ended, keep
@@ -230,9 +230,7 @@ class _AuthorizationRequest:
 def authorize(request: HttpRequest) -> HttpResponse:
     """Show the page on which a person lets a client act as them."""
     if not (request.user.is_authenticated and request.user.is_active):
-        if (url := login_url()) is None:
-            raise ImproperlyConfigured("OAuth needs a page on which people log in. Set LOGIN_URL.")
-        return redirect_to_login(request.get_full_path(), url)
+        return to_login(request)
     try:
         asked = _read_authorization(request)
     except _Refused as error:
