@@ -13,12 +13,12 @@ from urllib.parse import unquote, urljoin, urlsplit
 from django.core.exceptions import PermissionDenied
 from django.core.files.base import ContentFile
 from django.http import Http404, HttpResponseBase, HttpResponseForbidden, HttpResponseNotFound, QueryDict
-from django.urls import Resolver404, ResolverMatch, get_script_prefix, resolve
 from django.utils.datastructures import MultiValueDict
 
 from handrail.conf import setting
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_requests import AdminRequest, absolute
+from handrail.entities.policies.admin_urls import resolved
 from handrail.entities.policies.admin_views import Refused, Visit
 from handrail.entities.policies.base import ActionResult
 from handrail.entities.policies.html_forms import Element, HtmlForm, parse
@@ -50,7 +50,7 @@ class Dialogue:
 
     def send(self, address: str, submission: Submission | None = None) -> HttpResponseBase:
         """Request one of the admin's URLs: a GET, or with a submission a POST."""
-        match, parts = _resolved(address), urlsplit(address)
+        match, parts = resolved(address), urlsplit(address)
         assert match is not None
         request = copy.copy(self.visit.request)
         request.META = request.META | {"QUERY_STRING": parts.query}
@@ -138,21 +138,13 @@ class Dialogue:
         return ActionResult([*messages, f"{answer} What it wrote is kept. {again}"])
 
 
-def _resolved(address: str) -> ResolverMatch | None:
-    parts = urlsplit(address)
-    try:
-        return None if parts.netloc else resolve("/" + unquote(parts.path).removeprefix(get_script_prefix()))
-    except Resolver404:
-        return None
-
-
 def _list_address(visit: Visit) -> str:
     return AdminRequest(visit.ctx, visit.admin, "changelist").path
 
 
 def is_added_view(visit: Visit, address: str) -> bool:
     """Whether an address is that of a view which the site has added to this model's admin."""
-    match, options = _resolved(address), visit.admin.opts
+    match, options = resolved(address), visit.admin.opts
     if match is None or not address.startswith(_list_address(visit)) or match.route.endswith("<path:object_id>/"):
         return False
     return match.url_name not in [f"{options.app_label}_{options.model_name}_{page}" for page in _DJANGOS_PAGES]

@@ -14,8 +14,9 @@ from handrail.db.querysets import on_primary
 from handrail.db.statements import counting_writes
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_answers import has_written
-from handrail.entities.policies.admin_lists import ListPage, spare_queries
+from handrail.entities.policies.admin_lists import ListPage
 from handrail.entities.policies.admin_requests import tell
+from handrail.entities.policies.admin_results import spare_queries
 from handrail.entities.policies.admin_saves import require_saved
 from handrail.entities.policies.admin_views import Visit
 from handrail.entities.policies.pages import FilledForms, Page

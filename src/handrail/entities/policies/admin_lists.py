@@ -2,22 +2,23 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl, urljoin, urlsplit
 
-from django.contrib.admin import AdminSite, FieldListFilter, ListFilter, ModelAdmin
+from django.contrib.admin import AdminSite, ListFilter, ModelAdmin
 from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.utils import unquote
 from django.contrib.admin.views.main import IGNORED_PARAMS, SEARCH_VAR
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponseBase, QueryDict
-from django.urls import Resolver404, get_resolver, get_script_prefix, get_urlconf, resolve
+from django.urls import get_resolver, get_urlconf
 from django.utils.http import urlencode
 
 from handrail.entities.policies.admin_requests import AdminRequest
+from handrail.entities.policies.admin_results import has_handled_rows, is_sites_own, runs_site_code, spare_queries
 from handrail.entities.policies.admin_shortcuts import overrides
+from handrail.entities.policies.admin_urls import resolved
 from handrail.entities.policies.admin_views import Visit
 from handrail.tools import Context, InputError
 
@@ -29,6 +30,7 @@ class ListPage:
     """The change list that a user gets for a query string. Making one raises if the admin turns the user away.
 
     ``every`` is the policy's rows. The ``search`` is only told to the view, since a default may depend on it.
+    The view's page is empty, unless it has ``only`` one row.
     """
 
     def __init__(
@@ -39,7 +41,9 @@ class ListPage:
         parameters: Mapping[str, str] | None = None,
         search: str = "",
         lifted: Sequence[str] = (),
+        only: Model | None = None,
     ) -> None:
+        self._asked, self._only = parameters, only
         self._ctx, self._original, self._every, self._search, self._lifted = ctx, model_admin, every, search, lifted
         self.admin = model_admin
         """The admin as its view has left it. Some views assign to ``list_display``, or keep the request."""
@@ -54,6 +58,12 @@ class ListPage:
         """The filters that run code of the site's."""
         self.ordering: Sequence[Any] | None = None
         """The order, where the site's code has made the list."""
+        self.list_display: Sequence[Any] | None = None
+        """The columns that the site's code has left in the list."""
+        self.handles_rows = False
+        """Whether the site's code handles the rows of a page, and so may drop or mask one. ``edits_of`` tells."""
+        self._results: list[Any] = []
+        self._edits: dict[Any, dict[str, Any] | None] = {}
         if parameters or not self._is_stock():
             self._open({**(parameters or {}), **({SEARCH_VAR: search} if search else {})})
 
@@ -68,7 +78,7 @@ class ListPage:
         return (
             _stock_urls[key]
             and not overrides(model_admin.admin_site, "admin_view", base=AdminSite)
-            and not any(map(_runs_site_code, model_admin.get_list_filter(self.request)))
+            and not any(map(runs_site_code, model_admin.get_list_filter(self.request)))
         )
 
     def _open(self, parameters: Mapping[str, str], *, follows: bool = True) -> None:
@@ -82,8 +92,8 @@ class ListPage:
                 change_list = visit.notes["list"] = self._read(visit, make, request)
             if not visit.runs_unknown_code:
                 visit.stop()
-            # The site's view may still refuse. It goes on with no rows, so its totals cost nothing.
-            self.admin, change_list.queryset = copy.copy(visit.admin), change_list.result_list
+            # The site's view may still refuse. It goes on with the page's rows alone, so its totals cost nothing.
+            self.admin, change_list.queryset = copy.copy(visit.admin), change_list.given.all()
             return change_list
 
         def take_form(render: Any, request: HttpRequest, context: Mapping[str, Any], *args: Any, **kwargs: Any) -> None:
@@ -95,10 +105,17 @@ class ListPage:
         try:
             response = visit.run()
         except Exception:
-            if "list" in visit.notes:
-                return  # Code that draws a summary may need a row.
-            raise
+            if "list" not in visit.notes or self._only is not None:
+                raise
+            # Code that draws a summary may need a row. What comes after it is then unknown until it is given one.
+            self.handles_rows = True
+            return
         if response is None or ("list" in visit.notes and response.status_code == HTTPStatus.OK):
+            if (change_list := visit.notes.get("list")) is not None:
+                self.list_display, self.handles_rows = change_list.list_display, has_handled_rows(change_list)
+                self._results = [] if self._only is None else list(change_list.result_list)
+            if not all(isinstance(each, Model) for each in self._results):
+                raise visit.unreadable()
             return
         with visit.urls():
             is_followed = follows and "list" not in visit.notes and self._follow(visit, response, parameters)
@@ -113,12 +130,9 @@ class ListPage:
         if target.path == visit.request.path:
             self._open({**dict(parse_qsl(target.query)), **parameters}, follows=False)
             return True
-        try:
-            match = resolve("/" + target.path.removeprefix(get_script_prefix()))
-        except Resolver404:
-            return False
+        match = resolved(target.path)
         name = f"{self._original.opts.app_label}_{self._original.opts.model_name}"
-        if match.url_name not in (f"{name}_change", f"{name}_add"):
+        if match is None or match.url_name not in (f"{name}_change", f"{name}_add"):
             return False
         self._keep_only(unquote(match.kwargs["object_id"]) if "object_id" in match.kwargs else None)
         return True
@@ -133,9 +147,10 @@ class ListPage:
         for name in self._lifted:
             request.GET.pop(name, None)  # type: ignore[misc]
         root = self._root(request) if visit.runs_site_code else self._every
+        root = root if self._only is None else root.filter(pk=self._only.pk)
         before = dict(vars(visit.admin))
         visit.wrap("get_queryset", lambda method, request: root.all())
-        spare_queries(visit)
+        spare_queries(visit, reads_rows=self._only is not None)
         if self._search:
             visit.wrap("get_search_results", lambda method, request, rows, text: (rows, False))
         try:
@@ -148,7 +163,7 @@ class ListPage:
             for name in {"get_queryset", "get_actions", *_LIST_MAKERS} - before.keys():
                 vars(visit.admin).pop(name, None)
         rows = change_list.queryset
-        self.filters = [spec for spec in change_list.filter_specs if _is_sites_own(type(spec))]
+        self.filters = [spec for spec in change_list.filter_specs if is_sites_own(type(spec))]
         self.has_default_filter = rows.query.where != root.query.where
         # Django ends an order with the newest row first. Paging ends it with the key in its own way.
         self.ordering = terms[:-1] if (terms := rows.query.order_by)[-1:] == ("-pk",) else terms
@@ -172,6 +187,17 @@ class ListPage:
             return rows.filter(pk__in=self._every.order_by().values("pk"))
         return self._every if rows.query.annotations.keys() == self._every.query.annotations.keys() else rows
 
+    def edits_of(self, row: Model) -> dict[str, Any] | None:
+        """Return the attributes that the view sets on a row of its page, or ``None`` if it drops the row."""
+        if row.pk not in self._edits:
+            page = ListPage(self._ctx, self._original, self._every, self._asked, self._search, self._lifted, only=row)
+            shown = next((vars(each) for each in page._results if each.pk == row.pk), None)
+            stored: dict[str, Any] = next(map(vars, page.rows), {})
+            self._edits[row.pk] = shown and {
+                name: value for name, value in shown.items() if name not in stored or stored[name] != value
+            }
+        return self._edits[row.pk]
+
     def defaults_on(self, names: Sequence[str]) -> Iterator[str]:
         """Yield the parameters on these fields that the view adds, and that a person could replace with their own."""
         for name, value in self.parameters.items():
@@ -179,53 +205,3 @@ class ListPage:
                 other = ListPage(self._ctx, self._original, self._every, {name: f"{value}0"}, lifted=[name])
                 if other.parameters.get(name) != value:
                     yield name
-
-
-def spare_queries(visit: Visit) -> None:
-    """Have a change list's view read no rows for its page, and offer no actions, since some count rows to tell."""
-    # Django 6.1 looks for this parameter's name.
-    visit.admin.get_actions = lambda request, action_location=None: {}  # type: ignore[method-assign,misc]
-    visit.wrap("get_changelist", lambda method, *args, **kwargs: _without_results(method(*args, **kwargs)))
-
-
-def _is_sites_own(filter_class: Any) -> bool:
-    """Return whether a filter may leave rows out unasked, or is more than a test of a field's value."""
-    if not (isinstance(filter_class, type) and issubclass(filter_class, FieldListFilter)):
-        return True
-    return not all(method.__module__.startswith("django.") for method in (filter_class.__init__, filter_class.queryset))
-
-
-def _runs_site_code(entry: Any) -> bool:
-    """Return the same of an entry of ``list_filter``."""
-    return callable(entry) or (isinstance(entry, tuple | list) and _is_sites_own(entry[1]))
-
-
-@lru_cache(maxsize=500)
-def _without_results(change_list_class: Any) -> type:
-    """Return a subclass of a ``ChangeList`` that builds its queryset and reads no row."""
-
-    class WithoutResults(change_list_class):  # type: ignore[misc]
-        def get_filters(self, request: HttpRequest) -> Any:
-            # Django's filter on a relation loads every related row, so only those that are in use are made.
-            self.list_filter: list[Any] = [
-                entry
-                for entry in self.list_filter
-                if _runs_site_code(entry) or any(name.startswith(path_of(entry)) for name in self.params)
-            ]
-            return super().get_filters(request)
-
-        def apply_select_related(self, rows: QuerySet[Any]) -> QuerySet[Any]:
-            return rows
-
-        def get_results(self, request: HttpRequest) -> None:
-            self.result_list, self.result_count, self.full_result_count = self.queryset.none(), 0, 0
-            self.paginator = self.model_admin.get_paginator(request, self.result_list, self.list_per_page)
-            self.can_show_all = self.multi_page = self.show_admin_actions = self.show_full_result_count = False
-
-    return WithoutResults
-
-
-def path_of(entry: Any) -> str:
-    """Return the field, or the path to one, that an entry of ``list_filter`` names. A filter class names none."""
-    path = entry[0] if isinstance(entry, tuple | list) else entry
-    return "" if callable(path) else str(getattr(path, "name", path))

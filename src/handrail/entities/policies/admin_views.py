@@ -6,12 +6,11 @@ The admin has no public way to do this. ``test_admin_views.py`` fails if Django 
 import copy
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from functools import cache, cached_property, partial
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cached_property, partial
 from http import HTTPStatus
 from types import MethodType
 from typing import Any, NoReturn
-from urllib.parse import unquote
 
 from django.conf import settings
 from django.contrib.admin import AdminSite, ModelAdmin
@@ -19,11 +18,12 @@ from django.core.exceptions import PermissionDenied
 from django.db import router, transaction
 from django.db.models import Model
 from django.http import Http404, HttpResponseBase, HttpResponseForbidden, HttpResponseNotFound
-from django.urls import get_script_prefix, get_urlconf, include, path, resolve, set_urlconf
+from django.urls import get_urlconf, set_urlconf
 
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_requests import AdminRequest, absolute
 from handrail.entities.policies.admin_shortcuts import overrides
+from handrail.entities.policies.admin_urls import layers_of, rebuilt_view, resolved, urls_with
 from handrail.tools import AccessError, Context, ToolError
 
 _FORM_VIEWS = ("changeform_view", "_changeform_view", "render_change_form")
@@ -47,6 +47,14 @@ class Refused(AccessError):
 
 class _Stop(BaseException):
     """Leaves a view early. It is no ``Exception``, so that the site's own handlers let it pass."""
+
+
+class _Doorstep(AdminRequest):
+    """A request that passes the decorators of the site's URLconf, and stops at ``admin_view``, which checks CSRF."""
+
+    @property
+    def csrf_processing_done(self) -> NoReturn:
+        raise _Stop
 
 
 class Visit:
@@ -83,8 +91,9 @@ class Visit:
             address = self.address or AdminRequest(ctx, model_admin, page, row).path
             if not self.address:
                 self.request.path = address
-            self._match = resolve("/" + unquote(address).removeprefix(get_script_prefix()))
-        self._method = inspect.unwrap(self._match.func, stop=inspect.ismethod)
+            match = resolved(address)
+        assert match is not None
+        self._match, (*self._decorators, self._method) = match, layers_of(match.func)
 
     @cached_property
     def runs_site_code(self) -> bool:
@@ -111,7 +120,7 @@ class Visit:
     @property
     def _is_decorated(self) -> bool:
         """Whether the URL has more around the admin's method than ``admin_view``."""
-        return getattr(self._match.func, "__wrapped__", None) is not self._method
+        return len(self._decorators) != 1
 
     def wrap(self, name: str, wrapper: Callable[..., Any]) -> None:
         """Have the view call ``wrapper(method, *arguments)`` in place of the admin's method of this name."""
@@ -149,7 +158,6 @@ class Visit:
 
     def _respond(self, *, inner: bool) -> HttpResponseBase:
         match, method = self._match, self._method
-        view: Any
         if inner:
             return self.admin._changeform_view(self.request, match.kwargs.get("object_id"), "", None)  # type: ignore[attr-defined, no-any-return]
         if not (inspect.ismethod(method) and isinstance(method.__self__, ModelAdmin)):
@@ -158,15 +166,20 @@ class Visit:
         if is_save and any(name.endswith("_view") and name in vars(self._original) for name in _VIEWS[self._page]):
             # A view that is set on the instance runs on the site's own admin, where nothing could stop it saving.
             raise self.unreadable()
-        if self._is_decorated:
-            # Those decorators are bound to the site's own admin, and not to the copy. So they are asked with a GET.
-            with self._rolled_back():
-                request = AdminRequest(self.ctx, self._original, self._page, self._row)
-                request.GET = self.request.GET
-                if (answer := match.func(request, *match.args, **match.kwargs)).status_code != HTTPStatus.OK:
-                    return answer  # type: ignore[no-any-return]
-        view = getattr(self.admin, method.__name__, None) or MethodType(method.__func__, self.admin)
-        return self.admin.admin_site.admin_view(view)(self.request, *match.args, **match.kwargs)  # type: ignore[no-any-return]
+        if not self._is_decorated:
+            own = getattr(self.admin, method.__name__, None) or MethodType(method.__func__, self.admin)
+            return self.admin.admin_site.admin_view(own)(self.request, *match.args, **match.kwargs)  # type: ignore[no-any-return]
+        # The URL's decorators call the site's own admin. ``get_urls`` puts the same ones around the copy.
+        view = rebuilt_view(self.admin, match.url_name)
+        *rebuilt, _ = layers_of(view) if view else [None]
+        if view is None or not rebuilt or self._decorators[-len(rebuilt) :] != rebuilt:
+            raise self.unreadable()
+        if len(self._decorators) > len(rebuilt):
+            self.request.__class__ = _Doorstep
+            with suppress(_Stop), self._rolled_back():
+                return match.func(self.request, *match.args, **match.kwargs)  # type: ignore[no-any-return]
+            self.request.__class__ = AdminRequest
+        return view(self.request, *match.args, **match.kwargs)  # type: ignore[no-any-return]
 
     def failure(self, response: HttpResponseBase | None, doing: str) -> Exception:
         """Return the error for a response that is not the expected page. ``doing`` is such as "open this row"."""
@@ -194,7 +207,7 @@ class Visit:
             return
         earlier = get_urlconf()
         site = self._original.admin_site
-        set_urlconf(_with_site(site, (*site._registry.values(),), earlier or getattr(settings, "ROOT_URLCONF", None)))
+        set_urlconf(urls_with(site, (*site._registry.values(),), earlier or getattr(settings, "ROOT_URLCONF", None)))
         try:
             yield
         finally:
@@ -206,10 +219,3 @@ def _package_of(holder: type, name: str) -> str:
     method = vars(holder)[name]
     is_own = getattr(method, "__qualname__", "").startswith(f"{holder.__qualname__}.")
     return method.__module__.partition(".")[0] if is_own else ""
-
-
-@cache
-def _with_site(site: AdminSite, admins: tuple[Any, ...], urlconf: Any) -> Any:
-    """Return URLs that have the site's. They are built once for all of its ``admins``, and again if those change."""
-    others = [path("", include(list(urlconf) if isinstance(urlconf, tuple) else urlconf))] if urlconf else []
-    return (path("admin-for-agents/", site.urls), *others)

@@ -1,6 +1,7 @@
 """Values that an admin computes for a row: the methods in ``list_display`` and in ``readonly_fields``."""
 
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from html.parser import HTMLParser
 from typing import Any
@@ -12,6 +13,7 @@ from django.db.models import Manager, Model
 from django.utils.functional import Promise
 from pydantic_core import to_jsonable_python
 
+from handrail.entities.fields.rows import copy_of
 from handrail.entities.fields.secrets import masked
 
 _ON_ITS_OWN_LINE = {"br", "p", "div", "li", "tr", "dt", "dd", "pre", "h1", "h2", "h3", "h4", "h5", "h6"}
@@ -29,6 +31,8 @@ class Computed:
     admin: "ModelAdmin[Any]"
     entry: Any
     reveal: frozenset[str]
+    edits_of: Callable[[Model], Mapping[str, Any] | None] | None = None
+    """Returns what the list's view sets on a row before it is drawn, or ``None`` if it is not drawn."""
 
     @property
     def label(self) -> str:
@@ -39,6 +43,10 @@ class Computed:
 
     def value(self, row: Model) -> Any:
         """Return what the page shows, as JSON."""
+        if self.edits_of is not None:
+            if (edits := self.edits_of(row)) is None:
+                return None
+            vars(row := copy_of(row)).update(edits)
         try:
             value = lookup_field(self.entry, row, self.admin)[2]
         except (AttributeError, ValueError, ObjectDoesNotExist):

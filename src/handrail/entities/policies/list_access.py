@@ -12,11 +12,13 @@ from django.db.models import Model, QuerySet
 
 from handrail.entities.fields.base import Field, adapter_of, model_fields
 from handrail.entities.fields.encryption import is_encrypted
+from handrail.entities.fields.rows import copy_of
 from handrail.entities.fields.secrets import is_secret_key, secret_columns
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.admin import AdminPolicy, as_name
-from handrail.entities.policies.admin_lists import ListPage, path_of
+from handrail.entities.policies.admin_lists import ListPage
 from handrail.entities.policies.admin_requests import AdminRequest
+from handrail.entities.policies.admin_results import path_of
 from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.admin_views import Refused
 from handrail.entities.policies.computed import Computed, name_of, plain_text
@@ -64,6 +66,13 @@ class ListAccess:
             return self.page
         return ListPage(self.access.ctx, self._policy.admin, self.every, parameters, search, lifted)
 
+    def shows(self, page: ListPage, row: Model) -> bool:
+        """Return whether a list whose view handles its rows keeps this one, with a label that the user may see."""
+        if (edits := page.edits_of(row)) is None:
+            return False
+        vars(shown := copy_of(row)).update(edits)
+        return str(shown) == str(row) or self.access.fields_like(row) is not self.access.closed_fields
+
     def rows_of(self, page: ListPage | None) -> QuerySet[Any]:
         return self.every if page is None else page.rows
 
@@ -75,8 +84,14 @@ class ListAccess:
 
     @cached_property
     def _displayed(self) -> dict[str, Any]:
-        entries = self._table.admin.get_list_display(self._table.request) if self._table else ()
+        if (table := self._table) is None:
+            return {}
+        entries = table.admin.get_list_display(table.request) if table.list_display is None else table.list_display
         return {name_of(entry): entry for entry in entries}
+
+    @property
+    def _may_mask(self) -> bool:
+        return self._table is not None and self._table.handles_rows
 
     @cached_property
     def _filter_entries(self) -> Sequence[Any]:
@@ -85,7 +100,8 @@ class ListAccess:
     @cached_property
     def _paths(self) -> dict[str, list[Field]]:
         """The fields on the way to each value that a column, a filter or the date hierarchy shows."""
-        names = [*self._displayed, *(path_of(entry) for entry in self._filter_entries if not _tests_emptiness(entry))]
+        names = [] if self._may_mask else [*self._displayed]
+        names += (path_of(entry) for entry in self._filter_entries if not _tests_emptiness(entry))
         names.append((self._table and self._table.admin.date_hierarchy) or "")
         paths = {name: fields for name in names if (fields := fields_on(self.access.model, name))}
         return {name: fields for name, fields in paths.items() if not any(map(is_withheld, self._steps(fields)))}
@@ -113,14 +129,22 @@ class ListAccess:
         """The other columns of ``list_display``. They can be read, and no filter can test them."""
         if self._table is None:
             return {}
-        model, reveal = self.access.model, self.access.exposure.reveal
+        edits_of = self._table.edits_of if self._may_mask else None
         return {
-            name: Computed(self._table.admin, entry, reveal)
+            name: Computed(self._table.admin, entry, self.access.exposure.reveal, edits_of)
             for name, entry in self._displayed.items()
-            if name in self.related_columns
-            or (name.isidentifier() and name not in ("__str__", "pk", "action_checkbox") and not fields_on(model, name))
-            if name in self.related_columns or not is_withheld((model, name))
+            if self._is_computed(name)
         }
+
+    def _is_computed(self, name: str) -> bool:
+        if name in self.related_columns:
+            return True
+        if fields := fields_on(self.access.model, name):
+            # A column that the view may mask reads as the list shows it, unless the row's page shows the field.
+            is_masked = self._may_mask and name not in self.fields_like(self.access.sample).readable
+            return is_masked and not any(map(is_withheld, self._steps(fields)))
+        is_named = name.isidentifier() and name not in ("__str__", "pk", "action_checkbox")
+        return is_named and not is_withheld((self.access.model, name))
 
     @cached_property
     def filters(self) -> dict[str, ListFilter]:

@@ -34,10 +34,13 @@ class Selection:
         self.list = self.names.list
         self.page = self.list.page
         self.queryset = self.list.every
+        self._deciding: ListPage | None = None
+        """The change list, where its view has to be asked about each row."""
 
     def start_from(self, page: ListPage | None) -> None:
         """Keep to the rows of a change list. Call it before any filter."""
         self.page, self.queryset = page, self.list.rows_of(page)
+        self._deciding = page if page is not None and page.handles_rows else None
 
     def field(self, name: str) -> Field:
         """Return a field to order by."""
@@ -97,7 +100,7 @@ class Selection:
     def subquery(self) -> Any:
         """Return the matching keys, for ``pk__in``."""
         rows = self.queryset
-        if not self.access.is_uniform:
+        if not self.access.is_uniform or self._deciding:
             rows = self.every_row.filter(keyed(self.access.model, self.matching_keys()))
         return rows.order_by().values("pk")
 
@@ -116,28 +119,28 @@ class Selection:
 
     def first(self, rows: QuerySet[Any], count: int, scan: Scan) -> list[Model]:
         """Return the first of ``rows`` that match. ``scan`` then tells whether it stopped early."""
-        if self.access.is_uniform:
+        if self.access.is_uniform and not self._deciding:
             return list(rows[:count])
         return scan.first(self.access.ready_for_forms(rows), count)
 
     @property
     def admits_all(self) -> bool:
         """Whether the database alone can say which rows match."""
-        return self.access.is_uniform or (self.access.views_all and not self._reads_fields)
+        return not self._deciding and (self.access.is_uniform or (self.access.views_all and not self._reads_fields))
 
     @property
     def opens_each_page(self) -> bool:
         """Whether a row's page must be opened to tell if the row matches."""
-        return self._reads_fields and self.access.opens_each_page
+        return bool(self._deciding) or (self._reads_fields and self.access.opens_each_page)
 
     @property
     def _reads_fields(self) -> bool:
         return bool(self.needs) or any(condition.fields for condition in self._conditions)
 
     def _admits(self, row: Model) -> bool:
-        if not self.access.can("view", row):
+        if not self.access.can("view", row) or (self._deciding and not self.list.shows(self._deciding, row)):
             return False
-        if not self._reads_fields:
+        if self.access.is_uniform or not self._reads_fields:
             return True
         shown = self.list.fields_like(row).readable.keys()
         return self.needs <= shown and all(condition.holds(row, shown) for condition in self._conditions)

@@ -1,0 +1,53 @@
+"""Finding the view behind one of the admin's URLs, with the decorators that the site has put around it."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from django.contrib.admin import AdminSite, ModelAdmin
+from django.urls import Resolver404, ResolverMatch, get_script_prefix, include, path, resolve
+
+View = Callable[..., Any]
+
+
+def resolved(address: str, urlconf: Any = None) -> ResolverMatch | None:
+    """Return the match of an address on this site, which starts with the script prefix."""
+    parts = urlsplit(address)
+    try:
+        return None if parts.netloc else resolve("/" + unquote(parts.path).removeprefix(get_script_prefix()), urlconf)
+    except Resolver404:
+        return None
+
+
+def layers_of(view: View) -> list[Any]:
+    """Return the code of each decorator around a view, from the outside in, and then the method that they call."""
+    layers: list[Any] = []
+    while hasattr(view, "__wrapped__") and not inspect.ismethod(view):
+        layers.append(getattr(view, "__code__", type(view)))
+        view = view.__wrapped__
+    return [*layers, view]
+
+
+def rebuilt_view(model_admin: "ModelAdmin[Any]", name: str | None) -> View | None:
+    """Return the named view as ``get_urls`` makes it for a copy of an admin, which has its own copy of the site."""
+    site = model_admin.admin_site
+    registry, site._registry = site._registry, {model_admin.model: model_admin}
+    try:
+        patterns = site.get_urls()
+    finally:
+        site._registry = registry
+    found = None
+    while patterns and found is None:
+        first, *patterns = patterns
+        patterns = [*getattr(first, "url_patterns", ()), *patterns]
+        found = first.callback if getattr(first, "name", "") == name else None
+    return found if found and getattr(layers_of(found)[-1], "__self__", None) is model_admin else None
+
+
+@cache
+def urls_with(site: AdminSite, admins: tuple[Any, ...], urlconf: Any) -> Any:
+    """Return URLs that have the site's. They are built once for all of its ``admins``, and again if those change."""
+    others = [path("", include(list(urlconf) if isinstance(urlconf, tuple) else urlconf))] if urlconf else []
+    return (path("admin-for-agents/", site.urls), *others)
