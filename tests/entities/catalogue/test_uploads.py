@@ -120,6 +120,21 @@ def test_a_link_works_once(root, visitor, link, reading):
     assert saved(root, reading, link["handle"])[1] == b"first"
 
 
+def test_the_same_file_again_is_told_that_it_has_arrived(visitor, link):
+    sent = [visitor.post(link["url"], {"file": SimpleUploadedFile("a.png", data)}) for data in (png(), png(), b"")]
+    assert [response.status_code for response in sent] == [201, 201, 410]
+
+
+@pytest.mark.parametrize(("name", "content"), [("a.png", png()[:-30]), ("a.jpg", b"no picture")])
+def test_an_unreadable_image_leaves_the_link_open(root, visitor, link, reading, image, name, content):
+    response = visitor.post(link["url"], {"file": SimpleUploadedFile(name, content)})
+    assert (response.status_code, "cannot be read as an image" in response.text) == (422, True)
+    assert saved(root, reading, link["handle"]) == (name, content)
+    assert 'type="file"' in visitor.get(link["url"]).text
+    assert visitor.put(link["url"] + "b.png", png()).status_code == 201
+    assert saved(root, image, link["handle"]) == ("images/b.png", png())
+
+
 def test_a_link_expires(visitor, link, monkeypatch):
     start = time.time()
     monkeypatch.setattr(time, "time", lambda: start + (link["minutes"] - 1) * 60)
@@ -139,7 +154,7 @@ def test_a_refused_file_does_not_use_the_link_up(visitor, link):
     url, limit = link["url"], link["max_bytes"]
     refusals = [
         (visitor.put(url, b"x" * (limit + 1)), 413, "at most 2000 bytes"),
-        (visitor.post(url, {"file": SimpleUploadedFile("a.txt", b"x" * (limit + 1))}), 413, "at most 2000 bytes"),
+        (visitor.post(url, {"file": SimpleUploadedFile("a.txt", b"x" * (limit + 1))}), 413, "one of up to 2.0\xa0KB"),
         (visitor.post(url, {"file": SimpleUploadedFile("a.txt", b"")}), 400, "empty"),
         (visitor.post(url, b"text", "text/plain"), 400, "curl -T"),
         (visitor.put(url, b"--x--", "multipart/form-data; boundary=x"), 400, "the file itself"),

@@ -8,7 +8,9 @@ from django.contrib.auth import get_user_model
 from django.core import signing
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
+from django.template.defaultfilters import filesizeformat
 from django.urls import NoReverseMatch, reverse
+from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 from typing_extensions import TypedDict
@@ -16,7 +18,8 @@ from typing_extensions import TypedDict
 from handrail.conf import setting
 from handrail.db.transactions import UnitOfWork
 from handrail.entities.catalogue.common import WRITERS
-from handrail.entities.drafts.uploads import AWAITED, TooLarge, check_size, upload_entry
+from handrail.entities.drafts.uploads import AWAITED, UNREADABLE, UPLOAD, TooLarge, check_size, upload_entry
+from handrail.entities.forms.images import is_unreadable_image
 from handrail.entities.policies.admin_requests import absolute
 from handrail.handles.storage import Entry, HandleStorage, new_handle
 from handrail.tools import Context, InputError, ToolError, tool
@@ -25,9 +28,11 @@ LINK_MINUTES = 60
 _SALT = "handrail.upload"
 _FORM = "multipart/form-data"
 _FORM_OVERHEAD = 4096
+_STILL_OPEN = (AWAITED, UNREADABLE)
 
 
-def _awaited(token: str) -> tuple[HandleStorage, str] | None:
+def _target(token: str) -> tuple[HandleStorage, str, Entry] | None:
+    """Return the handle that a link fills, with what it holds, unless the link has expired."""
     try:
         user_id, handle = signing.loads(token, salt=_SALT, max_age=LINK_MINUTES * 60)
     except signing.BadSignature:
@@ -36,35 +41,52 @@ def _awaited(token: str) -> tuple[HandleStorage, str] | None:
     if user is None or not user.is_active:
         return None
     entry = HandleStorage(user).read([handle]).get(handle)
-    return (HandleStorage(user), handle) if entry and entry.kind == AWAITED else None
+    return (HandleStorage(user), handle, entry) if entry and entry.kind in (*_STILL_OPEN, UPLOAD) else None
 
 
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST", "PUT"])
 def upload(request: HttpRequest, token: str, name: str = "") -> HttpResponse:
-    gone = "This link has been used or has expired. Ask for a new one."
-    if (awaited := _awaited(token)) is None:
+    gone = _("This link has been used or has expired. Ask for a new one.")
+    if (target := _target(token)) is None:
         return _answer(request, HTTPStatus.GONE, gone)
+    storage, handle, held = target
+    is_open = held.kind in _STILL_OPEN
     if request.method in ("GET", "HEAD"):
-        return _answer(request, HTTPStatus.OK, "", form=True)
-    storage, handle = awaited
+        return _answer(request, HTTPStatus.OK, "", form=True) if is_open else _answer(request, HTTPStatus.GONE, gone)
     try:
-        entry = _received(request, name)
+        entry = _received(request, name, examine=is_open)
         with UnitOfWork().atomic():
-            stored = storage.replace({handle: entry}, kinds=[AWAITED])
+            # The same file again, as after a double click or a lost reply, has arrived all the same.
+            arrived = storage.replace({handle: entry}, kinds=_STILL_OPEN) or storage.read([handle]) == {handle: entry}
     except InputError as error:
-        status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE if isinstance(error, TooLarge) else HTTPStatus.BAD_REQUEST
-        return _answer(request, status, error.message, form=True)
-    if not stored:
+        return _refusal(request, error) if is_open else _answer(request, HTTPStatus.GONE, gone)
+    if not arrived:
         return _answer(request, HTTPStatus.GONE, gone)
-    return _answer(request, HTTPStatus.CREATED, "The file has arrived. Go back to the conversation and say so.")
+    if entry.kind == UNREADABLE:
+        message = _(
+            "This file has arrived, but it cannot be read as an image: it is damaged, has too many pixels, or is of "
+            "a kind that this site does not know. If it is to be used as an image, send a JPEG or a PNG in its place."
+        )
+        return _answer(request, HTTPStatus.UNPROCESSABLE_ENTITY, message, form=True)
+    return _answer(request, HTTPStatus.CREATED, _("The file has arrived. Go back to the conversation and say so."))
 
 
-def _received(request: HttpRequest, name: str) -> Entry:
+def _received(request: HttpRequest, name: str, *, examine: bool) -> Entry:
     name, content = _posted(request) if request.method == "POST" else _put(request, name)
     if not content:
-        raise InputError("The file is empty. Choose another.")
-    return upload_entry(name, content)
+        raise InputError(_("The file is empty. Choose another."))
+    entry = upload_entry(name, content)
+    # It is kept all the same, since the link does not know whether its field takes only images.
+    return entry._replace(kind=UNREADABLE) if examine and is_unreadable_image(name, content) else entry
+
+
+def _refusal(request: HttpRequest, error: InputError) -> HttpResponse:
+    if not isinstance(error, TooLarge):
+        return _answer(request, HTTPStatus.BAD_REQUEST, error.message, form=True)
+    in_words = _("This file is too large. Choose one of up to %s.") % filesizeformat(setting("MAX_UPLOAD_BYTES"))
+    message = error.message if request.method == "PUT" else in_words
+    return _answer(request, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message, form=True)
 
 
 def _declared_size(request: HttpRequest) -> int | None:
@@ -74,7 +96,7 @@ def _declared_size(request: HttpRequest) -> int | None:
 
 def _posted(request: HttpRequest) -> tuple[str, bytes]:
     check_size((_declared_size(request) or 0) - _FORM_OVERHEAD)
-    files = [file for _, sent in request.FILES.lists() for file in sent] if request.content_type == _FORM else []
+    files = [file for _name, sent in request.FILES.lists() for file in sent] if request.content_type == _FORM else []
     if len(files) != 1:
         raise InputError("Send one file: from this form, or as the body of a PUT (curl -T FILE URL).")
     return files[0].name or "", files[0].read()

@@ -16,6 +16,8 @@ from handrail.tools import InputError
 
 AWAITED, UPLOAD = "awaited", "upload"
 """The kinds of handle before and after the file has come."""
+UNREADABLE = "unreadable"
+"""The kind of an upload that is named as an image and cannot be read as one. Its link takes another file."""
 
 
 class TooLarge(InputError):
@@ -50,9 +52,9 @@ def open_upload(user: Any, handle: str, name: str | None = None) -> SimpleUpload
         raise InputError(unknown_handle())
     if entry.kind == AWAITED:
         raise InputError("No file has come to this handle's link yet. Upload one there, then try again.")
-    if entry.kind not in (UPLOAD, "bytes"):
+    if entry.kind not in (UPLOAD, UNREADABLE, "bytes"):
         raise InputError("This handle holds no file. Get one with file_upload_link.")
-    header, _, content = entry.data.partition(b"\n") if entry.kind == UPLOAD else (b'""', b"", entry.data)
+    header, _, content = (b'""', b"", entry.data) if entry.kind == "bytes" else entry.data.partition(b"\n")
     header, _, content = upload_entry(name or json.loads(header), content).data.partition(b"\n")
     name = json.loads(header)
     return SimpleUploadedFile(name, content, mimetypes.guess_type(str(name))[0] or "application/octet-stream")

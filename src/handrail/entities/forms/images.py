@@ -1,6 +1,9 @@
 """Refusing a damaged image. Django's own check reads little more than the header, so it takes half of a JPEG."""
 
+import mimetypes
 from hashlib import sha256
+from importlib.util import find_spec
+from io import BytesIO
 from typing import IO, Any
 
 from django import forms
@@ -21,18 +24,18 @@ def takes_images(field: forms.Field, column: Field | None) -> bool:
     return kind_of(field) == "image" or (column is not None and adapter_of(column).kind == "image")
 
 
-def require_whole_image(file: IO[Any]) -> None:
-    """Raise ``InputError`` if Pillow knows the file's format and cannot decode it. The form decides about others."""
+def require_whole_image(file: IO[Any]) -> bool:
+    """Return whether Pillow knows the file's format, and raise ``InputError`` if it then cannot decode the file."""
     from PIL import Image, UnidentifiedImageError
 
     data = file.read()
     file.seek(0)
     if (digest := sha256(data).digest()) in _whole:
-        return
+        return True
     try:
         reader = type(Image.open(file))
     except UnidentifiedImageError:
-        return
+        return False
     except Exception as error:  # Each of Pillow's plugins has errors of its own.
         raise _refusal(error) from None
     finally:
@@ -44,6 +47,18 @@ def require_whole_image(file: IO[Any]) -> None:
     if len(_whole) >= KEPT_DIGESTS:
         _whole.clear()
     _whole.add(digest)
+    return True
+
+
+def is_unreadable_image(name: str, content: bytes) -> bool:
+    """Return whether a file is named as a picture, and an image field would refuse its content."""
+    kind = mimetypes.guess_type(name)[0] or ""
+    if not kind.startswith("image/") or kind == "image/svg+xml" or find_spec("PIL") is None:
+        return False
+    try:
+        return not require_whole_image(BytesIO(content))
+    except InputError:
+        return True
 
 
 def require_whole_stored_image(field: forms.Field, storage: Storage, name: str) -> None:
