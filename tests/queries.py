@@ -3,11 +3,13 @@
 from contextlib import contextmanager
 
 from django.conf import settings
+from django.contrib.auth.models import AnonymousUser
 from django.db import connection
 from django.test.utils import CaptureQueriesContext, override_settings
 
 from handrail import configuration
 from handrail.entities.catalogue import entity_types
+from handrail.tools import Caller, Context
 
 
 @contextmanager
@@ -18,6 +20,6 @@ def captured_queries(**handrail):
     clock nor on earlier tests.
     """
     with override_settings(HANDRAIL=settings.HANDRAIL | {"CONFIGURATION_SECONDS": None} | handrail):
-        configuration.is_switched_off(entity_types)
+        configuration.refusal(entity_types, Context(Caller(user=AnonymousUser())))
         with CaptureQueriesContext(connection) as queries:
             yield queries

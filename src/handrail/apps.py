@@ -45,7 +45,7 @@ def _connect() -> None:
     Context.open_handles = lambda ctx: HandleStore(ctx.user, lock=ctx.writes)
     Context.pages_of = pages_of
     UnitOfWork.home = expiry.database
-    Tool.is_switched_off = configuration.is_switched_off
+    Tool.configured_refusal = configuration.refusal
     configuration.connect()
     for transform in (ReadBudget, WriteBudget, Coercion, StoredValues, Entities, Proposals):
         register_transform(transform)

@@ -8,6 +8,7 @@ from django.conf import settings
 from django.core.checks import CheckMessage, Error, Warning  # noqa: A004 - Django's name
 
 from handrail.conf import DEFAULTS
+from handrail.entities.catalogue.locks import unknown_fields, unknown_types
 from handrail.tools import Tool, registry
 from handrail.tools.tool import lock_problems
 from handrail.tools.wording import nearest
@@ -38,6 +39,9 @@ def _check_tool(tool: Tool, known: set[str]) -> Iterator[CheckMessage]:
     for problem in lock_problems(tool):
         text = f"Tool {tool.name!r} locks an input to a value that it refuses. {problem}"
         yield Error(text, hint="Change the value in using(locked=...).", id="handrail.E002")
+    for problem in unknown_types(tool) or unknown_fields(tool):
+        text = f"Tool {tool.name!r} is locked to something that the site does not declare. {problem}"
+        yield Warning(text, hint="Change the value in using(locked=...).", id="handrail.W004")
 
 
 def _permissions() -> set[str]:

@@ -21,7 +21,8 @@ from django.db.models.signals import post_delete, post_migrate, post_save, pre_m
 from django.utils.translation import gettext as _
 
 from handrail.conf import setting
-from handrail.tools import Context, InputError, Permission, Tool, registry
+from handrail.entities.catalogue.locks import unknown_types
+from handrail.tools import Context, InputError, Tool, registry
 from handrail.tools.base import NAME
 from handrail.tools.tool import lock_problems
 from handrail.tools.wording import nearest, quoted
@@ -41,7 +42,13 @@ class Rule(NamedTuple):
     name: str
     description: str
     locked: Any
+    groups: Any
     enabled: bool
+
+    @property
+    def group_names(self) -> list[str]:
+        """Return the only groups that get the tool. A script may have stored anything, which then admits nobody."""
+        return [*map(str, self.groups if isinstance(self.groups, list) else [self.groups])] if self.groups else []
 
 
 class InvalidRule(Exception):
@@ -80,12 +87,15 @@ def derive(rule: Rule, listed: Mapping[str, Tool]) -> Tool:
     _check_locked(rule.locked, base)
     tool = base.variant(name=name, description=rule.description.strip() or None, locked=rule.locked)
     try:
-        problems = lock_problems(tool)
+        problems = lock_problems(tool) or unknown_types(tool)
     except InputError as too_large:
         problems = list(too_large.problems)
     if problems:
         raise InvalidRule("locked", _("The tool refuses a locked value. %s") % "; ".join(map(str, problems)))
-    return tool if rule.tool in listed else replace(tool, permission=_require_login(tool.permission))
+    if rule.groups:
+        tool = _requiring(tool, partial(_is_member, rule.group_names))
+    # An open server is open only for the tools that its code lists.
+    return tool if rule.tool in listed else _requiring(tool, lambda ctx: not ctx.user.is_anonymous)
 
 
 def _base_tool(name: str, listed: Mapping[str, Tool]) -> Tool:
@@ -112,13 +122,23 @@ def _check_locked(locked: Any, base: Tool) -> None:
             raise InvalidRule("locked", f"{missing} {nearest(name, free, 'inputs')}")
 
 
-def _require_login(permission: Permission) -> Permission:
-    """Refuse anonymous users too. An open server is open only for the tools that its code lists."""
+def _requiring(tool: Tool, condition: Callable[[Context], bool]) -> Tool:
+    """Return the tool with one more condition in its permission."""
+    own = tool.permission.test
+    return replace(tool, permission=replace(tool.permission, test=lambda ctx: condition(ctx) and (not own or own(ctx))))
 
-    def test(ctx: Context) -> object:
-        return not ctx.user.is_anonymous and (permission.test is None or permission.test(ctx))
 
-    return replace(permission, test=test)
+def _is_member(groups: list[str], ctx: Context) -> bool:
+    """Return whether the user is in one of these groups. A superuser passes, as with any permission."""
+    user = ctx.user
+
+    def read() -> set[str]:
+        if user.is_anonymous or not hasattr(user, "groups"):
+            return set()
+        # A replica may not have heard yet that the user has left a group.
+        return set(user.groups.using(router.db_for_write(user.groups.model)).values_list("name", flat=True))
+
+    return getattr(user, "is_superuser", False) or not ctx.work.once((_is_member, user.pk), read).isdisjoint(groups)
 
 
 class Snapshot:
@@ -127,6 +147,7 @@ class Snapshot:
     def __init__(self, rules: list[Rule]) -> None:
         self.rules = rules
         self.off = frozenset(rule.tool for rule in rules if not (rule.server or rule.enabled))
+        self.groups = {rule.tool: rule.group_names for rule in rules if rule.groups and not rule.server}
         self.catalogues: dict[object, Any] = {}
         self.expires = 0.0
         self.has_table = False
@@ -135,9 +156,15 @@ class Snapshot:
 _snapshot = Snapshot([])
 
 
-def is_switched_off(tool: Tool) -> bool:
-    """Return whether this tool, or one that it derives from, is switched off everywhere."""
-    return not _current().off.isdisjoint(tool.lineage)
+def refusal(tool: Tool, ctx: Context) -> str | None:
+    """Return how a row for every caller keeps this tool, or one that it derives from, from the user."""
+    snapshot = _current()
+    if not snapshot.off.isdisjoint(tool.lineage):
+        return f"An administrator has switched {tool.name} off."
+    for name in tool.lineage:
+        if name in snapshot.groups and not _is_member(snapshot.groups[name], ctx):
+            return f"An administrator has limited {tool.name} to certain groups, and you are in none of them."
+    return None
 
 
 def catalogue(server: str, listed: C, make: Callable[[list[Tool]], C]) -> C:
@@ -148,7 +175,13 @@ def catalogue(server: str, listed: C, make: Callable[[list[Tool]], C]) -> C:
     found: C | None = snapshot.catalogues.get((server, listed))
     if found is None:
         tools = _apply_rules(listed, [rule for rule in snapshot.rules if rule.server == server])
-        found = snapshot.catalogues[server, listed] = make([t for t in tools if snapshot.off.isdisjoint(t.lineage)])
+        # A list of tools asks once for all that share a permission, so one that is for some groups needs its own.
+        offered = [
+            tool if snapshot.groups.keys().isdisjoint(tool.lineage) else _requiring(tool, lambda ctx: True)
+            for tool in tools
+            if snapshot.off.isdisjoint(tool.lineage)
+        ]
+        found = snapshot.catalogues[server, listed] = make(offered)
     return found
 
 

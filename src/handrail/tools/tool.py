@@ -33,8 +33,8 @@ class Tool(BaseTool):
 
     permission: Permission
 
-    is_switched_off: ClassVar[Callable[["Tool"], bool]] = lambda tool: False
-    """Whether an administrator has switched the tool off for every caller. The app's ``ready()`` sets this."""
+    configured_refusal: ClassVar[Callable[["Tool", Context], str | None]] = lambda tool, ctx: None
+    """Why an administrator keeps the tool from this user, on every server and off them. ``ready()`` sets this."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -70,8 +70,8 @@ class Tool(BaseTool):
         return plan_for(self, invoker).definition
 
     def refusal(self, ctx: Context) -> str | None:
-        if self.is_switched_off():
-            return f"An administrator has switched {self.name} off."
+        if reason := self.configured_refusal(ctx):
+            return reason
         if ctx.caller.limited_to is not None and self.name not in ctx.caller.limited_to:
             return f"This token is limited to certain tools, and {self.name} is not one."
         if ctx.caller.read_only and self.operation != "read":

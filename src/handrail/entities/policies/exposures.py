@@ -105,7 +105,7 @@ def check_exposures(**kwargs: Any) -> list[CheckMessage]:
         if fault := exposure.policy.check():
             messages.append(Error("This model is exposed wrongly.", hint=fault, obj=exposure.model, id="handrail.E003"))
         elif exposure.fields:
-            known = _names(exposure, exposure.fields)
+            known = declared_names(exposure, exposure.fields)
             messages += [
                 Error(f"expose() names {name!r}.", nearest(name, known, "fields"), exposure.model, "handrail.E004")
                 for name in sorted(exposure.fields - {*known})
@@ -121,7 +121,7 @@ def check_exposures(**kwargs: Any) -> list[CheckMessage]:
 def _fault_in_revealing(exposure: Exposure, entry: str) -> str | None:
     """Return what is wrong with one name in ``reveal``. JSON keys and some inlines are known only in a call."""
     name, _, inner = entry.partition(".")
-    column, known = model_fields(exposure.model).get(name), _names(exposure, [name] if inner else [])
+    column, known = model_fields(exposure.model).get(name), declared_names(exposure, [name] if inner else [])
     if name not in known:
         return nearest(name, known, "fields")
     if column is not None and inner and not is_json(column):
@@ -136,7 +136,7 @@ def _fault_in_revealing(exposure: Exposure, entry: str) -> str | None:
     return None
 
 
-def _names(exposure: Exposure, named: Collection[str]) -> list[str]:
+def declared_names(exposure: Exposure, named: Collection[str]) -> list[str]:
     """Return what ``fields`` may name: model fields, inlines, the form's own fields, methods and list filters."""
     options = exposure.model._meta
     names = [field.name for field in options.get_fields()]
