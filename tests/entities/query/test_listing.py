@@ -249,6 +249,7 @@ def test_fields_chooses_the_values_and_long_text_is_cut(root, stations):
         "ref": ref(reading),
         "label": "Reading at b in north",
         "values": {
+            "id": str(reading.pk),
             "decimal": "1.00",
             "text": "x" * 200 + "… [cut: 5000 characters in all; read on with field_get_value, offset 200]",
             "station": {"ref": ref(stations[0]), "label": "b in north"},

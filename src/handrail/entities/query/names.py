@@ -35,13 +35,17 @@ class FieldNames:
         return next((fields for fields in self.sampled_fields if name in fields.readable), None)
 
     def resolve_field_name(self, name: str, others: Collection[str]) -> str:
-        """Return the field that ``name`` means, among those that any row shows."""
+        """Return the field or reverse relation that ``name`` means, among those that any row shows."""
         if name in self.fields.readable or name in others:
             return name
+        if relation := self.reverse_named(name):
+            return str(relation.name)
         elsewhere = [known for fields in self.sampled_fields for known in fields.readable]
         try:
-            return self.fields.resolve_field_name(name, [*elsewhere, *others])
+            return self.fields.resolve_field_name(name, [*elsewhere, *others, *self.reverse])
         except InputError:
+            if name in self.fields.computed:
+                raise InputError(f"{name} is computed on each row's own page. Read it with entity_load.") from None
             if self.fields.page is self.access.closed_fields.page:
                 raise
             row = self.access.sample
@@ -56,7 +60,7 @@ class FieldNames:
         keys = [pk.name, *(["id"] if "id" not in columns or columns["id"].primary_key else [])]
         if name not in (*keys, "pk", *self.fields.readable):
             listed = [*self.list.computed, *self.list.filters]
-            name = self.resolve_field_name(name, [*dict.fromkeys(keys), *self.reverse, *listed])
+            name = self.resolve_field_name(name, [*dict.fromkeys(keys), *listed])
         if name in (*keys, "pk"):
             return pk
         if fields := self.fields_with(name):
@@ -79,6 +83,20 @@ class FieldNames:
             raise InputError(f"{name} belongs to the form, not to the list, so rows cannot be found or ordered by it.")
         return self.reverse[name]
 
+    def relation(self, name: str) -> Field:
+        """Return the relation to follow for a name that ``resolve_field_name`` has given."""
+        if fields := self.fields_with(name):
+            field = fields.readable[name]
+            if field.is_relation and field in self.access.model._meta.get_fields():
+                return field
+        elif name in self.reverse:
+            return self.reverse[name]
+        elif name in self.fields.secret:
+            raise InputError(f"{name} is a secret, so it is never shown. Leave it out.")
+        elif name in self.fields.editable:
+            raise InputError(f"{name} belongs to the form, not to the list. Read it for each row with entity_load.")
+        raise InputError(f'{name} does not lead to other rows. Ask for "{name}" itself, in the fields of entity_list.')
+
     def reads(self, field: Field) -> set[str]:
         """Return what a row must show for a test of ``field``. Every row shows its key and the list's columns."""
         is_shown = field is self.access.model._meta.pk or is_reverse(field) or field.name in self.list.columns
@@ -93,6 +111,11 @@ class FieldNames:
             if other and unless_broken(other.ctx, other.model, partial(_shows, other, relation.field.name), False):
                 found[relation.name] = relation
         return found
+
+    def reverse_named(self, name: str) -> ForeignObjectRel | None:
+        """Return a reverse relation by its name in a query, or by its accessor, such as an inline's ``line_set``."""
+        accessors = {relation.get_accessor_name(): relation for relation in self.reverse.values()}
+        return self.reverse.get(name) or accessors.get(name)
 
 
 def is_reverse(field: Field) -> bool:

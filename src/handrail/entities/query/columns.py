@@ -1,0 +1,146 @@
+"""The values that a list or an export gives for each row: its own, and those of related rows."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from django.db.models import Model
+
+from handrail.entities.display.columns import computed_values
+from handrail.entities.display.cuts import SHOWN_MEMBERS
+from handrail.entities.display.values import values_of
+from handrail.entities.drafts.labels import labels_of, links_to
+from handrail.entities.fields.base import Field, model_fields
+from handrail.entities.fields.rows import id_of, reference_to, type_of
+from handrail.entities.query.filters import collecting
+from handrail.entities.query.related_rows import Layouts, by_layout, links_of, related_rows
+from handrail.entities.query.selection import Selection
+from handrail.tools import InputError, Problem
+
+MAX_COLUMNS = 100
+LISTED_TEXT = 200
+_ABOUT_ROW = ("id", "pk", "ref", "label")
+_LINK = ""
+"""The name of a row's ``ref`` and ``label`` together, which is what a path that ends at a reverse relation gives."""
+
+
+class Columns:
+    """The chosen columns of a selection. Without ``fields``, they are all that its own rows show.
+
+    A name is a field, a computed column of the list, ``id``, ``ref``, ``label``, or a path such as ``lines__price``.
+    A name that cannot be given is refused here, before any row is read.
+    """
+
+    def __init__(self, selection: Selection, fields: Iterable[str] = ()) -> None:
+        self.selection = selection
+        self._chosen: dict[str, tuple[Field | None, str]] = {}
+        """By column: the relation that it follows, if any, and its name on the row that has it."""
+        self._related: dict[Field, Columns] = {}
+        problems: list[Problem] = []
+        for name in names_in(fields, "fields"):
+            with collecting(problems, ("fields",)):
+                self.add(name)
+        if problems:
+            raise InputError(problems=problems)
+
+    def add(self, path: str) -> str:
+        """Choose one more column, and return its name among the values."""
+        selection, computed = self.selection, self.selection.list.computed
+        first, _, rest = path.replace(".", "__").partition("__")
+        if path == _LINK or path in computed:
+            name, rest = path, ""
+        else:
+            name = selection.names.resolve_field_name(first, [*_ABOUT_ROW, *computed])
+        is_own = name in (_LINK, *_ABOUT_ROW, *computed) or selection.names.fields_with(name) is not None
+        if is_own and not rest:
+            self._chosen[name] = None, name
+            return name
+        relation = selection.names.relation(name)
+        if relation not in self._related:
+            self._related[relation] = Columns(selection.through(relation.related_model, relation.name))
+        self._chosen[path] = relation, self._related[relation].add(rest)
+        return path
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The columns' names, in order."""
+        if self._chosen:
+            return list(self._chosen)
+        own = [name for fields in self.selection.names.sampled_fields for name in fields.readable]
+        return list(dict.fromkeys([*own, *self.selection.list.computed]))
+
+    def values(self, rows: Sequence[Model], limit: int | None = None) -> list[dict[str, Any]]:
+        """Return the values of a batch of the selection's rows. A row lacks the columns that it hides from the user.
+
+        With a ``limit``, texts are cut at that many characters and long lists are cut too. A path through a to-many
+        relation gives a list, in the same order for each path. A related row that is hidden counts as absent.
+        """
+        layouts = by_layout(self.selection, rows)
+        found = self._own_values(rows, layouts, limit)
+        for relation in self._related if rows else ():
+            for key, values in self._related_values(relation, layouts, limit).items():
+                found[key] |= values
+        if not self._chosen:
+            return [found[row.pk] for row in rows]
+        return [{name: found[row.pk][name] for name in self._chosen if name in found[row.pk]} for row in rows]
+
+    def items(self, rows: Sequence[Model]) -> list[Any]:
+        """Return the rows as a list shows them, each with its ``ref``, ``label`` and ``values``."""
+        links, repeated = links_to(self.selection.access.ctx, rows), self._about_row() & {"ref", "label"}
+        return [
+            link | {"values": {name: value for name, value in values.items() if name not in repeated}}
+            for link, values in zip(links, self.values(rows, LISTED_TEXT), strict=True)
+        ]
+
+    def _about_row(self) -> set[str]:
+        """Return the chosen names that tell which row it is. A field of the same name comes first."""
+        names = self._chosen.keys() & {_LINK, *_ABOUT_ROW} - self.selection.list.computed.keys()
+        taken = {name for name, field in model_fields(self.selection.access.model).items() if not field.primary_key}
+        return {name for name in names if name not in taken or self.selection.names.fields_with(name) is None}
+
+    def _own_values(self, rows: Sequence[Model], layouts: Layouts, limit: int | None) -> dict[Any, dict[str, Any]]:
+        selection, access, chosen = self.selection, self.selection.access, self._chosen
+        found: dict[Any, dict[str, Any]] = {}
+        for fields, alike in layouts.items():
+            wanted = {name: field for name, field in fields.readable.items() if not chosen or name in chosen}
+            plain = {name: field for name, field in wanted.items() if not field.is_relation}
+            links = {
+                name: links_of(selection, field, {fields: alike}, whole=not limit)
+                for name, field in wanted.items()
+                if field.is_relation
+            }
+            for row, values in zip(alike, values_of(access, fields, alike, plain, limit), strict=True):
+                found[row.pk] = {name: values[name] if name in plain else links[name][row.pk] for name in wanted}
+        computed = {name: each for name, each in selection.list.computed.items() if not chosen or name in chosen}
+        for row, values in zip(rows, computed_values(access, rows, computed, limit), strict=True):
+            found[row.pk] |= values
+        for name in self._about_row():
+            for row, value in zip(rows, self._identities(name, rows), strict=True):
+                found[row.pk][name] = value
+        return found
+
+    def _identities(self, name: str, rows: Sequence[Model]) -> Sequence[Any]:
+        if name in (_LINK, "label"):
+            return (labels_of if name == "label" else links_to)(self.selection.access.ctx, rows)
+        return [reference_to(row) if name == "ref" else id_of(row, row.pk) for row in rows]
+
+    def _related_values(self, relation: Field, layouts: Layouts, limit: int | None) -> dict[Any, dict[str, Any]]:
+        related = related_rows(self.selection, relation, layouts, whole=not limit)
+        distinct = {row.pk: row for each in related.values() for row in each if row is not None}
+        values = dict(zip(distinct, self._related[relation].values([*distinct.values()], limit), strict=True))
+        marker = f"[cut: there may be more than {SHOWN_MEMBERS}; list {type_of(relation.related_model)} itself]"
+
+        def value(each: list[Model | None], name: str) -> Any:
+            column = [marker if row is None else values[row.pk].get(name) for row in each]
+            return column if relation.one_to_many or relation.many_to_many else next(iter(column), None)
+
+        paths = {path: name for path, (followed, name) in self._chosen.items() if followed is relation}
+        return {key: {path: value(each, name) for path, name in paths.items()} for key, each in related.items()}
+
+
+def names_in(given: Iterable[str], argument: str) -> list[str]:
+    """Return the names in a list argument, where one item may hold several with commas between them."""
+    names = list(dict.fromkeys(name for entry in given for part in entry.split(",") if (name := part.strip())))
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"Send at most {MAX_COLUMNS} names.", path=argument)
+    return names

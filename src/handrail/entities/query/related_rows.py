@@ -1,0 +1,130 @@
+"""The rows that a batch of rows is related to, as far as the user may see both those rows and the links."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from django.db.models import F, ForeignObjectRel, Model, Window
+from django.db.models.functions import RowNumber
+
+from handrail.db.querysets import keyed, with_keys
+from handrail.entities.display.cuts import SHOWN_MEMBERS
+from handrail.entities.display.values import shown, values_of
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.rows import key_of, member_ids
+from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.related import shown_rows, varies_by_row
+from handrail.entities.policies.scans import TooMany
+from handrail.entities.query.names import is_reverse
+from handrail.entities.query.selection import Selection
+
+MAX_RELATED_ROWS = 10_000
+"""How many rows one relation may lead to from one batch."""
+
+Layouts = Mapping[FieldAccess, Sequence[Model]]
+"""A batch of rows, grouped by the fields that they show."""
+RelatedRows = dict[Any, list[Model | None]]
+"""Each row's related rows, by the row's key. A list that has been cut ends with ``None``."""
+
+
+def related_rows(selection: Selection, relation: Field, layouts: Layouts, *, whole: bool) -> RelatedRows:
+    """Return what ``relation`` leads to. A row that hides the relation is left out. Unless ``whole``, lists are cut."""
+    other = selection.through(relation.related_model, relation.name)
+    if not is_reverse(relation):
+        return _referred(selection, relation, other, layouts, whole=whole)
+    return _referring(relation, other, [row.pk for rows in layouts.values() for row in rows], whole=whole)
+
+
+def by_layout(selection: Selection, rows: Sequence[Model]) -> Layouts:
+    """Group rows by the fields that they show in a list."""
+    groups: dict[FieldAccess, list[Model]] = defaultdict(list)
+    for row in rows:
+        groups[selection.names.fields if selection.access.is_uniform else selection.list.fields_like(row)].append(row)
+    return groups
+
+
+def _by_choices(selection: Selection, name: str, layouts: Layouts) -> Iterator[tuple[FieldAccess, Sequence[Model]]]:
+    """Yield the rows that show a relation, in groups whose forms have the same choices for it."""
+    access = selection.access
+    for fields, alike in layouts.items():
+        if name in fields.readable and varies_by_row(access, fields, name):
+            yield from ((access.fields(row, with_members=False), [row]) for row in alike)
+        elif name in fields.readable:
+            yield fields, alike
+
+
+def links_of(selection: Selection, field: Field, layouts: Layouts, *, whole: bool) -> dict[Any, Any]:
+    """Return the value of one of the type's own relations, by the key of each row that shows it."""
+    access, found = selection.access, {}
+    for fields, alike in _by_choices(selection, field.name, layouts):
+        for row, values in zip(alike, values_of(access, fields, alike, {field.name: field}, None), strict=True):
+            links = values[field.name]
+            if whole and field.many_to_many and links and isinstance(links[-1], str):
+                links = shown(access, fields, field.name, member_ids(field, row))
+            found[row.pk] = links
+    return found
+
+
+def _referred(selection: Selection, field: Field, other: Selection, layouts: Layouts, *, whole: bool) -> RelatedRows:
+    def key_in(link: Any) -> Any:
+        return None if isinstance(link, str) else key_of(field.related_model, link["ref"].partition(":")[2])
+
+    keys = {
+        owner: [key_in(link) for link in links] if field.many_to_many else [key_in(links)] if _is_seen(links) else []
+        for owner, links in links_of(selection, field, layouts, whole=whole).items()
+    }
+    found = _fetched(other, {key for each in keys.values() for key in each if key is not None})
+    return {owner: [found.get(key) for key in each if key is None or key in found] for owner, each in keys.items()}
+
+
+def _is_seen(link: Any) -> bool:
+    return bool(link and link["ref"])
+
+
+def _referring(relation: ForeignObjectRel, other: Selection, owners: Sequence[Any], *, whole: bool) -> RelatedRows:
+    access, name = other.access, relation.field.name
+    other.needs |= other.names.reads(relation.field)
+    links = other.every_row.filter(**{f"{name}__pk__in": owners}).annotate(handrail_owner=F(f"{name}__pk"))
+    columns = [key.attname for key in access.model._meta.pk_fields]
+
+    def pairs_in(links: Any) -> list[tuple[Any, Any]]:
+        pairs = links.order_by(*columns).values_list("handrail_owner", *columns)
+        return [(owner, key[0] if len(key) == 1 else tuple(key)) for owner, *key in pairs]
+
+    if access.is_uniform and not whole and not varies_by_row(access, other.names.fields, name):
+        position = Window(RowNumber(), partition_by=F("handrail_owner"), order_by=columns)
+        numbered = links.filter(pk__in=other.subquery()).annotate(handrail_position=position)
+        pairs = pairs_in(numbered.filter(handrail_position__lte=SHOWN_MEMBERS + 1))
+        found = _fetched(other, {key for _, key in pairs})
+    else:
+        scan, candidates = other.scan(), other.queryset.filter(pk__in=links.values("pk")).order_by("pk")
+        found = {row.pk: row for row in other.first(candidates, MAX_RELATED_ROWS + 1, scan)}
+        if len(found) > MAX_RELATED_ROWS or scan.stopped_at is not None:
+            raise _too_many(other)
+        pairs = pairs_in(links.filter(keyed(access.model, found)))
+    # A row does not show a link that its own form would not offer.
+    offered: dict[Any, set[Any]] = {}
+    for fields, alike in _by_choices(other, name, by_layout(other, list(found.values()))):
+        keys = set(shown_rows(access, fields, name).filter(pk__in=owners).values_list("pk", flat=True))
+        offered |= {row.pk: keys for row in alike}
+    related: RelatedRows = {owner: [] for owner in owners}
+    for owner, key in dict.fromkeys(pairs):
+        if owner in offered.get(key, ()):
+            related[owner].append(found[key])
+    return {
+        owner: each if whole or len(each) <= SHOWN_MEMBERS else [*each[:SHOWN_MEMBERS], None]
+        for owner, each in related.items()
+    }
+
+
+def _fetched(other: Selection, keys: set[Any]) -> dict[Any, Model]:
+    """Return the rows with these keys, which are known to be visible, as their own list reads them."""
+    if len(keys) > MAX_RELATED_ROWS:
+        raise _too_many(other)
+    rows = other.queryset if other.access.is_uniform else other.access.ready_for_forms(other.queryset)
+    return {row.pk: row for row in with_keys(rows, keys)} if keys else {}
+
+
+def _too_many(other: Selection) -> TooMany:
+    kind = other.access.type
+    return TooMany(f"These rows lead to too many rows of {kind}. Ask for fewer rows, or list {kind} itself.")
