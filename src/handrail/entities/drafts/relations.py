@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from django.contrib.auth import get_user_model
 from django.db.models import Model, QuerySet
 
 from handrail.entities.drafts.session import DraftSession
@@ -12,9 +13,18 @@ from handrail.handles import is_handle
 from handrail.tools import Context, InputError
 from handrail.tools.wording import quoted
 
+ME = "me"
+
+
+def is_user_model(model: Any) -> bool:
+    """Return whether a model is the site's user model, its proxy or its child."""
+    return issubclass(model, get_user_model()._meta.concrete_model or ())
+
 
 def related_key(ctx: Context, model: type[Model], value: Any) -> Any:
-    """Return the primary key that a handle, a reference or an id names, or ``None``."""
+    """Return the primary key that a handle, a reference or an id names, or ``None``. The caller's own user is "me"."""
+    if value == ME and is_user_model(model):
+        return ctx.user.pk
     if isinstance(value, dict) and "ref" in value:
         value = value["ref"]
     elif isinstance(value, dict) and value.keys() == {"id"}:

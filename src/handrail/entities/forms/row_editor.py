@@ -61,7 +61,7 @@ from handrail.entities.forms.row_form import RowForm
 from handrail.entities.policies.access import Access, faults_of
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.related import accepted_rows
-from handrail.entities.query.choices import suggestion
+from handrail.entities.query.choices import refuse_if_for_other_rows, suggestion
 from handrail.handles import is_handle
 from handrail.tools import InputError
 from handrail.tools.schema.coercion import decoded
@@ -220,6 +220,7 @@ class RowEditor:
             field = self.fields.page.maker(submission.data, submission.files, instance=instance).fields.get(name)
             if (offered := offered_rows(field)) is not None:
                 rows = on_primary(offered)
+            refuse_if_for_other_rows(self.access, name, rows, values)
         return find_related(self.ctx, rows, values, partial(suggestion, self.access, self.fields, name))
 
     def _set_relation(self, field: forms.Field, column: Field, value: Any) -> None:

@@ -1,6 +1,7 @@
 """Finding the rows that a relation can take, by their names."""
 
 import difflib
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -8,6 +9,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import Model, QuerySet
 
 from handrail.entities.drafts.labels import links_to
+from handrail.entities.drafts.relations import is_user_model, related_key
 from handrail.entities.fields.form_data import offered_rows, widget_of
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.autocomplete import Autocomplete
@@ -22,6 +24,8 @@ from handrail.tools.wording import quoted
 SHOWN_CHOICES = 50
 SCANNED_CHOICES = 10_000
 SUGGESTED_CHOICES = 3
+_MISSPELT = 0.75
+"""How alike a text and a label must be for the one to count as a misspelling of the other."""
 
 
 def related_choices(
@@ -79,17 +83,43 @@ def _in_order(rows: QuerySet[Any], name: str, values: list[str]) -> list[Model]:
 
 def suggestion(access: Access, fields: FieldAccess, name: str, text: str) -> str:
     """Return a sentence with the choices nearest to a name that was sent for a reference."""
-    if offered_rows(fields.editable.get(name)) is None:
+    if (rows := offered_rows(fields.editable.get(name))) is None:
         return ""
     try:
         found, _ = related_choices(access, fields, name, text)
     except InputError:
         return ""
-    links = found or related_choices(access, fields, name, "")[0]
+    wanted = text.casefold()
 
     def nearness(link: dict[str, Any]) -> float:
-        return difflib.SequenceMatcher(None, text.casefold(), link["label"].casefold()).ratio()
+        return difflib.SequenceMatcher(None, wanted, link["label"].casefold()).ratio()
 
-    best = sorted((link for link in links if found or nearness(link) > 1 / 2), key=nearness, reverse=True)
+    if is_user_model(rows.model):
+        # A name that is nearly right is another person's.
+        links = [link for link in found if {*_words(wanted)} <= {*_words(link["label"].casefold())}]
+    elif not (links := found) and not re.search(r"[\d@]", wanted):
+        # The same holds for a code or an address, so only a word may be misspelt.
+        links = [link for link in related_choices(access, fields, name, "")[0] if nearness(link) >= _MISSPELT]
+    best = sorted(links, key=nearness, reverse=True)
     named = [f"{quoted(link['ref'], 300)} for {quoted(link['label'])}" for link in best[:SUGGESTED_CHOICES]]
     return f"Did you mean {' or '.join(named)}? " if named else ""
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[\w@.+-]+", text)
+
+
+def refuse_if_for_other_rows(access: Access, name: str, offered: QuerySet[Any], values: list[Any]) -> None:
+    """Refuse a value that ``field_choices`` lists for the type, and that one row's form has not ``offered``."""
+    if not access.can("add") or offered_rows((blank := access.fields_like(None)).editable.get(name)) is None:
+        return
+    keys = [key for value in values if (key := related_key(access.ctx, offered.model, value)) is not None]
+    others = shown_rows(access, blank, name).filter(pk__in=keys).exclude(pk__in=offered.order_by().values("pk"))
+    for row in viewable(access, others.order_by("pk")):
+        [link] = links_to(access.ctx, [row], blank.editable[name])
+        is_tree = issubclass(access.model, offered.model) or issubclass(offered.model, access.model)
+        reason = ", as when a row would be put under itself or one of its descendants" if is_tree else ""
+        raise InputError(
+            f"{quoted(link['ref'], 300)} ({quoted(link['label'])}) is a choice for other rows, but the admin's form "
+            f"does not offer it for this one{reason}. Choose another."
+        )

@@ -4,17 +4,19 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from django.db.models import ForeignObjectRel, Model, Q, QuerySet
+from django.db.models import F, ForeignKey, ForeignObjectRel, Model, Q, QuerySet
 
 from handrail.db.querysets import keyed
-from handrail.entities.drafts.relations import related_ids
+from handrail.entities.drafts.relations import ME, is_user_model, related_ids
 from handrail.entities.fields.base import COMPARISONS, Field, RowTest, adapter_of
 from handrail.entities.fields.parsing import require_one, several_values, truth
 from handrail.entities.fields.rows import key_of
 from handrail.entities.fields.scalars import TEXT_LOOKUPS
 from handrail.entities.fields.secrets import revealed_in
+from handrail.entities.policies.access import access_to
 from handrail.entities.policies.related import accepted_rows, unhidden, varies_by_row, viewable_rows
 from handrail.entities.policies.scans import Scan, TooMany
+from handrail.entities.query.comparisons import comparison, other_field
 from handrail.entities.query.filters import Condition, Filter, Group, Lookup, collecting, parse_filter
 from handrail.entities.query.names import is_reverse
 from handrail.entities.query.selection import Selection
@@ -54,7 +56,7 @@ def conditions_of(selection: Selection, lookups: Sequence[Lookup]) -> list[Condi
                 conditions.append(condition)
                 continue
             field = selection.names.target(lookup.parts[0])
-            if condition := _own_condition(selection, field, lookup.parts[1:], lookup.value):
+            if condition := _field_comparison(selection, field, lookup) or _own_condition(selection, field, lookup):
                 conditions.append(condition)
             else:
                 followed[field].append(lookup.inside())
@@ -82,8 +84,25 @@ def _column_condition(selection: Selection, lookup: Lookup) -> Condition | None:
     return None
 
 
-def _own_condition(selection: Selection, field: Field, rest: list[str], value: Any) -> Condition | None:
+def _field_comparison(selection: Selection, field: Field, lookup: Lookup) -> Condition | None:
+    """Return the condition of a lookup whose value is another field, or ``None`` if it tests a related row."""
+    rest = lookup.parts[1:]
+    if (field.is_relation and _without_key(rest) not in _BY_KEY) or (path := other_field(field, lookup)) is None:
+        return None
+    if not field.is_relation:
+        return comparison(selection, field, rest, path)
+    pair = field, selection.names.target(path[0])
+    are_keys = all(isinstance(each, ForeignKey) for each in pair) and not _without_key(path[1:]) and "in" not in rest
+    if not are_keys or field.target_field != pair[1].target_field:
+        raise InputError("A foreign key can only equal another of the same row that leads to the same type.")
+    # Two links to a hidden row would tell that it is the same one.
+    query = Q(Q(**{field.name: F(pair[1].name)}), *(_linked(selection, each, Q()) for each in pair))
+    return Condition(query, selection.names.reads(field) | selection.names.reads(pair[1]))
+
+
+def _own_condition(selection: Selection, field: Field, lookup: Lookup) -> Condition | None:
     """Return the condition of a lookup, or ``None`` if it tests a related row."""
+    rest, value = lookup.parts[1:], lookup.value
     is_key = field is selection.access.model._meta.pk
     if is_key and rest in _BY_KEY:
         return Condition(_key_condition(selection, selection.access.model, rest, value))
@@ -95,13 +114,11 @@ def _own_condition(selection: Selection, field: Field, rest: list[str], value: A
         if test := adapter.filter_by_row(rest, value, reveal):
             query |= _passing(selection, test)
         return Condition(query, selection.names.reads(field), holds_for_nulls=_asks_for_null(query))
-    lookup = _without_key(rest)
-    if lookup != ["isnull"] and not (lookup in ([], ["exact"]) and value is None):
+    rest = _without_key(rest)
+    if rest != ["isnull"] and not (rest in ([], ["exact"]) and value is None):
         return None
-    empty = lookup != ["isnull"] or truth(value)
-    return Condition(
-        _is_empty(selection, field) if empty else ~_is_empty(selection, field), selection.names.reads(field), empty
-    )
+    empty, query = rest != ["isnull"] or truth(value), _is_empty(selection, field)
+    return Condition(query if empty else ~query, selection.names.reads(field), holds_for_nulls=empty)
 
 
 def _passing(selection: Selection, test: RowTest) -> Q:
@@ -152,15 +169,29 @@ def _require_field(selection: Selection, relation: Field, rest: list[str]) -> No
     """Refuse ``author__icontains``, which names no field of the related row."""
     other = selection.through(relation.related_model, relation.name)
     if len(rest) == 1 and rest[0] in TEXT_LOOKUPS and rest[0] not in other.names.fields.readable:
-        texts = [name for name, column in other.names.fields.readable.items() if adapter_of(column).is_text] or [
-            "FIELD"
-        ]
-        raise InputError(f'Name the field of {other.access.type} to look in: "{relation.name}__{texts[0]}__{rest[0]}".')
+        texts = (name for name, column in other.names.fields.readable.items() if adapter_of(column).is_text)
+        example = "__".join([relation.name, next(texts, "FIELD"), rest[0]])
+        raise InputError(f'Name the field of {other.access.type} to look in: "{example}".')
 
 
 def _key_condition(selection: Selection, model: type[Model], lookup: list[str], value: Any) -> Q:
-    ids = related_ids(selection.access.ctx, model, several_values(value) if lookup == ["in"] else [value])
-    return keyed(model, [key_of(model, row_id) for row_id in ids])
+    given = several_values(value) if lookup == ["in"] else [value]
+    mine = _own_row(selection, model) if ME in given else None
+    ids = related_ids(selection.access.ctx, model, [each for each in given if mine is None or each != ME])
+    return keyed(model, [key_of(model, row_id) for row_id in ids]) | (mine or Q())
+
+
+def _own_row(selection: Selection, model: type[Model]) -> Q | None:
+    """Return the condition for "me" on a profile, which is a model with one visible one-to-one field to the user."""
+    access = access_to(selection.access.ctx, model)
+    if is_user_model(model) or key_of(model, ME) is not None or access is None or not access.can("view"):
+        return None
+    other = Selection(access, selection.depth)
+    links = [f for f in model._meta.fields if f.one_to_one and is_user_model(f.related_model)]
+    if len(links := [link for link in links if other.names.fields_with(link.name)]) != 1:
+        return None
+    apply_filters(other, {links[0].name: ME})
+    return Q(pk__in=other.subquery())
 
 
 def _linked(selection: Selection, field: Field, wanted: Q) -> Q:

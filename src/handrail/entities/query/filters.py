@@ -29,10 +29,12 @@ class Lookup(NamedTuple):
     parts: list[str]
     value: Any
     path: Path
+    followed: tuple[str, ...] = ()
+    """The relations that came before ``parts`` in the key."""
 
     def inside(self) -> "Lookup":
         """Return the same lookup without its first part, as the related model sees it."""
-        return self._replace(parts=self.parts[1:])
+        return self._replace(parts=self.parts[1:], followed=(*self.followed, self.parts[0]))
 
 
 @dataclass(slots=True)
