@@ -160,3 +160,7 @@ class Shift(models.Model):
     day = models.DateField()
     post = models.CharField(max_length=20)
     name = models.CharField(max_length=20)
+
+
+class Folder(models.Model):
+    parent = models.ForeignKey("self", models.CASCADE, null=True, blank=True)

@@ -186,6 +186,12 @@ FILTERS += [
 ]
 SEARCHES = ["alpha", "omega", "101", "102", "1", "open", "Internal", '"Agent 101"']
 TYPES = [*PATHS, "vault.office", "vault.clue", "vault.ofice"]
+CHOSEN_ROWS = [
+    *({"type": CASE, "filters": filters} for kind, filters in FILTERS[::4] if kind == CASE),
+    *({"type": CASE, "all": True, "expect_count": count} for count in range(8)),
+    *({"type": CASE, "all": True, "dry_run": dry_run} for dry_run in (True, False)),
+    *({"entities": [CASES[0], entity]} for entity in ENTITIES),
+]
 
 PROBES = {
     "entity_types": [{"search": search} for search in ("", "case", "office", "alpha")],
@@ -243,10 +249,18 @@ PROBES = {
         *({"type": CASE, "entities": [entity], "values": {"title": "x"}} for entity in ENTITIES),
         *({"type": CASE, "filters": {f"{path}__icontains": "alpha"}, "values": {"title": "x"}} for path in PATHS[CASE]),
         *({"type": CASE, "all": True, "expect_count": count, "values": {"title": "x"}} for count in range(6)),
+        *(
+            {"type": CASE, "entities": [entity], "values": {field: {"find": find, "replace": "x"}}, "dry_run": True}
+            for entity, field, find in product(CASES[:2], FIELDS[:5], ("alpha", "open"))
+        ),
     ],
-    "entity_delete": [{"entity": entity, "dry_run": dry_run} for entity in ENTITIES for dry_run in (True, False)],
+    "entity_delete": [
+        *({"entity": entity, "dry_run": dry_run} for entity in ENTITIES for dry_run in (True, False)),
+        *({"dry_run": True} | chosen for chosen in CHOSEN_ROWS),
+    ],
     "entity_action": [
-        {"action": action, "entities": [entity], "inputs": {}} for entity in ENTITIES for action in ("count", "cont")
+        *({"action": name, "entities": [entity], "inputs": {}} for entity in ENTITIES for name in ("count", "cont")),
+        *({"action": "count"} | chosen for chosen in CHOSEN_ROWS),
     ],
     "entity_history": [{"entity": entity, "limit": limit} for entity in ENTITIES for limit in (1, 10)],
     "entity_undo": [{"change": change} for change in CHANGES],

@@ -1,20 +1,19 @@
 """These tools act on stored rows at once: a bulk edit, a delete and an admin action."""
 
-from typing import Annotated, Any, NotRequired, cast
+from typing import Annotated, Any, NotRequired
 
 from django.db.models import Model
 from pydantic import Field
 
+from handrail.entities.catalogue.choosing import All, ExpectCount, SameFilters, access_for, chosen_rows
 from handrail.entities.catalogue.common import DryRun, Type, Written, written
-from handrail.entities.catalogue.finding import Filters
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.fields.rows import type_of
-from handrail.entities.policies.access import Access, access_by_type, to_any_type
-from handrail.entities.query.filters import has_condition
-from handrail.entities.query.listing import select
-from handrail.entities.writes.actions import act
-from handrail.entities.writes.batches import BatchRow, save_batch
-from handrail.entities.writes.delete import cascade, counted, delete, really_deleted
+from handrail.entities.drafts.labels import links_to
+from handrail.entities.forms.replacing import Replacement, with_replacements
+from handrail.entities.policies.access import access_by_type, to_any_type
+from handrail.entities.writes.actions import Acted, act
+from handrail.entities.writes.batches import SAMPLE_ROWS, BatchRow, save_batch
+from handrail.entities.writes.delete_batches import delete_batch
 from handrail.entities.writes.deletions import MAY_DELETE_MORE
 from handrail.entities.writes.rehearsals import rehearsal
 from handrail.tools import Context, InputError, Result, tool
@@ -29,11 +28,16 @@ class Updated(Written):
     dropped_keys: NotRequired[dict[str, list[str]]]
 
 
-class Deleted(Written):
+class Chosen(Written):
+    matched: int
+    sample: NotRequired[list[dict[str, Any]]]
+
+
+class Deleted(Chosen):
     rows: list[dict[str, Any]]
 
 
-class Messages(Written):
+class Messages(Chosen):
     messages: list[str]
     url: NotRequired[str]
 
@@ -43,94 +47,101 @@ def entity_update_many(
     ctx: Context,
     type: Type,
     values: Annotated[dict[str, Any], Field(min_length=1, description="As field_set_value takes them.")],
-    filters: Filters = None,
+    filters: SameFilters = None,
     entities: list[Model] | None = None,
-    all: Annotated[bool, Field(description="Change every row, in place of filters or entities.")] = False,
-    expect_count: Annotated[int | None, Field(ge=0, description="Fail unless this many rows match.")] = None,
+    all: All = False,
+    expect_count: ExpectCount = None,
     dry_run: DryRun = False,
 ) -> Result[Updated]:
     """Set the same values in many rows, chosen by one of filters, entities and all, and save all or none.
 
-    {"price": {"multiply": 1.1, "round": 2}} raises each price by 10 %; {"tags": {"add": [ref]}} adds a tag to each.
+    {"price": {"multiply": 1.1, "round": 2}} raises each price by 10 %; {"tags": {"add": [ref]}} adds a tag to each;
+    {"body": {"find": "old", "replace": "new"}} replaces every match in a text.
     count is of the rows that changed.
     """
     access = access_by_type(ctx, type)
     access.require("change")
-    rows = _chosen(access, filters or {}, entities, every_row=all)
-    if expect_count not in (None, len(rows)):
-        raise InputError(
-            f"{len(rows)} rows match, not {expect_count}, so nothing was saved. Look at them with entity_list.",
-            path="expect_count",
-        )
+    rows = chosen_rows(access, filters, entities, every_row=all, expect_count=expect_count)
+    values = with_replacements(values)
     batch = save_batch(access, [BatchRow(row, values) for row in rows], dry_run=dry_run, max_problems=SHOWN_FAILURES)
     count = batch.updated
     outputs = Updated(count=count, matched=len(rows), sample=batch.sample, **written(ctx))  # type: ignore[typeddict-item]
     if batch.dropped_keys:
         outputs["dropped_keys"] = batch.dropped_keys
+    if rows and not count and any(isinstance(value, Replacement) for value in values.values()):
+        ctx.hints.append(
+            "find matches letter case and spaces exactly. field_get_value's find shows the nearest passage."
+        )
     verb = "would change" if count and not outputs["saved"] else "changed"
     return Result(outputs, message=f"This {verb} {count} of the {len(rows)} rows.")
 
 
-def _chosen(access: Access, filters: dict[str, Any], entities: list[Model] | None, *, every_row: bool) -> list[Model]:
-    """Return the rows, locked and read afresh."""
-    choices = sum([has_condition(filters), bool(entities), every_row])
-    if not choices and entities == []:
-        raise InputError("This list is empty, so no row was chosen and nothing was saved.", path="entities")
-    if choices != 1:
-        raise InputError(
-            "Choose the rows with exactly one of filters, entities and all. An empty filter chooses nothing: "
-            'for every row, send "all": true.'
-        )
-    if entities:
-        return _stored_rows(access, entities)
-    selection = select(access, {} if every_row else filters)
-    rows = access.fetch(selection.matching_keys(), locked=True)
-    # A row may have stopped matching while this call waited for its lock.
-    return [rows[key] for key in selection.matching_keys() if key in rows]
-
-
-def _stored_rows(access: Access, entities: list[Model]) -> list[Model]:
-    for position, entity in enumerate(entities):
-        if type_of(entity) != access.type:
-            raise InputError(f"This is a {type_of(entity)}, not a {access.type}.", path=("entities", position))
-    rows = access.fetch([entity.pk for entity in entities if entity.pk is not None], locked=True)
-    for position, entity in enumerate(entities):
-        if entity.pk not in rows or entity._state.adding:
-            raise InputError("This entity is not saved, or you may not see it.", path=("entities", position))
-    return [rows[key] for key in dict.fromkeys(entity.pk for entity in entities)]
-
-
 @tool(permission=to_any_type("delete"), operation="write", idempotent=True)
-def entity_delete(ctx: Context, entity: Model, dry_run: DryRun = False) -> Result[Deleted]:
-    """Delete a row, with every row that depends on it. It cannot be undone: use dry_run first to see what would go."""
-    bound = BoundDraft.of(ctx, entity)
-    found = cascade(bound)
-    rows = counted(ctx, found.deleted)
-    with rehearsal(ctx, dry_run=dry_run):
-        deletion = delete(bound, found)
-    outputs = Deleted(rows=rows, **written(ctx))
+def entity_delete(
+    ctx: Context,
+    entity: Model | None = None,
+    dry_run: DryRun = False,
+    entities: list[Model] | None = None,
+    type: str | None = None,
+    filters: SameFilters = None,
+    all: All = False,
+    expect_count: ExpectCount = None,
+) -> Result[Deleted]:
+    """Delete rows and all that depend on them: entity, entities, or a type's filters or all. All go or none.
+
+    dry_run shows what would go.
+    """
+    if entity is None:
+        access = access_for(ctx, "delete", type, entities)
+        rows = chosen_rows(access, filters, entities, every_row=all, expect_count=expect_count)
+        chosen = [BoundDraft.apart(access, row) for row in rows]
+    else:
+        chosen = [BoundDraft.of(ctx, entity)]
+        if entities or filters or all or expect_count not in (None, 1):
+            raise InputError("entity is one row. Leave it out to choose several.", path="entity")
+        if type and access_by_type(ctx, type) is not chosen[0].access:
+            raise InputError(f"This is a {chosen[0].access.type}, which is not the type asked for.", path="entity")
+    deleted = delete_batch(ctx, chosen, dry_run=dry_run, name_rows=entity is None)
+    outputs = Deleted(rows=deleted.preview, **_chosen(ctx, [bound.draft.instance for bound in chosen]))
+    if not chosen:
+        return Result(outputs, message="No row matches, so nothing was deleted.")
     if not outputs["saved"]:
-        warning = f" {MAY_DELETE_MORE}" if deletion.may_take_more else ""
+        warning = f" {MAY_DELETE_MORE}" if deleted.may_take_more else ""
         return Result(outputs, message=f"These would be deleted.{warning}")
     outputs.pop("deleted", None)
-    outputs["rows"] = really_deleted(found, rows, deletion)
-    return Result(outputs, message="Deleted." if outputs["rows"] else "The site's own code ran, and removed no row.")
+    outputs["rows"] = deleted.gone
+    return Result(outputs, message="Deleted." if deleted.gone else "The site's own code ran, and removed no row.")
 
 
 @tool(permission=to_any_type("change"), operation="write", open_world=True)
 def entity_action(
     ctx: Context,
     action: str,
-    entities: Annotated[list[Model], Field(min_length=1)],
+    entities: list[Model] | None = None,
     inputs: dict[str, Any] | None = None,
+    type: str | None = None,
+    filters: SameFilters = None,
+    all: All = False,
+    expect_count: ExpectCount = None,
+    dry_run: DryRun = False,
 ) -> Messages:
-    """Run one of the admin actions that entity_describe lists, on saved rows of one type. It cannot be undone.
+    """Run an admin action that entity_describe lists, on entities of one type, or on a type's filters or all.
 
-    One that asks with a form fails and lists its inputs. One that makes a file gives a url.
+    It cannot be undone. One that asks with a form fails and lists its inputs. One that makes a file gives a url.
     """
-    access = BoundDraft.of(ctx, entities[0]).access
-    acted = act(access, action, _stored_rows(access, entities), inputs)
-    outputs = cast("Messages", {"messages": acted.messages, **written(ctx)})
+    access = access_for(ctx, "change", type, entities)
+    rows = chosen_rows(access, filters, entities, every_row=all, expect_count=expect_count)
+    with rehearsal(ctx, dry_run=dry_run):
+        acted = act(access, action, rows, inputs) if rows else Acted(["No row matches, so the action did not run."])
+    outputs = Messages(messages=acted.messages, **_chosen(ctx, rows))
     if acted.url:
         outputs["url"] = acted.url
+    return outputs
+
+
+def _chosen(ctx: Context, rows: list[Model]) -> Chosen:
+    """Return the receipt and the number of rows. While nothing is saved, the first few are named too."""
+    outputs = Chosen(matched=len(rows), **written(ctx))
+    if not outputs["saved"]:
+        outputs["sample"] = links_to(ctx, rows[:SAMPLE_ROWS])
     return outputs

@@ -1,6 +1,5 @@
 """The tools that change a draft, and the one that saves it."""
 
-import copy
 from typing import Annotated, Any, cast
 
 from django.db.models import Model
@@ -9,12 +8,11 @@ from pydantic import Field
 from handrail.entities.catalogue.common import WRITERS, Addresses, Summary, Type, Written, summary, written
 from handrail.entities.catalogue.reading import visible_name
 from handrail.entities.display.diffs import keys_dropped_by
-from handrail.entities.display.passages import replaced
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import drop_inside
 from handrail.entities.drafts.labels import addresses_of
-from handrail.entities.fields.base import adapter_of
 from handrail.entities.forms.editing import check_expected, set_values
+from handrail.entities.forms.replacing import MAX_FIND, replace_passages, require_in, text_column
 from handrail.entities.forms.row_editor import RowEditor
 from handrail.entities.policies.access import access_by_type, to_any_type
 from handrail.entities.writes.gate import checking
@@ -66,7 +64,7 @@ def field_edit_text(
     ctx: Context,
     entity: Model,
     field: str,
-    find: Annotated[str, Field(min_length=1, max_length=100_000)],
+    find: Annotated[str, Field(min_length=1, max_length=MAX_FIND)],
     replace: str,
     all: bool = False,
 ) -> Result[Summary]:
@@ -76,23 +74,19 @@ def field_edit_text(
     """
     bound = BoundDraft.of(ctx, entity)
     bound.require_write()
-    name, draft = visible_name(bound, field), bound.draft
-    column = bound.fields.readable.get(name)
-    if column is None or not adapter_of(column).is_text:
+    name = visible_name(bound, field)
+    if (column := text_column(bound, name)) is None:
         raise InputError(f"{name} is not a text field. Use field_set_value.", path="field")
-    editor = RowEditor(bound.access, bound.fields, draft.stored, copy.deepcopy(draft.changes))
     try:
-        editor.require_editable(name)
+        RowEditor(bound.access, bound.fields, bound.draft.stored, {}).require_editable(name)
     except InputError as error:
         raise error.under("field") from None
-    text, count = replaced(editor.current(column) or "", find, replace, every=all)
+    require_in(bound, column, find, once=not all)
     try:
         with checking(ctx):
-            editor.set(name, text, exact=True)
+            count = replace_passages(bound, column, find, replace)
     except InputError as error:
         raise error.under("replace") from None
-    draft.changes = editor.changes
-    draft.apply()
     return Result(summary(bound), message=f"Replaced {count} {'passage' if count == 1 else 'passages'}.")
 
 

@@ -121,19 +121,25 @@ def _continues(letter: str, character: str) -> bool:
     return _compose(letter + character) != _compose(letter) + _compose(character)
 
 
-def replaced(text: str, find: str, replace: str, *, every: bool) -> tuple[str, int]:
-    """Return the text with the passage replaced, and the count. New lines end as the text's do."""
+def require_passage(text: str, find: str, *, once: bool) -> None:
+    """Fail unless the text has the passage or, with ``once``, has it exactly once."""
     search = Search(text, find)
     if not (spans := list(search.spans())):
         raise InputError(f"This text is not in the field. {_near_miss(search)}", path="find")
     first = spans[0][0]
-    if not every and next(search.spans(first + (2 if text.startswith("\r\n", first) else 1)), None):
+    if once and next(search.spans(first + (2 if text.startswith("\r\n", first) else 1)), None):
         raise InputError(
             f"This text is in the field {max(2, len(spans))} times. Add the words around the one that "
             "you mean, or pass all=true.",
             path="find",
         )
-    if line_end := _LINE_END.search(text, first) or _LINE_END.search(text):
+
+
+def replaced(text: str, find: str, replace: str) -> tuple[str, int]:
+    """Return the text with every match of the passage replaced, and the count. New lines end as the text's do."""
+    if not (spans := list(Search(text, find).spans())):
+        return text, 0
+    if line_end := _LINE_END.search(text, spans[0][0]) or _LINE_END.search(text):
         replace = _LINE_END.sub(line_end[0], replace)
     kept = zip([0, *(end for _, end in spans)], [*(start for start, _ in spans), len(text)], strict=True)
     return replace.join(text[start:end] for start, end in kept), len(spans)

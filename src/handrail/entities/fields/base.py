@@ -64,6 +64,8 @@ class FieldAdapter:
     """Whether rows can be ordered by the field's own column."""
     is_text = False
     """Whether the value is free text, which is searched, edited by passage and compared word by word."""
+    has_texts = False
+    """Whether the value has free texts inside it, which ``edit_texts`` reaches."""
     is_long = False
     """Whether the column has no limit on its length."""
     is_file = False
@@ -173,6 +175,10 @@ class FieldAdapter:
     def complete(self, sent: Any, current: Any) -> Any:
         """Return the whole value that ``sent`` stands for while the field's data is ``current``, for ``parse``."""
         return sent
+
+    def edit_texts(self, data: Any, edit: Callable[[str], str]) -> Any:
+        """Return new data, with each free text put through ``edit``, for find and replace."""
+        return edit(data) if self.is_text and data else data
 
     def post(self, data: QueryDict, name: str, form_field: forms.Field, value: Any) -> None:
         """Put a value into form data, as the form field's widget would send it."""

@@ -13,7 +13,7 @@ from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import ValueChange
 from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.rows import columns_of, copy_of, reference_to
-from handrail.entities.forms.editing import set_values
+from handrail.entities.forms.replacing import set_or_replace
 from handrail.entities.policies.access import Access
 from handrail.entities.writes.gate import checking, together
 from handrail.entities.writes.rehearsals import checked_first, followed, rehearsal
@@ -67,7 +67,7 @@ def _save_each(access: Access, rows: Sequence[BatchRow], max_problems: int) -> B
             left = len(rows) - position
             raise InputError(f"Nothing was saved. The last {left} of the rows were not checked.", problems=problems)
         stored, hooks_ran = row.stored, bool(result.created or result.updated) and not ctx.work.dry_run
-        if stored is not None and hooks_ran and (stored := read_again(access, stored)) is None:
+        if stored is not None and hooks_ran and (stored := _read_again(access, stored)) is None:
             continue
         place = row.place or (reference_to(stored) if stored is not None else f"row {position + 1}")
         try:
@@ -96,7 +96,7 @@ def _drafted(access: Access, stored: Model | None, values: Mapping[str, Any]) ->
     """Return a draft of just these values. What a handle of the same row has pending is no part of a batch."""
     bound = BoundDraft.apart(access, stored)
     with checking(access.ctx):
-        set_values(bound, values)
+        set_or_replace(bound, values)
     return bound
 
 
@@ -113,7 +113,7 @@ def _count(result: BatchResult, bound: BoundDraft, place: str) -> None:
         result.sample.append({"place": place, **entry} if place else entry)
 
 
-def read_again(access: Access, row: Model) -> Model | None:
+def _read_again(access: Access, row: Model) -> Model | None:
     """Read a row again. The hooks of an earlier row may have changed or deleted it."""
     for stored in with_keys(type(row)._base_manager.using(row._state.db), [row.pk]):
         twin = copy_of(row)

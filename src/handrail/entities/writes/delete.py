@@ -55,17 +55,6 @@ def counted(ctx: Context, rows: dict[type[Model], list[Model]]) -> list[dict[str
     ]
 
 
-def really_deleted(found: Cascade, preview: list[dict[str, Any]], deletion: Deletion) -> list[dict[str, Any]]:
-    """Return a preview's entries with the real counts, and then an entry for each other type that lost rows."""
-    counts = dict(deletion.counts)
-    entries = [
-        entry | {"count": counts.pop(type_of(model._meta.concrete_model or model), 0)}
-        for model, entry in zip(found.deleted, preview, strict=True)
-    ]
-    entries += [{"type": label, "count": count, "labels": []} for label, count in counts.items()]
-    return [entry for entry in entries if entry["count"]]
-
-
 def _labels(ctx: Context, model: type[Model], rows: Iterable[Model]) -> list[str]:
     access = access_to(ctx, model)
     if access is None or not access.can("view"):
