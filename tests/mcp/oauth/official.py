@@ -15,21 +15,29 @@ from tests.mcp.oauth.logins import CALLBACK, parameters
 class Person:
     """Gives the next of ``answers`` at each consent page, and keeps what the client stores."""
 
-    def __init__(self, username, *answers):
-        self.username, self.answers = username, list(answers)
+    def __init__(self, username, *answers, verify=True):
+        self.username, self.answers, self.verify = username, list(answers), verify
         self.pages, self.tokens, self.client = [], None, None
 
     def visit(self, url):
         """Return the address to which the site sends the browser, without going there."""
-        with httpx2.Client(trust_env=False, timeout=60) as browser:
-            login = browser.get(url, follow_redirects=True)
-            form = {"username": self.username, "password": self.username}
-            form["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]
-            page = browser.post(login.url, data=form, follow_redirects=True)
-            assert page.status_code == 200, page.text
+        with httpx2.Client(trust_env=False, timeout=60, verify=self.verify) as browser:
+            page = self.log_in(browser, url)
             self.pages.append(page.text)
-            form = {"allow": self.answers.pop(0), "csrfmiddlewaretoken": browser.cookies["csrftoken"]}
-            return browser.post(page.url, data=form).headers["Location"]
+            return self.submit(browser, page, allow=self.answers.pop(0)).headers["Location"]
+
+    def log_in(self, browser, url):
+        """Return the page at ``url``, by way of the login that it asks for."""
+        login = browser.get(url, follow_redirects=True)
+        done = self.submit(browser, login, username=self.username, password=self.username)
+        assert done.next_request, done.text
+        page = browser.send(done.next_request)
+        assert page.status_code == 200, page.text
+        return page
+
+    def submit(self, browser, page, **form):
+        form["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]
+        return browser.post(page.url, data=form, headers={"Origin": f"{page.url.scheme}://{page.url.netloc.decode()}"})
 
     async def open(self, url):
         self.returned_to = await asyncio.to_thread(self.visit, url)
@@ -55,7 +63,7 @@ async def connect(url, person, *, document=None, redirect_uri=CALLBACK, mode="au
     described = OAuthClientMetadata(client_name="Desk", redirect_uris=[redirect_uri], **metadata)
     auth = OAuthClientProvider(url, described, person, person.open, person.callback, document)
     async with (
-        httpx2.AsyncClient(auth=auth, timeout=60, trust_env=False) as http,
+        httpx2.AsyncClient(auth=auth, timeout=60, trust_env=False, verify=person.verify) as http,
         Client(streamable_http_client(url, http_client=http), mode=mode) as client,
     ):
         yield client
