@@ -10,6 +10,7 @@ import os
 import shutil
 from pathlib import Path
 
+import httpx2
 import pytest
 from django.db import connections
 
@@ -54,3 +55,31 @@ def screenshot(target, name):
     """Keep a picture of a page or an element, if HANDRAIL_SCREENSHOTS names a folder."""
     if folder := os.environ.get("HANDRAIL_SCREENSHOTS"):
         target.screenshot(path=Path(folder) / f"{name}.png", animations="disabled")
+
+
+def look_at(page, name):
+    """Take a page's picture at a phone's width, in the dark and in the light. It must not scroll sideways."""
+    page.wait_for_load_state()
+    for label, scheme, width in (("narrow", "light", 390), ("dark", "dark", 1200), ("light", "light", 1200)):
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 900})
+        screenshot(page, f"{name}-{label}")
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), label
+
+
+def click_twice(page, button):
+    """Send a form twice, as a double click does on a slow line: the site serves both, and the first answer is lost."""
+
+    def lose_answer(route):
+        headers = {name: value for name, value in route.request.all_headers().items() if name != "content-length"}
+        sent = httpx2.post(
+            page.url, content=route.request.post_data_buffer, headers=headers, trust_env=False, timeout=60
+        )
+        assert not sent.is_error
+        route.fulfill(status=204)
+
+    page.route(page.url, lose_answer, times=1)
+    with page.expect_response(lambda response: response.status == 204):
+        button.click(no_wait_after=True)
+    with page.expect_event("load"):
+        button.click()

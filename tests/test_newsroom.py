@@ -1,10 +1,14 @@
+import base64
+from io import StringIO
 from urllib.request import urlopen
 
 import pytest
 from django.core.management import call_command
 
 from blog.models import Article, Image
+from newsroom import settings as example
 from tests.servers import serve
+from tests.wire import ok
 
 
 def change_page(client, user, article):
@@ -35,6 +39,22 @@ def test_seeding_again_adds_nothing_and_keeps_edits(db):
     call_command("seed", verbosity=0)
     assert [article.title for article in Article.objects.all()] == ["Edited"] * 5
     assert [image.file.width for image in Image.objects.all()] == [960] * 8
+
+
+def test_the_editor_makes_tokens_tries_tools_and_adds_images(client, editor, image):
+    call_command("seed", verbosity=0)
+    client.force_login(editor)
+    pages = ("token/", "token/add/", "explorer/", "connection/")
+    assert [client.get(f"/admin/handrail/{page}").status_code for page in pages] == [200] * 4
+    file = {"name": "new.png", "base64": base64.b64encode(image.file.read()).decode()}
+    new = ok(editor, "entity_new", type="blog.image", values={"title": "New", "file": file})
+    assert ok(editor, "entity_save", entity=new["entity"])["saved"]
+
+
+def test_the_command_line_gets_an_upload_link(editor, settings):
+    settings.HANDRAIL = example.HANDRAIL
+    call_command("handrail", "call", "file_upload_link", "--user", "editor", stdout=(printed := StringIO()))
+    assert "http://127.0.0.1:" in printed.getvalue()
 
 
 @pytest.mark.django_db(transaction=True)

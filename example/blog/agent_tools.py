@@ -12,7 +12,7 @@ def sets_a_price(ctx, write):
 
 entities.expose(Author)
 entities.expose(Tag)
-entities.expose(Image)
+entities.expose(Image, write=True)
 entities.expose(Article, write=True, approval=sets_a_price)
 
 

@@ -52,5 +52,9 @@ STATIC_URL = "static/"
 MEDIA_URL = "media/"
 MEDIA_ROOT = DATA / "media"
 
-# Otherwise a contributor could approve their own price.
-HANDRAIL = {"SEPARATE_APPROVER": True}
+HANDRAIL = {
+    # Otherwise a contributor could approve their own price.
+    "SEPARATE_APPROVER": True,
+    # The command line has no request from which to take a link's address.
+    "SITE_URL": f"http://127.0.0.1:{os.environ.get('PORT', '8000')}",
+}

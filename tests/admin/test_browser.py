@@ -8,7 +8,7 @@ from mcp.types import Implementation
 from handrail import configuration, tokens
 from handrail.models import Token, ToolConfiguration
 from tests.admin.conftest import URLCONF
-from tests.browsers import log_in, screenshot
+from tests.browsers import log_in, look_at, screenshot
 from tests.mcp.clients import Wire, over_http
 from tests.servers import serve
 from tests.wire import ref
@@ -17,12 +17,7 @@ pytestmark = [pytest.mark.browser, pytest.mark.django_db(transaction=True)]
 
 
 def look(page, name):
-    page.wait_for_load_state()
-    for label, scheme, width in (("narrow", "light", 390), ("dark", "dark", 1200), ("light", "light", 1200)):
-        page.emulate_media(color_scheme=scheme)
-        page.set_viewport_size({"width": width, "height": 900})
-        screenshot(page, f"admin-{name}-{label}")
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), label
+    look_at(page, f"admin-{name}")
     assert page.evaluate("getComputedStyle(document.querySelector('.breadcrumbs')).paddingTop") != "0px"
     assert all(box.bounding_box()["width"] > 200 for box in page.locator("textarea").all())
 
@@ -79,7 +74,7 @@ def test_an_administrator_configures_a_tool_runs_it_and_hands_out_a_token(page, 
         page.get_by_label("list_articles").check()
         look(page, "new-token")
         page.get_by_role("button", name="Make the token").click()
-        page.get_by_role("button", name="Copy").click()
+        page.get_by_role("button", name="Copy").first.click()
         page.get_by_role("button", name="Copied").wait_for()
         secret = page.evaluate("navigator.clipboard.readText()")
         look(page, "secret")

@@ -23,7 +23,7 @@ from blog.models import Image
 from handrail.handles.expiry import purge
 from handrail.models import Handle
 from handrail.tokens import issue
-from tests.browsers import screenshot
+from tests.browsers import look_at, screenshot
 from tests.mcp.clients import Wire
 from tests.servers import serve
 from tests.vault.models import Reading
@@ -266,9 +266,9 @@ def test_a_broken_upload_is_not_kept_and_one_of_several_at_once_is(link, server)
 @pytest.mark.browser
 @pytest.mark.django_db(transaction=True)
 def test_the_page_takes_a_file_in_a_browser(root, link, reading, page, tmp_path):
-    def send(content):
-        (tmp_path / "a.bin").write_bytes(content)
-        page.set_input_files("[type=file]", tmp_path / "a.bin")
+    def send(content, name="a.bin"):
+        (tmp_path / name).write_bytes(content)
+        page.set_input_files("[type=file]", tmp_path / name)
         page.click("button")
 
     with serve(threads=4, overrides={"HANDRAIL": {"MAX_UPLOAD_BYTES": 1024 * 1024}}) as site:
@@ -276,8 +276,13 @@ def test_the_page_takes_a_file_in_a_browser(root, link, reading, page, tmp_path)
         page.goto(url := link["url"].replace(SITE, site.url))
         screenshot(page, "upload-form")
         send(b"x" * 30_000_000)
-        assert "too large" in page.inner_text("[role=alert]")
+        assert "too large. Choose one of up to 1.0\xa0MB" in page.inner_text("[role=alert]")
         screenshot(page, "upload-too-large")
+        send(b"no picture", "a.jpg")
+        page.wait_for_selector("text=cannot be read as an image")
+        look_at(page, "upload-unreadable")
+        # The first click of two has sent the file already.
+        Client().post(url, {"file": SimpleUploadedFile("a.bin", EVERY_BYTE)})
         send(EVERY_BYTE)
         page.wait_for_selector("text=The file has arrived")
         screenshot(page, "upload-done")

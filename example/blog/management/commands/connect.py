@@ -1,22 +1,14 @@
-import json
+import textwrap
 from io import StringIO
 
 from django.core.management import BaseCommand, call_command
 
 from blog.roles import ROLES
+from handrail.connections.clients import setups
 
 INSTRUCTIONS = """
 The admin is at {site}/admin/. Log in as editor or contributor; the password is the name.
 A client that you connect like this acts as the {role}.
-
-Claude Code:
-  claude mcp add --transport http newsroom {url} --header "Authorization: Bearer {token}"
-
-VS Code, in .vscode/mcp.json:
-  {vscode}
-
-The MCP Inspector:
-  npx @modelcontextprotocol/inspector --cli {url} --method tools/list --header "Authorization: Bearer {token}"
 """
 
 
@@ -31,7 +23,7 @@ class Command(BaseCommand):
         printed = StringIO()
         call_command("handrail", "token", role, stdout=printed, stderr=StringIO())
         site = site.rstrip("/")
-        token, url = printed.getvalue().strip(), f"{site}/mcp"
-        server = {"type": "http", "url": url, "headers": {"Authorization": f"Bearer {token}"}}
-        vscode = json.dumps({"servers": {"newsroom": server}})
-        self.stdout.write(INSTRUCTIONS.format(site=site, role=role, url=url, token=token, vscode=vscode) + "\n")
+        self.stdout.write(INSTRUCTIONS.format(site=site, role=role))
+        for client, file, text in setups("newsroom", f"{site}/mcp", printed.getvalue().strip()):
+            self.stdout.write(f"\n{client}, in {file}:" if file else f"\n{client}:")
+            self.stdout.write(textwrap.indent(text, "  "))

@@ -1,5 +1,6 @@
 from datetime import UTC, datetime
 
+from django.contrib.auth.models import Permission
 from django.core.files.base import ContentFile
 from django.core.management import BaseCommand
 from django.db import transaction
@@ -9,6 +10,7 @@ from blog.models import Article, Image, Tag
 from blog.pictures import SCENES, landscape
 from blog.roles import ROLES, staff_member
 
+HANDRAIL_PAGES = {"editor": ["add_token", "use_explorer"], "contributor": ["add_token"]}
 ARTICLES = [
     {
         "title": "Harbour ferry returns",
@@ -75,6 +77,9 @@ class Command(BaseCommand):
     @transaction.atomic
     def handle(self, *args, **options):
         users = {role: staff_member(role) for role in ROLES}
+        for role, codenames in HANDRAIL_PAGES.items():
+            permissions = Permission.objects.filter(content_type__app_label="handrail", codename__in=codenames)
+            users[role].user_permissions.add(*permissions)
         for title in SCENES:
             if not Image.objects.filter(title=title).exists():
                 Image.objects.create(title=title, file=ContentFile(landscape(title), f"{slugify(title)}.jpg"))
