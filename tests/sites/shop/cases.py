@@ -194,3 +194,36 @@ class TestDeletingATreeCategory:
         refused("access", root, "entity_delete", entity=ref(shelf))
         assert type(shelf).objects.count() == 3
         assert apps.get_model("catalogue.productcategory").objects.count() == 2
+
+
+def test_an_inlines_name_serves_in_a_filter_and_a_column(root):
+    shelf, kettle, _ = make("catalogue.category"), make("catalogue.product"), make("catalogue.product")
+    kettle.categories.add(shelf)
+    described = ok(root, "entity_describe", type="catalogue.product")["fields"]
+    assert "productcategory_set" in [field["name"] for field in described]
+    for name in ("productcategory_set", "productcategory"):
+        query = {"filters": {f"{name}__category": ref(shelf)}, "fields": [f"{name}__category__name"]}
+        [item] = ok(root, "entity_list", type="catalogue.product", **query)["items"]
+        assert (item["ref"], item["values"]) == (ref(kettle), {f"{name}__category__name": [shelf.name]})
+
+
+def test_products_that_are_low_in_stock_are_found_with_their_prices(root):
+    low, _ = (make("partner.stockrecord", num_in_stock=n, low_stock_threshold=5, price=9) for n in (2, 8))
+    filters = {"stockrecords__num_in_stock__lt": {"field": "stockrecords__low_stock_threshold"}}
+    [item] = ok(root, "entity_list", type="catalogue.product", filters=filters, fields=["stockrecords__price"])["items"]
+    assert (item["ref"], item["values"]) == (ref(low.product), {"stockrecords__price": ["9.00"]})
+
+
+def test_my_order_is_listed_with_its_lines(root):
+    mine, _ = make("order.order", user=root), make("order.order", user=make("auth.user"))
+    make("order.line", order=mine, quantity=3)
+    [item] = ok(root, "entity_list", type="order.order", filters={"user": "me"}, fields=["lines__quantity"])["items"]
+    assert (item["ref"], item["values"]) == (ref(mine), {"lines__quantity": [3]})
+
+
+def test_a_category_under_its_own_descendant_is_refused_with_the_reason(root):
+    shelf = make("catalogue.category")
+    child = type(shelf).objects.add_child(shelf, {"name": "Pots"})
+    message = unsaved(root, shelf, parent=ref(child)).message
+    assert "descendants" in message
+    assert "field_choices" not in message

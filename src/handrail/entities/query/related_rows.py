@@ -91,9 +91,9 @@ def _referring(relation: ForeignObjectRel, other: Selection, owners: Sequence[An
         pairs = links.order_by(*columns).values_list("handrail_owner", *columns)
         return [(owner, key[0] if len(key) == 1 else tuple(key)) for owner, *key in pairs]
 
-    if access.is_uniform and not whole and not varies_by_row(access, other.names.fields, name):
+    if other.admits_all and not whole and not varies_by_row(access, other.names.fields, name):
         position = Window(RowNumber(), partition_by=F("handrail_owner"), order_by=columns)
-        numbered = links.filter(pk__in=other.subquery()).annotate(handrail_position=position)
+        numbered = links.filter(pk__in=other.queryset.order_by().values("pk")).annotate(handrail_position=position)
         pairs = pairs_in(numbered.filter(handrail_position__lte=SHOWN_MEMBERS + 1))
         found = _fetched(other, {key for _, key in pairs})
     else:
