@@ -1,4 +1,4 @@
-"""This program reads an image on stdin. ``shrink`` writes its thumbnail to stdout, and ``verify`` decodes it all.
+"""This program reads an image on stdin. ``shrink`` and ``scale`` write a smaller one, and ``verify`` decodes it all.
 
 A small file can make a decoder take minutes or gigabytes, and only a process of its own can be held to a limit.
 It imports nothing of Django or Handrail, so it starts quickly.
@@ -11,33 +11,42 @@ from typing import Any
 
 SIDE = 320
 MAX_BYTES = 8 * 1024
+# Providers take 5 MB, but scale a longer side down themselves, and some clients refuse a reply of 1 MB.
+SCALED_SIDE = 1568
+MAX_SCALED_BYTES = 500 * 1024
 MAX_PIXELS = 50_000_000
 MAX_MEMORY = 512 * 1024 * 1024
-MAX_SECONDS = {"shrink": 5, "verify": 30}
+MAX_SECONDS = {"shrink": 5, "scale": 20, "verify": 30}
 # Not EPS, for which Pillow would run Ghostscript. AVIF is last, since an older Pillow stops at that name.
 FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
 
 
-def shrink(data: bytes) -> bytes:
+def shrink(data: bytes, side: int = SIDE, max_bytes: int = MAX_BYTES) -> bytes:
+    """Return the first frame as WebP, upright and within these limits. By default it is a thumbnail."""
     # Left to find the WebP plugin, Pillow would import every plugin that it has.
     from PIL import Image, ImageOps, WebPImagePlugin  # noqa: F401
 
     image: Image.Image = Image.open(BytesIO(data), formats=FORMATS)
-    image.draft(None, (SIDE * 2, SIDE * 2))
+    image.draft(None, (side * 2, side * 2))
     _require_few_pixels(image)
     if image.mode.startswith("I;16"):
         # Converted as it is, all but the darkest grey would turn white.
         image = image.convert("I").point(lambda level: level / 256)
     if image.mode != (mode := "RGBA" if image.has_transparency_data else "RGB"):
         image = image.convert(mode)
-    image.thumbnail((SIDE, SIDE))
+    image.thumbnail((side, side))
     image = ImageOps.exif_transpose(image)
     while True:
         for quality in (80, 55, 30):
             image.save(file := BytesIO(), "WEBP", quality=quality)
-            if file.tell() <= MAX_BYTES:
+            if file.tell() <= max_bytes:
                 return file.getvalue()
         image.thumbnail((max(image.size) * 3 // 4,) * 2)
+
+
+def scale(data: bytes) -> bytes:
+    """Return the image at a size at which a model can look at it."""
+    return shrink(data, SCALED_SIDE, MAX_SCALED_BYTES)
 
 
 def verify(data: bytes, reader: str) -> bytes:
@@ -70,7 +79,8 @@ def main(job: str, *arguments: str) -> None:
         # The parent keeps the time. This is for when the parent has been killed.
         resource.setrlimit(resource.RLIMIT_CPU, (MAX_SECONDS[job] * 2,) * 2)
     data = sys.stdin.buffer.read()
-    sys.stdout.buffer.write(shrink(data) if job == "shrink" else verify(data, *arguments))
+    jobs: dict[str, Any] = {"shrink": shrink, "scale": scale, "verify": verify}
+    sys.stdout.buffer.write(jobs[job](data, *arguments))
 
 
 if __name__ == "__main__":

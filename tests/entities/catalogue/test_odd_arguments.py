@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from django.core.files.base import ContentFile
 from django.db import transaction
 
 from handrail import HandleStore, entities
@@ -28,6 +29,7 @@ def examples(root, article):
     Slot.objects.create(region=region, day="2027-01-31")
     for _ in range(3):
         row = Reading.objects.create(station=station, json={"a": 1}, integer=1, float=1, decimal=1, text="Rain")
+    row.file.save("rain.txt", ContentFile(b"Rain"))
     with vault_exposed():
         reading, blog = ref(row), ref(article)
         handle = ok(root, "field_set_value", entity=blog, field="title", value="New")["entity"]
@@ -42,7 +44,7 @@ def examples(root, article):
         }
         load = {"tool": "entity_load", "arguments": {"type": "blog.article", "id": str(article.pk)}}
         yield {
-            "entity_types": [{}],
+            "entity_types": [{"search": "blog"}],
             "entity_describe": [{"type": "vault.reading"}, {"type": "vault.slot"}, {"entity": handle}],
             "entity_list": [
                 {"type": "vault.reading", "limit": 1, "cursor": cursor},
@@ -51,13 +53,21 @@ def examples(root, article):
                 {"type": "blog.author", "search": "the", "filters": {"articles__tags__in": [1]}},
             ],
             "entity_load": [load["arguments"], {"type": "vault.slot", "id": f'["{region.pk}","2027-01-31"]'}],
-            "entity_new": [{"type": "blog.article", "values": values | {"price": 1}}],
+            "entity_new": [
+                {"type": "blog.article", "values": values | {"price": 1}},
+                {"copy_of": blog, "include": ["tags", "sources"], "values": {"title": "B"}},
+                {"copy_of": reading},
+            ],
+            "file_read": [{"entity": reading, "field": "file", "offset": 0}],
             "field_choices": [{"type": "blog.article", "field": name, "search": "a"} for name in ("tags", "status")],
             "field_get_value": [
-                {"entity": reading, "field": name, "find": "", "offset": 0, "limit": 5}
+                {"entity": reading, "field": name, "find": "", "offset": 0, "limit": 5, "path": "a" * (name == "json")}
                 for name in ("text", "json", "regions", "station", "binary")
             ],
-            "field_set_value": [{"entity": handle, "field": name, "value": value} for name, value in values.items()],
+            "field_set_value": [
+                *({"entity": handle, "field": name, "value": value} for name, value in values.items()),
+                {"entity": reading, "field": "json", "path": "a", "value": 2},
+            ],
             "field_edit_text": [{"entity": blog, "field": "body", "find": "May", "replace": "June", "all": False}],
             "entity_diff": [{"entity": handle}],
             "entity_discard": [{"entity": handle, "fields": ["title"]}],

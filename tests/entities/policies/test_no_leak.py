@@ -8,6 +8,8 @@ from itertools import product
 
 import pytest
 from django.contrib.auth.models import Permission, User
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import Q
 
@@ -76,6 +78,9 @@ def build(first, root, clerk):
         case.topics.add(*([101, 102] if pk != PLAIN else []), *([covert, unlisted, 150] if first else []))
         for number in (1, 2):
             Clue.objects.create(pk=pk * 10 + number, case=case, text=f"Clue {number}", informant=secret(number))
+    for pk, name, text in ((OPEN, "open", "A scan"), (covert, "covert", secret(1)), (classified, "shut", secret(2))):
+        default_storage.delete(name)
+        Case.objects.filter(pk=pk).update(scan=default_storage.save(name, ContentFile(text)))
     Clue.objects.create(pk=covert, case_id=OPEN, text=secret(1), covert=True)
     Payment.objects.create(pk=covert, case_id=OPEN if first else SEALED, payee=secret(1))
     User.objects.update(password=secret(1))
@@ -208,7 +213,16 @@ PROBES = {
         ),
     ],
     "entity_load": [{"type": kind, "id": str(pk)} for kind in TYPES for pk in (101, 102, 103, 104, *HIDDEN_IDS)],
-    "entity_new": [{"type": CASE, "values": values} for values in VALUES],
+    "entity_new": [
+        *({"type": CASE, "values": values} for values in VALUES),
+        *({"copy_of": entity, "include": include} for entity in ENTITIES for include in ([], ["topics", "clues"])),
+        *({"copy_of": CASES[0], "include": [name]} for name in ("payments", "source", "children", "handler")),
+    ],
+    "file_read": [
+        {"entity": entity, "field": field, "offset": 0}
+        for entity in CASES
+        for field in ("scan", "source", "clues.10.text", "clues.1021.informant", "payments.10.payee")
+    ],
     "field_choices": [
         {"type": CASE, "field": field, "search": search}
         for field in ("lead", "handler", "office", "theme", "topics", "parent", "clues.informant", "payments.payee")
@@ -217,11 +231,11 @@ PROBES = {
     "field_get_value": [
         {"entity": entity, "field": field, **more}
         for entity, field in ENTITY_FIELDS
-        for more in ({"offset": 0, "limit": 50}, {"find": "alpha"})
+        for more in ({"offset": 0, "limit": 50}, {"find": "alpha"}, {"path": "0"})
     ],
     "field_set_value": [
-        {"entity": entity, "field": field, "value": value}
-        for entity in (*CASES[:2], CONFLICT)
+        {"entity": entity, "field": field, "value": value, **more}
+        for entity, more in ((CASES[0], {}), (CASES[1], {}), (CONFLICT, {}), (CASES[1], {"path": "0"}))
         for values in VALUES
         for field, value in values.items()
     ],
@@ -353,6 +367,23 @@ def test_a_hidden_row_that_the_form_offers_can_be_chosen_and_is_still_not_shown(
     assert text.startswith("[true")
     assert "(hidden from you)" in text
     assert MARKER not in text
+
+
+@pytest.mark.parametrize("first", [True, False])
+@pytest.mark.parametrize("pk", [OPEN, SEALED, LED_IN_SECRET, PLAIN])
+def test_a_saved_copy_holds_nothing_that_the_original_hides(users, first, pk):
+    root, clerk = users
+    build(first, root, clerk)
+    # New rows all get one id, so only one clue can be copied.
+    Clue.objects.filter(pk=pk * 10 + 2).delete()
+    handle = ok(clerk, "entity_new", copy_of=f"{CASE}:{pk}", include=["topics", "clues"])["entity"]
+    ok(clerk, "entity_save", entity=handle)
+    copy = Case.objects.get(pk=900)
+    assert [clue.text for clue in copy.clues.all()] == ["Clue 1"]
+    assert (copy.budget, copy.handler, copy.payments.count()) == (0, None, 0)
+    assert {topic.pk for topic in copy.topics.all()} <= {101, 102}
+    assert {copy.lead_id, copy.theme_id, copy.parent_id, copy.office and copy.office.pk} <= {None, 101, 102}
+    assert MARKER not in str([copy.summary, copy.source, copy.portal_password, *copy.clues.values()])
 
 
 def test_the_probes_do_find_the_secrets_for_a_user_who_may_see_them(users):

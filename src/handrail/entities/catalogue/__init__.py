@@ -9,6 +9,7 @@ from handrail.entities.catalogue.drafting import (
     field_edit_text,
     field_set_value,
 )
+from handrail.entities.catalogue.file_reading import file_read
 from handrail.entities.catalogue.files import file_upload_link
 from handrail.entities.catalogue.finding import entity_list
 from handrail.entities.catalogue.history import entity_history, entity_undo
@@ -33,6 +34,7 @@ TOOLS = (
     entity_action,
     entity_history,
     entity_undo,
+    file_read,
     file_upload_link,
     handle_read,
     run_steps,

@@ -1,17 +1,19 @@
 """The tools that change a draft, and the one that saves it."""
 
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, NotRequired, cast
 
 from django.db.models import Model
 from pydantic import Field
 
-from handrail.entities.catalogue.common import WRITERS, Addresses, Summary, Type, Written, summary, written
+from handrail.entities.catalogue.common import WRITERS, Addresses, PartPath, Summary, Type, Written, summary, written
 from handrail.entities.catalogue.reading import visible_name
 from handrail.entities.display.diffs import keys_dropped_by
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import drop_inside
 from handrail.entities.drafts.labels import addresses_of
+from handrail.entities.forms.copying import RowCopy
 from handrail.entities.forms.editing import check_expected, set_values
+from handrail.entities.forms.parts import set_part
 from handrail.entities.forms.replacing import MAX_FIND, replace_passages, require_in, text_column
 from handrail.entities.forms.row_editor import RowEditor
 from handrail.entities.policies.access import access_by_type, to_any_type
@@ -26,16 +28,45 @@ class Saved(Summary, Written, Addresses):
     pass
 
 
+class Started(Summary):
+    not_copied: NotRequired[dict[str, str]]
+
+
 @tool(permission=to_any_type("add"), operation="write", destructive=False)
-def entity_new(ctx: Context, type: Type, values: Values = None) -> Summary:
-    """Start a new row as a draft. It exists only after entity_save. entity_describe lists its fields."""
+def entity_new(
+    ctx: Context,
+    type: Type | None = None,
+    values: Values = None,
+    copy_of: Model | None = None,
+    include: Annotated[list[str] | None, Field(description="Inlines and many-to-many fields to copy too.")] = None,
+) -> Started:
+    """Start a new row as a draft: of a type (see entity_describe), or a copy. It exists only after entity_save."""
+    if copy_of is not None:
+        return _copy(BoundDraft.of(ctx, copy_of), type, values or {}, include or [])
+    if not type:
+        raise InputError("Pass a type from entity_types, or a row as copy_of.", path="type")
+    if include:
+        raise InputError("This names what to copy, so pass a row as copy_of too.", path="include")
     bound = BoundDraft.of(ctx, access_by_type(ctx, type).model())
     set_values_of(bound, values or {})
-    return summary(bound)
+    return Started(**summary(bound))
+
+
+def _copy(source: BoundDraft, type: str | None, values: dict[str, Any], include: list[str]) -> Started:
+    ctx, access = source.ctx, source.access
+    if type and access_by_type(ctx, type) is not access:
+        raise InputError(f"This is a {access.type}, which is not the type asked for.", path="copy_of")
+    if source.draft.stored is None or source.draft.changes:
+        raise InputError("This handle has unsaved changes. Save it first, or pass a stored row's ref.", path="copy_of")
+    bound = BoundDraft.of(ctx, access.model())
+    with checking(ctx):
+        left = RowCopy(source, bound).run(include, values)
+    set_values_of(bound, values)
+    return Started(**summary(bound), not_copied=left)
 
 
 @tool(permission=WRITERS, operation="write", destructive=False)
-def field_set_value(ctx: Context, entity: Model, field: str, value: Any) -> Summary:
+def field_set_value(ctx: Context, entity: Model, field: str, value: Any, path: PartPath = "") -> Summary:
     """Change one field in a draft. Nothing is saved until you pass the returned handle to entity_save.
 
     Values: ISO 8601 for dates and times; null to clear;
@@ -47,6 +78,10 @@ def field_set_value(ctx: Context, entity: Model, field: str, value: Any) -> Summ
     bound = BoundDraft.of(ctx, entity)
     bound.require_write()
     name = visible_name(bound, field)
+    if path:
+        with checking(ctx):
+            set_part(bound, name, path, value)
+        return summary(bound)
     try:
         with checking(ctx):
             set_values(bound, {name: value})

@@ -9,7 +9,7 @@ from django.db.models import Model
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from handrail.entities.catalogue.common import READERS, Addresses, Summary, Type, summary
+from handrail.entities.catalogue.common import READERS, Addresses, PartPath, Summary, Type, summary
 from handrail.entities.display.budget import fitting
 from handrail.entities.display.cuts import PAGE_OF_TEXT, PAGE_STEP
 from handrail.entities.display.diffs import drafted_changes
@@ -19,6 +19,7 @@ from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.labels import addresses_of
 from handrail.entities.drafts.session import DraftSession
 from handrail.entities.fields.rows import split_reference, type_of
+from handrail.entities.forms.parts import drafted_part
 from handrail.entities.policies.access import access_by_type
 from handrail.handles import is_handle
 from handrail.tools import ANY_USER, Context, InputError, tool
@@ -119,11 +120,13 @@ def field_get_value(
     find: Annotated[str, Field(max_length=500, description="Return only passages with this text, in any case.")] = "",
     offset: Offset = 0,
     limit: Limit = None,
+    path: PartPath = "",
 ) -> Value:
     """Read one field in full, with its unsaved changes. Long values come in pages: pass next_offset as offset."""
     bound = BoundDraft.of(ctx, entity)
     name = visible_name(bound, field)
-    value, column = drafted_value(bound, name), bound.fields.readable.get(name)
+    value = drafted_part(bound, name, path) if path else drafted_value(bound, name)
+    column = bound.fields.readable.get(name)
     if column is not None and not column.is_relation and isinstance(value, dict | list):
         text = json.dumps(value, ensure_ascii=False)
         value = text if find or offset or len(text) > (limit or PAGE_OF_TEXT) else value

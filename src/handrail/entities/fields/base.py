@@ -19,6 +19,7 @@ from django.utils.functional import Promise
 
 from handrail.entities.fields.form_data import post
 from handrail.entities.fields.parsing import as_json, choose, require_one, several_values, storable, truth
+from handrail.entities.fields.paths import part_at, replaced_at
 from handrail.exceptions import DefinitionError, InputError
 from handrail.tools.wording import nearest, quoted
 
@@ -179,6 +180,14 @@ class FieldAdapter:
     def edit_texts(self, data: Any, edit: Callable[[str], str]) -> Any:
         """Return new data, with each free text put through ``edit``, for find and replace."""
         return edit(data) if self.is_text and data else data
+
+    def part(self, shown: Any, path: Sequence[str]) -> Any:
+        """Return the part of what ``show`` gave that a path's steps lead to, or raise ``InputError``."""
+        return part_at(shown, path)
+
+    def with_part(self, shown: Any, path: Sequence[str], sent: Any) -> Any:
+        """Return what a caller would send to change only that part of what ``show`` gave, or raise ``InputError``."""
+        return replaced_at({} if shown is None and self.kind == "json" else shown, path, sent)
 
     def post(self, data: QueryDict, name: str, form_field: forms.Field, value: Any) -> None:
         """Put a value into form data, as the form field's widget would send it."""
