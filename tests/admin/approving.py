@@ -5,4 +5,4 @@ from handrail import entities
 from tests.admin.offers import urlpatterns  # noqa: F401
 
 entities.unexpose(Article)
-entities.expose(Article, write=True, approval=True)
+entities.expose(Article, write=True, delete=True, approval=True)

@@ -13,7 +13,8 @@ from django.utils import timezone
 
 from blog.models import Article, Image
 from handrail import tokens
-from handrail.admin import history, proposals
+from handrail.admin import history
+from handrail.entities.approval import queue
 from handrail.models import Edit, Handle, Proposal, ToolConfiguration
 from tests.wire import exposed, ok, ref
 
@@ -62,7 +63,7 @@ def test_approving_saves_and_links_to_the_change(approval, signed_in, editor, co
     assert url not in client.get(PROPOSALS).text
     assert url in client.get(PROPOSALS + "?closed").text
     assert not [page for page in (PROPOSALS + "?closed", HISTORY) if "<b>boat" in client.get(page).text]
-    assert "approved already" in client.post(url, APPROVE).context["error"]
+    assert "approved already" in client.post(url, {"decision": "reject", "reason": "No."}).context["error"]
 
 
 def test_the_approver_can_download_a_proposed_file_and_nobody_else_can(signed_in, editor, contributor, image):
@@ -138,9 +139,9 @@ def test_proposals_show_only_the_viewers_rows_and_fields(
     assert "Embargo" in signed_in(editor).get(shared).text
 
 
-def test_approving_a_deletion_leads_back_to_the_list(approval, signed_in, chief, editor, article):
+def test_an_approved_deletion_still_has_its_page(approval, signed_in, chief, editor, article):
     url = ok(chief, "entity_delete", entity=ref(article))["approval_url"]
-    assert signed_in(editor).post(url, APPROVE).url == PROPOSALS
+    assert signed_in(editor).post(url, APPROVE).url == url
     assert not Article.objects.exists()
     assert "is gone" in signed_in(chief).get(PROPOSALS + "?closed").text
 
@@ -153,8 +154,8 @@ def test_an_expired_proposal_has_no_buttons(approval, signed_in, editor, article
 
 
 def test_each_proposal_is_on_one_page(approval, signed_in, editor, contributor, article, editors_article, monkeypatch):
-    monkeypatch.setattr(proposals, "PAGE_SIZE", 2)
-    monkeypatch.setattr(proposals, "MAX_SCANNED", 3)
+    monkeypatch.setattr(queue, "PAGE_SIZE", 2)
+    monkeypatch.setattr(queue, "MAX_SCANNED", 3)
     for number, row in enumerate([article] * 3 + [editors_article] * 4):
         propose(editor, row, title=f"Title {number}")
     assert [len(page) for page in pages(signed_in(contributor), PROPOSALS)] == [0, 2, 1]
@@ -180,7 +181,7 @@ def test_two_clicks_at_once_apply_once_under_atomic_requests(approval, editor, a
     for step in (threading.Thread.start, threading.Thread.join):
         for thread in threads:
             step(thread)
-    assert sorted(statuses) == [(200, True), (302, False)]
+    assert statuses == [(302, False)] * 2
     assert Edit.objects.count() == 1
 
 

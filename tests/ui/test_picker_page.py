@@ -27,6 +27,12 @@ def button(host, name):
     return host.app.get_by_role("button", name=name, exact=True)
 
 
+def loaded(host):
+    """Wait until the page has asked the site for the present state of its draft."""
+    host.last("calls", "media_browse")
+    expect(host.app.get_by_role("listbox")).to_have_attribute("aria-busy", "false")
+
+
 def hero_of(article):
     return Article.objects.get(pk=article.pk).hero
 
@@ -55,12 +61,13 @@ def test_a_person_searches_picks_and_saves_the_newsrooms_hero(host, contributor,
         expect(host.app.get_by_text("Saved.", exact=True)).to_be_visible()
         assert hero_of(article) == few[1]
         host.last("contexts", "It is saved.")
-        assert [call["name"] for call in host.all("calls")] == ["media_browse", "media_choose", "media_save"]
+        assert [call["name"] for call in host.all("calls")] == ["media_browse"] * 2 + ["media_choose", "media_save"]
 
 
 def test_the_keyboard_alone_pages_searches_picks_and_saves(host, site, editor, article):
     images = [stored(f"Photo {number:02}") for number in range(1, 16)]
     host.open(site, editor, "media_pick", {"entity": ref(article)})
+    loaded(host)
     expect(host.app.get_by_text("1–12 of 15")).to_be_visible()
     press = host.page.keyboard.press
 
@@ -78,7 +85,7 @@ def test_the_keyboard_alone_pages_searches_picks_and_saves(host, site, editor, a
     press("ArrowDown")
     press("Space")
     expect(button(host, "Save")).to_be_enabled()
-    for key in ("Tab", "Tab", "Enter"):
+    for key in ("Tab", "Tab", "Tab", "Enter"):
         press(key)
     expect(host.app.get_by_text("Saved.", exact=True)).to_be_visible()
     assert hero_of(article) == images[13]
@@ -212,6 +219,7 @@ def test_save_stops_when_the_model_has_added_to_the_draft(host, site, editor, ar
 def test_save_behind_a_slow_choice_keeps_nothing_that_was_not_shown(host, site, editor, article, few):
     handle = ok(editor, "field_set_value", entity=ref(article), field="hero", value=ref(few[0]))["entity"]
     host.open(site, editor, "media_pick", {"entity": handle})
+    loaded(host)
     ok(editor, "field_set_value", entity=handle, field="status", value="published")
     host.page.evaluate("void (host.gate = new Promise(open => host.release = open))")
     tile(host, "Hills in spring").click()
@@ -248,6 +256,7 @@ def test_a_choice_that_needs_approval_is_not_called_saved(host, guarded_site, ed
 
 def test_a_refused_choice_is_not_shown_as_chosen(host, site, editor, article, few):
     host.open(site, editor, "media_pick", {"entity": ref(article)})
+    loaded(host)
     Image.objects.filter(pk=few[0].pk).delete()
     tile(host, "Dunes at noon").click()
     expect(host.app.get_by_role("alert")).to_contain_text("not a choice")

@@ -93,7 +93,7 @@ def test_a_proposal_links_to_the_admin_which_shows_the_same_diff(host, browser, 
     assert Article.objects.get().body == article.body
 
     host.open(guarded_site, editor, "entity_review", {"proposal": url}, lacks=["openLinks"], width=360)
-    expect(host.app.get_by_role("button")).to_have_text(["Check again", "Open the approval page"])
+    expect(host.app.get_by_role("button")).to_have_text(["Withdraw", "Check again", "Open the approval page"])
     host.check_fit("review-waiting")
     button(host, "Open the approval page").click()
     expect(host.app.get_by_role("alert")).to_contain_text(url)

@@ -14,6 +14,7 @@ from handrail.entities.display.pictures import has_image_field, image_fields, im
 from handrail.entities.display.values import drafted_value
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.labels import links_to
+from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.rows import id_of, key_of, reference_to
 from handrail.entities.forms.row_editor import RowEditor
 from handrail.entities.policies.access import Access, access_by_type, access_to, accesses, to_any_type, unless_broken
@@ -33,6 +34,8 @@ NAMED_CHOICES = 20
 VIEWERS = to_any_type("view")
 # This is no secret. Only the page has it, so a model that is shown the app-only tools does not send it.
 PAGE_KEY = "tiles-7c41e9"
+DESCRIBING = ("alt", "alt_text", "description", "caption", "credit")
+"""A text field such as ``hero_alt``, whose name is a relation's and one of these, describes that relation's image."""
 
 APP = App(
     "ui://handrail/picker",
@@ -55,12 +58,19 @@ class Item(Link):
     chosen: bool
 
 
+class Description(TypedDict):
+    field: str
+    label: str
+    text: str
+
+
 class Target(Summary):
     field: str
     field_label: str
     required: bool
     chosen: list[Link]
     chosen_count: int
+    descriptions: list[Description]
     can_save: bool
     version: str
 
@@ -168,14 +178,32 @@ def media_previews(
 
 
 @tool(permission=WRITERS, operation="write", destructive=False, idempotent=True, meta=APP_ONLY)
-def media_choose(ctx: Context, entity: Model, field: str, image: str | None = None, chosen: bool = True) -> Target:
-    """Only for the media picker's page: put an image into a field of a draft, or take it out."""
+def media_choose(
+    ctx: Context,
+    entity: Model,
+    field: str,
+    image: str | None = None,
+    chosen: bool = True,
+    texts: dict[str, str] | None = None,
+) -> Target:
+    """Only for the media picker's page: put an image into a field of a draft or take it out, or describe it."""
     bound = BoundDraft.of(ctx, entity)
     name, _ = _image_relation(bound, field)
-    value: Any = image if chosen else None
-    if bound.fields.columns[name].many_to_many:
-        value = {"add" if chosen else "remove": [image]}
-    entities.set_value(ctx, entity, name, value)
+    describing = _describing_fields(bound, name)
+    if texts is not None:
+        for own in describing:
+            if own in texts:
+                entities.set_value(ctx, entity, own, texts[own])
+    elif bound.fields.columns[name].many_to_many:
+        entities.set_value(ctx, entity, name, {"add" if chosen else "remove": [image]})
+    else:
+        before = _chosen(bound, name)
+        entities.set_value(ctx, entity, name, image if chosen else None)
+        if before and before != _chosen(bound, name):
+            # What described one image is wrong for the next. The stored image gets its own words back.
+            stored = None if name in bound.draft.changes else bound.draft.stored
+            for own in describing:
+                entities.set_value(ctx, entity, own, getattr(stored, own, ""))
     return _target(bound, name, _chosen(bound, name))
 
 
@@ -199,6 +227,15 @@ def _chosen(bound: BoundDraft, name: str) -> list[Link]:
     return value if isinstance(value, list) else [value] if value else []
 
 
+def _describing_fields(bound: BoundDraft, name: str) -> list[str]:
+    """Return the text fields that describe a relation's one image, of those that the user may see and set."""
+    fields = bound.fields
+    names = [] if fields.columns[name].many_to_many else [f"{name}_{ending}" for ending in DESCRIBING]
+    return [
+        n for n in names if n in fields.editable and n in fields.readable and adapter_of(fields.readable[n]).is_text
+    ]
+
+
 def _target(bound: BoundDraft, name: str, chosen: list[Link]) -> Target:
     field = bound.fields.editable[name]
     return Target(
@@ -207,6 +244,12 @@ def _target(bound: BoundDraft, name: str, chosen: list[Link]) -> Target:
         required=field.required,
         chosen=chosen[:NAMED_CHOICES],
         chosen_count=len(chosen),
+        descriptions=[
+            Description(
+                field=own, label=str(bound.fields.editable[own].label or own), text=drafted_value(bound, own) or ""
+            )
+            for own in _describing_fields(bound, name)
+        ],
         can_save=is_offered(bound.ctx, media_save.name) and is_offered(bound.ctx, "entity_save"),
         version=version_of(bound),
         **summary(bound),

@@ -1,13 +1,13 @@
 """The review App shows the diff of a draft or a proposal, as the admin does. Nothing here can approve."""
 
-import re
 from typing import Annotated, Any, Literal, NotRequired
 
 from django.db.models import Model
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from handrail.entities.approval.reviewing import may_see, sections_of_proposal
+from handrail.entities.approval import reviewing
+from handrail.entities.approval.withdrawal import NO_SUCH_PROPOSAL, id_in, waiting_from
 from handrail.entities.catalogue.common import READERS, WRITERS
 from handrail.entities.display.diffs import drafted_changes, render, section_of_draft
 from handrail.entities.drafts.bound import BoundDraft
@@ -21,7 +21,6 @@ from handrail.tools import Context, InputError, Result, tool
 from handrail.ui.buttons import is_offered, is_version_of, version_of
 
 SHOWN_ROWS = 20
-_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 APP = App(
     "ui://handrail/review",
@@ -41,6 +40,7 @@ class Review(TypedDict, total=False):
     changes: list[dict[str, Any]]
     version: str
     can: list[str]
+    waiting: list[str]
     approval_url: str
     rows: list[dict[str, Any]]
     more_rows: int
@@ -50,7 +50,7 @@ class Review(TypedDict, total=False):
 
 
 class Finished(TypedDict):
-    state: Literal["saved", "waiting", "discarded", "changed"]
+    state: Literal["saved", "waiting", "discarded", "withdrawn", "changed"]
     ref: NotRequired[str | None]
     change: NotRequired[str | None]
     approval_url: NotRequired[str]
@@ -64,7 +64,7 @@ def entity_review(
 ) -> Result[Review]:
     """Show the user the changes in a handle's draft, to save or discard, or those in a proposal, with its link.
 
-    Pass entity or proposal. state is "draft" or "unchanged"; or "waiting", "approved", "rejected" or "expired".
+    Pass entity or proposal. state is draft or unchanged; or waiting, approved, rejected, withdrawn or expired.
     If the user sees the review, wait for their decision.
     """
     if (entity is None) == (not proposal):
@@ -85,13 +85,27 @@ def review_refresh(
 
 
 @tool(permission=WRITERS, operation="write", meta=APP_ONLY)
-def review_finish(ctx: Context, entity: Model, version: str, decision: Literal["save", "discard"]) -> Finished:
-    """Only for the review's page: save or discard a draft, unless it has changed since it was shown."""
-    if not is_version_of(BoundDraft.of(ctx, entity), version):
+def review_finish(
+    ctx: Context,
+    decision: Literal["save", "discard"],
+    entity: Model | None = None,
+    version: str = "",
+    proposal: str | None = None,
+) -> Finished:
+    """Only for the review's page: save or discard a draft that is still as it was shown, or withdraw a proposal."""
+    if entity is None:
+        if decision == "save":
+            raise InputError("Pass the handle of the draft to save.", path="entity")
+        ctx.call("entity_discard", {"proposal": proposal})
+        return Finished(state="withdrawn")
+    if not is_version_of(bound := BoundDraft.of(ctx, entity), version):
         return Finished(state="changed")
     outputs = ctx.call(f"entity_{decision}", {"entity": entity}).outputs
     if decision == "discard":
-        return Finished(state="discarded")
+        # To a person, changes that could still be approved are not dropped.
+        for each in (proposals := waiting_from(ctx, bound.draft.handle)):
+            ctx.call("entity_discard", {"proposal": str(each.pk)})
+        return Finished(state="withdrawn" if proposals else "discarded")
     if "approval_url" in outputs:
         return Finished(state="waiting", approval_url=outputs["approval_url"])
     return Finished(state="saved", ref=outputs["ref"], change=outputs["change"])
@@ -100,19 +114,25 @@ def review_finish(ctx: Context, entity: Model, version: str, decision: Literal["
 TOOLS = (entity_review, review_refresh, review_finish)
 
 
+def _may_finish(ctx: Context, verb: str) -> bool:
+    return is_offered(ctx, review_finish.name) and is_offered(ctx, f"entity_{verb}")
+
+
 def _of_draft(bound: BoundDraft) -> Result[Review]:
     draft = bound.draft
     is_new = draft.stored is None
-    may_write = is_offered(bound.ctx, review_finish.name) and (is_new or bound.access.can("change", draft.stored))
+    may_write = is_new or bound.access.can("change", draft.stored)
     review = Review(
         state="draft" if draft.changes or is_new else "unchanged",
         changes=drafted_changes(bound),
         version=version_of(bound),
-        can=[verb for verb in ("save", "discard") if may_write and is_offered(bound.ctx, f"entity_{verb}")],
+        can=[verb for verb in ("save", "discard") if may_write and _may_finish(bound.ctx, verb)],
         entity=draft.instance,
         ref=reference_to(draft.instance),
         label=label_of(bound.ctx, draft.instance),
     )
+    if proposals := waiting_from(bound.ctx, draft.handle):
+        review["waiting"] = [approval_url(bound.ctx, each.pk, bound.access.type) for each in proposals]
     if review["state"] == "unchanged":
         message = "There are no unsaved changes. A reference carries none: pass the handle that has them."
         return Result(review, message=message, meta={"diff": ""})
@@ -121,14 +141,11 @@ def _of_draft(bound: BoundDraft) -> Result[Review]:
 
 
 def _of_proposal(ctx: Context, named: str) -> Result[Review]:
-    found = _ID.search(named)
-    proposal = records("Proposal").filter(pk=found[0]).first() if found else None
-    if proposal is None or not may_see(ctx, proposal):
-        raise InputError(
-            "There is no such proposal, or you may not see it. Pass the approval_url that a save gave.", path="proposal"
-        )
-    sections = sections_of_proposal(ctx, proposal)
-    shown = sections[:SHOWN_ROWS]
+    proposal = records("Proposal").filter(pk=id_in(named)).first()
+    if proposal is None or not reviewing.may_see(ctx, proposal):
+        raise InputError(NO_SUCH_PROPOSAL, path="proposal")
+    sections = reviewing.Review(ctx, proposal).sections
+    shown = sorted(sections, key=lambda each: not each.stale)[:SHOWN_ROWS]
     review = Review(
         state=proposal.state,
         approval_url=approval_url(ctx, proposal.pk, writes_in(proposal)[0].type),
@@ -140,12 +157,18 @@ def _of_proposal(ctx: Context, named: str) -> Result[Review]:
                 "note": s.note,
                 "changes": [line.entry for line in s.lines],
             }
+            | ({"stale": list(s.stale)} if s.stale else {})
             for s in shown
         ],
         more_rows=len(sections) - len(shown),
         decided_by=proposal.decided_by,
         reason=proposal.reason,
+        can=["withdraw"] if proposal.user_id == ctx.user.pk and _may_finish(ctx, "discard") else [],
     )
     waiting = "Nothing is saved until a person approves this at the approval_url. No tool can."
+    if any(each.stale for each in shown):
+        waiting = (
+            "This cannot be approved: see stale in its rows. Withdraw it with entity_discard, and propose it again."
+        )
     message = waiting if proposal.state == "waiting" else f"This proposal is {proposal.state}."
     return Result(review, message=message, meta={"diff": render(shown)})

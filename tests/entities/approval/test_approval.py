@@ -18,7 +18,7 @@ from django.utils import timezone
 from blog.models import Article, Author, Image, Source, Tag
 from handrail import ANY_USER, AccessError, Context, DefinitionError, InputError, entities, tool
 from handrail.entities.approval.apply import approve, reject
-from handrail.entities.approval.reviewing import may_see, sections_of_proposal
+from handrail.entities.approval.reviewing import Review, may_see
 from handrail.models import Edit, Proposal
 from handrail.tools import Caller
 from tests.entities.admins import draft, inline, save, staff, unsaved
@@ -314,7 +314,7 @@ def cleaning(monkeypatch, model, step):
 
 
 def lines(user, proposal):
-    sections = sections_of_proposal(Context(Caller(user=user)), Proposal.objects.get(pk=proposal.pk))
+    sections = Review(Context(Caller(user=user)), Proposal.objects.get(pk=proposal.pk)).sections
     return {line.field: line.new for section in sections for line in section.lines}
 
 
@@ -453,7 +453,7 @@ def test_a_proposal_shows_and_holds_to_what_goes_with_an_inline_row(root, admini
     Reading.objects.create(station=station)
     with exposed(Region, write=True, approval=True, site=administer(Region, inlines=[inline(Station)])):
         proposal = propose(root, region, stations={"remove": [station.pk]})
-        assert "Clears a relation in 1" in sections_of_proposal(Context(Caller(user=root)), proposal)[0].note
+        assert "Clears a relation in 1" in Review(Context(Caller(user=root)), proposal).sections[0].note
         Reading.objects.create(station=station)
         with pytest.raises(InputError, match="Conflict"):
             approve(visit(root), proposal.pk)

@@ -3,7 +3,7 @@
 import copy
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -16,23 +16,20 @@ from django.utils import timezone
 
 from handrail.db.transactions import HOOKS_RAN, UnitOfWork
 from handrail.entities.approval.reviewing import drafts_of_writes, refusal
+from handrail.entities.approval.staleness import ADVICE, cascades_of, deleted_by, require_as_proposed
 from handrail.entities.approval.tenants import Limits, limits_of, require_within
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import UNSET, Changes, InlineChange, MembersChange, ValueChange, follow_added
 from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.formats import ProposedWrite, writes_in
-from handrail.entities.drafts.seals import KEY_IS_GONE, is_key_gone
 from handrail.entities.drafts.session import ENTITY_KIND
-from handrail.entities.drafts.states import is_in_state
 from handrail.entities.drafts.tables import records
 from handrail.entities.fields.base import adapter_of, model_fields
 from handrail.entities.policies.admin_guards import page_of
 from handrail.entities.policies.exposures import exposures
-from handrail.entities.policies.inline_access import InlineAccess
-from handrail.entities.writes.actions import act, allowed_action
-from handrail.entities.writes.cascades import Cascade, removals, touched_by
+from handrail.entities.writes.actions import act
 from handrail.entities.writes.change_set import ChangeSet
-from handrail.entities.writes.delete import cascade, delete
+from handrail.entities.writes.delete import delete
 from handrail.entities.writes.origins import proposer_of
 from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, left_to_real_run, rehearsal
 from handrail.entities.writes.save import save_draft
@@ -44,7 +41,6 @@ from handrail.tools.middleware import inside_middleware
 from handrail.tools.pipeline import categorise, current
 
 ADMIN = Invoker("admin")
-_ADVICE = "Reject this proposal, so that it can be made again from the row as it is now."
 
 
 def approve(request: HttpRequest, proposal_id: uuid.UUID) -> Any:
@@ -150,7 +146,7 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
     to_delete = {
         row
         for bound_drafts, write in zip(locked, writes, strict=True)
-        for row in _require_as_proposed(bound_drafts, write)
+        for row in require_as_proposed(bound_drafts, write)
     }
 
     def perform_all() -> None:
@@ -164,6 +160,7 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
                 left_to_real_run(ctx, if_it_fails=is_rewritten or (bool(state.gap) and write.type in types)),
                 followed(ctx, position < len(writes) - 1),
                 ChangeSet.of(ctx).undoing(write.undoes and uuid.UUID(write.undoes)),
+                _naming_row(write, position) if len(writes) > 1 else nullcontext(),
             ):
                 bound_drafts = _drafts_of(ctx, [write])[0] if position else locked[0]
                 _perform(bound_drafts, write, to_delete)
@@ -178,6 +175,16 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
         checked_first(ctx, perform_all)
     else:
         perform_all()
+
+
+@contextmanager
+def _naming_row(write: ProposedWrite, position: int) -> Iterator[None]:
+    """Say which of several writes the block's error is about."""
+    try:
+        yield
+    except InputError as error:
+        name = f"{write.type}:{write.ids[0]}" if len(write.ids) == 1 else f"{write.type}, step {position + 1}"
+        raise InputError(f"{name}:", problems=error.problems) from error
 
 
 def _drafts_of(ctx: Context, writes: list[ProposedWrite], *, locked: bool = False) -> list[list[BoundDraft]]:
@@ -199,64 +206,14 @@ def _perform(bound_drafts: list[BoundDraft], write: ProposedWrite, to_delete: se
         if acted.url:
             _downloads(bound.ctx).append(f"The proposer can download the action's file at {acted.url}")
         return
-    cascades = _cascades(bound, write)
-    if not to_delete.issuperset(_rows_of(cascades)):
-        raise InputError(f"After this proposal's earlier changes, it would delete more than it shows. {_ADVICE}")
+    cascades = cascades_of(bound, write)
+    if not to_delete.issuperset(deleted_by(cascades)):
+        raise InputError(f"After this proposal's earlier changes, it would delete more than it shows. {ADVICE}")
     if write.verb == "delete":
         delete(bound, cascades[0])
     else:
         bound.draft.changes, bound.draft.defaults = copy.deepcopy(write.changes), write.defaults
-        save_draft(bound, advice=_ADVICE)
-
-
-def _require_as_proposed(bound_drafts: list[BoundDraft], write: ProposedWrite) -> list[Model]:
-    """Fail if what a save's own conflict check cannot see has changed. Return the rows that the write deletes."""
-    bound, cascades = bound_drafts[0], list[Cascade]()
-    if write.verb == "action":
-        rows = [each.draft.instance for each in bound_drafts]
-        allowed_action(bound.access, write.action, rows)
-        _require_state(write, rows, [], "runs on")
-    elif cascades := _cascades(bound, write):
-        _require_state(write, *touched_by(cascades), "deletes")
-    for name, ids in write.siblings.items():
-        if (inline := bound.inlines.get(name)) and _has_gained(
-            inline, ids, InlineChange.among(write.changes)[name].add
-        ):
-            raise InputError(f"Conflict: a row that this adds has been added already. {_ADVICE}", path=name)
-    return _rows_of(cascades)
-
-
-def _require_state(write: ProposedWrite, rows: list[Model], altered: list[Model], what: str) -> None:
-    if is_in_state(write.seen, write.former_names, rows, altered):
-        return
-    changed = f"a row that this {what} has changed since it was proposed"
-    if is_key_gone(write.key):
-        raise InputError(f"There is no telling whether {changed}: {KEY_IS_GONE}. {_ADVICE}")
-    # Release 0.1 did not store which key it used.
-    otherwise = "" if write.key else f", or else {KEY_IS_GONE}"
-    raise InputError(f"Conflict: {changed}{otherwise}. {_ADVICE}")
-
-
-def _cascades(bound: BoundDraft, write: ProposedWrite) -> list[Cascade]:
-    return [cascade(bound)] if write.verb == "delete" else [found for _, found in removals(bound, write.changes)]
-
-
-def _rows_of(cascades: list[Cascade]) -> list[Model]:
-    return [row for found in cascades for rows in found.deleted.values() for row in rows]
-
-
-def _has_gained(inline: InlineAccess, earlier: list[str], additions: list[Changes]) -> bool:
-    """Return whether an earlier proposal from the same draft has added one of these rows."""
-    columns = {name: field for name, field in inline.any_row.columns.items() if not field.many_to_many}
-    return any(
-        all(
-            adapter_of(columns[name]).is_unedited(change.new, adapter_of(columns[name]).read(inline.rows[key]))
-            for name, change in ValueChange.among(addition).items()
-            if name in columns and not change.upload
-        )
-        for key in inline.rows.keys() - {*earlier}
-        for addition in additions
-    )
+        save_draft(bound, advice=ADVICE)
 
 
 def _drop_applied(draft: Draft, applied: Changes, saved: Draft) -> None:

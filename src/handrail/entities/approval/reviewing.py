@@ -3,16 +3,21 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from django.utils.translation import gettext
 
 from handrail.conf import setting
+from handrail.db.querysets import keyed, may_exclude_rows
+from handrail.entities.approval.staleness import added_since, stale_reasons
 from handrail.entities.approval.tenants import OTHER_TENANT, is_of_other_tenant
 from handrail.entities.display.diffs import DiffLine, RowDiff, section, without_past_values, without_replaced_values
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange, MembersChange, uploads_in
 from handrail.entities.drafts.formats import UNREADABLE, ProposedWrite, writes_in
 from handrail.entities.fields.base import adapter_of
-from handrail.entities.fields.rows import key_of
+from handrail.entities.fields.rows import id_of, key_of
 from handrail.entities.history.reading import drafts_of_rows, without_unseen_rows
 from handrail.entities.history.renames import REMOVED, removed_in
 from handrail.entities.policies.access import Access, access_to
@@ -23,6 +28,8 @@ from handrail.entities.policies.related import accepted_rows
 from handrail.entities.writes.actions import allowed_action
 from handrail.entities.writes.delete import cascade
 from handrail.tools import AccessError, CallError, Context, InputError
+
+ROW_IS_GONE = "A row of this proposal has been deleted, so it can only be rejected."
 
 
 def access_for(ctx: Context, label: str) -> Access | None:
@@ -52,53 +59,188 @@ def _is_same_database(access: Access, write: ProposedWrite) -> bool:
     return write.db in (None, access.rows().db)
 
 
+class _Present(NamedTuple):
+    """The writes less their rows that have been deleted since, and the drafts of the other rows."""
+
+    writes: list[ProposedWrite]
+    bound_drafts: list[list[BoundDraft]]
+    gone: set[tuple[str, str]]
+
+
+def _present(ctx: Context, writes: Sequence[ProposedWrite]) -> _Present | None:
+    """Return what is left of the writes, or ``None`` if that is hidden from this user."""
+    kept, gone = list(writes), set[tuple[str, str]]()
+    if (bound_drafts := drafts_of_writes(ctx, kept)) is None and (gone := _gone(ctx, writes)):
+        rests = (replace(write, ids=[key for key in write.ids if (write.type, key) not in gone]) for write in writes)
+        kept = [rest for write, rest in zip(writes, rests, strict=True) if rest.ids or not write.ids]
+        # No policy can be asked about a row that is gone, so a row that is left must vouch for the viewer.
+        if kept or all(_sees_every_row(ctx, label) for label, _ in gone):
+            bound_drafts = drafts_of_writes(ctx, kept)
+    if bound_drafts is None:
+        return None
+    # Every new row of a type has the same form, which is slow to build.
+    firsts: dict[str, BoundDraft] = {}
+    for write, own in zip(kept, bound_drafts, strict=True):
+        if not write.ids and (first := firsts.setdefault(write.type, own[0])) is not own[0]:
+            own[0].fields = first.fields
+    return _Present(kept, bound_drafts, gone)
+
+
+def _gone(ctx: Context, writes: Sequence[ProposedWrite]) -> set[tuple[str, str]]:
+    """Return the type and id of each row that has left its table, among the types that the user may view."""
+    gone = set()
+    for label in {write.type for write in writes}:
+        if (access := access_for(ctx, label)) and access.can("view"):
+            own = [write for write in writes if write.type == label and _is_same_database(access, write)]
+            ids, model = {row_id for write in own for row_id in write.ids}, access.model
+            keys = [key for row_id in ids if (key := key_of(model, row_id)) is not None]
+            rows = model._base_manager.using(access.rows().db).filter(keyed(model, keys))
+            gone |= {
+                (label, row_id) for row_id in ids - {id_of(model, key) for key in rows.values_list("pk", flat=True)}
+            }
+    return gone
+
+
+def _sees_every_row(ctx: Context, label: str) -> bool:
+    access = access_for(ctx, label)
+    return access is not None and access.views_all and not may_exclude_rows(access.rows().query)
+
+
+def first_rows(writes: Sequence[ProposedWrite], count: int) -> list[ProposedWrite]:
+    """Return as much of the writes as concerns their first ``count`` rows."""
+    first = []
+    for write in writes:
+        if count <= 0:
+            break
+        first.append(replace(write, ids=write.ids[:count]))
+        count -= len(write.ids) or 1
+    return first
+
+
 def may_see(ctx: Context, proposal: Any) -> bool:
     """Return whether the user is the proposer or a superuser, or sees all its rows and could add its new ones."""
     if proposal.user_id == ctx.user.pk or getattr(ctx.user, "is_superuser", False):
         return True
-    writes = writes_in(proposal)
-    bound_drafts = drafts_of_writes(ctx, writes)
     try:
-        may_add = bound_drafts is not None and all(
+        present = _present(ctx, writes_in(proposal))
+        may_add = present is not None and all(
             write.ids or (own[0].access.can("view") and _may_write(write, own))
-            for write, own in zip(writes, bound_drafts, strict=True)
+            for write, own in zip(present.writes, present.bound_drafts, strict=True)
         )
         return may_add and not is_of_other_tenant(ctx, proposal)
     except CallError:
         return False
 
 
-def sections_of_proposal(ctx: Context, proposal: Any) -> list[RowDiff]:
-    """Return the stored diff, for a user who ``may_see`` it."""
-    writes = writes_in(proposal)
-    found = drafts_of_rows(ctx, [(write.type, row_id) for write in writes for row_id in write.ids])
-    # Whoever can approve must see all of it. To others it shows no more than its rows do.
-    may_approve = proposal.user_id != ctx.user.pk and refusal(ctx, proposal) is None
-    sections = []
-    for write in writes:
-        verb, label, note = write.verb, write.type, write.note
-        note += "".join(f" The site's own code will also write to {other}." for other in write.touches)
-        access = access_for(ctx, label)
-        if access and not _is_same_database(access, write):
-            access = None
-        new = BoundDraft.apart(access, None, write.changes) if access and not write.ids and access.can("add") else None
-        changes = write.changes | write.cleaned
-        for bound in [found.get((label, row_id)) for row_id in write.ids] or [new]:
-            if access is None or bound is None:
-                sections.append(RowDiff(verb, label, None, "A row that is gone, or hidden from you", [], note.strip()))
-            elif proposal.user_id == ctx.user.pk:
-                sections.append(_with_inputs(section(bound.even_if_refused(), verb, changes, note.strip()), write))
-            else:
-                bound.even_if_refused()
-                seen = changes if may_approve else without_unseen_rows(bound, changes)
-                # What a delete takes with it may be hidden from this user.
-                shown = section(bound, verb, seen, note.strip() if may_approve or verb == "action" else "")
-                if proposal.state == "waiting":
-                    shown = without_replaced_values(bound, shown, seen)
-                    sections.append(_with_inputs(shown, write) if may_approve else shown)
-                else:
-                    sections.append(without_past_values(bound, shown))
-    return sections
+class Review:
+    """A proposal as one user reads it, who ``may_see`` it. With ``limit``, only so many rows are read."""
+
+    def __init__(self, ctx: Context, proposal: Any, limit: int | None = None) -> None:
+        self.ctx, self.proposal, self.writes = ctx, proposal, writes_in(proposal)
+        self.is_own = proposal.user_id == ctx.user.pk
+        rows = sum(len(write.ids) or 1 for write in self.writes)
+        self.rows_left_out = max(rows - limit, 0) if limit else 0
+        self._read = first_rows(self.writes, limit) if limit else self.writes
+
+    @cached_property
+    def cannot_approve(self) -> str | None:
+        """Why this user may not approve the proposal."""
+        return refusal(self.ctx, self.proposal, writes=self._read)
+
+    @cached_property
+    def cannot_reject(self) -> str | None:
+        return self.cannot_approve and refusal(self.ctx, self.proposal, approving=False, writes=self._read)
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why an approval by this user would fail, as far as that shows without saving."""
+        if self.cannot_approve:
+            return self.cannot_approve
+        if self.proposal.user is None or not self.proposal.user.is_active:
+            return gettext("The proposer's account is no longer active.")
+        if self.stale:
+            return gettext("This proposal is out of date. Reject it, so that the agent can make it again.")
+        return None
+
+    @cached_property
+    def stale(self) -> list[RowDiff]:
+        """The rows that have changed or gone since, and so keep the proposal from being approved."""
+        return [each for each in self.sections if each.stale]
+
+    @cached_property
+    def files(self) -> list[tuple[str, str]]:
+        """The handle and name of each upload, if the user may decide on the proposal."""
+        if self.proposal.user is None or self.cannot_reject:
+            return []
+        return [(handle, change.new) for write in self.writes for handle, change in uploads_in(write.changes)]
+
+    @cached_property
+    def _is_trusted(self) -> bool:
+        """Whoever can approve must see all of it, as the proposer does. To others it shows no more than its rows do."""
+        return self.is_own or (not self.rows_left_out and self.cannot_approve in (None, ROW_IS_GONE))
+
+    @cached_property
+    def sections(self) -> list[RowDiff]:
+        """The stored diff of each row, with what has made it stale."""
+        ctx, is_waiting = self.ctx, self.proposal.state == "waiting"
+        places = [(write.type, row_id) for write in self._read for row_id in write.ids]
+        found = drafts_of_rows(ctx, places)
+        gone = _gone(ctx, self._read) if found.keys() != {*places} else set()
+        added = added_since(self.proposal, self._read) if is_waiting else set()
+        sections = []
+        for write in self._read:
+            access = access_for(ctx, write.type)
+            if access is None or not _is_same_database(access, write) or not (write.ids or access.can("add")):
+                sections += [self._missing(write, row_id, is_gone=False) for row_id in write.ids or [""]]
+                continue
+            rows = [found.get((write.type, key)) for key in write.ids] or [
+                BoundDraft.apart(access, None, write.changes)
+            ]
+            shown = [self._section(write, bound) for bound in rows if bound]
+            if is_waiting:
+                # An action's rows have one fingerprint, which a part of them cannot match.
+                is_trusted = self._is_trusted and not self.rows_left_out
+                reasons = stale_reasons(write, list(filter(None, rows)), is_trusted=is_trusted)
+                if write.verb == "add" and write.handle in added:
+                    reasons = [[gettext("This row has been added already, from the same draft.")]]
+                shown = [replace(each, stale=own) for each, own in zip(shown, reasons, strict=True)]
+            missing = [key for key, bound in zip(write.ids, rows, strict=False) if bound is None]
+            sections += [*shown, *(self._missing(write, key, is_gone=(write.type, key) in gone) for key in missing)]
+        return sections
+
+    def _section(self, write: ProposedWrite, bound: BoundDraft) -> RowDiff:
+        changes, has_inlines = write.changes | write.cleaned, bool(InlineChange.among(write.changes))
+        if has_inlines or not self._is_trusted:
+            bound.even_if_refused()
+        if self._is_trusted:
+            shown = _with_inputs(section(bound, write.verb, changes, _note_of(write)), write)
+            shown = replace(shown, uploader=self.proposal.user)
+            # An approver may change the fields that a save sets, and so may see their past values.
+            if self.is_own or not (has_inlines or write.verb == "delete"):
+                return shown
+        else:
+            changes = without_unseen_rows(bound, changes)
+            # What a delete takes with it may be hidden from this user.
+            shown = section(bound, write.verb, changes, _note_of(write) if write.verb == "action" else "")
+        if self.proposal.state == "waiting":
+            return without_replaced_values(bound.even_if_refused(), shown, changes)
+        return without_past_values(bound, shown)
+
+    def _missing(self, write: ProposedWrite, row_id: str, *, is_gone: bool) -> RowDiff:
+        may_know = self.is_own or getattr(self.ctx.user, "is_superuser", False)
+        note = _note_of(write) if may_know or write.verb == "action" else ""
+        if not is_gone:
+            return RowDiff(write.verb, write.type, None, gettext("A row that is gone, or hidden from you"), [], note)
+        # An id may be a name, and this user may never have been allowed to see the row.
+        ref = f"{write.type}:{row_id}" if may_know or _sees_every_row(self.ctx, write.type) else None
+        stale = [gettext("It has been deleted since this was proposed.")] if self.proposal.state == "waiting" else []
+        return RowDiff(write.verb, write.type, ref, gettext("A row that is gone"), [], note, stale)
+
+
+def _note_of(write: ProposedWrite) -> str:
+    return " ".join(
+        [write.note, *(f"The site's own code will also write to {other}." for other in write.touches)]
+    ).strip()
 
 
 def _with_inputs(shown: RowDiff, write: ProposedWrite) -> RowDiff:
@@ -107,15 +249,10 @@ def _with_inputs(shown: RowDiff, write: ProposedWrite) -> RowDiff:
     return replace(shown, lines=[*shown.lines, *inputs])
 
 
-def files_of(ctx: Context, proposal: Any) -> list[tuple[str, str]]:
-    """Return the handle and name of each upload in a proposal, if the user may decide on it."""
-    if proposal.user is None or refusal(ctx, proposal, approving=False):
-        return []
-    return [(handle, change.new) for write in writes_in(proposal) for handle, change in uploads_in(write.changes)]
-
-
-def refusal(ctx: Context, proposal: Any, *, approving: bool = True) -> str | None:
-    """Return why this person may not approve or reject the proposal, or ``None``."""
+def refusal(
+    ctx: Context, proposal: Any, *, approving: bool = True, writes: Sequence[ProposedWrite] | None = None
+) -> str | None:
+    """Return why this person may not approve or reject the proposal, or ``None``. ``writes`` limits what is checked."""
     own = proposal.user_id == ctx.user.pk
     if proposal.state != "waiting":
         return f"This proposal is {proposal.state} already."
@@ -123,23 +260,31 @@ def refusal(ctx: Context, proposal: Any, *, approving: bool = True) -> str | Non
         return None
     if own and setting("SEPARATE_APPROVER"):
         return "Someone other than the proposer must approve this."
-    writes = writes_in(proposal)
+    writes = writes or writes_in(proposal)
     if approving and any(write.encrypted for write in writes):
         return f"This proposal cannot be approved. {UNREADABLE}"
-    bound_drafts = drafts_of_writes(ctx, writes)
-    if bound_drafts is None:
+    if (present := _present(ctx, writes)) is None:
         return "A row of this proposal has been deleted, or you may not see it."
     if any(write.verb != "delete" and removed_in(write.changes) for write in writes):
         return "This proposal sets a field that the model no longer has, so it must be made again."
     try:
-        allowed = all(_may_write(write, own_drafts) for write, own_drafts in zip(writes, bound_drafts, strict=True))
+        allowed = all(map(_may_write, present.writes, present.bound_drafts))
+        if not present.writes:
+            allowed = all(_may_write_type(ctx, write) for write in writes)
     except AccessError:
         allowed = False
     except InputError as error:
         return error.message
     if not allowed:
         return "You do not have the permission to make this change yourself."
-    return OTHER_TENANT if is_of_other_tenant(ctx, proposal) else None
+    if is_of_other_tenant(ctx, proposal):
+        return OTHER_TENANT
+    return ROW_IS_GONE if approving and present.gone else None
+
+
+def _may_write_type(ctx: Context, write: ProposedWrite) -> bool:
+    access = access_for(ctx, write.type)
+    return access is not None and access.can("delete" if write.verb == "delete" else "change")
 
 
 def _may_write(write: ProposedWrite, bound_drafts: list[BoundDraft]) -> bool:

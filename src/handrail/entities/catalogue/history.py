@@ -8,6 +8,7 @@ from django.db.models import Model
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from handrail.entities.approval.reviewing import Review
 from handrail.entities.catalogue.common import READERS, Written, written
 from handrail.entities.catalogue.reading import Offset
 from handrail.entities.drafts.bound import BoundDraft
@@ -22,6 +23,7 @@ from handrail.tools import Context, Result, tool
 
 SHOWN_CHANGES = 10
 SHOWN_PROPOSALS = 5
+CHECKED_ROWS = 200
 CHECKED_EDITS = 50
 
 
@@ -88,6 +90,9 @@ def _proposals(bound: BoundDraft) -> Iterator[dict[str, Any]]:
         found |= {p.pk: p for p in own.filter(targets__contains=f"\n{target}\n").order_by("-at")[:SHOWN_PROPOSALS]}
     for proposal in sorted(found.values(), key=lambda proposal: proposal.at, reverse=True):
         facts = {"decided_by": proposal.decided_by, "reason": proposal.reason, "change": proposal.change}
+        if proposal.state == "waiting":
+            stale = Review(bound.ctx, proposal, limit=CHECKED_ROWS).stale
+            facts["stale"] = " ".join(f"{each.ref or each.label}: {each.stale[0]}" for each in stale[:SHOWN_PROPOSALS])
         yield {
             "status": proposal.state,
             "at": proposal.at.isoformat(timespec="seconds"),

@@ -10,12 +10,17 @@ from django.db.models import Model
 
 from handrail.entities.drafts.seals import Sealer, is_unfilled, sealers
 
+_EACH = "each row"
+"""The key of a short fingerprint for each of an action's rows. These only name the rows that have changed."""
+
 
 def states_of_rows(rows: Sequence[Model], altered: Sequence[Model] | None = None) -> list[str]:
     """Return a state from each sealer. A delete gives the rows that it alters too, of which only the keys count."""
     return [
         json.dumps(
-            _parts(sealer, rows, altered or ()) | {"": _whole_states(sealer, rows, altered or ())[altered is not None]},
+            _parts(sealer, rows, altered or ())
+            | {"": _whole_states(sealer, rows, altered or ())[altered is not None]}
+            | ({_EACH: [_short(sealer, row) for row in rows]} if altered is None and len(rows) > 1 else {}),
             sort_keys=True,
         )
         for sealer in sealers()
@@ -35,6 +40,16 @@ def is_in_state(state: str, former_names: Mapping[str, str], rows: Sequence[Mode
     existing = set(_names(ways[0]))
     then = {name: part for name, part in json.loads(state).items() if name in existing}
     return any(_parts(sealer, rows, altered, then) == then for sealer in ways)
+
+
+def changed_rows(state: str, former_names: Mapping[str, str], rows: Sequence[Model]) -> list[Model]:
+    """Return those of the rows that may be the cause when ``is_in_state`` is false."""
+    then, ways = set(json.loads(state).get(_EACH, ()) if state.startswith("{") else ()), sealers(former_names)
+    return [row for row in rows if then.isdisjoint(_short(sealer, row) for sealer in ways)]
+
+
+def _short(sealer: Sealer, row: Model) -> str:
+    return _whole_states(sealer, [row], ())[1][:12]
 
 
 def _parts(

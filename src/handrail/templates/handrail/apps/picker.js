@@ -5,7 +5,7 @@
   const grid = $("grid"), search = $("search");
   const PAGE = 12;
   const previews = new Map(), picked = new Map();
-  let media, target, multiple, ending, approvalUrl, typing;
+  let media, target, multiple, ending, approvalUrl, typing, subject;
   let trail = [null]; // the cursor of each page so far
   let numbered = true, pageKey = "", finishing = false, turn = 0;
   let queue = Promise.resolve();
@@ -128,10 +128,36 @@
   }
 
   const choices = () => target?.chosen ?? [...picked].map(([ref, label]) => ({ ref, label }));
-  const isDrafted = () => target.pending.includes(target.field);
-  const otherFields = () => target?.pending.filter((name) => name !== target.field).join(", ");
+  const ownFields = () => [target.field, ...(target.descriptions ?? []).map(({ field }) => field)];
+  const isTyped = () => [...$("descriptions").querySelectorAll("input")].some((one) => one.value !== one.defaultValue);
+  const isDrafted = () => target.pending.some((name) => ownFields().includes(name));
+  const otherFields = () => target?.pending.filter((name) => !ownFields().includes(name)).join(", ");
+
+  function paintDescriptions() {
+    const box = $("descriptions"), descriptions = target?.descriptions ?? [];
+    box.hidden = !descriptions.length || !target.chosen_count;
+    if (box.children.length !== descriptions.length) {
+      const input = () => element("input", { dir: "auto", oninput: () => ((ending = undefined), paint()), onchange: describe });
+      box.replaceChildren(...descriptions.map(({ label }) => element("label", { className: "muted" }, label, input())));
+    }
+    descriptions.forEach(({ field, text }, index) => {
+      const input = box.children[index].lastChild;
+      // Only a new value from the site replaces what the person is typing.
+      if (input.name !== field || input.defaultValue !== text) Object.assign(input, { name: field, defaultValue: text, value: text });
+    });
+  }
+
+  function describe({ target: { name, value } }) {
+    inTurn(async () => {
+      fail(null);
+      target = (await call("media_choose", { entity: target.entity, field: target.field, texts: { [name]: value } })).outputs;
+      paint();
+      tellModel();
+    });
+  }
 
   function paint() {
+    paintDescriptions();
     media.items.forEach((item, index) => (grid.children[index].ariaSelected = picked.has(item.ref)));
     const count = target?.chosen_count ?? picked.size;
     const fields = otherFields();
@@ -144,7 +170,7 @@
     $("state").classList.toggle("good", ending === "saved" || ending === "sent");
     $("clear").hidden = !count || Boolean(target && (multiple || target.required));
     $("finish").textContent = words(ending === "proposed" ? "approval" : target?.can_save ? "save" : "use");
-    const idle = ending ? ending !== "proposed" : !(target ? isDrafted() : count);
+    const idle = ending ? ending !== "proposed" : !(target ? isDrafted() || isTyped() : count);
     $("finish").ariaDisabled = finishing || idle;
   }
 
@@ -190,6 +216,7 @@
     if (ending === "proposed") {
       if (!(await handrail.openLink(approvalUrl))) throw new Error(words("unopened", { url: approvalUrl }));
     } else if (target?.can_save) {
+      if (isTyped()) throw new Error(words("undescribed"));
       const { entity, field } = target;
       // A call that was queued before this one may have brought changes that were not on show at the click.
       const version = otherFields() === shownFields ? target.version : "";
@@ -268,11 +295,17 @@
   handrail.ready.catch(abandon);
   handrail.on("cancel", () => abandon({ message: words("cancelled") }));
   handrail.on("input", ({ cursor }) => {
+    if (subject) return;
     numbered = !cursor || cursor === "null";
     trail = numbered ? [null] : [null, cursor];
   });
   handrail.on("result", (result) => {
-    if (!result.ok || !result.outputs?.items) return abandon(result);
+    // A host may send a result again, or pass on those of the page's own calls. Only a grid for something else is news.
+    const { items, type, target: about } = result.outputs ?? {}, named = `${type} ${about?.entity} ${about?.field}`;
+    if (subject && (!items || named === subject)) return;
+    if (!items) return abandon(result);
+    if (subject) trail = [null];
+    subject = named;
     ({ multiple, target, search: search.value } = result.outputs);
     fail(null);
     picked.clear();
@@ -282,5 +315,7 @@
     $("about").hidden = !target;
     $("about").textContent = target ? words("target", { field: target.field_label, label: target.label }) : "";
     show(result);
+    // The host may have stored this result, and the choice may have been saved or replaced since.
+    if (target) browse(media.search, trail);
   });
 })();

@@ -2,7 +2,7 @@
   "use strict";
   const { call, explain, words } = handrail;
   const $ = (id) => document.getElementById(id);
-  let review, busy = false, asOutput = false;
+  let review, subject, busy = false, asOutput = false;
 
   function say(id, text) {
     $(id).hidden = !text;
@@ -22,12 +22,13 @@
     const hasChanges = state !== "unchanged", hadFocus = $("footer").contains(document.activeElement);
     $("diff").hidden = $("footer").hidden = !hasChanges;
     $("empty").hidden = hasChanges;
-    $("diff").classList.toggle("past", ["discarded", "rejected", "expired"].includes(state));
+    $("diff").classList.toggle("past", ["discarded", "rejected", "withdrawn", "expired"].includes(state));
     $("badge").className = state;
     say("badge", hasChanges && words(`badge-${state}`));
-    say("state", hasChanges && words(state, review));
+    say("state", hasChanges && words(state === "draft" && review.waiting ? "proposed" : state, review));
     say("more", more && words("more-rows", review));
     for (const id of ["save", "discard"]) $(id).hidden = state !== "draft" || !can.includes(id);
+    $("withdraw").hidden = state !== "waiting" || !can.some((verb) => verb !== "save");
     $("refresh").hidden = $("open").hidden = state !== "waiting";
     if (hadFocus && document.activeElement.hidden) $("state").focus();
   }
@@ -52,6 +53,18 @@
     await show(await call("review_refresh", { ...(proposal ? { proposal } : { entity }), as_output: asOutput }));
   }
 
+  // A host may open this page days later with the result that it stored, so the site is asked how things stand.
+  async function start(result) {
+    try {
+      await refresh(result.outputs);
+    } catch (error) {
+      // The site may refuse, as when the draft has expired. If it only cannot be reached, the result is all there is.
+      if (error.category) throw error;
+      return show(result);
+    }
+    if (result.outputs.state === "draft" && review.state === "unchanged") say("nothing", words("settled"));
+  }
+
   async function run(work, repeatable) {
     if (busy) return;
     const setBusy = (value) => document.querySelectorAll("button").forEach((one) => (one.ariaDisabled = busy = value));
@@ -67,13 +80,14 @@
   }
 
   async function finish(decision) {
-    const { entity, version } = review;
+    const { version, approval_url: proposal } = review, entity = proposal ? undefined : review.entity;
+    const about = proposal ? { proposal } : { entity, version };
     let outputs;
     try {
-      ({ outputs } = await call("review_finish", { entity, version, decision }));
+      ({ outputs } = await call("review_finish", { ...about, decision }));
     } catch (error) {
       say("warning", null);
-      if (error.category) handrail.updateContext(`The user tried to ${decision} ${entity}, which failed: ${error.message}`);
+      if (error.category) handrail.updateContext(`The user tried to ${decision} ${entity ?? proposal}, which failed: ${error.message}`);
       throw error;
     }
     if (outputs.state === "changed") {
@@ -86,22 +100,38 @@
     tellModel({
       saved: `In the review, the draft ${entity} was saved as ${outputs.ref}. The change is ${outputs.change}.`,
       discarded: `In the review, the changes in the draft ${entity} were discarded. Nothing was saved.`,
+      withdrawn: entity
+        ? `In the review, the changes in the draft ${entity} were discarded, and its proposal was withdrawn. Nothing was saved.`
+        : `In the review, the proposal at ${proposal} was withdrawn. Nothing was saved.`,
       waiting: `In the review, the draft ${entity} was proposed. Nothing is saved until a person approves it at ${outputs.approval_url}`,
     }[outputs.state]);
   }
 
   $("save").onclick = () => run(() => finish("save"));
-  $("discard").onclick = () => run(() => finish("discard"));
+  $("discard").onclick = $("withdraw").onclick = () => run(() => finish("discard"));
   $("refresh").onclick = () => run(async () => {
     await refresh(review);
     const { state, approval_url: url } = review;
     if (state !== "waiting") tellModel(`The proposal at ${url} is ${state}. entity_review has the details.`);
   });
-  $("open").onclick = () => run(async () => {
-    if (!(await handrail.openLink(review.approval_url))) throw new Error(words("unopened", { url: review.approval_url }));
+  const open = (url) => run(async () => {
+    if (!(await handrail.openLink(url))) throw new Error(words("unopened", { url }));
   });
+  $("open").onclick = () => open(review.approval_url);
+  // A sandboxed page cannot follow a link itself.
+  $("diff").onclick = (event) => {
+    const link = event.target.closest("a");
+    if (link) event.preventDefault(), open(link.getAttribute("href"));
+  };
 
   handrail.ready.catch(fail);
   handrail.on("cancel", () => fail({ message: words("cancelled") }));
-  handrail.on("result", (result) => (result.ok ? run(() => show(result), true) : fail(result)));
+  handrail.on("result", (result) => {
+    // A host may send a result again, or pass on those of the page's own calls. Only a review of something else is news.
+    const { entity, approval_url: url, can } = result.outputs ?? {};
+    if (subject && (!can || [subject, review?.approval_url].includes(entity ?? url))) return;
+    if (!result.ok) return fail(result);
+    subject = entity ?? url;
+    run(() => start(result), true);
+  });
 })();

@@ -1,0 +1,245 @@
+"""On these pages a person approves or rejects what agents have proposed. They know no ``ModelAdmin``."""
+
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.contrib.messages import Message
+from django.core.paginator import Paginator
+from django.db.models import Model
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.template.loader import render_to_string
+from django.utils.decorators import method_decorator
+from django.utils.html import format_html
+from django.utils.http import content_disposition_header
+from django.utils.translation import gettext, ngettext
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.clickjacking import xframe_options_deny
+
+from handrail.db.transactions import UnitOfWork
+from handrail.entities.approval import queue, summaries
+from handrail.entities.approval.apply import approve, reject
+from handrail.entities.approval.reviewing import Review, may_see
+from handrail.entities.approval.withdrawal import withdraw
+from handrail.entities.display.diffs import render, with_pictures
+from handrail.entities.drafts.tables import records
+from handrail.entities.drafts.uploads import open_upload
+from handrail.entities.fields.scalars import with_plain_line_ends
+from handrail.entities.policies.access import faults_of
+from handrail.tools import Context
+from handrail.tools.pipeline import categorise
+
+FEW_ROWS = 5
+"""A proposal with no more rows is shown whole, even in the list. A larger one gets a summary and a table."""
+TABLE_ROWS = 25
+STATES = {
+    "waiting": _("Waiting"),
+    "approved": _("Approved"),
+    "rejected": _("Rejected"),
+    "withdrawn": _("Withdrawn"),
+    "expired": _("Expired"),
+}
+DECISIONS = {
+    "approve": ("approved", _("Approved and saved.")),
+    "reject": ("rejected", _("Rejected. Nothing was saved.")),
+    "withdraw": ("withdrawn", _("Withdrawn. Nothing was saved.")),
+}
+"""The status that each decision leads to, and what the person is then told."""
+
+
+class DecisionForm(forms.Form):
+    """This form holds a decision, and the reason for a rejection."""
+
+    decision = forms.ChoiceField(choices=[(name, name) for name in DECISIONS])
+    reason = forms.CharField(max_length=2000, required=False, widget=forms.Textarea({"rows": 2}))
+
+    def clean_reason(self) -> Any:
+        if self.cleaned_data.get("decision") == "reject" and not self.cleaned_data["reason"]:
+            raise forms.ValidationError(gettext("Give a reason, so that the agent knows what to do instead."))
+        return with_plain_line_ends(self.cleaned_data["reason"])
+
+
+class ProposalViews:
+    """The views of proposals. A subclass mounts them in an admin, behind its login, and supplies these four methods."""
+
+    url: Callable[..., str]
+    """Gives the address of ``changelist``, of ``change`` with a proposal's id, or of ``file`` with a position too."""
+    history_url: Callable[[uuid.UUID], str]
+    """Gives the address of a change in the history."""
+    page: Callable[..., HttpResponse]
+    """Renders ``handrail/admin/<template>.html``, given the request, the template and its context."""
+    context: Callable[[HttpRequest], Context]
+    """Gives a new ``Context`` of the signed-in user."""
+
+    @method_decorator(xframe_options_deny)
+    def list_view(self, request: HttpRequest) -> HttpResponse:
+        form, chosen = DecisionForm(request.POST or None), request.POST.getlist("proposal")[: queue.PAGE_SIZE]
+        if request.method == "POST" and not chosen:
+            _say(request, messages.WARNING, gettext("Select the proposals to decide on first."))
+            return HttpResponseRedirect(request.get_full_path())
+        if form.is_valid():
+            self._decide_several(request, chosen, form)
+            return HttpResponseRedirect(request.get_full_path())
+        ctx, closed = self.context(request), "closed" in request.GET
+        proposals, before = queue.visible(ctx, closed=closed, before=request.GET.get("before", ""))
+        rows = [queue.unless_failing(ctx, each, partial(self._entry, ctx, each), None) for each in proposals]
+        if faults_of(ctx):
+            text = gettext("Some entries may be missing, because the site's code failed. The error is in its log.")
+            _say(request, messages.WARNING, text)
+        return self.page(
+            request,
+            "proposals",
+            title=gettext("Proposals"),
+            rows=[row for row in rows if row],
+            can_decide=any(row and row["can_decide"] for row in rows),
+            closed=closed,
+            older=before and f"?{'closed&' if closed else ''}before={before}",
+            form=form,
+            chosen=chosen,
+        )
+
+    def _entry(self, ctx: Context, proposal: Any) -> dict[str, Any]:
+        review = Review(ctx, proposal, limit=FEW_ROWS)
+        return {
+            "record": proposal,
+            "state": STATES[proposal.state],
+            "url": self.url("change", proposal.pk),
+            "steps": summaries.steps_of(review.writes),
+            "sections": with_pictures(review.sections),
+            "others": review.rows_left_out,
+            "cannot_approve": proposal.state == "waiting" and review.obstacle,
+            # Nobody approves from the list what it does not show.
+            "can_decide": not review.rows_left_out and not review.cannot_reject,
+        }
+
+    @method_decorator(xframe_options_deny)
+    def review(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
+        form, error = DecisionForm(request.POST or None), None
+        if form.is_valid() and not (error := self._decide(request, pk, form)):
+            return self._go_on(request, records("Proposal").get(pk=pk), DECISIONS[form.cleaned_data["decision"]][1])
+        # Read only now: the decision may have waited for someone else's.
+        ctx = self.context(request)
+        review = Review(ctx, proposal := _visible(ctx, pk))
+        sections, is_large = review.sections, len(review.sections) > FEW_ROWS
+        following = queue.next_after(ctx, proposal)
+        return self.page(
+            request,
+            "proposal",
+            title=gettext("Proposal by %s") % proposal.username,
+            record=proposal,
+            review=review,
+            state=STATES[proposal.state],
+            change_url=proposal.change and self.history_url(proposal.change),
+            undoes_url=proposal.undoes and self.history_url(proposal.undoes),
+            next_url=following and f"{self.url('change', following.pk)}?queue",
+            files=[(name, self.url("file", pk, position)) for position, (_, name) in enumerate(review.files)],
+            form=form,
+            error=error,
+            **(self._table(request, review) if is_large else {"diff": render(sections)}),
+        )
+
+    def _table(self, request: HttpRequest, review: Review) -> dict[str, Any]:
+        rows = summaries.unusual_first(review.sections)
+        paginator = Paginator(rows, TABLE_ROWS)
+        page = paginator.get_page(request.GET.get("page"))
+        return {
+            "steps": summaries.steps_of(review.writes),
+            "fields": summaries.fields_of(review.sections),
+            "consequences": summaries.consequences_of(review.sections),
+            "unusual": sum(bool(remarks) for _, remarks in rows),
+            "table": list(zip(with_pictures([each for each, _ in page]), [own for _, own in page], strict=True)),
+            "page": page,
+            "page_numbers": list(paginator.get_elided_page_range(page.number)),
+        }
+
+    def download(self, request: HttpRequest, pk: uuid.UUID, position: int) -> HttpResponse:
+        ctx = self.context(request)
+        files = Review(ctx, proposal := _visible(ctx, pk)).files
+        if position >= len(files):
+            raise Http404(gettext("There is no such file, or you may not see it."))
+        file = open_upload(proposal.user, *files[position])
+        # Never shown in place: an agent chose these bytes, and this is the admin's origin.
+        disposition = content_disposition_header(as_attachment=True, filename=str(file.name))
+        return HttpResponse(file.read(), "application/octet-stream", headers={"Content-Disposition": str(disposition)})
+
+    def announce_queue(self, request: HttpRequest) -> None:
+        """Tell the user, in a message on this page, how many proposals wait for them."""
+        proposals, stopped_at = queue.awaiting(self.context(request))
+        if proposals:
+            facts = {
+                "count": len(proposals),
+                "more": stopped_at,
+                "oldest": proposals[-1],
+                "url": self.url("changelist"),
+            }
+            _say(request, messages.WARNING, render_to_string("handrail/admin/queue_notice.html", facts))
+
+    def announce_row(self, request: HttpRequest, model: type[Model], key: Any) -> None:
+        """Tell the user, in a message on a row's own page, of the proposals that wait for that row."""
+        if proposals := queue.of_row(self.context(request), model, key):
+            facts = {"proposals": [(each, self.url("change", each.pk)) for each in proposals]}
+            _say(request, messages.WARNING, render_to_string("handrail/admin/row_notice.html", facts))
+
+    def _decide(self, request: HttpRequest, pk: uuid.UUID, form: DecisionForm) -> str | None:
+        """Make a decision, and return why that failed. To repeat one's own, as a double click does, is no failure."""
+        decision, ctx = form.cleaned_data["decision"], self.context(request)
+        done = records("Proposal").filter(pk=pk, status=DECISIONS[decision][0], decided_by=request.user.get_username())
+        try:
+            if decision == "withdraw":
+                with UnitOfWork().atomic():
+                    withdraw(ctx, str(pk))
+            elif decision == "approve":
+                approve(request, _visible(ctx, pk).pk)
+            else:
+                reject(request, _visible(ctx, pk).pk, form.cleaned_data["reason"])
+        except Http404 as missing:
+            return None if done.exists() else str(missing)
+        except Exception as raised:
+            message = categorise(raised, "The decision").message
+            return None if done.exists() else message
+        return None
+
+    def _decide_several(self, request: HttpRequest, chosen: list[str], form: DecisionForm) -> None:
+        """Decide on each proposal by itself, oldest first, so that one that fails does not hold up the others."""
+        count = 0
+        for text in reversed(chosen):
+            with suppress(ValueError):
+                if error := self._decide(request, pk := uuid.UUID(text), form):
+                    link = format_html('<a href="{}">{}</a>', self.url("change", pk), gettext("One was not decided."))
+                    _say(request, messages.ERROR, format_html("{} {}", link, error))
+                count += not error
+        if count:
+            counted = ngettext("%d proposal:", "%d proposals:", count) % count
+            _say(request, messages.SUCCESS, f"{counted} {DECISIONS[form.cleaned_data['decision']][1]}")
+
+    def _go_on(self, request: HttpRequest, proposal: Any, outcome: Any) -> HttpResponse:
+        """Lead someone who came from the list to the next proposal, and anyone else back to this one."""
+        ctx, own = self.context(request), self.url("change", proposal.pk)
+        # The change itself may have taken its rows out of this person's sight.
+        is_visible = may_see(ctx, proposal)
+        if is_visible and "queue" not in request.GET:
+            _say(request, messages.SUCCESS, outcome)
+            return HttpResponseRedirect(own)
+        link = format_html('<a href="{}">{}</a>', own, gettext("The last proposal:")) if is_visible else ""
+        _say(request, messages.SUCCESS, format_html("{} {}", link, outcome))
+        following = queue.next_after(ctx, proposal) if "queue" in request.GET else None
+        return HttpResponseRedirect(
+            f"{self.url('change', following.pk)}?queue" if following else self.url("changelist")
+        )
+
+
+def _visible(ctx: Context, pk: uuid.UUID) -> Any:
+    proposal = records("Proposal").filter(pk=pk).first()
+    if proposal is None or not may_see(ctx, proposal):
+        raise Http404(gettext("There is no such proposal, or you may not see it."))
+    return proposal
+
+
+def _say(request: HttpRequest, level: int, text: Any) -> None:
+    """Add a message, unless the same one is still to be shown."""
+    if Message(level, text) not in messages.get_messages(request):
+        messages.add_message(request, level, text, fail_silently=True)
