@@ -127,8 +127,8 @@ def test_an_agents_edit_is_approved_and_then_undone(page, editor, contributor, a
         look(page, "change")
 
         page.goto(unwanted)
-        page.get_by_role("button", name="Approve").click()
-        assert values["title"] in page.inner_text(".errornote")
+        assert values["title"] in page.inner_text(".stale")
+        assert page.get_by_role("button", name="Approve").is_disabled()
         look(page, "conflict")
         page.get_by_label("Or say why not").fill("No capitals, please.")
         page.get_by_role("button", name="Reject").click()
