@@ -18,6 +18,7 @@ from handrail.entities.policies.admin_guards import pages_of
 from handrail.entities.policies.exposures import check_exposures
 from handrail.entities.writes import guards
 from handrail.entities.writes.proposals import Proposals
+from handrail.entities.writes.repeats import Repeats
 from handrail.handles import HandleStore, expiry
 from handrail.handles.store import StoredValues
 from handrail.mcp.oauth.checks import check_oauth
@@ -40,6 +41,7 @@ class HandrailConfig(AppConfig):
 @cache
 def _connect() -> None:
     """Join Handrail's parts, once in a process. Django calls ``ready`` again whenever INSTALLED_APPS is overridden."""
+    from handrail import notes
     from handrail.mcp.checks import check_apps, check_urls
 
     Context.open_handles = lambda ctx: HandleStore(ctx.user, lock=ctx.writes)
@@ -47,9 +49,10 @@ def _connect() -> None:
     UnitOfWork.home = expiry.database
     Tool.configured_refusal = configuration.refusal
     configuration.connect()
-    for transform in (ReadBudget, WriteBudget, Coercion, StoredValues, Entities, Proposals):
+    for transform in (ReadBudget, WriteBudget, Coercion, StoredValues, Entities, Proposals, Repeats):
         register_transform(transform)
     expiry.expiring += [partial(records, name, expired=True) for name in ("Edit", "Proposal")]
+    expiry.expiring.append(notes.expired)
     contrib.load()
     guards.connect()
     pre_migrate.connect(add_to_plan)

@@ -46,6 +46,8 @@ class Attributed(models.Model):
     connection = models.CharField(max_length=255, blank=True, default="")
     client = models.CharField(max_length=255, blank=True)
     tool = models.CharField(max_length=64)
+    # A fingerprint of the user, the tool and its arguments, by which a repeat of the call is noticed.
+    request = models.CharField(max_length=32, blank=True, default="", db_index=True)
     undoes = models.UUIDField(null=True, blank=True)
     at = models.DateTimeField("time", db_index=True)
 

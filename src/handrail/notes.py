@@ -35,11 +35,10 @@ class Slot:
 
     def open(self, seconds: float) -> None:
         """Make the slot, empty, unless it is there. Each new slot clears away some that have expired."""
-        now = timezone.now()
-        expired = _table().filter(expires_at__lte=now)
-        if keys := list(expired.values_list("key", flat=True)[:_SWEEP]):
-            expired.filter(key__in=keys).delete()
-        _table().bulk_create([Note(key=self._key, expires_at=now + timedelta(seconds=seconds))], ignore_conflicts=True)
+        if keys := list(expired().values_list("key", flat=True)[:_SWEEP]):
+            expired().filter(key__in=keys).delete()
+        until = timezone.now() + timedelta(seconds=seconds)
+        _table().bulk_create([Note(key=self._key, expires_at=until)], ignore_conflicts=True)
 
     def change(self, change: Callable[[Any], Any], seconds: float) -> None:
         """Replace the value with a function of it, and lose nobody else's change."""
@@ -60,6 +59,13 @@ class Slot:
         self.open(seconds)
         return bool(self._row().filter(count=0).update(count=1))
 
+    def take(self, seconds: float) -> bool:
+        """Do as ``claim`` inside a long transaction. It locks no other slot, and others wait for its commit."""
+        until = timezone.now() + timedelta(seconds=seconds)
+        note, is_new = _table().get_or_create(key=self._key, defaults={"expires_at": until})
+        is_over = note.expires_at <= timezone.now()
+        return is_new or (is_over and bool(expired().filter(key=self._key).update(data=None, expires_at=until)))
+
     def add(self, amount: int, seconds: float) -> int:
         """Add to the slot's count, and return the total."""
         if not self._row().update(count=F("count") + amount):
@@ -69,6 +75,10 @@ class Slot:
 
     def close(self) -> None:
         self._row().delete()
+
+
+def expired() -> QuerySet[Note]:
+    return _table().filter(expires_at__lte=timezone.now())
 
 
 def _table() -> QuerySet[Note]:

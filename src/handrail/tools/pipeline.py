@@ -30,6 +30,13 @@ current: ContextVar[Context | None] = ContextVar("handrail_call", default=None)
 logger = logging.getLogger("handrail")
 
 
+class Answered(Exception):
+    """A transform raises this with the call's result, where the function must not run."""
+
+    def __init__(self, result: Result[dict[str, Any]]) -> None:
+        self.result = result
+
+
 @sensitive_variables()  # Django's error reports would otherwise list the arguments among the frames' variables.
 def execute(
     tool: BaseTool, caller: Caller, arguments: Mapping[str, Any] | None, parent: Context | None = None
@@ -122,8 +129,11 @@ def _run(tool: BaseTool, ctx: Context, given: Mapping[str, Any] | None) -> Resul
     plan = plan_for(tool, ctx.invoker)
 
     arguments = _with_locked(tool, given)
-    for transform in plan.arguments:
-        arguments = transform(ctx, arguments)
+    try:
+        for transform in plan.arguments:
+            arguments = transform(ctx, arguments)
+    except Answered as answered:
+        return answered.result
     inputs = tool.inputs.validate(arguments, ctx.problems, tool.locked, context=ctx)
 
     if tool.object_permission is not None and not _has_object_permission(tool.object_permission, ctx, inputs):
