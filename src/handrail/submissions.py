@@ -19,6 +19,7 @@ from django.shortcuts import render
 from django.template.response import SimpleTemplateResponse
 from django.utils.crypto import salted_hmac
 from django.utils.html import conditional_escape
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.safestring import SafeString
 from django.views.decorators.debug import sensitive_variables
 
@@ -92,7 +93,9 @@ class _Submission:
         while self._state.read() is None and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
         if (kept := self._answer.read()) is None:
-            return render(self.request, "handrail/sent_already.html", status=HTTPStatus.CONFLICT)
+            page = self.request.headers.get("Referer", "")
+            context = {"page": page if url_has_allowed_host_and_scheme(page, self.request.get_host()) else ""}
+            return render(self.request, "handrail/sent_already.html", context, status=HTTPStatus.CONFLICT)
         answer, waiting = json.loads(self._cipher.decrypt(kept)), _waiting_messages(self.request)
         for level, html, tags in answer["messages"]:
             if [level, html, tags] not in waiting:
