@@ -103,7 +103,8 @@ class AccessTokenAdmin(ConnectionAdmin):
     """This admin lists access tokens. An expired one that can be renewed still stands for a live connection."""
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return with_family(super().get_queryset(request))
+        tokens: QuerySet[Any] = with_family(super().get_queryset(request))
+        return tokens
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return ["until" if name == "expires" else name for name in super().get_fields(request, obj)]
