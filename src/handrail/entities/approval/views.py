@@ -242,4 +242,4 @@ def _visible(ctx: Context, pk: uuid.UUID) -> Any:
 def _say(request: HttpRequest, level: int, text: Any) -> None:
     """Add a message, unless the same one is still to be shown."""
     if Message(level, text) not in messages.get_messages(request):
-        messages.add_message(request, level, text, fail_silently=True)
+        messages.add_message(request, level, str(text), fail_silently=True)

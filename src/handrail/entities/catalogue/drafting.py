@@ -4,7 +4,9 @@ from typing import Annotated, Any, NotRequired, cast
 
 from django.db.models import Model
 from pydantic import Field
+from typing_extensions import TypedDict
 
+from handrail.entities.approval.withdrawal import waiting_from, withdraw
 from handrail.entities.catalogue.common import WRITERS, Addresses, PartPath, Summary, Type, Written, summary, written
 from handrail.entities.catalogue.reading import visible_name
 from handrail.entities.display.diffs import keys_dropped_by
@@ -18,10 +20,21 @@ from handrail.entities.forms.replacing import MAX_FIND, replace_passages, requir
 from handrail.entities.forms.row_editor import RowEditor
 from handrail.entities.policies.access import access_by_type, to_any_type
 from handrail.entities.writes.gate import checking
+from handrail.entities.writes.proposals import approval_url
 from handrail.entities.writes.save import save_draft
 from handrail.tools import Context, InputError, Problem, Result, tool
 
 Values = Annotated[dict[str, Any] | None, Field(description="Field names and values, as field_set_value takes them.")]
+
+
+class Discarded(TypedDict, total=False):
+    entity: Model
+    ref: str | None
+    label: str
+    pending: list[str]
+    dropped_keys: dict[str, list[str]]
+    waiting: list[str]
+    withdrawn: bool
 
 
 class Saved(Summary, Written, Addresses):
@@ -126,8 +139,18 @@ def field_edit_text(
 
 
 @tool(permission=WRITERS, operation="write", destructive=False, idempotent=True)
-def entity_discard(ctx: Context, entity: Model, fields: list[str] | None = None) -> Summary:
-    """Drop a handle's unsaved changes: those of the named fields, or all. The stored row is not touched."""
+def entity_discard(
+    ctx: Context, entity: Model | None = None, fields: list[str] | None = None, proposal: str | None = None
+) -> Result[Discarded]:
+    """Drop a handle's unsaved changes: those of the named fields, or all. The stored row is not touched.
+
+    Or withdraw your proposal, by its approval_url.
+    """
+    if entity is None and (fields or not proposal):
+        raise InputError("Pass entity, the handle of a draft, or proposal, an approval_url.", path="entity")
+    outputs = Discarded(withdrawn=bool(withdraw(ctx, proposal))) if proposal else Discarded()
+    if entity is None:
+        return Result(outputs, message="Withdrawn. Nothing was saved.")
     bound = BoundDraft.of(ctx, entity)
     draft, names = bound.draft, []
     for position, name in enumerate(fields or ()):
@@ -141,7 +164,13 @@ def entity_discard(ctx: Context, entity: Model, fields: list[str] | None = None)
     for name in names:
         drop_inside(draft.changes, name)
     draft.apply()
-    return summary(bound)
+    outputs, message = cast("Discarded", {**summary(bound), **outputs}), ""
+    if proposals := waiting_from(ctx, draft.handle):
+        outputs["waiting"] = [approval_url(ctx, each.pk, bound.access.type) for each in proposals]
+        message = (
+            "What this draft has proposed can still be approved: see waiting. To withdraw it, pass it as proposal."
+        )
+    return Result(outputs, message=message)
 
 
 @tool(permission=WRITERS, operation="write")
