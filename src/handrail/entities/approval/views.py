@@ -210,11 +210,19 @@ class ProposalViews:
             with suppress(ValueError):
                 if error := self._decide(request, pk := uuid.UUID(text), form):
                     link = format_html('<a href="{}">{}</a>', self.url("change", pk), gettext("One was not decided."))
-                    _say(request, messages.ERROR, format_html("{} {}", link, error))
+                    _say(request, messages.ERROR, format_html("{} {}", link, self._out_of_date(request, pk) or error))
                 count += not error
         if count:
             counted = ngettext("%d proposal:", "%d proposals:", count) % count
             _say(request, messages.SUCCESS, f"{counted} {DECISIONS[form.cleaned_data['decision']][1]}")
+
+    def _out_of_date(self, request: HttpRequest, pk: uuid.UUID) -> str:
+        """Return what has made a proposal stale, which tells a person more than the error of its save does."""
+        ctx = self.context(request)
+        with suppress(Http404):
+            stale = Review(ctx, _visible(ctx, pk), limit=FEW_ROWS).stale
+            return " ".join(f"{each.label}: {each.stale[0]}" for each in stale)
+        return ""
 
     def _go_on(self, request: HttpRequest, proposal: Any, outcome: Any) -> HttpResponse:
         """Lead someone who came from the list to the next proposal, and anyone else back to this one."""
