@@ -1,4 +1,8 @@
-"""Two worlds differ only in what is hidden from a clerk. Every tool must give the clerk the same replies in both."""
+"""Two worlds differ only in what is hidden from a clerk. Every tool must give the clerk the same replies in both.
+
+To cover a new tool or argument, add its calls to ``PROBES``. ``<0>`` and the like in a call stand for the handles that
+``build`` returns. If a reply has something that differs in every run, add its pattern to ``VARYING``.
+"""
 
 import json
 import random
@@ -63,9 +67,9 @@ def build(first, root, clerk):
     for pk in (SEALED, OPEN, LED_IN_SECRET, PLAIN, 105, 106):
         case = Case.objects.create(
             pk=pk,
-            title=f"Case {pk}",
+            title=f"case {pk}",
             sealed=pk == SEALED,
-            summary=secret(pk) if pk == SEALED else "An open summary",
+            summary=secret(pk) if pk == SEALED else "an open summary",
             source=secret(pk),
             portal_password=secret(pk),
             budget=pk if first else 1000 - pk,
@@ -166,11 +170,24 @@ FILTERS = [
     for path in paths
     for lookup, value in (ON_A_RELATION if path in RELATIONS else ON_A_VALUE)
 ]
+COMPARED = [
+    *product(
+        ["title", "summary"], ["summary", "source", "lead__alias", "theme__name", "parent__summary", "parent__title"]
+    ),
+    *product(["parent__title", "children__title"], ["parent__summary", "children__summary"]),
+    ("id", "budget"),
+    ("id", "lead__id"),
+    ("id", "parent__id"),
+]
+# The open titles and summaries sort between the first world's secrets and the second's.
+FILTERS += [(CASE, {left + lookup: {"field": right}}) for left, right in COMPARED for lookup in ("__lt", "__gte")]
+FILTERS += [(CASE, {"lead": {"field": other}}) for other in ("handler", "lead")]
+FILTERS += [(AGENT, {"cases__title__lt": {"field": "cases__summary"}}), (USER, {"id": "me"})]
 
 
 def combined(kind, chance, depth):
     """Return a filter of and, or and not over this type's probes."""
-    lookups = [filters for owner, filters in FILTERS if owner == kind and filters.keys().isdisjoint(REFUSED)]
+    lookups = [filters for owner, filters in FILTERS if owner == kind and is_allowed(filters)]
     if not depth:
         return chance.choice(lookups) | (chance.choice(lookups) if chance.random() < 0.3 else {})
     operator = chance.choice(["and", "or", "or", "not", "not"])
@@ -180,15 +197,21 @@ def combined(kind, chance, depth):
 
 # These are refused outright, which would leave the rest of a combined filter untried.
 HIDDEN_PATHS = r"source|budget|password|covert|handle|office__[cn]|remark|real_nam|clues|payments|sourc|unlisted"
-REFUSED = {key for _, filters in FILTERS for key in filters if re.search(HIDDEN_PATHS, key)}
+
+
+def is_allowed(filters):
+    return not re.search(HIDDEN_PATHS, str(filters))
+
+
 FILTERS += [
-    *((kind, {"not": filters}) for kind, filters in FILTERS if filters.keys().isdisjoint(REFUSED)),
+    *((kind, {"not": filters}) for kind, filters in FILTERS if is_allowed(filters)),
     *((kind, combined(kind, random.Random(seed), 3)) for seed, kind in enumerate([CASE, CASE, AGENT, TOPIC] * 15)),
-    (CASE, {"or": [{"summary__icontains": "alpha"}, {"title": "Case 104"}]}),
+    (CASE, {"or": [{"summary__icontains": "alpha"}, {"title": "case 104"}]}),
     (CASE, {"topics__name__icontains": "alpha", "topics__in": HIDDEN_IDS}),
     (CASE, {"lead__alias__isnull": True}),
     (CASE, {"topics__name": None}),
 ]
+COLUMNS = PATHS | {CASE: [*PATHS[CASE], "lead__id", "theme__label", "children__summary", "topics__cases__lead"]}
 SEARCHES = ["alpha", "omega", "101", "102", "1", "open", "Internal", '"Agent 101"']
 TYPES = [*PATHS, "vault.office", "vault.clue", "vault.ofice"]
 CHOSEN_ROWS = [
@@ -205,14 +228,24 @@ PROBES = {
         *({"type": kind} for kind in TYPES),
         *({"type": kind, "filters": filters, "fields": ["id"]} for kind, filters in FILTERS),
         *({"type": kind, "search": search, "fields": ["id"]} for kind in PATHS for search in SEARCHES),
-        *({"type": kind, "fields": [path]} for kind, paths in PATHS.items() for path in paths[:7]),
+        *({"type": kind, "fields": [path]} for kind, paths in COLUMNS.items() for path in paths),
         *(
             {"type": kind, "order": [path], "limit": 2, "fields": ["id"], "cursor": None}
             for kind, paths in PATHS.items()
             for path in paths
         ),
     ],
-    "entity_load": [{"type": kind, "id": str(pk)} for kind in TYPES for pk in (101, 102, 103, 104, *HIDDEN_IDS)],
+    "entity_load": [
+        *({"type": kind, "id": str(pk)} for kind in TYPES for pk in (101, 102, 103, 104, *HIDDEN_IDS)),
+        *({"entity": entity} for entity in ENTITIES),
+        *(
+            {"entity": f"{kind}:{pk}", "include": [path]}
+            for kind, pks in ((CASE, [SEALED, LED_IN_SECRET, 105]), (AGENT, [101, 102]), (TOPIC, [101, 102]))
+            for path in COLUMNS[kind]
+            if path.partition("__")[0] in RELATIONS
+            for pk in pks
+        ),
+    ],
     "entity_new": [
         *({"type": CASE, "values": values} for values in VALUES),
         *({"copy_of": entity, "include": include} for entity in ENTITIES for include in ([], ["topics", "clues"])),

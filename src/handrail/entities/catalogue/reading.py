@@ -9,7 +9,7 @@ from django.db.models import Model
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from handrail.entities.catalogue.common import READERS, Addresses, PartPath, Summary, Type, summary
+from handrail.entities.catalogue.common import READERS, Addresses, PartPath, Summary, summary
 from handrail.entities.display.budget import fitting
 from handrail.entities.display.cuts import PAGE_OF_TEXT, PAGE_STEP
 from handrail.entities.display.diffs import drafted_changes
@@ -21,12 +21,18 @@ from handrail.entities.drafts.session import DraftSession
 from handrail.entities.fields.rows import split_reference, type_of
 from handrail.entities.forms.parts import drafted_part
 from handrail.entities.policies.access import access_by_type
+from handrail.entities.query.columns import MAX_COLUMNS
+from handrail.entities.query.includes import INCLUDED_ROWS, included
 from handrail.handles import is_handle
 from handrail.tools import ANY_USER, Context, InputError, tool
 
 PAGE_OF_ITEMS = 100
 Offset = Annotated[int, Field(ge=0, le=2**31)]
 Limit = Annotated[int | None, Field(ge=0, le=100_000)]
+Include = Annotated[
+    list[str] | None,
+    Field(max_length=MAX_COLUMNS, description='Relations whose rows to read too: "lines", or only "lines__price".'),
+]
 SHOWN_PASSAGES = 20
 AROUND_PASSAGE = 120
 
@@ -71,6 +77,7 @@ def handle_read(ctx: Context, handle: str, offset: Offset = 0, limit: Limit = No
 
 class Loaded(Summary, Addresses):
     values: dict[str, Any]
+    included: NotRequired[dict[str, Any]]
 
 
 class Passage(TypedDict):
@@ -91,11 +98,30 @@ class Diff(TypedDict):
 
 
 @tool(permission=READERS, operation="read")
-def entity_load(ctx: Context, type: Type, id: str) -> Loaded:
-    """Read one row by its id. Returns its values, and a new handle (entity) that carries unsaved changes between calls.
+def entity_load(
+    ctx: Context, type: str | None = None, id: str | None = None, entity: Model | None = None, include: Include = None
+) -> Loaded:
+    """Read one row: pass entity (or type and id). Returns its values, and a handle that carries unsaved changes.
 
     To change a row whose id you know you need not load it: pass "type:id" as the entity of entity_save.
     """
+    if entity is not None and id:
+        raise InputError("Pass entity alone, without type and id.", path="id")
+    bound = _by_id(ctx, type, id) if entity is None else BoundDraft.of(ctx, entity)
+    if entity is not None and type and access_by_type(ctx, type) is not bound.access:
+        raise InputError(f"This is a {bound.access.type}, which is not the type asked for.", path="entity")
+    related = included(bound, include or ())
+    loaded = {"values": drafted_values(bound), **summary(bound), **addresses_of(bound.access, bound.draft.stored)}
+
+    def with_related(count: int) -> Any:
+        return loaded | {"included": {name: rows.first(count) for name, rows in related.items()}}
+
+    return cast("Loaded", with_related(fitting(ctx, INCLUDED_ROWS, with_related)) if related else loaded)
+
+
+def _by_id(ctx: Context, type: str | None, id: str | None) -> BoundDraft:
+    if not type or not id:
+        raise InputError('Pass the row as entity, such as "blog.article:42".', path="id" if type else "entity")
     access = access_by_type(ctx, type)
     access.require("view")
     reference = split_reference(id)
@@ -108,8 +134,7 @@ def entity_load(ctx: Context, type: Type, id: str) -> Loaded:
             raise InputError(f"This is a {type_of(draft.model)}, not a {access.type}.")
     except InputError as error:
         raise error.under("id") from None
-    bound = BoundDraft.of(ctx, draft.instance) if draft.stored is None else BoundDraft(ctx, access, draft)
-    return cast("Loaded", {"values": drafted_values(bound), **summary(bound), **addresses_of(access, draft.stored)})
+    return BoundDraft.of(ctx, draft.instance) if draft.stored is None else BoundDraft(ctx, access, draft)
 
 
 @tool(permission=READERS, operation="read")
