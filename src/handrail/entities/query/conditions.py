@@ -112,7 +112,7 @@ def _own_condition(selection: Selection, field: Field, lookup: Lookup) -> Condit
         adapter, reveal = adapter_of(field), revealed_in(field.name, selection.names.fields.reveal)
         query = adapter.filter(rest, value, reveal)
         if test := adapter.filter_by_row(rest, value, reveal):
-            query |= _passing(selection, test)
+            query |= _passing(selection, RowTest(*test))
         return Condition(query, selection.names.reads(field), holds_for_nulls=_asks_for_null(query))
     rest = _without_key(rest)
     if rest != ["isnull"] and not (rest in ([], ["exact"]) and value is None):
