@@ -143,12 +143,16 @@ def file_upload_link(ctx: Context) -> Link:
     handle = new_handle()
     HandleStorage(ctx.user).add({handle: Entry(AWAITED, b"")})
     token = signing.dumps([str(ctx.user.pk), handle], salt=_SALT)
+    url = link_to(ctx, "handrail-upload", token, "takes no uploads")
+    return Link(url=url, handle=handle, max_bytes=setting("MAX_UPLOAD_BYTES"), minutes=LINK_MINUTES)
+
+
+def link_to(ctx: Context, view: str, key: str, lack: str) -> str:
+    """Return the whole address of one of the entities' own URLs. ``lack`` says what a site without them does not do."""
     try:
-        url = absolute(ctx, reverse("handrail-upload", args=[token]))
+        url = absolute(ctx, reverse(view, args=[key]))
     except NoReverseMatch:
-        raise ToolError(
-            "This site takes no uploads: it must add include('handrail.entities.urls') to its URLs."
-        ) from None
+        raise ToolError(f"This site {lack}: it must add include('handrail.entities.urls') to its URLs.") from None
     if url is None:
         raise ToolError('This site cannot make a link outside a web request: it must set HANDRAIL["SITE_URL"].')
-    return Link(url=url, handle=handle, max_bytes=setting("MAX_UPLOAD_BYTES"), minutes=LINK_MINUTES)
+    return url

@@ -13,6 +13,9 @@ HIDDEN_CELL = "(hidden from you)"
 """An import leaves the field of such a cell as it is."""
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
 """Text that a spreadsheet would run, after any apostrophes of its own."""
+_XML_ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
+_NOT_FOR_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+"""What XML cannot hold or would alter, and an underscore that could read as the start of an escape."""
 _LINK = re.compile(r"(?:.* )?\((\w+\.\w+:.+)\)")
 
 
@@ -45,3 +48,13 @@ def as_csv_text(text: str) -> str:
 def from_csv_text(cell: str) -> str:
     """Take off the apostrophe that ``as_csv_text`` adds. Any other apostrophe is a part of the text."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def as_xlsx_text(text: str) -> str:
+    """Spell control characters as the XLSX format does: ``_x000D_`` is a carriage return."""
+    return _NOT_FOR_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
+
+
+def from_xlsx_text(cell: str) -> str:
+    """Read the escapes that ``as_xlsx_text`` and spreadsheet programs write."""
+    return _XML_ESCAPE.sub(lambda match: chr(int(match[1], 16)), cell)

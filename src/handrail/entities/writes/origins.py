@@ -41,9 +41,13 @@ def place_of(origin: dict[str, Any] | None) -> list[Any]:
 
 
 def proposer_of(proposal: Any, approving: HttpRequest | None) -> Caller:
-    """Return the caller that made a proposal. One without an origin fails if the site asks its session for a key."""
-    origin = proposal.origin or {"session": {}, "complete": False}
-    request = approving
+    """Return the caller that made a proposal."""
+    return caller_from(proposal.origin, proposal.user, proposal.invoker, approving)
+
+
+def caller_from(origin: dict[str, Any] | None, user: Any, invoker: str, request: HttpRequest | None) -> Caller:
+    """Return the caller of an earlier call. One without an origin fails if the site asks its session for a key."""
+    origin = origin or {"session": {}, "complete": False}
     if "meta" in origin:
         request = origin["meta"] and WSGIRequest({**origin["meta"], "REQUEST_METHOD": "POST", "wsgi.input": BytesIO()})
         if request is not None:
@@ -51,4 +55,4 @@ def proposer_of(proposal: Any, approving: HttpRequest | None) -> Caller:
             with suppress(Resolver404):
                 request.resolver_match = resolve(request.path_info)
     keys = origin["session"] if origin["complete"] else SomeKeys(origin["session"])
-    return Caller(user=proposal.user, invoker=Invoker(proposal.invoker), request=request, session=keys)
+    return Caller(user=user, invoker=Invoker(invoker), request=request, session=keys)
