@@ -25,6 +25,7 @@ DEFAULTS: dict[str, Any] = {
     "MAX_VALUES": 500_000,
     "SEPARATE_APPROVER": False,
     "SITE_URL": None,
+    "UNDO_DAYS": 30,
     "WATCH_SECONDS": 5,
 }
 

@@ -213,6 +213,7 @@ def test_an_undo_that_needs_approval_leads_to_its_proposal(signed_in, editor, ar
 
 def test_what_cannot_be_undone_says_so_in_place_of_the_button(signed_in, editor, article):
     saved = save(editor, article, title="New")
+    Article.objects.update(status="published")
     acted = ok(editor, "entity_action", action="publish", entities=[ref(article)])["change"]
     client = signed_in(editor)
     assert 'value="Undo"' in client.get(saved).text

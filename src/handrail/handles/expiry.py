@@ -25,6 +25,8 @@ def table() -> QuerySet[Any]:
 
 expiring: list[Callable[[], QuerySet[Any]]] = [lambda: table().filter(expires_at__lte=timezone.now())]
 """The rows that are due to go. The app's ``ready()`` adds old history to the handles."""
+erasing: list[Callable[..., None]] = []
+"""What erases old values from the rows that stay. Each takes ``whole``, or else does one small batch."""
 
 
 def purge_batch() -> int:
@@ -39,7 +41,10 @@ def _delete_batch(expired: QuerySet[Any]) -> int:
 
 def purge() -> int:
     """Delete every expired row, in batches that hold no lock for long, and count them."""
-    return sum(iter(purge_batch, 0))
+    count = sum(iter(purge_batch, 0))
+    for erase in erasing:
+        erase(whole=True)
+    return count
 
 
 def sweep() -> None:
@@ -53,3 +58,5 @@ def _sweep() -> None:
     _next_sweep = time.monotonic() + SWEEP_SECONDS
     if purge_batch() >= BATCH:
         _next_sweep = 0.0
+    for erase in erasing:
+        erase(whole=False)

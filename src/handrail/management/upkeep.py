@@ -1,15 +1,18 @@
-"""These subcommands issue, list and revoke tokens, and delete expired rows."""
+"""These subcommands issue, list and revoke tokens, delete expired rows, and erase deleted ones."""
 
 from typing import Any
 
+from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError
-from django.db import router
+from django.db import connections, router
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from handrail import tokens
 from handrail.connections.reach import reaches_no_tool
+from handrail.entities.fields.rows import key_of, split_reference
+from handrail.entities.history import erasure
 from handrail.handles import expiry
 from handrail.management.base import (
     FORMAT,
@@ -116,12 +119,47 @@ def revoke(command: BaseCommand, *, given: list[str], user: str | None, format: 
 
 @subcommand("purge", FORMAT, JSON)
 def purge(command: BaseCommand, *, format: str, **_: Any) -> None:
-    """Delete the handles, history and proposals that have expired. Calls do this too, a few at a time."""
+    """Delete the handles, history and proposals that have expired, and erase rows whose delete is past undoing.
+
+    Calls do this too, a few at a time.
+    """
     count = expiry.purge()
     if format == "json":
         write_json(command, {"deleted": count})
     else:
         write_text(command, f"Deleted {count} expired {'row' if count == 1 else 'rows'}.")
+
+
+@subcommand(
+    "forget",
+    argument("ref", metavar="REF", help="The row's type and id, such as blog.author:42."),
+    argument("--database", help="The row's database, if it is not the one that its model is written to."),
+    FORMAT,
+    JSON,
+)
+def forget(command: BaseCommand, *, ref: str, database: str | None, format: str, **_: Any) -> None:
+    """Erase a deleted row, and what went with it, from history, proposals and drafts.
+
+    Its delete can then no longer be undone. A row that still exists is not deleted, but loses its history.
+    """
+    label, row_id = split_reference(ref) or ("", "")
+    models = {model._meta.label_lower: model for model in apps.get_models()}
+    if not label:
+        raise CommandError("Write the row's type and its id, such as blog.author:42.")
+    if label not in models:
+        raise CommandError(f"There is no type {quoted(label)}. {nearest(label, sorted(models), 'types')}")
+    if (key := key_of(model := models[label], row_id)) is None:
+        raise CommandError(f"No {label} can have the id {quoted(row_id)}.")
+    if (alias := database or router.db_for_write(model)) not in connections:
+        raise CommandError(f"There is no database {quoted(alias)}. {nearest(alias, list(connections), 'databases')}")
+    erased = erasure.forget(model, key, alias)
+    counts = {name: erased[name] for name in ("edits", "proposals", "drafts")}
+    exists = QuerySet(model, using=alias).filter(pk=key).exists()
+    if format == "json":
+        write_json(command, counts | {"row_exists": exists})
+    else:
+        rest = " The row itself is still in its table." if exists else ""
+        write_text(command, f"Erased from {', '.join(f'{name}: {count}' for name, count in counts.items())}.{rest}")
 
 
 def _tokens_of(username: str | None) -> QuerySet[Token]:

@@ -173,15 +173,6 @@ def test_a_replaced_file_comes_back(editor, image):
     assert Image.objects.get().file.name == image.file.name
 
 
-def test_a_delete_and_an_action_say_that_they_cannot_be_undone(editor, article):
-    action = ok(editor, "entity_action", action="publish", entities=[ref(article)])["change"]
-    [change] = history(editor, article)
-    assert (change["can_undo"], change["why_not"]) == (False, "An admin action cannot be undone.")
-    assert "action cannot be undone" in refused("input", editor, "entity_undo", change=action).message
-    deletion = ok(editor, "entity_delete", entity=ref(Author.objects.create(name="Nobody")))["change"]
-    assert "delete cannot be undone" in refused("input", editor, "entity_undo", change=deletion).message
-
-
 def test_history_is_kept_as_long_as_the_setting_says(editor, article, settings):
     change = save(editor, article, title="New")
     Edit.objects.update(at=timezone.now() - timedelta(days=400))

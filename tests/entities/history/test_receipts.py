@@ -156,11 +156,10 @@ class TestCanUndo:
         Enclosure.objects.update(name="")
         assert "earlier value of name" in self.barred(client, root, ref(pen), save(root, pen, name="Yard"))
 
-    def test_an_action_and_a_delete(self, client, root, article):
+    def test_an_action_that_changes_no_row(self, client, root, article):
+        type(article).objects.update(status="published")
         outputs = ok(root, "entity_action", action="publish", entities=[ref(article)])
-        assert "action" in self.barred(client, root, ref(article), outputs)
-        outputs = ok(root, "entity_delete", entity=ref(article))
-        assert (outputs["can_undo"], outputs["why_not"]) == (False, "A delete cannot be undone.")
+        assert "changed no row" in self.barred(client, root, ref(article), outputs)
 
     def test_a_later_edit_stands_in_the_way_until_it_is_undone(self, root, article):
         first, second = (save(root, article, title=title)["change"] for title in ("One", "Two"))

@@ -32,6 +32,7 @@ from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.delete import delete
 from handrail.entities.writes.origins import proposer_of
 from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, left_to_real_run, rehearsal
+from handrail.entities.writes.restore import Restoration
 from handrail.entities.writes.save import save_draft
 from handrail.handles.expiry import database
 from handrail.handles.storage import Entry, HandleStorage
@@ -205,6 +206,12 @@ def _perform(bound_drafts: list[BoundDraft], write: ProposedWrite, to_delete: se
         acted = act(bound.access, write.action, [each.draft.instance for each in bound_drafts], write.inputs)
         if acted.url:
             _downloads(bound.ctx).append(f"The proposer can download the action's file at {acted.url}")
+        return
+    if write.restores:
+        row = Restoration.proposed(bound.ctx, write).run()[-1]
+        bound.draft.changes = {}
+        bound.draft.saved(row)
+        bound.draft.apply()
         return
     cascades = cascades_of(bound, write)
     if not to_delete.issuperset(deleted_by(cascades)):

@@ -30,6 +30,8 @@ from handrail.tools import ToolError
 
 FORMAT = 1
 UNREADABLE = "Its values were encrypted with a SECRET_KEY that the site no longer has."
+MAY_NOT_UNDO = " It may not be possible to undo this."
+"""The end of the note of a proposed action, or of a delete that may not come back whole."""
 _SECRET = {"secret": True}
 _BY_FIELD = ("changes", "cleaned", "defaults", "inputs")
 _LEFT_OUT_IF_EMPTY = frozenset({"going", "seals", "secret_keys", "former_names", "states", "inputs"})
@@ -75,6 +77,18 @@ class EditData(Record):
     action: str = ""
     kept: bool = False
     """Whether a delete left its row in the table."""
+    remains: str = ""
+    """All that a delete took, as ``remains.py`` packs it."""
+    goes_along: bool = False
+    """Whether the row of this delete is in the remains of the same write's last one."""
+    restored: str = ""
+    """For an add that undid a delete, the state of the row and its cascade."""
+    by_site: bool = False
+    """Whether a hook of the next entry's save has made this edit."""
+    is_unseen: bool = False
+    """Whether the site's code wrote to a row that was hidden from the user."""
+    erased: bool = False
+    """Whether values have been erased from this entry, since their row was deleted."""
 
 
 @dataclass(kw_only=True)
@@ -89,6 +103,8 @@ class ProposedWrite(Record):
     siblings: dict[str, list[str]] = field(default_factory=dict)
     """The rows that each inline had, of those inlines that it adds to."""
     undoes: str | None = None
+    restores: str = ""
+    """For an add that undoes a delete, the row's id."""
     handle: str | None = None
     defaults: dict[str, Any] = field(default_factory=dict)
     action: str = ""
@@ -146,8 +162,10 @@ def identity_of(write: ProposedWrite, seen: str) -> Json:
     """Return what makes two writes the same one. Every stored proposal's digest depends on this staying as it is."""
     own = {"action": ["action"], "delete": []}.get(write.verb, ["defaults", "siblings"])
     names = ["verb", "type", "ids", "db", "changes", "note", "touches", "undoes", *own]
-    names += ["inputs"] if write.inputs else []
+    names += [name for name in ("inputs", "restores") if getattr(write, name)]
     rest = {"seen": seen, "cleaned": None, "handle": None if write.ids else write.handle}
+    if write.verb in ("action", "delete"):
+        rest["note"] = f"{write.note.removesuffix(MAY_NOT_UNDO)} It cannot be undone."  # As release 0.1 wrote it.
     return {name: as_json(getattr(write, name)) for name in names} | rest
 
 

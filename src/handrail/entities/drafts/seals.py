@@ -17,9 +17,8 @@ from handrail.entities.fields.scalars import with_plain_line_ends
 
 _SALT = "handrail.entities.history.seals"
 """Every stored fingerprint depends on this text, so it must stay as it is."""
-_BOOKKEEPING = re.compile(
-    r"lft|rght|tree_id|level|depth|path|numchild|(\w*_)?(order|position|version|(modified|updated|changed)(_at|_on)?)"
-)
+_STAMPS = "version|(modified|updated|changed)(_at|_on)?"
+_BOOKKEEPING = re.compile(rf"lft|rght|tree_id|level|depth|path|numchild|(\w*_)?(order|position|{_STAMPS})")
 """The names of columns that a site keeps up to date by itself: a place in a tree or a list, a version, a time stamp."""
 KEY_IS_GONE = "the site's SECRET_KEY has been replaced, and the earlier one is not in SECRET_KEY_FALLBACKS"
 
@@ -100,6 +99,22 @@ def _is_bookkeeping(row: Model, field: Field) -> bool:
     if field.editable or field.is_relation or field.choices or is_unfilled(row, field):
         return False
     return is_nobodys_work(field) or bool(_BOOKKEEPING.fullmatch(field.name))
+
+
+def is_kept_by_site(field: Field) -> bool:
+    """Return whether a new value here is no edit, as that of a time stamp or a place in a tree is not."""
+    is_own = not field.editable or is_tree(field.model)
+    return _is_automatic(field) or (is_own and bool(_BOOKKEEPING.fullmatch(field.name)))
+
+
+def is_stamp(field: Field) -> bool:
+    """Return whether a field only tells that its row has changed, as a version or a time of change does."""
+    return _is_automatic(field) or (not field.editable and bool(re.fullmatch(rf"(\w*_)?({_STAMPS})", field.name)))
+
+
+def is_tree(model: Any) -> bool:
+    """Return whether a model keeps a tree in its own columns, as those of django-mptt and django-treebeard do."""
+    return any(field.name in ("lft", "numchild") for field in model._meta.concrete_fields)
 
 
 def is_nobodys_work(field: Field) -> bool:

@@ -42,14 +42,20 @@ def edits_of_row(row: Model) -> Any:
     """Yield a row's edits, newest first."""
     edits = records("Edit").filter(row_digest=digest(row)).order_by("-pk")
     pages = (list(edits[start : start + 100]) for start in count(step=100))
+    undone = None
     for edit in chain.from_iterable(takewhile(bool, pages)):
-        if (data := data_of(edit)).db == row._state.db:
-            # Whatever came before a creation or a deletion happened to another row, which once had this key.
-            if edit.verb == "delete" and not data.kept:
-                return
-            yield edit
-            if edit.verb == "add":
-                return
+        if (data := data_of(edit)).db != row._state.db:
+            continue
+        # Whatever came before a creation or a deletion happened to another row, which once had this key.
+        if undone is not None:
+            if edit.change != undone or edit.verb != "delete":
+                continue
+        elif edit.verb == "delete" and not data.kept:
+            return
+        yield edit
+        undone = edit.undoes if data.restored else None
+        if edit.verb == "add" and not data.restored:
+            return
 
 
 def edits_of_change(change: str) -> list[Any]:

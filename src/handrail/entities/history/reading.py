@@ -24,6 +24,7 @@ from handrail.entities.history.renames import REMOVED
 from handrail.entities.policies.access import access_to, unless_broken
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.writes.restore import may_know_of
 from handrail.tools import Context
 
 
@@ -53,18 +54,29 @@ def drafts_of_edits(
     ``are_newest`` says that this call has just written the edits, in this order, so the history has no later ones.
     """
     bound_drafts = drafts_of_rows(ctx, [(edit.type, edit.row_id) for edit in edits], locked=locked)
+    found = []
+    for edit, is_earlier in zip(edits, of_earlier_rows(edits, are_newest=are_newest), strict=True):
+        bound = bound_drafts.get((edit.type, edit.row_id))
+        found.append(bound if bound and not is_earlier and bound.draft.alias == data_of(edit).db else None)
+    return found
+
+
+def of_earlier_rows(edits: Sequence[Any], *, are_newest: bool = False) -> list[bool]:
+    """Return, for each edit, whether the history has since deleted its row or given its id to another."""
     # Not every database gives a new edit's key back, and only the order matters.
     numbered = list(enumerate(edits)) if are_newest else [(edit.pk, edit) for edit in edits]
-    starts = {}
+    starts: dict[Any, int] = {}
+    before_deletes: dict[Any, int] = {}
     for number, event in numbered if are_newest else _adds_and_deletes_since(edits):
-        if event.verb in ("add", "delete") and not (data := data_of(event)).kept:
-            starts[event.row_digest, data.db] = number + (event.verb == "delete")
-    found = []
-    for number, edit in numbered:
-        bound, alias = bound_drafts.get((edit.type, edit.row_id)), data_of(edit).db
-        is_its_row = bound and bound.draft.alias == alias and number >= starts.get((edit.row_digest, alias), 0)
-        found.append(bound if is_its_row else None)
-    return found
+        if event.verb not in ("add", "delete") or (data := data_of(event)).kept:
+            continue
+        row = event.row_digest, data.db
+        if event.verb == "delete":
+            before_deletes[row, event.change], starts[row] = starts.get(row, 0), number + 1
+        else:
+            # A row that has been brought back has its earlier history again.
+            starts[row] = before_deletes.get((row, event.undoes), number) if data.restored else number
+    return [bool(starts) and number < starts.get((edit.row_digest, data_of(edit).db), 0) for number, edit in numbered]
 
 
 def _adds_and_deletes_since(edits: Sequence[Any]) -> list[tuple[int, Any]]:
@@ -140,7 +152,8 @@ def section_of_edit(ctx: Context, edit: Any, bound: BoundDraft | None) -> RowDif
     may_know = edit.user_id == ctx.user.pk or getattr(ctx.user, "is_superuser", False)
     if bound is None:
         # No policy can be asked about a row that is gone, so only its name is shown, and to few.
-        return RowDiff(edit.verb, edit.type, None, data.label, [], data.action) if may_know else None
+        is_shown = not data.is_unseen and (may_know or (edit.verb == "delete" and may_know_of(ctx, edit)))
+        return RowDiff(edit.verb, edit.type, None, data.label, [], data.action) if is_shown else None
     changes = data.changes if edit.user_id == ctx.user.pk else without_unseen_rows(bound, data.changes)
     shown = section(bound, edit.verb, _masked(bound, changes), data.action)
     lines = [line for line in map(_without_hidden_members, shown.lines) if line.old or line.new or not line.is_members]

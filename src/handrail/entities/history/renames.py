@@ -12,6 +12,7 @@ from django.db.models import Model
 
 from handrail.entities.drafts.changes import Changes, InlineChange
 from handrail.entities.drafts.formats import EditData, ProposedWrite, StoredDraft
+from handrail.entities.drafts.remains import Remains, TableRemains
 from handrail.entities.fields.base import model_fields
 from handrail.entities.fields.rows import type_of
 
@@ -57,6 +58,14 @@ class Renames:
         tables = {label: types[table] for label, model in was.items() if (table := _table(model)) in types}
         return cls(types, fields, inlines, tables | {label: types[label] for label in types.keys() - later.keys()})
 
+    @classmethod
+    def none(cls, apps: Apps) -> "Renames":
+        """Return the map that renames nothing. It still tells which type an inline's rows have."""
+        inlines: dict[tuple[str, str], tuple[str, str]] = {}
+        for parent, name, child, _ in _inlines({type_of(model): model for model in apps.get_models()}):
+            inlines.setdefault((parent, name), (child, name))
+        return cls({}, {}, inlines, {})
+
     def __bool__(self) -> bool:
         return bool(self.types or self.fields or any(old != new for (_, old), (_, new) in self.inlines.items()))
 
@@ -90,9 +99,31 @@ class Renames:
 
     def edit(self, label: str, data: EditData) -> EditData:
         sealed = {self.inline(label, name)[0] for name, c in InlineChange.among(data.changes).items() if c.seals}
-        names = self.former_names(data.former_names, sealed | {label} if data.seals else sealed)
+        # The state of a restored row covers every model that its cascade reaches.
+        labels = None if data.restored else sealed | {label} if data.seals else sealed
         return replace(
-            data, changes=self.changes(label, data.changes), seals=self.keys(label, data.seals), former_names=names
+            data,
+            changes=self.changes(label, data.changes),
+            seals=self.keys(label, data.seals),
+            former_names=self.former_names(data.former_names, labels),
+            remains=self.remains(data.remains),
+        )
+
+    def remains(self, packed: str) -> str:
+        if (remains := Remains.unpack(packed)) is None:
+            return packed
+        roots = [[self.type(label), row_id] for label, row_id in remains.roots]
+        renamed = replace(remains, roots=roots, tables=[self._table_remains(lost) for lost in remains.tables])
+        return packed if renamed == remains else renamed.pack()
+
+    def _table_remains(self, lost: TableRemains) -> TableRemains:
+        if lost.link:
+            return replace(lost, type=self.type(lost.type), link=self.fields.get((lost.type, lost.link), lost.link))
+        return TableRemains(
+            type=self.type(lost.type),
+            kinds=self.keys(lost.type, lost.kinds),
+            deleted=[self.keys(lost.type, row) for row in lost.deleted],
+            altered=[[self.keys(lost.type, side) for side in sides] for sides in lost.altered],
         )
 
     def write(self, write: ProposedWrite) -> ProposedWrite:

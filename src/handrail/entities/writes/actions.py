@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from django.db.models import Model
 
 from handrail.db.querysets import keyed
-from handrail.entities.drafts.formats import ProposedWrite
+from handrail.entities.drafts.formats import MAY_NOT_UNDO, ProposedWrite
+from handrail.entities.drafts.labels import labels_of
 from handrail.entities.drafts.states import states_of_rows
 from handrail.entities.drafts.uploads import open_upload
 from handrail.entities.fields.rows import id_of, reference_to
@@ -15,9 +16,11 @@ from handrail.entities.fields.secrets import secrets_in
 from handrail.entities.policies.access import Access, unless_broken
 from handrail.entities.policies.base import Action, ActionResult
 from handrail.entities.writes.buttons import button_actions
-from handrail.entities.writes.change_set import Write, note
+from handrail.entities.writes.change_set import Write
 from handrail.entities.writes.downloads import HOURS, download_url
+from handrail.entities.writes.effects import Effects
 from handrail.entities.writes.gate import approval_gate
+from handrail.entities.writes.journal import Journal
 from handrail.entities.writes.proposals import propose
 from handrail.entities.writes.rehearsals import Rehearsal
 from handrail.handles.storage import is_handle
@@ -66,9 +69,10 @@ def act(access: Access, name: str, rows: Sequence[Model], inputs: Mapping[str, A
     acted = Acted([f"Dry run: {name} would run on {len(rows)} rows."] if ctx.work.dry_run else [])
     with approval_gate(ctx) as gate:
         if gate.admits(Write("action", access.model, row, action=name) for row in rows):
-            for row in rows:
-                note(ctx, row, "action", irreversible="An admin action cannot be undone.", action=action.description)
-            acted = _run(access, action, rows, inputs)
+            chosen = dict(zip(rows, labels_of(ctx, rows), strict=True))
+            with (journal := Journal(ctx, "action")).watching():
+                acted = _run(access, action, rows, inputs)
+            Effects(journal).record_action(chosen, action.description)
         elif Rehearsal.of(ctx).is_followed:
             Rehearsal.of(ctx).gap = "Their action did not run."
     if gate.is_holding:
@@ -123,5 +127,5 @@ def frozen_action(
         action=name,
         inputs=dict(inputs),
         states=states_of_rows(rows),
-        note=f"Runs the action “{action.description}”. It cannot be undone.",
+        note=f"Runs the action “{action.description}”.{MAY_NOT_UNDO}",
     )

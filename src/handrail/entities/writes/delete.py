@@ -6,16 +6,18 @@ from typing import Any
 
 from django.db.models import Model
 
+from handrail.conf import setting
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import differences, snapshot
-from handrail.entities.drafts.formats import ProposedWrite
+from handrail.entities.drafts.formats import MAY_NOT_UNDO, ProposedWrite
 from handrail.entities.drafts.labels import label_of, labels_of
 from handrail.entities.fields.rows import copy_of, id_of, type_of
 from handrail.entities.policies.access import access_to
-from handrail.entities.writes.cascades import Cascade, extent_of, in_words, states_of, writes_of_deletion
+from handrail.entities.writes.cascades import Cascade, extent_of, in_words, states_of, touched_by, writes_of_deletion
 from handrail.entities.writes.change_set import note
 from handrail.entities.writes.deletions import Deletion, deletes_in_own_way
 from handrail.entities.writes.gate import approval_gate
+from handrail.entities.writes.journal import MAX_ROWS, Journal
 from handrail.entities.writes.plain_writes import apply_writes, attempt
 from handrail.entities.writes.proposals import propose
 from handrail.entities.writes.rehearsals import Rehearsal
@@ -71,11 +73,17 @@ def delete(bound: BoundDraft, found: Cascade) -> Deletion:
     with approval_gate(ctx) as gate:
         if gate.admits(writes_of_deletion(found)):
             label = label_of(ctx, row)
-            with deletion.watching():
+            with deletion.watching(), (journal := Journal(ctx, "delete")).watching():
                 bound.access.policy.delete(ctx, copy_of(row))
             # Some sites only mark a row as deleted.
             kept = type(row)._base_manager.using(row._state.db).filter(pk=row.pk).exists()
-            note(ctx, row, "delete", label=label, irreversible="A delete cannot be undone.", kept=kept)
+            remains, why_not = journal.remains([row], journal.compare(), by_site=deletion.may_take_more)
+            if kept:
+                remains, why_not = (
+                    "",
+                    "The site's own code kept the row, and only that code knows how to bring it back.",
+                )
+            note(ctx, row, "delete", label=label, irreversible=why_not, kept=kept, remains=remains)
             bound.draft.changes = {}
         elif Rehearsal.of(ctx).is_followed:
             with attempt(ctx):
@@ -87,6 +95,8 @@ def delete(bound: BoundDraft, found: Cascade) -> Deletion:
 
 def _frozen(bound: BoundDraft, row: Model, found: Cascade, deletion: Deletion) -> ProposedWrite:
     fields = BoundDraft.apart(bound.access, row).even_if_refused().fields
+    is_small = sum(map(len, touched_by([found]))) <= MAX_ROWS
+    is_undoable = is_small and not deletion.may_take_more and setting("UNDO_DAYS") != 0 and bound.access.can("add")
     return ProposedWrite(
         verb="delete",
         type=bound.access.type,
@@ -94,5 +104,5 @@ def _frozen(bound: BoundDraft, row: Model, found: Cascade, deletion: Deletion) -
         db=row._state.db,
         changes=differences(fields, None, snapshot(fields, row)),
         states=states_of([found]),
-        note=" ".join(filter(None, [extent_of(found), deletion.warning, "It cannot be undone."])),
+        note=" ".join(filter(None, [extent_of(found), deletion.warning])) + ("" if is_undoable else MAY_NOT_UNDO),
     )

@@ -13,6 +13,7 @@ from handrail.entities.fields.base import Field, model_fields
 from handrail.entities.fields.rows import CACHE, columns_of, detached, key_of, type_of
 from handrail.entities.forms.conflicts import refuse_conflicts
 from handrail.entities.policies.exposures import exposed, exposure_of, exposures
+from handrail.entities.writes.journal import note_added
 from handrail.tools import Context, ToolError
 from handrail.tools.pipeline import current
 
@@ -71,6 +72,8 @@ def _after_save(
     **kwargs: Any,
 ) -> None:
     """Note what a save wrote. Some packages send this signal themselves, with fewer arguments."""
+    if created:
+        note_added(instance)
     state = vars(instance._state)
     known, draft = state.get("handrail"), state.pop("handrail_saving", None)
     if known is None:

@@ -19,7 +19,9 @@ from handrail.entities.forms.translations import forms_of
 from handrail.entities.forms.validation import Validated
 from handrail.entities.writes.change_set import ChangeSet, Receipt
 from handrail.entities.writes.deletions import inline_deletion
+from handrail.entities.writes.effects import Effects, OwnStatements
 from handrail.entities.writes.gate import Gate, approval_gate, checking
+from handrail.entities.writes.journal import Journal
 from handrail.entities.writes.plain_writes import attempt, save_plainly
 from handrail.entities.writes.proposals import frozen_save, propose, writes_of_save
 from handrail.entities.writes.recording import Adjustments, Recorder
@@ -81,6 +83,9 @@ class _Save:
             return False
         self.recorder, self.adjustments = Recorder(bound, validated, self.secrets), Adjustments(bound, validated)
         self.watching.enter_context(_files_removed_on_rollback(bound.ctx, validated))
+        own = OwnStatements(bound, validated.form.instance, self.deletion.expected if self.deletion else ())
+        self.journal = Journal(bound.ctx, "hook", own)
+        self.watching.enter_context(self.journal.watching())
         if self.deletion:
             self.watching.enter_context(self.deletion.watching())
         return True
@@ -88,6 +93,9 @@ class _Save:
     def record(self, stored: Model) -> None:
         if self.deletion and self.deletion.took_more:
             self.recorder.irreversible = "It removed inline rows, and the site's own code deleted others with them."
+        if not self.journal.is_empty:
+            (effects := Effects(self.journal)).record_hooks(stored)
+            self.recorder.irreversible = self.recorder.irreversible or effects.irreversible
         self.recorder.record(stored)
         self.adjustments.record(stored)
         draft = self.bound.draft
