@@ -80,6 +80,20 @@ def examples(root, article):
             ],
             "entity_delete": [{"entity": blog, "dry_run": False}, {"entity": ref(region)}],
             "entity_action": [{"action": "publish", "entities": [blog]}],
+            "entity_import": [
+                {"type": "blog.article", "rows": [{"id": article.pk, **values}], "key": ["id"], "create": True},
+                {
+                    "type": "vault.reading",
+                    "rows": [{"id": row.pk, "station": "a", "date": "3/4/2027"}],
+                    "day_first": True,
+                },
+                {
+                    "type": "vault.slot",
+                    "rows": [{"region": "north", "day": "2027-01-31", "load": 1}],
+                    "key": ["region", "day"],
+                },
+                {"type": "vault.station", "text": "Of;height\na;1,5", "columns": {"Of": "code"}, "dry_run": True},
+            ],
             "entity_history": [{"entity": reading, "limit": 5}],
             "entity_undo": [{"change": change}],
             "file_upload_link": [{}],

@@ -183,6 +183,15 @@ def _(root, administer):
     assert pages(root, "file_upload_link")[0]["url"]
 
 
+@case("entity_import")
+def _(root, administer):
+    administer(Enclosure, fields=["name"], inlines=[inline(Animal, fields=["name"])])
+    rows = [{"name": name, "animals": [{"name": str(n)} for n in range(200)]} for name in "abc"]
+    replies = pages(root, "entity_import", type="zoo.enclosure", rows=rows, create=True, dry_run=True)
+    assert (replies[0]["created"], len(replies) > 1) == (3, True)
+    assert len(joined(joined(replies, "sample"), "changes")) == 603
+
+
 @case("entity_update_many", "entity_delete")
 def _(root, administer):
     administer(Enclosure, fields=["name"], inlines=[inline(Animal, fields=["name"])])

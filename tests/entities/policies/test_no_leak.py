@@ -19,6 +19,7 @@ from django.db.models import Q
 
 from handrail import HandleStore, entities
 from handrail.entities.catalogue import entity_delete, entity_load
+from tests.entities.imports.leak_probes import import_probes
 from tests.vault.exposures import vault_exposed
 from tests.vault.models import Agent, Case, Clue, Office, Payment, Topic
 from tests.wire import WIRE, ok, run
@@ -309,6 +310,7 @@ PROBES = {
         *({"action": name, "entities": [entity], "inputs": {}} for entity in ENTITIES for name in ("count", "cont")),
         *({"action": "count"} | chosen for chosen in CHOSEN_ROWS),
     ],
+    "entity_import": import_probes(GUESS, HIDDEN_IDS, VALUES),
     "entity_history": [{"entity": entity, "limit": limit} for entity in ENTITIES for limit in (1, 10)],
     "entity_undo": [{"change": change} for change in CHANGES],
     "file_upload_link": [{}],

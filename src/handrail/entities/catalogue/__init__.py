@@ -13,6 +13,7 @@ from handrail.entities.catalogue.file_reading import file_read
 from handrail.entities.catalogue.files import file_upload_link
 from handrail.entities.catalogue.finding import entity_list
 from handrail.entities.catalogue.history import entity_history, entity_undo
+from handrail.entities.catalogue.importing import entity_import
 from handrail.entities.catalogue.reading import entity_diff, entity_load, field_get_value, handle_read
 from handrail.entities.catalogue.steps import run_steps
 
@@ -30,6 +31,7 @@ TOOLS = (
     entity_discard,
     entity_save,
     entity_update_many,
+    entity_import,
     entity_delete,
     entity_action,
     entity_history,

@@ -1,0 +1,109 @@
+"""The tables that an import reads. Each gives its lines as a stream, from the start each time."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from handrail.entities.display.cells import from_csv_text
+from handrail.tools import InputError
+
+DELIMITERS = ",;\t|"
+ABSENT: Any = object()
+"""The cell of a line that does not have that column. Unlike an empty cell, it says nothing about the field."""
+_FORCED_TEXT = re.compile(r'="([^"]*)"')
+"""How many programs write a code, so that a spreadsheet keeps its leading zeros."""
+
+
+class Line(NamedTuple):
+    """One row of a table, and its number as a person would look for it."""
+
+    number: int
+    cells: Sequence[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """A cell that holds no value, such as a spreadsheet's ``#N/A``."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """One way to read an argument as rows: a sheet of a workbook, or a text with one of the delimiters."""
+
+    argument: str
+    lines: Callable[[], Iterator[Line]]
+    """It leaves out blank lines."""
+    sheet: str = ""
+    has_decimal_point: bool = False
+    """Whether a number such as 1.234 is taken to have a decimal point, unless its column shows otherwise."""
+
+    @property
+    def is_objects(self) -> bool:
+        """Whether the rows are JSON objects, whose values need not be read from text."""
+        return self.argument == "rows"
+
+    def place(self, number: int) -> str:
+        return f"{'row' if self.is_objects or self.sheet else 'line'} {number}"
+
+
+def is_blank(cell: Any) -> bool:
+    return cell is None or cell is ABSENT or (isinstance(cell, str) and not cell.strip())
+
+
+def table_of_objects(rows: Sequence[Mapping[str, Any]]) -> Table:
+    """Return the argument ``rows`` as a table. Its header has the keys of all the objects."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+
+    def lines() -> Iterator[Line]:
+        yield Line(0, names)
+        for number, row in enumerate(rows, 1):
+            if row:
+                yield Line(number, [row.get(name, ABSENT) for name in names])
+
+    return Table("rows", lines, has_decimal_point=True)
+
+
+def tables_of_text(text: str, argument: str) -> list[Table]:
+    """Return a CSV text as read with each delimiter. The header shows which is right."""
+    return [
+        # Where numbers have a decimal comma, spreadsheets put semicolons between the cells.
+        Table(argument, partial(_csv_lines, text.removeprefix("\ufeff"), delimiter), has_decimal_point=delimiter == ",")
+        for delimiter in DELIMITERS
+    ]
+
+
+def _csv_lines(text: str, delimiter: str) -> Iterator[Line]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = 1
+    try:
+        for cells in reader:
+            is_code_fence = len(cells) == 1 and cells[0].startswith("```")
+            if not is_code_fence and not all(map(is_blank, cells)):
+                yield Line(number, [_csv_cell(cell) for cell in cells])
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"The CSV cannot be read from line {number} on: {error}. A cell that starts with a quotation mark must "
+            f"end with one, with those inside it doubled, and a cell has at most {csv.field_size_limit()} characters."
+        ) from None
+
+
+def _csv_cell(cell: str) -> str:
+    return forced[1] if (forced := _FORCED_TEXT.fullmatch(cell)) else from_csv_text(cell)
+
+
+def text_of(content: bytes) -> str:
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f'This file is neither XLSX nor UTF-8 text: line {line} has other bytes. Save it as "CSV UTF-8", or as '
+            "an XLSX workbook without a password, and upload it again."
+        ) from None
