@@ -8,6 +8,8 @@ document.addEventListener("DOMContentLoaded", () => {
 
   for (const all of document.querySelectorAll("[data-select-all]")) {
     all.closest("label").hidden = false;
+    // Enter on a box would press the form's first button, which is Approve.
+    all.form.addEventListener("keydown", (event) => event.key === "Enter" && event.target.type === "checkbox" && event.preventDefault());
     all.addEventListener("change", () => {
       for (const box of all.form.querySelectorAll("[name=proposal]")) box.checked = all.checked;
     });
