@@ -10,6 +10,7 @@ from django.utils.module_loading import autodiscover_modules
 from handrail import configuration, contrib
 from handrail.checks import check_settings, check_tools
 from handrail.db.transactions import UnitOfWork
+from handrail.entities.catalogue.limits import StatedLimits
 from handrail.entities.display.budget import ReadBudget, WriteBudget
 from handrail.entities.drafts.tables import records
 from handrail.entities.drafts.transform import Entities
@@ -49,7 +50,7 @@ def _connect() -> None:
     UnitOfWork.home = expiry.database
     Tool.configured_refusal = configuration.refusal
     configuration.connect()
-    for transform in (ReadBudget, WriteBudget, Coercion, StoredValues, Entities, Proposals, Repeats):
+    for transform in (ReadBudget, WriteBudget, StatedLimits, Coercion, StoredValues, Entities, Proposals, Repeats):
         register_transform(transform)
     expiry.expiring += [partial(records, name, expired=True) for name in ("Edit", "Proposal")]
     expiry.expiring.append(notes.expired)

@@ -109,7 +109,7 @@ def test_a_relation_is_left_out_where_its_type_or_its_field_is_hidden(article, r
 
 
 @pytest.mark.parametrize("model", [Agent, Case, Topic, User])
-def test_the_relations_are_those_that_a_filter_can_follow(root, model):
+def test_the_relations_are_those_that_a_filter_and_a_load_can_follow(root, model):
     clerk, kind = staff("view_agent", "change_case", "view_topic", "view_user"), model._meta.label_lower
     Case.objects.create(title="Case", lead=Agent.objects.create(alias="A"), theme=Topic.objects.create(name="T"))
     with vault_exposed():
@@ -119,6 +119,8 @@ def test_the_relations_are_those_that_a_filter_can_follow(root, model):
                 arguments = {"type": kind, "filters": {f"{name}__id__gt": 0}}
                 if name in listed:
                     ok(user, "entity_list", **arguments)
+                    [row, *_] = ok(user, "entity_list", type=kind)["items"]
+                    ok(user, "entity_load", entity=row["ref"], include=[name])
                 else:
                     refused("input", user, "entity_list", **arguments)
         assert "handle" not in json.dumps(relations(clerk, kind))

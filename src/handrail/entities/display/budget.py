@@ -134,7 +134,7 @@ def _with_texts(schema: Schema, *names: str) -> Schema:
     return {**schema, "properties": known | {name: {"type": "string"} for name in names if name not in known}}
 
 
-def _is_ready_made(tool: BaseTool) -> bool:
+def is_ready_made(tool: BaseTool) -> bool:
     return tool.origin.startswith(("handrail.entities.catalogue.", "handrail.ui.review.entity_review"))
 
 
@@ -144,7 +144,7 @@ class ReadBudget(Transform):
     order = 90
 
     def applies(self, invoker: Invoker, tool: BaseTool) -> bool:
-        return _is_ready_made(tool) and tool.operation == "read"
+        return is_ready_made(tool) and tool.operation == "read"
 
     def definition(self, definition: Definition, invoker: Invoker) -> Definition:
         return replace(
@@ -205,7 +205,7 @@ class WriteBudget(Transform):
 
     def applies(self, invoker: Invoker, tool: BaseTool) -> bool:
         # Outputs with model instances cannot be stored, and they go to Python code, not to a model.
-        return _is_ready_made(tool) and tool.operation != "read" and ENTITIES_AS_HANDLES in invoker.capabilities
+        return is_ready_made(tool) and tool.operation != "read" and ENTITIES_AS_HANDLES in invoker.capabilities
 
     def definition(self, definition: Definition, invoker: Invoker) -> Definition:
         return replace(definition, output_schema=_with_texts(definition.output_schema, "rest", "incomplete"))

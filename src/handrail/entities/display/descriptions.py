@@ -69,5 +69,6 @@ def _inline(inline: InlineAccess) -> dict[str, Any]:
         "type": "inline",
         "writable": inline.writable,
         "can": [verb for verb, yes in allowed.items() if yes],
+        **({"max_rows": inline.formset.max_num} if inline.can_add else {}),
         "fields": described_fields(inline.any_row, inline.inner()),
     }
