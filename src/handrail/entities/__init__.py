@@ -8,11 +8,13 @@ from handrail.entities.history.receipts import save
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.base import Action, ActionResult, Policy
 from handrail.entities.policies.exposures import expose, unexpose
+from handrail.entities.research import RESEARCH_TOOLS
 from handrail.entities.writes.change_set import Receipt, Write
 from handrail.entities.writes.save import set_value
 from handrail.signals import proposal_created, proposal_decided
 
 __all__ = [
+    "RESEARCH_TOOLS",
     "TOOLS",
     "Action",
     "ActionResult",

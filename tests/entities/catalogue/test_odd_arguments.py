@@ -52,6 +52,11 @@ def examples(root, article):
                 {"type": "vault.slot", "filters": {"pk__in": [[region.pk, "2027-01-31"]]}, "order": ["pk"]},
                 {"type": "blog.author", "search": "the", "filters": {"articles__tags__in": [1]}},
             ],
+            "entity_search": [{"query": "rain", "types": ["vault.reading", "blog.article"]}],
+            "entity_aggregate": [
+                {"type": "vault.reading", "group_by": ["station", "datetime__week"], "order": ["-count"], "limit": 5},
+                {"type": "vault.region", "search": "n", "totals": {"n": "count", "load": {"avg": "slots__load"}}},
+            ],
             "entity_load": [load["arguments"], {"type": "vault.slot", "id": f'["{region.pk}","2027-01-31"]'}],
             "entity_new": [
                 {"type": "blog.article", "values": values | {"price": 1}},

@@ -109,6 +109,15 @@ def _(root, administer):
     assert {reply["count"] for reply in replies} == {201}
 
 
+@case("entity_aggregate", "entity_search")
+def _(root, administer):
+    Specimen.objects.bulk_create(Specimen(char=f"{n:050}") for n in range(1100))
+    replies = pages(root, "entity_aggregate", type="zoo.specimen", group_by=["char"], limit=1000)
+    assert [int(group["char"]) for group in joined(replies, "groups")] == list(range(1000))
+    assert "first 1000 of 1100 groups" in replies[-1]["incomplete"]
+    assert pages(root, "entity_search", query="0")[0]["more"] == ["zoo.specimen"]
+
+
 @case("field_choices")
 def _(root, administer):
     choices = [(str(n), f"Choice {n} " + "x" * 150) for n in range(1000)]

@@ -328,6 +328,25 @@ PROBES = {
         for dry_run in (True, False)
     ],
 }
+PROBES["entity_aggregate"] = [
+    *({"type": kind} for kind in TYPES),
+    *({"type": kind, "filters": filters} for kind, filters in FILTERS[::25]),
+    *({"type": kind, "search": search} for kind in PATHS for search in SEARCHES[:3]),
+    *(
+        {"type": kind, **question}
+        for kind, paths in PATHS.items()
+        for path in paths
+        for question in (
+            {"group_by": [path], "order": ["-count"], "limit": 3},
+            {"totals": {"all": {"count": path}, "different": {"count_distinct": path}}},
+            {"totals": {"it": {"max": path}}, "group_by": ["id"], "order": ["it"]},
+        )
+    ),
+    {"type": CASE, "group_by": ["topics__name", "lead"], "totals": {"it": {"count": "lead__cases__summary"}}},
+]
+PROBES["entity_search"] = [{"query": search, "types": types} for search in SEARCHES[:3] for types in (None, [CASE])]
+PROBES["search"] = [{"query": search} for search in SEARCHES[:3]]
+PROBES["fetch"] = [{"id": entity} for entity in ENTITIES if ":" in entity]
 for paged in ("field_choices", "entity_history"):
     PROBES[paged] += [probe | {"offset": 1} for probe in PROBES[paged]]
 for read in (tool.name for tool in entities.TOOLS if tool.operation == "read"):
@@ -386,6 +405,15 @@ def test_no_reply_shows_hidden_data_or_depends_on_it(tool, users):
         if here != there or (MARKER in here and MARKER not in str(probe))
     ]
     assert not leaks, f"{len(leaks)} leaks:\n" + "\n".join(leaks)
+
+
+@pytest.mark.parametrize("tool", entities.RESEARCH_TOOLS, ids=lambda tool: tool.name)
+def test_no_reply_of_a_research_tool_does(tool, users):
+    root, clerk = users
+    one, other = (replies(tool, first, root, clerk, clerk) for first in (True, False))
+    assert one == other
+    assert any(text.startswith("[true") for text in one)
+    assert MARKER not in "".join(one)
 
 
 def test_a_hidden_row_that_the_form_offers_can_be_chosen_and_is_still_not_shown(users):

@@ -227,3 +227,21 @@ def test_a_category_under_its_own_descendant_is_refused_with_the_reason(root):
     message = unsaved(root, shelf, parent=ref(child)).message
     assert "descendants" in message
     assert "field_choices" not in message
+
+
+def test_revenue_by_month_and_a_search_in_all_56(root):
+    for day, prices in (("2027-01-10", ["0.10", "0.20"]), ("2027-01-20", ["5.00"]), ("2027-02-10", [])):
+        order = make("order.order", date_placed=f"{day}T12:00Z", total_incl_tax=Decimal("9.99"), number=f"N{day}")
+        for price in prices:
+            make("order.line", order=order, line_price_incl_tax=Decimal(price))
+    totals = {"paid": {"sum": "total_incl_tax"}, "goods": {"sum": "lines__line_price_incl_tax"}}
+    assert ok(root, "entity_aggregate", type="order.order", group_by=["date_placed__month"], totals=totals)[
+        "groups"
+    ] == [
+        {"date_placed__month": "2027-01", "paid": "19.98", "goods": "5.30"},
+        {"date_placed__month": "2027-02", "paid": "9.99", "goods": None},
+    ]
+    first = ok(root, "entity_search", query=order.number)
+    second = ok(root, "entity_search", query=order.number, cursor=first["cursor"])
+    assert ref(order) in [item["ref"] for item in first["items"]]
+    assert (first.get("skipped"), second.get("skipped"), second.get("cursor")) == (None, None, None)

@@ -14,13 +14,16 @@ from handrail.entities.catalogue.files import file_upload_link
 from handrail.entities.catalogue.finding import entity_list
 from handrail.entities.catalogue.history import entity_history, entity_undo
 from handrail.entities.catalogue.importing import entity_import
+from handrail.entities.catalogue.questions import entity_aggregate, entity_search
 from handrail.entities.catalogue.reading import entity_diff, entity_load, field_get_value, handle_read
 from handrail.entities.catalogue.steps import run_steps
 
 TOOLS = (
     entity_types,
     entity_describe,
+    entity_search,
     entity_list,
+    entity_aggregate,
     entity_load,
     entity_new,
     field_choices,

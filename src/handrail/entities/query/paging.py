@@ -118,7 +118,7 @@ def _count_one_by_one(selection: Selection) -> int | None:
 
 
 def _terms(selection: Selection, order: Sequence[str]) -> list[Term]:
-    names = [_signed(name) for entry in order for name in entry.split(",") if name.strip()]
+    names = [signed(name) for entry in order for name in entry.split(",") if name.strip()]
     if len(names) > MAX_ORDER:
         raise InputError(f"Order by at most {MAX_ORDER} fields.", path="order")
     try:
@@ -130,7 +130,7 @@ def _terms(selection: Selection, order: Sequence[str]) -> list[Term]:
     return [*terms, *(key for key in keys if key.name not in {term.name for term in terms})]
 
 
-def _signed(name: str) -> str:
+def signed(name: str) -> str:
     """Turn SQL's "price desc" into "-price"."""
     field, _, direction = name.strip().partition(" ")
     sign = {"asc": "", "desc": "-"}.get(direction.strip().lower())

@@ -115,7 +115,7 @@ class Selection:
 
     def scan(self) -> Scan:
         """Return a new scan for the matching rows that the user may see."""
-        return Scan(self._admits)
+        return Scan(self.admits)
 
     def first(self, rows: QuerySet[Any], count: int, scan: Scan) -> list[Model]:
         """Return the first of ``rows`` that match. ``scan`` then tells whether it stopped early."""
@@ -137,7 +137,8 @@ class Selection:
     def _reads_fields(self) -> bool:
         return bool(self.needs) or any(condition.fields for condition in self._conditions)
 
-    def _admits(self, row: Model) -> bool:
+    def admits(self, row: Model) -> bool:
+        """Return whether the user may see a row of ``queryset``, and it matches by the fields that it shows."""
         if not self.access.can("view", row) or (self._deciding and not self.list.shows(self._deciding, row)):
             return False
         if self.access.is_uniform or not self._reads_fields:
