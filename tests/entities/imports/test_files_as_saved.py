@@ -11,6 +11,7 @@ from django.utils import timezone, translation
 
 from handrail.entities.imports import workbooks
 from tests.entities.imports.files import SPECIMEN, imported, not_imported, workbook
+from tests.queries import captured_queries
 from tests.zoo.models import Specimen
 
 CLEAN = 'char,decimal,date,text\n007,1234.5,2027-01-31,Café\n0042,-0.25,2027-03-04,"a, b"\n'
@@ -179,11 +180,11 @@ def test_what_cannot_be_read_for_certain_is_refused_with_its_cause(root, table, 
     assert not Specimen.objects.exists()
 
 
-def test_too_many_rows_are_refused_before_any_is_looked_up(root, settings, django_assert_max_num_queries):
-    settings.HANDRAIL = {"MAX_LIST_LENGTH": 1000}
-    with django_assert_max_num_queries(12):
+def test_too_many_rows_are_refused_before_any_is_looked_up(root):
+    with captured_queries(MAX_LIST_LENGTH=1000) as queries:
         message = not_imported(root, SPECIMEN, "id,char\n" + "1,x\n" * 1001)
     assert "1000 rows (MAX_LIST_LENGTH)" in message
+    assert not any("zoo_specimen" in query["sql"] and "WHERE" in query["sql"] for query in queries)
 
 
 def test_a_workbook_that_unpacks_to_too_much_is_refused(root):

@@ -3,8 +3,6 @@
 from decimal import Decimal
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from blog.models import Article, Author, Tag
 from handrail.entities.approval.apply import approve
@@ -13,6 +11,7 @@ from handrail.models import Proposal
 from tests.entities.admins import fresh, staff
 from tests.entities.approval.test_approval import visit
 from tests.entities.imports.files import ARTICLE, SPECIMEN, counts, imported, not_imported, workbook
+from tests.queries import captured_queries
 from tests.wire import exposed, ok, ref, refused
 from tests.zoo.models import Keeper, Species, Specimen
 
@@ -227,7 +226,7 @@ def test_keys_and_relations_are_matched_without_a_query_for_each_row(root, admin
 
     def queries(count):
         text = "char,keeper\n" + "".join(f"c{n},{'keeper ' * (n % 2)}K{n}\n" for n in range(count))
-        with CaptureQueriesContext(connection) as captured:
+        with captured_queries() as captured:
             assert counts(imported(root, SPECIMEN, text, key="char")) == (0, 0, count)
         return len(captured)
 
