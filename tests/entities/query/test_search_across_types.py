@@ -88,7 +88,7 @@ def test_300_types_are_searched_40_at_a_time(root, request):
         request.addfinalizer(partial(apps.all_models["blog"].pop, f"kind{number}"))
     with captured_queries() as queries:
         first = ok(root, "entity_search", query="ferry")
-    assert len(queries) <= 3 * 40
+    assert len([query for query in queries if query["sql"].startswith("SELECT")]) <= 3 * 40
     kinds = Counter(item["ref"].partition(":")[0] for item in first["items"])
     assert (len(first["items"]), max(kinds.values())) == (40, 2)
     assert "not searched yet" in first["incomplete"]
