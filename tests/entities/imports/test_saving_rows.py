@@ -222,10 +222,11 @@ def test_adding_and_changing_each_need_their_permission(db):
 def test_keys_and_relations_are_matched_without_a_query_for_each_row(root, administer):
     administer(Keeper)
     keepers = Keeper.objects.bulk_create(Keeper(code=f"K{n}") for n in range(300))
-    Specimen.objects.bulk_create(Specimen(char=f"c{n}", keeper=keeper) for n, keeper in enumerate(keepers))
+    for n, keeper in enumerate(keepers):
+        Specimen.objects.create(char=f"c{n}", keeper=keeper).friends.add(keepers[0])
 
     def queries(count):
-        text = "char,keeper\n" + "".join(f"c{n},{'keeper ' * (n % 2)}K{n}\n" for n in range(count))
+        text = "char,keeper,friends\n" + "".join(f"c{n},{'keeper ' * (n % 2)}K{n},K0\n" for n in range(count))
         with captured_queries() as captured:
             assert counts(imported(root, SPECIMEN, text, key="char")) == (0, 0, count)
         return len(captured)

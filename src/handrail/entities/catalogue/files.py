@@ -138,7 +138,7 @@ class Link(TypedDict):
 def file_upload_link(ctx: Context) -> Link:
     """Get a link that takes one file. A person opens it in a browser; a program runs `curl -T photo.jpg URL`.
 
-    Once the file is there, pass the handle as a file field's value.
+    Once the file is there, pass the handle as a file field's value, or to entity_import.
     """
     handle = new_handle()
     HandleStorage(ctx.user).add({handle: Entry(AWAITED, b"")})

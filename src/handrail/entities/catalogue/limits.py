@@ -10,6 +10,7 @@ from handrail.conf import setting
 from handrail.entities.display.budget import is_ready_made
 from handrail.entities.fields.parsing import MAX_PATTERN, MAX_VALUES
 from handrail.entities.fields.structures import MAX_JSON_KEYS
+from handrail.entities.imports.workbooks import MAX_UNPACKED_BYTES
 from handrail.entities.query.filters import MAX_DEPTH, MAX_LOOKUPS
 from handrail.entities.query.paging import MAX_ORDER
 from handrail.entities.query.search import MAX_SEARCH_WORDS
@@ -53,6 +54,8 @@ def _with_limits(name: str, schema: Schema) -> Schema:
         "query": words,
         "order": f"{MAX_ORDER} fields",
         "steps": f"{setting('MAX_STEPS')} steps",
+        "text": f"{setting('MAX_LIST_LENGTH')} rows",
+        "file": f"{setting('MAX_LIST_LENGTH')} rows, {MAX_UNPACKED_BYTES // 2**20} MiB unpacked",
         "value": values,
         "values": values,
     }

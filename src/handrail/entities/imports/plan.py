@@ -216,8 +216,13 @@ class Plan:
 
     def _is_current(self, column: Column, value: Any, entry: _Entry) -> bool:
         """Return whether a value is another spelling of the one that the row has, or that a new row starts with."""
-        if column.field is None or column.kind in ("json", "many_to_many"):
+        if column.field is None or column.kind == "json":
             return False
+        if column.kind == "many_to_many":
+            links = entry.shown.get(column.name)
+            if links is None or not isinstance(value, list) or not all(isinstance(each, dict) for each in links):
+                return False  # A list that is cut short ends in a text.
+            return {*map(str, value)} == {link["ref"] for link in links}
         if value is None and not self.table.is_objects and _has_no_empty_value(column.field):
             value = adapter_of(column.field).encode(column.field.get_default())  # A new row got this for such a cell.
         if value is None:
