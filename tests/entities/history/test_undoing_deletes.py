@@ -199,7 +199,7 @@ class TestConflicts:
         with exposed(Image, write=True, delete=True):
             receipt = delete(editor, image)
             Article.objects.update(hero=Image.objects.create(title="Later"))
-            assert "edited since" in why_not(editor, receipt)
+            assert f"{ref(article)}, which has been edited since" in why_not(editor, receipt)
 
 
 class TestRights:
@@ -303,6 +303,16 @@ class TestWhatCannotBeWhole:
         assert "SECRET_KEY" in why_not(root, receipt)
         settings.SECRET_KEY_FALLBACKS = [key]
         undo(root, receipt)
+
+
+def test_a_file_that_was_missing_all_along_is_no_obstacle(root):
+    with exposed(Image, write=True, delete=True):
+        comes_back(root, Image.objects.create(title="Lost", file="images/lost.png"))
+
+
+def test_a_bulk_delete_comes_back_as_one_change(root, article, editors_article):
+    before, receipt = content(), ok(root, "entity_delete", type="blog.article", all=True)
+    assert (receipt["can_undo"], undo(root, receipt)["count"], content()) == (True, 2, before)
 
 
 def test_what_the_sites_own_delete_takes_and_changes_comes_back(root, tags, monkeypatch):

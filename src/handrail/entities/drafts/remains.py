@@ -65,6 +65,8 @@ class Remains:
     roots: list[list[str]]
     """The type and id of each row that was deleted for its own sake. The others went with them."""
     tables: list[TableRemains]
+    missing_files: list[str] = field(default_factory=list)
+    """The names of the files that storage lacked even before the delete."""
 
     def pack(self) -> str:
         text = json.dumps(

@@ -60,7 +60,10 @@ class Erasure:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         """How many edits, proposals and drafts have lost values."""
-        self._inlines = Renames.none(apps)
+
+    @cached_property
+    def _inlines(self) -> Renames:
+        return Renames.none(apps)
 
     def covers(self, place: Place, parent: str | None = None) -> bool:
         """Return whether a row is erased if it is gone. An inline's row comes with its ``parent``'s type."""
@@ -84,7 +87,7 @@ class Erasure:
         }
 
     def edits(self, edits: Sequence[Any]) -> None:
-        stored = dict(_readable(data_of, edits))
+        stored = {edit: data for edit, data in _readable(data_of, edits) if not data.erased or data.changes}
         places = {edit: Place.of(edit.type, edit.row_id, data.db) for edit, data in stored.items()}
         own = {edit: place for edit, place in places.items() if self.covers(place)}
         inline = {p for edit, data in stored.items() for p in self._inline_places(edit.type, data.changes, data.db)}
@@ -92,26 +95,26 @@ class Erasure:
         earlier = {edit for edit, is_so in zip(own, of_earlier_rows(list(own)), strict=True) if is_so}
         replaced = self.gone((), {own[edit] for edit in earlier})
         erased: dict[Any, set[tuple[str, str]]] = defaultdict(set)
+        updated = []
         for edit, data in stored.items():
             is_gone = edit in own and own[edit] in (replaced | gone if edit in earlier else gone)
-            loses_values = is_gone or self._without_rows(edit.type, data.changes, data.db, gone) != data.changes
-            columns = {"row_id": _plain_id(edit.type, edit.row_id)} if is_gone else {}
             # A label may quote a related row. While its own row is there, it is made from that.
-            drops_label = is_gone or self._drops_label(edit, places[edit])
-            columns |= {"label": ""} if drops_label else {}
+            drops_label = is_gone or self._drops_label(places[edit])
             rewrite = partial(self._edit, edit, gone, is_gone=is_gone, drops_label=drops_label)
-            columns |= {"data": text} if (text := rewritten(EditData, edit.data, rewrite)) else {}  # type: ignore[dict-item]
-            if any(getattr(edit, name) != value for name, value in columns.items()):
-                table("Edit").filter(pk=edit.pk).update(**columns)
-                if loses_values or data.remains:
-                    self.counts["edits"] += 1
-                    erased[edit.change].add((edit.type, edit.row_id))
+            if replace(rewrite(data), label=data.label) != data:
+                self.counts["edits"] += 1
+                erased[edit.change].add((edit.type, edit.row_id))
+            if (text := rewritten(EditData, edit.data, rewrite)) or (drops_label and edit.label):
+                edit.data, edit.label = text or edit.data, "" if drops_label else edit.label
+                edit.row_id = _plain_id(edit.type, edit.row_id) if is_gone else edit.row_id
+                updated.append(edit)
+        table("Edit").bulk_update(updated, ["data", "label", "row_id"], batch_size=20)
         # A proposal has no id for a row that it adds or brings back.
         for proposal in table("Proposal").filter(Q(change__in=erased) | Q(undoes__in=erased)) if erased else ():
             rows = erased[proposal.change] | erased[proposal.undoes]
             self._proposal(proposal, gone, partial(_is_among, rows))
 
-    def _drops_label(self, edit: Any, place: Place) -> bool:
+    def _drops_label(self, place: Place) -> bool:
         return True
 
     def _edit(self, edit: Any, gone: set[Place], data: EditData, *, is_gone: bool, drops_label: bool) -> EditData:
@@ -247,7 +250,7 @@ class Forgetting(Erasure):
     def gone(self, places: Iterable[Place], replaced: Collection[Place] = ()) -> set[Place]:
         return super().gone(places, replaced) | self.named
 
-    def _drops_label(self, edit: Any, place: Place) -> bool:
+    def _drops_label(self, place: Place) -> bool:
         return place.type in self.dependent
 
 

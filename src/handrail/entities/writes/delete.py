@@ -73,7 +73,9 @@ def delete(bound: BoundDraft, found: Cascade) -> Deletion:
     with approval_gate(ctx) as gate:
         if gate.admits(writes_of_deletion(found)):
             label = label_of(ctx, row)
-            with deletion.watching(), (journal := Journal(ctx, "delete")).watching():
+            journal = Journal(ctx, "delete")
+            journal.note_missing_files(each for rows in found.deleted.values() for each in rows)
+            with deletion.watching(), journal.watching():
                 bound.access.policy.delete(ctx, copy_of(row))
             # Some sites only mark a row as deleted.
             kept = type(row)._base_manager.using(row._state.db).filter(pk=row.pk).exists()

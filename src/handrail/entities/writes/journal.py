@@ -5,10 +5,11 @@ the rows that the statement's own ``WHERE`` finds.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
+from itertools import islice
 from typing import Any, Literal
 
 from django.apps import apps
@@ -31,6 +32,7 @@ from handrail.tools import Context
 
 MAX_ROWS = 10_000
 MAX_BYTES = 8 * 1024 * 1024
+CHECKED_FILES = 100
 _UNCLEAR = "The site's code wrote to the database in a way that the history cannot record."
 _current: ContextVar["Journal | None"] = ContextVar("handrail_journal", default=None)
 
@@ -59,7 +61,14 @@ class Journal:
         self._rows: dict[Table, dict[Key, Row]] = defaultdict(dict)
         self._new: set[tuple[Table, Any]] = set()
         self._size = 0
+        self._missing_files: set[str] = set()
         self._left_commit_hooks = False
+
+    def note_missing_files(self, rows: Iterable[Model]) -> None:
+        """Note the files that these rows lack before their delete. They can come back whole without those."""
+        fields = ((row, field) for row in rows for field in row._meta.concrete_fields if adapter_of(field).is_file)
+        files = islice(filter(None, (getattr(row, field.attname) for row, field in fields)), CHECKED_FILES)
+        self._missing_files = {file.name for file in files if not file.storage.exists(file.name)}
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -211,10 +220,15 @@ class Journal:
         if by_site and (files := [file for table, rows in tables for file in files_in(table, rows)]):
             if self._left_commit_hooks:
                 return "", "The site's code runs after the delete is committed, and may remove its files then."
-            if not all(storage.exists(name) for storage, name in files):
+            if not all(storage.exists(name) for storage, name in files if name not in self._missing_files):
                 return "", "A file of it is no longer in storage."
         places = [[type_of(row), id_of(row, row.pk)] for row in roots]
-        return Remains(vendor=connections[alias].vendor, roots=places, tables=[*losses.values()]).pack(), ""
+        return Remains(
+            vendor=connections[alias].vendor,
+            roots=places,
+            tables=[*losses.values()],
+            missing_files=sorted(self._missing_files),
+        ).pack(), ""
 
 
 def note_added(row: Model) -> None:

@@ -16,7 +16,7 @@ from handrail.entities.drafts.formats import UNREADABLE, ProposedWrite, data_of
 from handrail.entities.drafts.remains import Remains, TableRemains, kind_of, undo_deadline
 from handrail.entities.drafts.seals import key_id
 from handrail.entities.drafts.tables import records
-from handrail.entities.fields.rows import key_of, type_of
+from handrail.entities.fields.rows import key_of, reference_to, type_of
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_requests import tell
@@ -61,7 +61,7 @@ class Restoration:
         self.tables = {
             table: _fitted(table, lost) for lost in remains.tables if (table := lost.table(self.alias)) is not None
         }
-        self.has_lost_links = False
+        self.missing_files, self.has_lost_links = {*remains.missing_files}, False
 
     @classmethod
     def proposed(cls, ctx: Context, write: ProposedWrite) -> "Restoration":
@@ -87,9 +87,8 @@ class Restoration:
             for key, old, new in lost.altered:
                 row = now.get(table.key_of(key), old)
                 if any(row[name] not in (old[name], new[name]) for name in old):
-                    yield f"Conflict: the delete changed a {type_of(table.model)}, and that has been edited since."
-                    break
-            if not all(storage.exists(name) for storage, name in files_in(table, lost.deleted)):
+                    yield f"Conflict: the delete changed {self._reference(table, key)}, which has been edited since."
+            if not all(n in self.missing_files or storage.exists(n) for storage, n in files_in(table, lost.deleted)):
                 yield "A file of it is no longer in storage."
 
     def _missing_targets(
@@ -101,17 +100,31 @@ class Restoration:
                 continue
             target, column = table.target_of(key), key.target_field.name
             coming = (row for each in (self, *earlier) if target in each.tables for row in each.tables[target].deleted)
-            wanted = {row.get(name) for row in lost.deleted} - {None, *(row[column] for row in coming)}
-            there = target.having([column], [(value,) for value in wanted], lock=lock)
-            if not (missing := wanted - {row[column] for row in there}):
+            reset = {str(old[name]) for _, old, _ in lost.altered if old.get(name) is not None}
+            # A column that a migration has added holds its default, which is not yet in the database's own form.
+            wanted = {
+                str(value): value
+                for row in (*lost.deleted, *(old for _, old, _ in lost.altered))
+                if (value := row.get(name)) is not None
+            }
+            missing = wanted.keys() - {str(row[column]) for row in coming}
+            missing -= {
+                str(row[column]) for row in target.having([column], [(wanted[text],) for text in missing], lock=lock)
+            }
+            if not missing:
                 continue
             if lost.link:
-                lost.deleted = [row for row in lost.deleted if row[name] not in missing]
-            elif key.remote_field.on_delete is SET_NULL:
-                lost.deleted = [row | {name: None} if row[name] in missing else row for row in lost.deleted]
+                lost.deleted = [row for row in lost.deleted if str(row[name]) not in missing]
+            elif key.remote_field.on_delete is SET_NULL and missing.isdisjoint(reset):
+                lost.deleted = [row | {name: None} if str(row[name]) in missing else row for row in lost.deleted]
             else:
                 yield name
             self.has_lost_links = True
+
+    def _reference(self, table: Table, key: Row) -> str:
+        access, pk = access_to(self.ctx, table.model), table.pk_of(key)
+        row = access.fetch([pk]).get(pk) if access and access.can("view") else None
+        return "another row" if row is None else str(reference_to(row))
 
     def _naming(self, table: Table, names: Sequence[str]) -> str:
         """Name fields of a deleted row. Of a row that went along, no more is told than a delete's preview tells."""
