@@ -10,6 +10,7 @@ from django.utils.module_loading import autodiscover_modules
 from handrail import configuration, contrib
 from handrail.checks import check_settings, check_tools
 from handrail.db.transactions import UnitOfWork
+from handrail.entities.catalogue.exporting import StoredExport
 from handrail.entities.catalogue.limits import StatedLimits
 from handrail.entities.display.budget import ReadBudget, WriteBudget
 from handrail.entities.drafts.tables import records
@@ -43,10 +44,12 @@ class HandrailConfig(AppConfig):
 def _connect() -> None:
     """Join Handrail's parts, once in a process. Django calls ``ready`` again whenever INSTALLED_APPS is overridden."""
     from handrail import notes
+    from handrail.connections.exports import download_export
     from handrail.mcp.checks import check_apps, check_urls
 
     Context.open_handles = lambda ctx: HandleStore(ctx.user, lock=ctx.writes)
     Context.pages_of = pages_of
+    StoredExport.serve = download_export
     UnitOfWork.home = expiry.database
     Tool.configured_refusal = configuration.refusal
     configuration.connect()

@@ -8,7 +8,7 @@ from django.contrib.auth.models import Permission
 from blog.models import Article, Author, Source
 from handrail.entities.approval.apply import approve
 from handrail.models import Edit, Proposal
-from tests.entities.approval.test_approval import visit
+from tests.entities.approval.test_approval import content, visit
 from tests.wire import exposed, ok, ref, refused, run
 from tests.zoo.models import Folder
 
@@ -94,6 +94,11 @@ class TestDelete:
         assert ok(editor, "entity_delete", **CHEAP)["rows"] == preview
         assert (Source.objects.count(), LogEntry.objects.count()) == (0, 2)
 
+    def test_one_undo_brings_all_of_the_rows_back(self, editor, articles):
+        before = content()
+        ok(editor, "entity_undo", change=ok(editor, "entity_delete", **ARTICLES, all=True)["change"])
+        assert content() == before
+
     def test_all_means_the_users_own_rows(self, contributor, articles):
         contributor.user_permissions.add(Permission.objects.get(codename="delete_article"))
         ok(contributor, "entity_delete", **ARTICLES, all=True)
@@ -159,6 +164,12 @@ class TestDelete:
             if approval:
                 approve(visit(root), Proposal.objects.get().pk)
         assert (seen, Folder.objects.count()) == ([third.pk, second.pk, first.pk], 0)
+
+    def test_rows_that_depend_on_each_other_come_back_together(self, root, administer):
+        child = Folder.objects.create(parent=Folder.objects.create())
+        with deleting(administer, Folder):
+            ok(root, "entity_undo", change=ok(root, "entity_delete", type="zoo.folder", all=True)["change"])
+        assert Folder.objects.get(parent__isnull=False) == child
 
 
 def test_an_action_runs_once_with_all_of_the_rows(editor, articles):

@@ -99,6 +99,10 @@ def examples(root, article):
                 },
                 {"type": "vault.station", "text": "Of;height\na;1,5", "columns": {"Of": "code"}, "dry_run": True},
             ],
+            "entity_export": [
+                {"type": "blog.article", "search": "ferry", "filters": {"price__gte": 1}, "format": "json"},
+                {"type": "blog.article", "order": ["-price"], "fields": ["author__name"], "limit": 1},
+            ],
             "entity_history": [{"entity": reading, "limit": 5}],
             "entity_undo": [{"change": change}],
             "file_upload_link": [{}],

@@ -8,7 +8,9 @@ import json
 import random
 import re
 from contextlib import contextmanager
+from io import BytesIO
 from itertools import product
+from zipfile import ZipFile
 
 import pytest
 from django.contrib.auth.models import Permission, User
@@ -18,8 +20,9 @@ from django.db import transaction
 from django.db.models import Q
 
 from handrail import HandleStore, entities
-from handrail.entities.catalogue import entity_delete, entity_load
+from handrail.entities.catalogue import entity_delete, entity_export, entity_load
 from tests.entities.imports.leak_probes import import_probes
+from tests.exports import browser_of, content, fetch
 from tests.vault.exposures import vault_exposed
 from tests.vault.models import Agent, Case, Clue, Office, Payment, Topic
 from tests.wire import WIRE, ok, run
@@ -311,6 +314,17 @@ PROBES = {
         *({"action": "count"} | chosen for chosen in CHOSEN_ROWS),
     ],
     "entity_import": import_probes(GUESS, HIDDEN_IDS, VALUES),
+    "entity_export": [
+        *({"type": kind} for kind in TYPES),
+        *({"type": CASE, "format": ending} for ending in ("xlsx", "json")),
+        *({"type": kind, "filters": filters, "fields": ["id"]} for kind, filters in FILTERS[::20]),
+        *({"type": CASE, "search": search, "fields": ["id"]} for search in SEARCHES[:2]),
+        *({"type": CASE, "fields": [path]} for path in PATHS[CASE] if "__" in path),
+        *(
+            {"type": CASE, "order": [path], "limit": 2, "fields": ["id"]}
+            for path in ("summary", "lead__alias", "theme")
+        ),
+    ],
     "entity_history": [{"entity": entity, "limit": limit} for entity in ENTITIES for limit in (1, 10)],
     "entity_undo": [{"change": change} for change in CHANGES],
     "file_upload_link": [{}],
@@ -353,10 +367,21 @@ for read in (tool.name for tool in entities.TOOLS if tool.operation == "read"):
     PROBES[read].append(PROBES[read][0] | {"cursor": "part:0:0:"})
 
 
+def file_behind(user, url):
+    """Return all the text of an export. A workbook is an archive, whose other parts have the time."""
+    data = content(fetch(browser_of(User.objects.get(pk=user.pk)), url))
+    if data.startswith(b"PK"):
+        with ZipFile(BytesIO(data)) as parts:
+            data = b"".join(parts.read(name) for name in parts.namelist() if name.startswith("xl/"))
+    return data.decode()
+
+
 def reply(user, tool, arguments):
     """All that a caller gets, and its cursor."""
     with undone():
         outcome = run(user, tool, **arguments)
+        if outcome.ok and tool is entity_export:
+            outcome.outputs["file"] = file_behind(user, outcome.outputs["url"])
     assert outcome.ok or outcome.category != "runtime", (arguments, outcome.message)
     if outcome.ok and tool is entity_delete:
         # Like the admin's confirmation page, it counts all that would go. The labels are of visible rows alone.
@@ -447,6 +472,13 @@ def test_a_saved_copy_holds_nothing_that_the_original_hides(users, first, pk):
     assert {topic.pk for topic in copy.topics.all()} <= {101, 102}
     assert {copy.lead_id, copy.theme_id, copy.parent_id, copy.office and copy.office.pk} <= {None, 101, 102}
     assert MARKER not in str([copy.summary, copy.source, copy.portal_password, *copy.clues.values()])
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+def test_an_exports_reply_does_have_the_secrets_for_a_user_who_may_see_them(users, ending):
+    root, clerk = users
+    build(True, root, clerk)
+    assert MARKER in reply(root, entity_export, {"type": CASE, "format": ending})[0]
 
 
 def test_the_probes_do_find_the_secrets_for_a_user_who_may_see_them(users):

@@ -9,6 +9,7 @@ from handrail.entities.catalogue.drafting import (
     field_edit_text,
     field_set_value,
 )
+from handrail.entities.catalogue.exporting import entity_export
 from handrail.entities.catalogue.file_reading import file_read
 from handrail.entities.catalogue.files import file_upload_link
 from handrail.entities.catalogue.finding import entity_list
@@ -37,6 +38,7 @@ TOOLS = (
     entity_import,
     entity_delete,
     entity_action,
+    entity_export,
     entity_history,
     entity_undo,
     file_read,

@@ -1,6 +1,6 @@
 """These tools act on stored rows at once: a bulk edit, a delete and an admin action."""
 
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, cast
 
 from django.db.models import Model
 from pydantic import Field
@@ -133,7 +133,7 @@ def entity_action(
     rows = chosen_rows(access, filters, entities, every_row=all, expect_count=expect_count)
     with rehearsal(ctx, dry_run=dry_run):
         acted = act(access, action, rows, inputs) if rows else Acted(["No row matches, so the action did not run."])
-    outputs = Messages(messages=acted.messages, **_chosen(ctx, rows))
+    outputs = cast("Messages", {"messages": acted.messages, **_chosen(ctx, rows)})
     if acted.url:
         outputs["url"] = acted.url
     return outputs
@@ -141,7 +141,7 @@ def entity_action(
 
 def _chosen(ctx: Context, rows: list[Model]) -> Chosen:
     """Return the receipt and the number of rows. While nothing is saved, the first few are named too."""
-    outputs = Chosen(matched=len(rows), **written(ctx))
+    outputs = cast("Chosen", {"matched": len(rows), **written(ctx)})
     if not outputs["saved"]:
         outputs["sample"] = links_to(ctx, rows[:SAMPLE_ROWS])
     return outputs

@@ -8,6 +8,7 @@ from functools import cache, partial
 from io import BytesIO
 from typing import Any
 
+from handrail.entities.display.cells import from_xlsx_text
 from handrail.entities.imports.tables import Line, Table, Unreadable, is_blank
 from handrail.tools import CallError, InputError, ToolError
 
@@ -88,8 +89,7 @@ def _value(cell: Any) -> Any:
     if cell.data_type == "e":
         return Unreadable(f"This cell has the spreadsheet's error {str(value)[:20]}. Put a value there.")
     if isinstance(value, str):
-        # This is how the format spells a carriage return.
-        return value.replace("_x000D_", "\r")
+        return from_xlsx_text(value)
     if type(value) is int and _PADDED.fullmatch(cell.number_format):
         return str(value).zfill(len(cell.number_format))
     return value

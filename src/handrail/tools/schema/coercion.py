@@ -28,7 +28,7 @@ def decoded(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
         try:
             return from_json(value, allow_inf_nan=False)
-        except ValueError:
+        except (ValueError, TypeError):  # The second is for half of a surrogate pair.
             return value
     return value
 

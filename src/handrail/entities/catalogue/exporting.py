@@ -1,0 +1,86 @@
+"""The tool that gives a link to an export, and what it stores for the view behind that link."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from importlib.util import find_spec
+from typing import Annotated, Any, ClassVar
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponseBase
+from pydantic import Field
+from pydantic_core import to_json
+from typing_extensions import TypedDict
+
+from handrail.entities.catalogue.choosing import SameFilters
+from handrail.entities.catalogue.common import Type
+from handrail.entities.catalogue.files import link_to
+from handrail.entities.catalogue.finding import Search
+from handrail.entities.display.export_files import Format
+from handrail.entities.fields.rows import reference_to
+from handrail.entities.policies.access import access_by_type, to_any_type
+from handrail.entities.query.exports import ExportQuery, count_of
+from handrail.entities.writes.downloads import HOURS
+from handrail.entities.writes.origins import origin_of
+from handrail.handles.storage import PREFIX, Entry, HandleStorage, new_handle
+from handrail.tools import Context, InputError, Result, tool
+
+_KIND = "export"
+
+
+@dataclass(frozen=True, slots=True)
+class StoredExport:
+    """What a link stands for: a query, and the call that asked for it. It holds no row."""
+
+    query: ExportQuery
+    tool: str
+    invoker: str
+    connection: str
+    origin: dict[str, Any] | None
+
+    serve: ClassVar[Callable[[HttpRequest, UUID], HttpResponseBase]]
+    """The view behind a link. It knows about tokens and logins, so the app's ``ready()`` sets it."""
+
+
+class Exported(TypedDict):
+    url: str
+    count: int
+
+
+@tool(permission=to_any_type("view"), operation="read")
+def entity_export(
+    ctx: Context,
+    type: Type,
+    search: Search = "",
+    filters: SameFilters = None,
+    order: list[str] | None = None,
+    fields: list[str] | None = None,
+    limit: Annotated[int | None, Field(ge=0, description="Every match by default.")] = None,
+    format: Format = "csv",
+) -> Result[Exported]:
+    """Get a link for the user to download the rows that entity_list would find, with whole values."""
+    if format == "xlsx" and find_spec("openpyxl") is None:
+        raise InputError("This site has not installed django-handrail[sheets]. Use csv.", path="format")
+    assert ctx.tool is not None
+    label = access_by_type(ctx, type).type
+    query = ExportQuery(label, search, filters or {}, order or [], fields or [], limit or None, format)
+    count, handle = count_of(ctx, query), new_handle()
+    url = link_to(ctx, "handrail-export", handle.removeprefix(PREFIX), "makes no exports")
+    export = StoredExport(query, ctx.tool.name, ctx.invoker.id, ctx.caller.connection, origin_of(ctx))
+    HandleStorage(ctx.user).add({handle: Entry(_KIND, to_json(export, fallback=reference_to))}, timedelta(hours=HOURS))
+    message = f"Give the user the url. It works for {HOURS} hours, and only for them, once they have logged in."
+    return Result(Exported(url=url, count=count), message=message)
+
+
+def download(request: HttpRequest, key: UUID) -> HttpResponseBase:
+    return StoredExport.serve(request, key)
+
+
+def open_export(user: Any, key: object) -> StoredExport | None:
+    """Return the export that a link names, unless it has expired or is someone else's."""
+    entry = HandleStorage(user).read([handle := f"{PREFIX}{key}"]).get(handle)
+    if entry is None or entry.kind != _KIND:
+        return None
+    stored = json.loads(entry.data)
+    return StoredExport(**stored | {"query": ExportQuery(**stored["query"])})
