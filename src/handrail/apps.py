@@ -15,6 +15,7 @@ from handrail.entities.catalogue.limits import StatedLimits
 from handrail.entities.display.budget import ReadBudget, WriteBudget
 from handrail.entities.drafts.tables import records
 from handrail.entities.drafts.transform import Entities
+from handrail.entities.history.erasure import erase_due
 from handrail.entities.history.migrating import add_to_plan
 from handrail.entities.policies.admin_guards import pages_of
 from handrail.entities.policies.exposures import check_exposures
@@ -57,6 +58,7 @@ def _connect() -> None:
         register_transform(transform)
     expiry.expiring += [partial(records, name, expired=True) for name in ("Edit", "Proposal")]
     expiry.expiring.append(notes.expired)
+    expiry.erasing.append(erase_due)
     contrib.load()
     guards.connect()
     pre_migrate.connect(add_to_plan)

@@ -89,7 +89,7 @@ def entity_delete(
 ) -> Result[Deleted]:
     """Delete rows and all that depend on them: entity, entities, or a type's filters or all. All go or none.
 
-    dry_run shows what would go.
+    dry_run shows what would go. entity_undo brings them back, if can_undo says so.
     """
     if entity is None:
         access = access_for(ctx, "delete", type, entities)
@@ -127,7 +127,7 @@ def entity_action(
 ) -> Messages:
     """Run an admin action that entity_describe lists, on entities of one type, or on a type's filters or all.
 
-    It cannot be undone. One that asks with a form fails and lists its inputs. One that makes a file gives a url.
+    One that asks with a form fails and lists its inputs. One that makes a file gives a url.
     """
     access = access_for(ctx, "change", type, entities)
     rows = chosen_rows(access, filters, entities, every_row=all, expect_count=expect_count)

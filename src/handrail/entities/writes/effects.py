@@ -68,7 +68,7 @@ class OwnStatements:
             if table_name(m._meta.db_table) == statement.table
         )
         keys, conditions = options.pk_fields, (statement.rest or "").rpartition(" WHERE ")[2].strip("()").split(" AND ")
-        if [table_name(each.removesuffix(" = %s")) for each in conditions] != [key.column.lower() for key in keys]:
+        if [table_name(each.removesuffix(" = %s")) for each in conditions] != [str(key.column).lower() for key in keys]:
             return False
         given = zip(statement.params[-len(keys) :], (getattr(row, key.attname) for key in keys), strict=True)
         return all(str(sent) in (str(own), getattr(own, "hex", None)) for sent, own in given)

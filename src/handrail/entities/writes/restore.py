@@ -80,7 +80,7 @@ class Restoration:
             for name in self._missing_targets(table, lost, earlier, lock=lock):
                 yield f"Conflict: {self._naming(table, [name])} points to a row that has been deleted since."
             for names in _unique_sets(table) if lost.deleted else ():
-                values = {key for row in lost.deleted if None not in (key := tuple(map(row.get, names)))}
+                values = {each for row in lost.deleted if None not in (each := tuple(map(row.get, names)))}
                 if any(table.having(names, values)):
                     yield f"Conflict: another row has since taken {self._naming(table, names)}."
             now = table.with_keys([table.key_of(key) for key, _, _ in lost.altered], lock=lock)
@@ -99,27 +99,26 @@ class Restoration:
             if not key.is_relation or not key.db_constraint:
                 continue
             target, column = table.target_of(key), key.target_field.name
-            coming = (row for each in (self, *earlier) if target in each.tables for row in each.tables[target].deleted)
-            reset = {str(old[name]) for _, old, _ in lost.altered if old.get(name) is not None}
+            olds = [old for _, old, _ in lost.altered if old.get(name) is not None]
             # A column that a migration has added holds its default, which is not yet in the database's own form.
-            wanted = {
-                str(value): value
-                for row in (*lost.deleted, *(old for _, old, _ in lost.altered))
-                if (value := row.get(name)) is not None
-            }
-            missing = wanted.keys() - {str(row[column]) for row in coming}
-            missing -= {
-                str(row[column]) for row in target.having([column], [(wanted[text],) for text in missing], lock=lock)
-            }
+            wanted = {str(row[name]): (row[name],) for row in (*lost.deleted, *olds) if row.get(name) is not None}
+            missing = wanted.keys() - self._returning(target, column)
+            there = target.having([column], [wanted[text] for text in missing], lock=lock)
+            if missing := missing - {str(row[column]) for row in there}:
+                missing = missing.difference(*(each._returning(target, column) for each in earlier))
             if not missing:
                 continue
             if lost.link:
                 lost.deleted = [row for row in lost.deleted if str(row[name]) not in missing]
-            elif key.remote_field.on_delete is SET_NULL and missing.isdisjoint(reset):
+            elif key.remote_field.on_delete is SET_NULL and missing.isdisjoint(str(old[name]) for old in olds):
                 lost.deleted = [row | {name: None} if str(row[name]) in missing else row for row in lost.deleted]
             else:
                 yield name
             self.has_lost_links = True
+
+    def _returning(self, table: Table, name: str) -> set[str]:
+        """Return, as text, what a field holds in the rows that this brings back."""
+        return {str(row[name]) for row in self.tables[table].deleted} if table in self.tables else set()
 
     def _reference(self, table: Table, key: Row) -> str:
         access, pk = access_to(self.ctx, table.model), table.pk_of(key)
