@@ -159,7 +159,7 @@ REFUSED = [
     ("char,decimal\nx,1\ny", ["line 3", "1 cells"]),
     ('char,text\nx,a\ny,"b\nz,c', ["from line 3 on", "quotation mark"]),
     (CLEAN + "Total,1234.25,,", ["line 4", "row of totals"]),
-    (CLEAN.encode("cp1252"), ["line 2", "CSV UTF-8"]),
+    (CLEAN.encode("cp1252"), ["Caf\ufffd", "CSV UTF-8"]),
     ("char,text\n\n", ["only a header"]),
     (" \n", ["empty"]),
     ("Nom,Prix\nx,1", ['"Nom", "Prix"', "columns", "big, boolean"]),

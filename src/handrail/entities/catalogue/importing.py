@@ -9,7 +9,7 @@ from handrail.entities.drafts.uploads import open_upload
 from handrail.entities.imports.headers import Headings, find_header
 from handrail.entities.imports.keys import Key
 from handrail.entities.imports.plan import Plan
-from handrail.entities.imports.tables import Table, table_of_objects, tables_of_text, text_of
+from handrail.entities.imports.tables import Table, table_of_objects, tables_of_csv
 from handrail.entities.imports.workbooks import is_workbook, tables_of_workbook
 from handrail.entities.policies.access import access_by_type
 from handrail.entities.writes.batches import save_batch
@@ -90,6 +90,6 @@ def _tables(ctx: Context, rows: list[dict[str, Any]] | None, text: str, file: st
     if rows:
         return [table_of_objects(rows)]
     if text:
-        return tables_of_text(text, "text")
+        return tables_of_csv(text.encode(errors="surrogatepass"), "text")
     content = open_upload(ctx.user, file.strip(), "table").read()
-    return tables_of_workbook(content) if is_workbook(content) else tables_of_text(text_of(content), "file")
+    return tables_of_workbook(content) if is_workbook(content) else tables_of_csv(content, "file")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from handrail.entities.display.cells import from_csv_text
 from handrail.tools import InputError
+from handrail.tools.wording import quoted
 
 DELIMITERS = ",;\t|"
 ABSENT: Any = object()
@@ -69,17 +70,18 @@ def table_of_objects(rows: Sequence[Mapping[str, Any]]) -> Table:
     return Table("rows", lines, has_decimal_point=True)
 
 
-def tables_of_text(text: str, argument: str) -> list[Table]:
-    """Return a CSV text as read with each delimiter. The header shows which is right."""
+def tables_of_csv(content: bytes, argument: str) -> list[Table]:
+    """Return a CSV file as read with each delimiter. The header shows which is right."""
     return [
         # Where numbers have a decimal comma, spreadsheets put semicolons between the cells.
-        Table(argument, partial(_csv_lines, text.removeprefix("\ufeff"), delimiter), has_decimal_point=delimiter == ",")
+        Table(argument, partial(_csv_lines, content, delimiter), has_decimal_point=delimiter == ",")
         for delimiter in DELIMITERS
     ]
 
 
-def _csv_lines(text: str, delimiter: str) -> Iterator[Line]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+def _csv_lines(content: bytes, delimiter: str) -> Iterator[Line]:
+    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
     number = 1
     try:
         for cells in reader:
@@ -87,6 +89,12 @@ def _csv_lines(text: str, delimiter: str) -> Iterator[Line]:
             if not is_code_fence and not all(map(is_blank, cells)):
                 yield Line(number, [_csv_cell(cell) for cell in cells])
             number = reader.line_num + 1
+    except UnicodeDecodeError as error:
+        near = error.object[max(0, error.start - 20) : error.end + 20].decode(errors="replace")
+        raise InputError(
+            f'This is neither XLSX nor UTF-8 text: it has other bytes in {quoted(near)}. Save it as "CSV UTF-8", or '
+            "as an XLSX workbook without a password, and upload it again."
+        ) from None
     except csv.Error as error:
         raise InputError(
             f"The CSV cannot be read from line {number} on: {error}. A cell that starts with a quotation mark must "
@@ -96,14 +104,3 @@ def _csv_lines(text: str, delimiter: str) -> Iterator[Line]:
 
 def _csv_cell(cell: str) -> str:
     return forced[1] if (forced := _FORCED_TEXT.fullmatch(cell)) else from_csv_text(cell)
-
-
-def text_of(content: bytes) -> str:
-    try:
-        return content.decode()
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f'This file is neither XLSX nor UTF-8 text: line {line} has other bytes. Save it as "CSV UTF-8", or as '
-            "an XLSX workbook without a password, and upload it again."
-        ) from None
