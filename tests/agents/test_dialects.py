@@ -98,7 +98,7 @@ def test_the_ready_made_tools_fit_gemini(editor):
         if "parameters" in function:
             check_gemini(function["parameters"])
     without = [function["name"] for function in declared["function_declarations"] if "parameters" not in function]
-    assert "file_upload_link" in without
+    assert "who_calls" in without
 
 
 def test_the_ordinary_schemas_would_not_fit(editor, dialect):

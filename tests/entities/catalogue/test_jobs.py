@@ -96,5 +96,6 @@ def test_the_reference_has_every_tool_with_its_arguments():
     rows = dict(re.findall(r"^\| `(\w+)` \|([^|]*)\|", text, re.MULTILINE))
     for tool in entities.TOOLS:
         schema = tool.definition(WIRE).input_schema
-        assert {*re.findall(r"`(\w+)`", rows[tool.name])} == {*schema.get("properties", ())}, tool.name
+        own = {*schema.get("properties", ())} - {"idempotency_key"}
+        assert {*re.findall(r"`(\w+)`", rows[tool.name])} == own, tool.name
         assert {*re.findall(r"\*\*`(\w+)`", rows[tool.name])} == {*schema.get("required", ())}, tool.name

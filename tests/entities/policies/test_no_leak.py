@@ -421,7 +421,8 @@ def test_no_reply_shows_hidden_data_or_depends_on_it(tool, users):
     root, clerk = users
     probes = PROBES.get(tool.name, [])
     assert probes, f"Add probes for {tool.name}."
-    assert {name for probe in probes for name in probe} == {*tool.definition(WIRE).input_schema.get("properties", ())}
+    arguments = {*tool.definition(WIRE).input_schema.get("properties", ())} - {"idempotency_key"}
+    assert {name for probe in probes for name in probe} == arguments
     one, other = (replies(tool, first, root, clerk, clerk) for first in (True, False))
     assert any(text.startswith("[true") for text in one), "No probe gets as far as a result."
     leaks = [
