@@ -149,6 +149,7 @@ def test_repeating_ones_own_approval_is_no_error_but_a_colleagues_is_told(
 def test_the_proposer_withdraws_on_the_page(signed_in, editor, contributor, article):
     url = propose(contributor, article, title="New")
     assert 'value="Withdraw"' not in signed_in(editor).get(url).text
+    assert "not yours" in signed_in(editor).post(url, {"decision": "withdraw"}).context["error"]
     assert 'value="Withdraw"' in signed_in(contributor).get(url).text
     assert signed_in(contributor).post(url, {"decision": "withdraw"}, follow=True).context["state"] == "Withdrawn"
 
@@ -250,3 +251,13 @@ def test_nothing_is_announced_on_a_site_without_approval(signed_in, editor, arti
     with exposed(Article, write=True), captured_queries() as queries:
         signed_in(editor).get("/admin/")
     assert not [each for each in queries if "handrail_" in each["sql"]]
+
+
+def test_an_import_shows_its_adds_and_changes_apart(signed_in, chief, editor):
+    changed = [{"slug": row.slug, "price": "20"} for row in articles(editor.author, 4)]
+    added = [{"slug": f"new-{n}", "title": f"New {n}", "body": "B", "author": editor.author.pk} for n in range(4)]
+    url = ok(chief, "entity_import", type="blog.article", rows=changed + added, key="slug", create=True)["approval_url"]
+    shown = signed_in(editor).get(url)
+    assert sorted(shown.context["steps"]) == [("add", "articles", 4), ("change", "articles", 4)]
+    assert not [remarks for _, remarks in table(shown) if remarks]
+    assert signed_in(editor).post(url, APPROVE, follow=True).context["state"] == "Approved"

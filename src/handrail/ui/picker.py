@@ -203,7 +203,9 @@ def media_choose(
             # What described one image is wrong for the next. The stored image gets its own words back.
             stored = None if name in bound.draft.changes else bound.draft.stored
             for own in describing:
-                entities.set_value(ctx, entity, own, getattr(stored, own, ""))
+                # Unlike set_value, an assignment may empty a required field. The save then asks for it.
+                setattr(entity, own, getattr(stored, own, ""))
+            bound.draft.collect()
     return _target(bound, name, _chosen(bound, name))
 
 

@@ -74,7 +74,7 @@ def _present(ctx: Context, writes: Sequence[ProposedWrite]) -> _Present | None:
         rests = (replace(write, ids=[key for key in write.ids if (write.type, key) not in gone]) for write in writes)
         kept = [rest for write, rest in zip(writes, rests, strict=True) if rest.ids or not write.ids]
         # No policy can be asked about a row that is gone, so a row that is left must vouch for the viewer.
-        if kept or all(_sees_every_row(ctx, label) for label, _ in gone):
+        if kept or all(_sees_every_row(ctx, write) for write in writes):
             bound_drafts = drafts_of_writes(ctx, kept)
     if bound_drafts is None:
         return None
@@ -101,9 +101,12 @@ def _gone(ctx: Context, writes: Sequence[ProposedWrite]) -> set[tuple[str, str]]
     return gone
 
 
-def _sees_every_row(ctx: Context, label: str) -> bool:
-    access = access_for(ctx, label)
-    return access is not None and access.views_all and not may_exclude_rows(access.rows().query)
+def _sees_every_row(ctx: Context, write: ProposedWrite) -> bool:
+    """Return whether the user is known to see the whole table that a write goes to."""
+    access = access_for(ctx, write.type)
+    if access is None or not (access.can("view") and access.views_all and _is_same_database(access, write)):
+        return False
+    return not may_exclude_rows(access.rows().query)
 
 
 def first_rows(writes: Sequence[ProposedWrite], count: int) -> list[ProposedWrite]:
@@ -121,8 +124,13 @@ def may_see(ctx: Context, proposal: Any) -> bool:
     """Return whether the user is the proposer or a superuser, or sees all its rows and could add its new ones."""
     if proposal.user_id == ctx.user.pk or getattr(ctx.user, "is_superuser", False):
         return True
+    writes = writes_in(proposal)
     try:
-        present = _present(ctx, writes_in(proposal))
+        # One write for each type and database is enough to ask, and then no row needs to be read.
+        kinds = {(write.type, write.db): write for write in writes}.values()
+        if all(write.ids for write in writes) and all(_sees_every_row(ctx, write) for write in kinds):
+            return True
+        present = _present(ctx, writes)
         may_add = present is not None and all(
             write.ids or (own[0].access.can("view") and _may_write(write, own))
             for write, own in zip(present.writes, present.bound_drafts, strict=True)
@@ -215,8 +223,8 @@ class Review:
         if self._is_trusted:
             shown = _with_inputs(section(bound, write.verb, changes, _note_of(write)), write)
             shown = replace(shown, uploader=self.proposal.user)
-            # An approver may change the fields that a save sets, and so may see their past values.
-            if self.is_own or not (has_inlines or write.verb == "delete"):
+            # Whoever may change a row may see its past values. An inline has rights of its own.
+            if self.is_own or (not has_inlines and bound.access.can_write(bound.draft.stored)):
                 return shown
         else:
             changes = without_unseen_rows(bound, changes)
@@ -232,7 +240,7 @@ class Review:
         if not is_gone:
             return RowDiff(write.verb, write.type, None, gettext("A row that is gone, or hidden from you"), [], note)
         # An id may be a name, and this user may never have been allowed to see the row.
-        ref = f"{write.type}:{row_id}" if may_know or _sees_every_row(self.ctx, write.type) else None
+        ref = f"{write.type}:{row_id}" if may_know or _sees_every_row(self.ctx, write) else None
         stale = [gettext("It has been deleted since this was proposed.")] if self.proposal.state == "waiting" else []
         return RowDiff(write.verb, write.type, ref, gettext("A row that is gone"), [], note, stale)
 

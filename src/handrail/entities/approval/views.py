@@ -30,7 +30,7 @@ from handrail.entities.drafts.tables import records
 from handrail.entities.drafts.uploads import open_upload
 from handrail.entities.fields.scalars import with_plain_line_ends
 from handrail.entities.policies.access import faults_of
-from handrail.tools import Context
+from handrail.tools import Context, InputError
 from handrail.tools.pipeline import categorise
 
 FEW_ROWS = 5
@@ -200,6 +200,8 @@ class ProposalViews:
             return None if done.exists() else str(missing)
         except Exception as raised:
             message = categorise(raised, "The decision").message
+            if decision == "withdraw" and isinstance(raised, InputError):
+                message = gettext("This proposal no longer waits, or it is not yours.")
             return None if done.exists() else message
         return None
 
