@@ -145,7 +145,7 @@ class TestDelete:
         site = administer(Article, delete_model=lambda self, request, row: deleted.append(row))
         with exposed(Article, write=True, delete=True, site=site, approval=lambda ctx, write: write.row == articles[0]):
             ok(root, "entity_delete", **ARTICLES, all=True)
-        assert (deleted, Proposal.objects.get().targets.split()) == ([], [ref(articles[n]) for n in (1, 2, 0)])
+        assert (deleted, Proposal.objects.get().targets.split()) == ([], [ref(articles[n]) for n in (2, 1, 0)])
 
     @pytest.mark.parametrize("approval", [False, True])
     def test_a_row_goes_before_the_chosen_row_that_it_depends_on(self, root, administer, approval):
