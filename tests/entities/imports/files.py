@@ -2,8 +2,6 @@
 
 from io import BytesIO
 
-import openpyxl
-
 from handrail.entities.drafts.uploads import store_upload
 from tests.wire import ok, refused
 
@@ -12,6 +10,8 @@ SPECIMEN, ARTICLE = "zoo.specimen", "blog.article"
 
 def workbook(*rows, prepare=None):
     """Return an XLSX file. ``prepare`` is given its sheet before it is saved."""
+    import openpyxl  # The environment of the admin packages lacks it.
+
     book, file = openpyxl.Workbook(), BytesIO()
     for row in rows:
         book.active.append(row)

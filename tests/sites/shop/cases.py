@@ -17,6 +17,8 @@ from django.utils import timezone
 
 from handrail import entities
 from tests.entities.admins import new, save, unsaved, value_of
+from tests.entities.imports.files import counts, imported
+from tests.exports import exported
 from tests.wire import exposed, ok, ref, refused
 
 ADMINS = [model for model in admin.site._registry if model.__module__.startswith("oscar.")]
@@ -245,3 +247,25 @@ def test_revenue_by_month_and_a_search_in_all_56(root):
     second = ok(root, "entity_search", query=order.number, cursor=first["cursor"])
     assert ref(order) in [item["ref"] for item in first["items"]]
     assert (first.get("skipped"), second.get("skipped"), second.get("cursor")) == (None, None, None)
+
+
+@each_admin
+def test_an_export_imports_again_unchanged(root, model, settings):
+    settings.HANDRAIL = {"SITE_URL": "http://testserver"}
+    make(label := model._meta.label_lower)
+    assert counts(imported(root, label, exported(root, type=label))) == (0, 0, model.objects.count())
+
+
+def test_a_suppliers_price_list_updates_and_adds_stock_records(root):
+    record = make("partner.stockrecord", partner_sku="007", partner=make("partner.partner", name="Acme"))
+    make("catalogue.product", title="Toaster", upc="0012345")
+    text = (
+        "Spring prices\n\nPartner;Partner SKU;Product;Price;Number in stock\n"
+        f"ACME;007;{record.product};1.299,50;1.200\nAcme;008;0012345;19,99;\n"
+    )
+    key = ["partner", "partner_sku"]
+    assert counts(imported(root, "partner.stockrecord", text, key=key, create=True)) == (1, 1, 0)
+    assert [*type(record).objects.order_by("pk").values_list("product__title", "price", "num_in_stock")] == [
+        ("Kettle", Decimal("1299.50"), 1200),
+        ("Toaster", Decimal("19.99"), None),
+    ]
