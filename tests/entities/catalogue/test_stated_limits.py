@@ -13,6 +13,7 @@ from django.db import transaction
 from pydantic import Field
 
 from handrail import InputError, entities, tool
+from handrail.tools import registry
 from tests.entities.admins import inline
 from tests.entities.catalogue.test_odd_arguments import examples  # noqa: F401 - a fixture
 from tests.wire import WIRE, ok
@@ -135,3 +136,9 @@ def test_a_limit_that_the_schema_lacks_is_found(root):
 def test_an_inline_is_described_with_its_limit_on_rows(root, administer):
     administer(Enclosure, fields=["name"], inlines=[inline(Animal, max_num=3)])
     assert ok(root, "entity_describe", type="zoo.enclosure")["fields"][-1]["max_rows"] == 3
+
+
+def test_an_export_states_the_most_rows_that_it_gives(settings):
+    settings.HANDRAIL = {"MAX_EXPORT_ROWS": 777}
+    schema = registry["entity_export"].definition(replace(WIRE, id="export-limits")).input_schema
+    assert "At most 777 rows" in schema["properties"]["limit"]["description"]

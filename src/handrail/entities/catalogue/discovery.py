@@ -1,7 +1,7 @@
 """The tools that say what the site has: its types, their fields, and a field's choices."""
 
 from datetime import datetime
-from typing import Any, NotRequired
+from typing import Any, NotRequired, cast
 
 from django.db.models import Model
 from django.utils import timezone
@@ -109,7 +109,6 @@ def entity_describe(ctx: Context, type: Type | None = None, entity: Model | None
     actions = offered_actions(access, row)
     description = Description(
         type=access.type,
-        **_guidance(access),
         can=[verb for verb in _VERBS if access.can(verb, None if verb == "add" else row)],
         fields=described_fields(bound.fields, bound.inlines),
         actions=[
@@ -125,7 +124,8 @@ def entity_describe(ctx: Context, type: Type | None = None, entity: Model | None
         if relations := described_relations(access):
             description["relations"] = relations
         description.update(described_list(access, bound.fields))
-    return description
+    # Guidance comes first, since some clients cut a long reply.
+    return cast("Description", _guidance(access) | description)
 
 
 def _blank(access: Access) -> BoundDraft:

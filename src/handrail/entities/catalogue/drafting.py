@@ -62,7 +62,7 @@ def entity_new(
         raise InputError("This names what to copy, so pass a row as copy_of too.", path="include")
     bound = BoundDraft.of(ctx, access_by_type(ctx, type).model())
     set_values_of(bound, values or {})
-    return Started(**summary(bound))
+    return cast("Started", summary(bound))
 
 
 def _copy(source: BoundDraft, type: str | None, values: dict[str, Any], include: list[str]) -> Started:

@@ -4,13 +4,15 @@ These are the limits that come from a setting, or that hold inside a value. They
 every tool if one schema has a large ``maxItems``.
 """
 
+import csv
 from dataclasses import replace
 
 from handrail.conf import setting
 from handrail.entities.display.budget import is_ready_made
 from handrail.entities.fields.parsing import MAX_PATTERN, MAX_VALUES
 from handrail.entities.fields.structures import MAX_JSON_KEYS
-from handrail.entities.imports.workbooks import MAX_UNPACKED_BYTES
+from handrail.entities.imports.headers import MAX_COLUMNS
+from handrail.entities.imports.workbooks import MAX_CELLS, MAX_UNPACKED_BYTES
 from handrail.entities.query.filters import MAX_DEPTH, MAX_LOOKUPS
 from handrail.entities.query.paging import MAX_ORDER
 from handrail.entities.query.search import MAX_SEARCH_WORDS
@@ -54,12 +56,14 @@ def _with_limits(name: str, schema: Schema) -> Schema:
         "query": words,
         "order": f"{MAX_ORDER} fields",
         "steps": f"{setting('MAX_STEPS')} steps",
-        "text": f"{setting('MAX_LIST_LENGTH')} rows",
-        "file": f"{setting('MAX_LIST_LENGTH')} rows, {MAX_UNPACKED_BYTES // 2**20} MiB unpacked",
+        "text": f"{setting('MAX_LIST_LENGTH')} rows, {MAX_COLUMNS} columns, {csv.field_size_limit()} characters a cell",
+        "file": f"{setting('MAX_LIST_LENGTH')} rows, {MAX_CELLS} cells, {MAX_UNPACKED_BYTES // 2**20} MiB unpacked",
+        # Only an export's limit has no maximum of its own.
+        "limit": f"{setting('MAX_EXPORT_ROWS')} rows",
         "value": values,
         "values": values,
     }
-    if "maxItems" in schema:
+    if schema.keys() & {"maxItems", "maximum"}:
         return schema
     if name in limits:
         return described(schema, f"At most {limits[name]}.")

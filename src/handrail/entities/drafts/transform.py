@@ -157,6 +157,9 @@ def _describe(node: Schema, as_handles: bool, output: bool) -> Schema:
     example = _example(model, "ID")
     reference = f', or a reference "{example}"' if example else ""
     sentence = f"Handle of {name}." if output else f"Pass the handle of {name} from an earlier call{reference}."
+    if model is Model:
+        # Nearly every ready-made tool has one, so each word counts in the list of tools.
+        sentence = "A handle." if output else f"A handle{reference}."
     return described({**node, "type": "string"}, sentence)
 
 

@@ -162,7 +162,7 @@ def _unique(model: type[Model], fields: Mapping[str, Field]) -> Iterator[tuple[s
 
 def _unique_groups(model: type[Model]) -> Iterator[Sequence[str]]:
     """Yield each set of fields in which no two rows may agree. The save checks constraints that have a condition."""
-    options = model._meta
+    options: Any = model._meta
     yield [field.name for field in options.pk_fields]
     for field in options.concrete_fields:
         if field.unique:
