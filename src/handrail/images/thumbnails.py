@@ -6,6 +6,7 @@ import time
 from base64 import b64encode
 from collections.abc import Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import Any, TypeAlias
 
 from django.core.cache import cache
 from django.core.files.uploadedfile import UploadedFile
@@ -15,6 +16,8 @@ from handrail.images.running import DecodingError, run_decoder
 
 logger = logging.getLogger("handrail")
 
+Source: TypeAlias = "FieldFile | UploadedFile[Any]"
+
 MAX_FILE_BYTES = 50 * 1024 * 1024
 AT_ONCE = 3
 PATIENCE_SECONDS = 2
@@ -22,7 +25,7 @@ KEPT_SECONDS = 30 * 24 * 3600
 FAILURE_KEPT_SECONDS = 300
 
 
-def thumbnails(files: Mapping[str, FieldFile | UploadedFile]) -> dict[str, bytes]:
+def thumbnails(files: Mapping[str, Source]) -> dict[str, bytes]:
     """Return each file's thumbnail as WebP, or no bytes if it has none.
 
     Those not begun within ``PATIENCE_SECONDS`` are left out. Ask again: each call answers for at least one.
@@ -56,7 +59,7 @@ def data_url(thumbnail: bytes) -> str:
     return f"data:image/webp;base64,{b64encode(thumbnail).decode()}"
 
 
-def _cache_key(file: FieldFile | UploadedFile) -> tuple[str, bytes | None]:
+def _cache_key(file: Source) -> tuple[str, bytes | None]:
     """Return a cache key that changes when the file is replaced, and the file's bytes if they had to be read for it."""
     facts = _facts(file) if isinstance(file, FieldFile) else None
     original = None if facts else _read(file)
@@ -75,7 +78,7 @@ def _facts(file: FieldFile) -> bytes | None:
         return None
 
 
-def _read(file: FieldFile | UploadedFile) -> bytes:
+def _read(file: Source) -> bytes:
     with file.storage.open(file.name or "") if isinstance(file, FieldFile) else file as opened:
         data: bytes = opened.read(MAX_FILE_BYTES + 1)
     _require_small(len(data))
@@ -87,7 +90,7 @@ def _require_small(size: int) -> None:
         raise ValueError(f"It is larger than {MAX_FILE_BYTES} bytes.")
 
 
-def _make_thumbnail(file: FieldFile | UploadedFile, data: bytes) -> bytes:
+def _make_thumbnail(file: Source, data: bytes) -> bytes:
     try:
         return run_decoder("shrink", data)
     except (DecodingError, OSError) as error:
@@ -95,5 +98,5 @@ def _make_thumbnail(file: FieldFile | UploadedFile, data: bytes) -> bytes:
         return b""
 
 
-def _report(file: FieldFile | UploadedFile, reason: str) -> None:
+def _report(file: Source, reason: str) -> None:
     logger.warning("The image %r has no thumbnail. %s", file.name, reason)
