@@ -147,7 +147,7 @@ def test_a_proposed_delete_still_notices_a_later_edit(root, client):
     client.force_login(root)
     Article.objects.filter(slug="to-delete").update(notes="Keep this")
     with released_site(approval=True):
-        assert "Conflict" in client.post(PROPOSALS["delete"], {"decision": "approve"}).text
+        assert "has changed since" in client.post(PROPOSALS["delete"], {"decision": "approve"}).text
     assert story("to-delete")
 
 
