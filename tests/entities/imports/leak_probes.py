@@ -10,9 +10,9 @@ KEYS = ["id", "summary", "source", "budget", "portal_password", "lead", "office"
 
 def import_probes(guess, hidden_ids, values):
     """``guess`` is what the hidden texts of one world begin with."""
-    secrets = [f"{guess} {rank}" for rank in (1, 10, 11, 12, 101, 102)]
+    secrets = [f"{guess} {rank}" for rank in (1, 10, 2, 5, 11, 12, 101, 102)]
     guesses = [*secrets, *(f"Topic 101: {text}" for text in secrets), "alpha", "Internal", *map(str, hidden_ids)]
-    cells = "\n".join(f"x,{text}" for text in [*guesses, "101", "102", "An open summary", "Agent 101"])
+    cells = "\n".join(f"x,{text}" for text in [*guesses, "101", "102", "an open summary", "Agent 101"])
     probes = [
         # A guess as a key, as a related row, and as the field that finds a related row.
         *({"text": f"title,{key}\n{cells}", "key": [key]} for key in KEYS),
@@ -26,9 +26,9 @@ def import_probes(guess, hidden_ids, values):
         ),
         # A right guess at a stored value would count as unchanged.
         *(
-            {"text": f"id,title,{name}\n{pk},Case {pk},{cell}", "dry_run": True}
+            {"text": f"id,title,{name}\n{pk},case {pk},{cell}", "dry_run": True}
             for name, pk in product(["summary", "source", "portal_password"], (101, 102))
-            for cell in ("", f"{guess} {pk}")
+            for cell in ("", f"{guess} {pk}", f"{guess} 5")
         ),
         *({"text": f"id,{name}\n103,{text}"} for name in RELATIONS for text in ("", secrets[0], secrets[1], "12")),
         *({"rows": [{"id": pk, **each} for pk in (101, 103)]} for each in values),

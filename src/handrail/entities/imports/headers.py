@@ -176,7 +176,7 @@ def _with_columns(headings: Headings, header: Header, renamed: Mapping[str, str]
 
 def _renamed(texts: Mapping[int, str], renamed: Mapping[str, str]) -> dict[int, str]:
     """Return what the argument ``columns`` says that each column is, by its position."""
-    targets = {}
+    targets: dict[int, str] = {}
     for text, target in renamed.items():
         positions = [at for at, each in texts.items() if each == text.strip()]
         if not (positions := positions or [at for at, each in texts.items() if folded(each) == folded(text)]):
