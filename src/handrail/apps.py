@@ -10,6 +10,7 @@ from django.utils.module_loading import autodiscover_modules
 from handrail import configuration, contrib
 from handrail.checks import check_settings, check_tools
 from handrail.db.transactions import UnitOfWork
+from handrail.entities.catalogue.brevity import Brevity
 from handrail.entities.catalogue.exporting import StoredExport
 from handrail.entities.catalogue.limits import StatedLimits
 from handrail.entities.display.budget import ReadBudget, WriteBudget
@@ -56,6 +57,7 @@ def _connect() -> None:
     configuration.connect()
     for transform in (ReadBudget, WriteBudget, StatedLimits, Coercion, StoredValues, Entities, Proposals, Repeats):
         register_transform(transform)
+    register_transform(Brevity)
     expiry.expiring += [partial(records, name, expired=True) for name in ("Edit", "Proposal")]
     expiry.expiring.append(notes.expired)
     expiry.erasing.append(erase_due)

@@ -86,7 +86,8 @@ def _encode(tool: Tool, plan: Plan) -> bytes:
             annotations={
                 "readOnlyHint": tool.operation == "read",
                 "destructiveHint": tool.destructive,
-                "idempotentHint": tool.idempotent,
+                # The protocol gives this hint no meaning for a read.
+                **({} if tool.operation == "read" else {"idempotentHint": tool.idempotent}),
                 "openWorldHint": tool.open_world,
             },
             _meta=tool.meta or None,

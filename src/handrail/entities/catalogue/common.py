@@ -18,7 +18,7 @@ from handrail.tools import Context
 
 READERS = to_any_type("view", "add")
 WRITERS = to_any_type("change", "add")
-Type = Annotated[str, Field(description='From entity_types, such as "blog.article".')]
+Type = Annotated[str, Field(description="From entity_types.")]
 PartPath = Annotated[str, Field(max_length=500, description='One part of a JSON value: "size.width", "tags.0".')]
 DryRun = Annotated[bool, Field(description="Check and report, but change nothing.")]
 
