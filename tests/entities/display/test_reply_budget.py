@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 from django import forms
 from django.contrib import admin
+from django.core.files.base import ContentFile
 from django.db import models
 from django.test.utils import isolate_apps
 
@@ -190,6 +191,18 @@ def _(root, administer):
     assert fresh(specimen).json == {"a": 1}
     assert pages(root, "entity_new", type="zoo.specimen", values={"text": TEXT, "json": JSON})[0]["entity"]
     assert pages(root, "file_upload_link")[0]["url"]
+
+
+@case("file_read")
+def _(root, administer):
+    specimen = Specimen.objects.create(file=ContentFile(TEXT.encode(), "long.txt"))
+    assert "".join(reply["text"] for reply in pages(root, "file_read", entity=ref(specimen), field="file")) == TEXT
+
+
+@case("entity_export")
+def _(root, administer):
+    Specimen.objects.bulk_create(Specimen(text=TEXT) for _ in range(3))
+    assert [reply["count"] for reply in pages(root, "entity_export", type="zoo.specimen")] == [3]
 
 
 @case("entity_import")

@@ -15,8 +15,7 @@ from handrail.tools import InputError
 def described_relations(access: Access) -> list[dict[str, Any]]:
     """Return each relation's name, the type that it leads to, and whether it leads to many rows."""
     selection = Selection(access)
-    shown = {name: field for fields in selection.names.sampled_fields for name, field in fields.readable.items()}
-    forward = {name: field for name, field in (selection.names.fields.readable | shown).items() if field.is_relation}
+    forward = {name: field for name, field in selection.names.fields.readable.items() if field.is_relation}
     return [
         {"name": name, "to": type_of(field.related_model), "many": bool(field.many_to_many or field.one_to_many)}
         for name, field in (forward | selection.names.reverse).items()
