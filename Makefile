@@ -2,20 +2,24 @@
 VENV ?= .venv
 BENCH_VENV ?= .venv-bench
 PACKAGES_VENV ?= .venv-packages
+WAGTAIL ?= newest
+WAGTAIL_VENV ?= $(if $(filter lts,$(WAGTAIL)),.venv-wagtail-lts,.venv-wagtail)
 PORT ?= 8000
 DATABASE ?= sqlite
 SIZE ?= full
 
 PIP = -m pip install --quiet --disable-pip-version-check
+WAGTAIL_RELEASE = $(if $(filter lts,$(WAGTAIL)),wagtail==7.4.5 django==5.2.20,wagtail==8.1.1)
 MANAGE = $(VENV)/bin/python example/manage.py
 
-.PHONY: help demo serve test test-packages load load-tests lint bench scale
+.PHONY: help demo serve test test-packages test-wagtail load load-tests lint bench scale
 
 help:
 	@echo "make demo    drive the example site with the official MCP client"
 	@echo "make serve   keep the example site running, for your own client"
 	@echo "make test    run the tests that need no browser, Node.js or database server"
 	@echo "make test-packages  compare the tools with the admin's pages on popular admin packages"
+	@echo "make test-wagtail   compare the tools with Wagtail's editor (WAGTAIL=newest|lts)"
 	@echo "make load    run the load and fault tests (DATABASE=sqlite|postgres|mariadb, SIZE=full|quick)"
 	@echo "make lint    check style, types, import rules and migrations"
 	@echo "make bench   time Handrail beside its peers (ARGS=--help for the options)"
@@ -35,6 +39,9 @@ test: $(VENV)/.dev
 
 test-packages: $(PACKAGES_VENV)/.packages
 	$(PACKAGES_VENV)/bin/python -m pytest --ds=tests.packages.settings tests/packages $(ARGS)
+
+test-wagtail: $(WAGTAIL_VENV)/.wagtail
+	$(WAGTAIL_VENV)/bin/python -m pytest --ds=tests.wagtail.settings tests/wagtail $(ARGS)
 
 load: $(VENV)/.dev
 	.ci/with $(DATABASE) $(MAKE) --no-print-directory load-tests
@@ -58,8 +65,8 @@ scale: $(VENV)/.example
 $(VENV)/bin/python $(PACKAGES_VENV)/bin/python:
 	@python=$(or $(PYTHON),$$(.ci/python 11)) && "$$python" -m venv $(@:/bin/python=)
 
-$(BENCH_VENV)/bin/python:
-	@python=$(or $(PYTHON),$$(.ci/python 13 2>/dev/null || .ci/python 11)) && "$$python" -m venv $(BENCH_VENV)
+$(BENCH_VENV)/bin/python $(WAGTAIL_VENV)/bin/python:
+	@python=$(or $(PYTHON),$$(.ci/python 13 2>/dev/null || .ci/python 11)) && "$$python" -m venv $(@:/bin/python=)
 
 $(VENV)/.example: pyproject.toml requirements-example.txt | $(VENV)/bin/python
 	@echo "Installing Handrail in $(VENV) ..."
@@ -78,6 +85,11 @@ $(VENV)/.mariadb: requirements-mariadb.txt | $(VENV)/.dev
 $(PACKAGES_VENV)/.packages: pyproject.toml requirements-example.txt requirements-packages.txt | $(PACKAGES_VENV)/bin/python
 	@echo "Installing Handrail and the admin packages in $(PACKAGES_VENV) ..."
 	@$(PACKAGES_VENV)/bin/python $(PIP) --no-compile --editable . --requirement requirements-packages.txt
+	@touch $@
+
+$(WAGTAIL_VENV)/.wagtail: Makefile pyproject.toml requirements-example.txt requirements-wagtail.txt | $(WAGTAIL_VENV)/bin/python
+	@echo "Installing Handrail and Wagtail in $(WAGTAIL_VENV) ..."
+	@$(WAGTAIL_VENV)/bin/python $(PIP) --no-compile --editable ".[wagtail]" --requirement requirements-wagtail.txt $(WAGTAIL_RELEASE)
 	@touch $@
 
 $(BENCH_VENV)/.bench: pyproject.toml requirements-bench.txt | $(BENCH_VENV)/bin/python
