@@ -63,6 +63,8 @@ class FieldNames:
             name = self.resolve_field_name(name, [*dict.fromkeys(keys), *listed])
         if name in (*keys, "pk"):
             return pk
+        if name not in self.fields.readable and name in self.reverse:
+            return self.reverse[name]
         if fields := self.fields_with(name):
             if is_encrypted(fields.readable[name]):
                 raise InputError(
@@ -73,15 +75,13 @@ class FieldNames:
             return fields.readable[name]
         if name in self.fields.secret:
             raise InputError(f"{name} is a secret, so rows cannot be found or ordered by it. Use another field.")
-        if name not in self.reverse and name in self.list.filters:
+        if name in self.list.filters:
             raise InputError(
                 f'{name} is a filter of the admin\'s list. Send it as {{"{name}": choice}}, outside and, or and not.'
             )
-        if name not in self.reverse and name in self.list.computed:
+        if name in self.list.computed:
             raise InputError(f"{name} is computed for each row, so rows cannot be found or ordered by it.")
-        if name not in self.reverse:
-            raise InputError(f"{name} belongs to the form, not to the list, so rows cannot be found or ordered by it.")
-        return self.reverse[name]
+        raise InputError(f"{name} belongs to the form, not to the list, so rows cannot be found or ordered by it.")
 
     def relation(self, name: str) -> Field:
         """Return the relation to follow for a name that ``resolve_field_name`` has given."""
