@@ -132,6 +132,8 @@ class Token(models.Model):
     digest = models.CharField(max_length=64, unique=True, editable=False)
     # The secret's first characters, by which a person finds the token that a client holds.
     prefix = models.CharField(_("prefix"), max_length=16, editable=False)
+    # An unattended agent has this id. Its secret is then no bearer token, and only gets it OAuth access tokens.
+    client_id = models.CharField(_("client id"), max_length=64, blank=True, db_index=True, editable=False)
     read_only = models.BooleanField(_("read only"), default=False)
     # The names of the only tools that the token reaches. Null is no limit, and an empty list reaches none.
     tools = models.JSONField(_("tools"), null=True, blank=True)
@@ -171,6 +173,8 @@ class OAuthSession(models.Model):
     # The checksums of the connection's present code or refresh token, and of its access token.
     renewal = models.CharField(max_length=64, unique=True)
     access = models.CharField(max_length=64, db_index=True)
+    # The checksum of the first code with its client and its PKCE challenge, by which a replay of it is known.
+    exchange = models.CharField(max_length=64, blank=True, db_index=True)
     keys = models.JSONField()
 
     class Meta:
@@ -178,6 +182,23 @@ class OAuthSession(models.Model):
 
     def __str__(self) -> str:
         return f"OAuth session {self.pk}"
+
+
+class ClientKeys(models.Model):
+    """These are the public keys of an OAuth client that signs assertions, or the address of those keys."""
+
+    # The checksum of the client's id, which may be a URL in which the letter case counts.
+    client = models.CharField(max_length=64, unique=True)
+    jwks = models.JSONField(null=True)
+    url = models.TextField(blank=True)
+    # This is false for a client that may also come without any credentials.
+    required = models.BooleanField(default=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Client keys {self.pk}"
 
 
 class ToolConfigurations(models.Manager["ToolConfiguration"]):
