@@ -1,4 +1,4 @@
-"""One small site for every contender. It has no middleware, so that only the contender is timed."""
+"""One small site for every contender. It has the middleware that ``startproject`` writes."""
 
 import json
 import os
@@ -19,6 +19,17 @@ INSTALLED_APPS = [
     "benchmarks.shop",
     *CONTENDERS[os.environ["BENCH_CONTENDER"]].apps,
 ]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+TEMPLATES = [{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}]
+STATIC_URL = "static/"
 MIGRATION_MODULES = {"shop": None}
 ROOT_URLCONF = "benchmarks.shop.urls"
 

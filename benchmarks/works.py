@@ -12,6 +12,7 @@ TOOLS = 200
 PAGE = 50
 PRICE = "19.90"
 DESCRIPTION = "A sturdy thing, well made."
+PARTS = ["Box", "Lid", "Handle"]
 FIELDS = ["name", "description", "status", "category", "price", "stock", "updated_at"]
 
 
@@ -58,6 +59,10 @@ def outputs(result):
 def check_product(values, row):
     expected = {"name": name_of(row), "description": DESCRIPTION, "price": PRICE, "status": "live"}
     require(values.keys() >= set(FIELDS) and values.items() >= expected.items(), values)
+
+
+def check_parts(parts):
+    require([part["name"] for part in parts] == PARTS, parts)
 
 
 def check_page(products):
@@ -110,4 +115,7 @@ WORKS = {
     "load": Work("Load one entity"),
     "list": Work(f"List {PAGE} entities"),
     "update": Work("Update one field", writes=True),
+    "load-custom": Work("Load one entity with its inline, custom admin"),
+    "list-custom": Work(f"List {PAGE} entities, custom admin"),
+    "update-custom": Work("Update one field, custom admin", writes=True),
 }

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib import import_module
 
 OWN_TOOLS = ("read", "add", "tools", "permitted-tools")
-ENTITIES = ("load", "list", "update")
+ENTITIES = ("load", "list", "update", "load-custom", "list-custom", "update-custom")
 
 
 @dataclass(frozen=True)

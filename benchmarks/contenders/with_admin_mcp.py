@@ -7,16 +7,21 @@ from django_admin_mcp import MCPAdminMixin
 from django_admin_mcp.models import MCPToken
 
 from benchmarks import works
-from benchmarks.shop.admin import ProductAdmin
-from benchmarks.shop.models import Product
+from benchmarks.shop.admin import BundleAdmin, ProductAdmin
+from benchmarks.shop.models import Bundle, Product
 from benchmarks.shop.site import wsgi
 from benchmarks.works import Exchange, outputs, row_of, stock_of
 
-admin.site.unregister(Product)
+admin.site.unregister([Product, Bundle])
 
 
 @admin.register(Product)
 class ExposedProductAdmin(MCPAdminMixin, ProductAdmin):
+    mcp_expose = True
+
+
+@admin.register(Bundle)
+class ExposedBundleAdmin(MCPAdminMixin, BundleAdmin):
     mcp_expose = True
 
 
@@ -31,17 +36,25 @@ def issue_token(user):
     return token.get_plaintext_token()
 
 
-EXCHANGES = {
-    "load": Exchange(
-        lambda number: ("get_product", {"id": row_of(number)}),
-        lambda result, number: works.check_product(outputs(result), row_of(number)),
-    ),
-    "list": Exchange(
-        lambda number: ("list_product", {"limit": works.PAGE}),
-        lambda result, number: works.check_page(outputs(result)["results"]),
-    ),
-    "update": Exchange(
-        lambda number: ("update_product", {"id": row_of(number), "data": {"stock": stock_of(number) + 1}}),
-        lambda result, number: works.require(outputs(result)["object"]["stock"] == stock_of(number) + 1, result),
-    ),
-}
+def exchanges(kind, suffix):
+    def check_load(result, number):
+        works.check_product(values := outputs(result), row_of(number))
+        if suffix:
+            works.check_parts(values["_inlines"]["part"])
+
+    return {
+        f"load{suffix}": Exchange(
+            lambda number: (f"get_{kind}", {"id": row_of(number), "include_inlines": bool(suffix)}), check_load
+        ),
+        f"list{suffix}": Exchange(
+            lambda number: (f"list_{kind}", {"limit": works.PAGE}),
+            lambda result, number: works.check_page(outputs(result)["results"]),
+        ),
+        f"update{suffix}": Exchange(
+            lambda number: (f"update_{kind}", {"id": row_of(number), "data": {"stock": stock_of(number) + 1}}),
+            lambda result, number: works.require(outputs(result)["object"]["stock"] == stock_of(number) + 1, result),
+        ),
+    }
+
+
+EXCHANGES = exchanges("product", "") | exchanges("bundle", "-custom")

@@ -4,7 +4,7 @@ from django.core.management import call_command
 
 from benchmarks import works
 from benchmarks.contenders.records import Offer, Sum, offer
-from benchmarks.shop.models import Category, Product
+from benchmarks.shop.models import Bundle, Category, Product
 from benchmarks.shop.site import wsgi
 from benchmarks.works import Exchange, outputs, row_of, stock_of
 from handrail import ANY_USER, entities, tool
@@ -12,6 +12,7 @@ from handrail.mcp import Anonymous, Server, Tokens
 
 entities.expose(Category)
 entities.expose(Product, write=True)
+entities.expose(Bundle, write=True)
 
 
 def read_product(id: int) -> Offer:
@@ -41,20 +42,25 @@ def issue_token(user):
     return printed.getvalue().strip()
 
 
-def update(number):
-    stock = stock_of(number)
-    entity = f"shop.product:{row_of(number)}"
-    return "entity_save", {"entity": entity, "values": {"stock": stock + 1}, "expect": {"stock": stock}}
+def exchanges(kind, suffix):
+    def update(number):
+        stock = stock_of(number)
+        entity = f"{kind}:{row_of(number)}"
+        return "entity_save", {"entity": entity, "values": {"stock": stock + 1}, "expect": {"stock": stock}}
+
+    def check_load(result, number):
+        works.check_product(values := outputs(result)["values"], row_of(number))
+        if suffix:
+            works.check_parts(values["parts"])
+
+    return {
+        f"load{suffix}": Exchange(lambda number: ("entity_load", {"entity": f"{kind}:{row_of(number)}"}), check_load),
+        f"list{suffix}": Exchange(
+            lambda number: ("entity_list", {"type": kind, "fields": works.FIELDS, "limit": works.PAGE}),
+            lambda result, number: works.check_page([item["values"] for item in outputs(result)["items"]]),
+        ),
+        f"update{suffix}": Exchange(update, lambda result, number: works.require(outputs(result)["saved"], result)),
+    }
 
 
-EXCHANGES = {
-    "load": Exchange(
-        lambda number: ("entity_load", {"type": "shop.product", "id": str(row_of(number))}),
-        lambda result, number: works.check_product(outputs(result)["values"], row_of(number)),
-    ),
-    "list": Exchange(
-        lambda number: ("entity_list", {"type": "shop.product", "fields": works.FIELDS, "limit": works.PAGE}),
-        lambda result, number: works.check_page([item["values"] for item in outputs(result)["items"]]),
-    ),
-    "update": Exchange(update, lambda result, number: works.require(outputs(result)["pending"] == [], result)),
-}
+EXCHANGES = exchanges("shop.product", "") | exchanges("shop.bundle", "-custom")

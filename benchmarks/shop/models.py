@@ -9,7 +9,7 @@ class Category(models.Model):
         return self.name
 
 
-class Product(models.Model):
+class Ware(models.Model):
     name = models.CharField(max_length=100)
     description = models.TextField()
     status = models.CharField(max_length=10, choices=[("draft", "Draft"), ("live", "Live")], default="live")
@@ -17,6 +17,28 @@ class Product(models.Model):
     price = models.DecimalField(max_digits=8, decimal_places=2)
     stock = models.IntegerField(default=0)
     updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self):
+        return self.name
+
+
+class Product(Ware):
+    """A product has the plain admin."""
+
+
+class Bundle(Ware):
+    """A bundle has the admin with an inline, fields for each user and a view of its own."""
+
+    margin = models.IntegerField(default=0)
+
+
+class Part(models.Model):
+    bundle = models.ForeignKey(Bundle, models.CASCADE, related_name="parts")
+    name = models.CharField(max_length=100)
+    quantity = models.PositiveIntegerField(default=1)
 
     def __str__(self):
         return self.name
