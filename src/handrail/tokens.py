@@ -97,8 +97,13 @@ def _query() -> UserQuery:
 
 def verify(secret: str) -> Verified:
     """Return the token's user and limits, read afresh in one query, or raise ``InvalidToken``."""
+    return verify_digest(digest(secret))
+
+
+def verify_digest(hashed: str) -> Verified:
+    """Do as ``verify`` for the token whose secret has this digest."""
     # A replica may not have heard of a revocation yet.
-    found = _query().find(digest(secret), router.db_for_write(Token))
+    found = _query().find(hashed, router.db_for_write(Token))
     if found is None:
         raise InvalidToken("This token is unknown. Check that all of it was copied, or ask for a new one.")
     user, (pk, name, prefix, read_only, tools, session, expires_at, revoked_at, last_used_at) = found

@@ -8,7 +8,7 @@ from django.urls import URLPattern
 from django.utils.translation import gettext
 
 from handrail.admin.pages import Pages
-from handrail.connections.views import end_posted, list_context
+from handrail.connections.views import end_posted, list_context, takes_agents
 from handrail.models import Token
 
 
@@ -33,4 +33,5 @@ class ConnectionsAdmin(Pages):
             return end_posted(request)
         site = self.admin_site
         may_add = site.is_registered(Token) and site.get_model_admin(Token).has_add_permission(request)
-        return self.page(request, "connections", title=gettext("Connections"), may_add=may_add, **list_context(request))
+        context = list_context(request) | {"may_add": may_add, "takes_agents": takes_agents()}
+        return self.page(request, "connections", title=gettext("Connections"), **context)

@@ -17,9 +17,9 @@ from django.views.decorators.http import require_POST
 
 from handrail import tokens
 from handrail.admin.pages import PAGE_SIZE, Pages, fieldsets
-from handrail.connections.forms import TokenForm
+from handrail.connections.forms import AgentForm, TokenForm
 from handrail.connections.reach import reaches_no_tool
-from handrail.connections.views import secret_context
+from handrail.connections.views import agent_context, secret_context, takes_agents
 from handrail.models import Token
 
 
@@ -64,7 +64,7 @@ class TokenAdmin(Pages):
 
     def get_urls(self) -> list[URLPattern]:
         own = [self.route("add/", self.add_view, "add"), self.route("<int:pk>/revoke/", self.revoke_view, "revoke")]
-        return [*own, *super().get_urls()]
+        return [*own, self.route("add-agent/", self.add_agent_view, "add_agent"), *super().get_urls()]
 
     @admin.display(description=_("reach"))
     def reach(self, token: Token) -> str:
@@ -81,17 +81,29 @@ class TokenAdmin(Pages):
 
     @sensitive_variables()
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
+        if made := self._make(request, form := TokenForm(request)):
+            # No redirect: the secret would have to wait in a session or a cookie.
+            return self.page(request, "secret", title=gettext("Your new token"), **secret_context(request, *made))
+        return self.page(request, "new_token", title=gettext("Add token"), adminform=fieldsets(form))
+
+    @sensitive_variables()
+    def add_agent_view(self, request: HttpRequest) -> HttpResponse:
+        if not takes_agents():
+            raise Http404
+        if made := self._make(request, form := AgentForm(request)):
+            return self.page(request, "agent", title=gettext("Your new agent"), **agent_context(request, *made))
+        return self.page(request, "new_agent", title=gettext("Add unattended agent"), adminform=fieldsets(form))
+
+    def _make(self, request: HttpRequest, form: TokenForm) -> tuple[Token, str] | None:
+        """Save the form if it is valid, and return the token with its secret."""
         if not self.has_add_permission(request):
             raise PermissionDenied
-        if (form := TokenForm(request)).is_valid():
-            with transaction.atomic(router.db_for_write(Token)):
-                token, secret = form.save()
-                self.log_addition(request, token, [{"added": {}}])
-            # No redirect: the secret would have to wait in a session or a cookie.
-            return self.page(
-                request, "secret", title=gettext("Your new token"), **secret_context(request, token, secret)
-            )
-        return self.page(request, "new_token", title=gettext("Add token"), adminform=fieldsets(form))
+        if not form.is_valid():
+            return None
+        with transaction.atomic(router.db_for_write(Token)):
+            token, secret = form.save()
+            self.log_addition(request, token, [{"added": {}}])
+        return token, secret
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         token = context["original"]

@@ -1,4 +1,4 @@
-"""This module holds the form that makes a bearer token."""
+"""This module holds the forms that make a bearer token and an unattended agent."""
 
 from typing import Any
 
@@ -17,6 +17,8 @@ from handrail.tools.sessions import keys_of_login
 
 class TokenForm(forms.Form):
     """This form makes a token. Only a superuser may name another user."""
+
+    for_agent = False
 
     user = forms.CharField(
         label=_("User"),
@@ -40,7 +42,7 @@ class TokenForm(forms.Form):
     )
 
     def __init__(self, request: HttpRequest) -> None:
-        names = sorted({name for server in token_servers() for name in server.catalogue()})
+        names = sorted({name for server in token_servers(agents=self.for_agent) for name in server.catalogue()})
         data = request.POST if request.method == "POST" else None
         super().__init__(data, initial={"user": request.user.get_username()})
         self.request = request
@@ -67,6 +69,7 @@ class TokenForm(forms.Form):
         # Another user must not get this login's tenant or its second factor.
         values["session"] = keys_of_login(self.request, values["user"])
         token = Token(**{name: values[name] for name in ("user", "read_only", "tools", "session")})
+        token.client_id = "new" if self.for_agent else ""
         if token.tools and reaches_no_tool(token, self.request):
             if token.read_only:
                 message = gettext("A read-only token of this user could call none of these tools.")
@@ -77,3 +80,41 @@ class TokenForm(forms.Form):
     def save(self) -> tuple[Token, str]:
         """Make the token, and return it with its secret."""
         return tokens.issue(**self.cleaned_data)
+
+
+class AgentForm(TokenForm):
+    """This form makes an unattended agent, which has the same limits as a token."""
+
+    for_agent = True
+
+    name = forms.CharField(
+        label=_("Name"),
+        max_length=100,
+        widget=forms.TextInput({"class": "vTextField"}),
+        help_text=_("What the agent does. The history shows this name beside its changes."),
+    )
+    jwks = forms.CharField(
+        label=_("Public key"),
+        required=False,
+        max_length=8192,
+        widget=forms.Textarea({"class": "vLargeTextField", "rows": 5, "spellcheck": "false"}),
+        help_text=_("If the agent signs with a private key, paste the public one, as PEM. Otherwise it gets a secret."),
+    )
+
+    def clean_jwks(self) -> dict[str, Any] | None:
+        from handrail.mcp.oauth.keys import keys_of_pem  # Cryptography is slow to import.
+
+        try:
+            return keys_of_pem(pem) if (pem := self.cleaned_data["jwks"]) else None
+        except ValueError:
+            message = gettext(
+                "Paste a public key that starts with -----BEGIN PUBLIC KEY-----: RSA of at least 2048 bits, EC or "
+                "EdDSA. The private key stays with the agent."
+            )
+            raise ValidationError(message) from None
+
+    def save(self) -> tuple[Token, str]:
+        """Make the agent, and return it with its secret, if it has one."""
+        from handrail.mcp.oauth.agents import add_agent  # The toolkit may not be installed.
+
+        return add_agent(**self.cleaned_data)

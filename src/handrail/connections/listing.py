@@ -69,11 +69,15 @@ def _live_tokens() -> QuerySet[Token]:
 
 
 def _of_token(token: Token) -> Connection:
+    if token.client_id:
+        origin = gettext("Unattended agent with the client id %s") % token.client_id
+    else:
+        origin = gettext("Token that starts with %s") % token.prefix
     return Connection(
         id=tokens.connection_of(token.pk),
         user=token.user,
         name=token.name or gettext("Unnamed token"),
-        origin=gettext("Token that starts with %s") % token.prefix,
+        origin=origin,
         can_write=not token.read_only,
         last_used_at=token.last_used_at,
         active_at=token.last_used_at or token.created_at,

@@ -7,6 +7,7 @@ from django.http import HttpRequest
 
 from handrail.entities.policies.access import faults_of
 from handrail.mcp import INVOKER, Server, Tokens, servers
+from handrail.mcp.oauth import OAuth
 from handrail.models import Token
 from handrail.tools import Caller, Context, Tool
 from handrail.tools.middleware import inside_middleware
@@ -15,14 +16,16 @@ from handrail.tools.sessions import SomeKeys
 logger = logging.getLogger("handrail")
 
 
-def token_servers() -> list[Server]:
-    """Return the servers that accept bearer tokens."""
-    return [server for server in servers().values() if any(isinstance(one, Tokens) for one in server.auth)]
+def token_servers(*, agents: bool = False) -> list[Server]:
+    """Return the servers that accept bearer tokens, or those that accept unattended agents."""
+    kind = OAuth if agents else Tokens
+    return [server for server in servers().values() if any(isinstance(one, kind) for one in server.auth)]
 
 
 def reaches_no_tool(token: Token, request: HttpRequest | None = None) -> bool:
     """Return whether every call with this token is known to be refused. It need not be saved yet."""
-    tools = [tool for server in token_servers() for tool in server.catalogue().only(token.tools).values()]
+    reached = token_servers(agents=bool(token.client_id))
+    tools = [tool for server in reached for tool in server.catalogue().only(token.tools).values()]
     session = SomeKeys() if token.session is None else token.session
     caller = Caller(user=token.user, invoker=INVOKER, request=request, read_only=token.read_only, session=session)
     try:

@@ -22,7 +22,7 @@ from django.views.decorators.csrf import csrf_protect
 from handrail.connections.clients import Setup, setups
 from handrail.connections.listing import Connection, connections, find
 from handrail.connections.reach import reaches_no_tool, token_servers
-from handrail.mcp.oauth.addresses import to_login
+from handrail.mcp.oauth.addresses import issuer, resource, routed_servers, to_login
 from handrail.models import Token
 from handrail.submissions import once
 
@@ -81,6 +81,21 @@ def secret_context(request: HttpRequest, token: Token, secret: str) -> dict[str,
         if token.tools is None or server.catalogue().only(token.tools):
             endpoints.append((server.name, url, setups(server.name, url, secret)))
     return {"token": token, "secret": secret, "endpoints": endpoints, "no_tool": reaches_no_tool(token, request)}
+
+
+def takes_agents() -> bool:
+    """Return whether the site has a server to which an unattended agent could connect."""
+    return bool(routed_servers())
+
+
+def agent_context(request: HttpRequest, agent: Token, secret: str) -> dict[str, Any]:
+    """Return what a new agent needs in order to connect, each value with an id and a label."""
+    values = [("client-id", gettext("Client id"), agent.client_id)]
+    if secret:
+        values.append(("secret", gettext("Client secret"), secret))
+    values.append(("issuer", gettext("Issuer"), issuer(request)))
+    values += [(f"server-{one.name}", gettext("Server URL"), resource(request, one)) for one in routed_servers()]
+    return {"token": agent, "secret": secret, "values": values, "no_tool": reaches_no_tool(agent, request)}
 
 
 @never_cache

@@ -28,7 +28,11 @@ def test_only_the_port_may_differ(uri, publisher, editor):
 @pytest.mark.parametrize(
     ("shape", "changes", "reason"),
     [
-        (chatgpt, {"token_endpoint_auth_methods_supported": ["private_key_jwt"]}, "must support none"),
+        (claude, {"token_endpoint_auth_method": "client_secret_basic"}, "must support none or private_key_jwt"),
+        (claude, {"token_endpoint_auth_method": "private_key_jwt"}, "exactly one of them"),
+        (chatgpt, {"token_endpoint_auth_methods_supported": [], "jwks_uri": "keys.json"}, "jwks_uri: send an https"),
+        (claude, {"client_name": None}, "client_name"),
+        (claude, {"client_name": " \n"}, "client_name"),
         (claude, {"grant_types": ["implicit"]}, "include authorization_code"),
         (claude, {"redirect_uris": ["http://desk.example/callback"]}, "https URL"),
         (claude, {"client_id": "another"}, "own URL"),

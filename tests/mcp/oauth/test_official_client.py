@@ -95,7 +95,9 @@ def test_of_parallel_requests_with_one_code_or_refresh_token_exactly_one_wins(ap
 
         for _ in range(3):
             form = {"code": app.code(), "code_verifier": VERIFIER, "redirect_uri": app.redirect_uri}
-            tokens = race(grant_type="authorization_code", **form)
+            # The losers have replayed the code, which ends what the winner got.
+            assert not works(race(grant_type="authorization_code", **form)["access_token"])
+            tokens = app.log_in()
             for _ in range(3):
                 tokens = race(grant_type="refresh_token", refresh_token=tokens["refresh_token"])
             assert works(tokens["access_token"])

@@ -38,7 +38,8 @@ def test_an_unsafe_redirect_uri_is_refused(uri):
     [
         ({"grant_types": ["client_credentials"]}, "authorization_code"),
         ({"grant_types": ["password"]}, "authorization_code"),
-        ({"token_endpoint_auth_method": "private_key_jwt"}, "client_secret_basic"),
+        ({"token_endpoint_auth_method": "tls_client_auth"}, "client_secret_basic"),
+        ({"token_endpoint_auth_method": "private_key_jwt"}, "jwks_uri"),
         ({"client_name": 7}, "client_name"),
         ({"redirect_uris": None}, "redirect_uris"),
         ({"redirect_uris": [CALLBACK] * 21}, "20"),

@@ -22,6 +22,7 @@ from django.urls import (
 from django.utils.encoding import escape_uri_path
 
 from handrail.mcp.server import Server
+from handrail.tools.wording import listed
 
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 ISSUER_METADATA = ".well-known/oauth-authorization-server"
@@ -77,6 +78,19 @@ def metadata_path(server: Server) -> str:
 def routed_servers() -> list[Server]:
     """Return the servers with OAuth in the site's URL patterns, at any depth."""
     return _servers_in(get_resolver(get_urlconf()).url_patterns)
+
+
+def named_server(request: HttpRequest, resources: Iterable[str]) -> tuple[str, Server]:
+    """Return the URL and the server that a client's ``resource`` parameters name.
+
+    Unless they name exactly one, this raises a ``LookupError`` whose argument lists the servers' URLs.
+    """
+    servers = {resource(request, server): server for server in routed_servers()}
+    # Clients of 2025-03-26 name no resource. That has one meaning where the site has one server.
+    named = list({canonical(url) for url in resources if url} or servers)
+    if len(named) != 1 or named[0] not in servers:
+        raise LookupError(listed(servers))
+    return named[0], servers[named[0]]
 
 
 def _servers_in(patterns: Iterable[URLPattern | URLResolver]) -> list[Server]:

@@ -12,7 +12,7 @@ from handrail.db.connections import endpoint
 from handrail.db.users import read_afresh
 from handrail.mcp.auth import Authenticator, Grant, Unauthenticated, bearer
 from handrail.mcp.oauth.addresses import ISSUER_METADATA, RESOURCE_ROUTE, canonical, issuer, metadata_path, resource
-from handrail.mcp.oauth.settings import SCOPES, WRITE, checksum, is_for_mcp
+from handrail.mcp.oauth.settings import AGENT_ACCESS_PREFIX, SCOPES, WRITE, checksum, is_for_mcp
 from handrail.mcp.server import Server
 
 
@@ -28,6 +28,10 @@ class OAuth(Authenticator):
 
         if not (secret := bearer(request)):
             return None
+        if secret.startswith(AGENT_ACCESS_PREFIX):
+            from handrail.mcp.oauth.agents import grant_of
+
+            return grant_of(secret, resource(request, server), self.challenge(request, server))
         try:
             token = access_tokens().get(token_checksum=checksum(secret))
         except AccessToken.DoesNotExist:

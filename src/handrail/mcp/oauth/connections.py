@@ -66,6 +66,11 @@ def works_until(token: Any) -> datetime | None:
     return token.expires + idle if idle else None
 
 
+def has_consent(client_id: str) -> bool:
+    """Return whether this client holds a code or a token, which a person must have allowed."""
+    return any(_on_primary(model).filter(application__client_id=client_id).exists() for model in (Code, AccessToken))
+
+
 def record_use(token: Any) -> None:
     """Keep an access token's last use in its column ``updated``. The token of each refresh starts with that time."""
     if tokens.is_due(token.updated):

@@ -11,12 +11,14 @@ from oauth2_provider.validators import AllowedURIValidator
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from handrail.mcp.oauth.addresses import is_loopback
+from handrail.mcp.oauth.keys import signing_keys, store_keys, stored_keys
 from handrail.mcp.oauth.validator import is_consent
 from handrail.tools.pipeline import logger
 from handrail.tools.wording import quoted
 
 GRANT_TYPES = ("authorization_code", "refresh_token")
-AUTH_METHODS = ("none", "client_secret_basic", "client_secret_post")
+SIGNED = "private_key_jwt"
+AUTH_METHODS = ("none", "client_secret_basic", "client_secret_post", SIGNED)
 MAX_REDIRECT_URIS = 20
 SHOWN_NAME = 100
 
@@ -29,6 +31,9 @@ class Description(BaseModel):
     grant_types: list[str] = list(GRANT_TYPES)
     token_endpoint_auth_method: str | None = None
     token_endpoint_auth_methods_supported: list[str] = []
+    # These two matter only to a client that signs, so public_keys() checks them.
+    jwks: Any = None
+    jwks_uri: Any = None
 
     @model_validator(mode="before")
     @classmethod
@@ -64,6 +69,21 @@ class Description(BaseModel):
         choices = [self.token_endpoint_auth_method or default, *self.token_endpoint_auth_methods_supported]
         return next((method for method in choices if method in offered), None)
 
+    def public_keys(self) -> dict[str, Any]:
+        """Return the client's keys as arguments of ``store_keys``, or raise ``ValueError``."""
+        if (self.jwks is None) == (self.jwks_uri is None):
+            raise ValueError(f"jwks, jwks_uri: send exactly one of them with {SIGNED}")
+        if self.jwks is not None:
+            try:
+                return {"jwks": signing_keys(self.jwks)}
+            except ValueError as error:
+                raise ValueError(f"jwks: {error}") from None
+        url = self.jwks_uri
+        is_https = isinstance(url, str) and re.fullmatch(r"https://[!-~]+", url)
+        if not (is_https and HostAllowlistCIMDPermission().has_permission(None, url)):
+            raise ValueError("jwks_uri: send an https URL on a host in the site's CIMD_ALLOWED_HOSTS")
+        return {"url": url}
+
 
 def problems(error: ValidationError) -> str:
     return "; ".join(
@@ -88,8 +108,8 @@ def _is_usable(uri: str) -> bool:
 class Fetcher(SafeMetadataFetcher):  # type: ignore[misc]
     """This fetcher drops from a client's document what this site does not offer.
 
-    The toolkit refuses a whole document for one thing that it lacks. Claude's lists a further grant type. ChatGPT's
-    prefers ``private_key_jwt``, and also supports ``none``.
+    The toolkit refuses a whole document for one thing that it lacks. Claude's lists a further grant type, and
+    ChatGPT's has ``private_key_jwt``, which Handrail verifies itself.
     """
 
     def fetch(self, client_id: str) -> tuple[dict[str, Any], int]:
@@ -99,6 +119,11 @@ class Fetcher(SafeMetadataFetcher):  # type: ignore[misc]
         except CIMDError as error:
             logger.warning("The client document %s was refused: %s", quoted(client_id, 255), quoted(str(error), 500))
             raise
+
+    def fetch_json(self, url: str) -> dict[str, Any]:
+        """Return the JSON object that holds a client's keys, under all the guards of a document's fetch."""
+        document: dict[str, Any] = super().fetch(url)[0]
+        return document
 
 
 class FetchPermission(HostAllowlistCIMDPermission):  # type: ignore[misc]
@@ -117,6 +142,22 @@ def _cleaned(document: dict[str, Any], client_id: str) -> dict[str, Any]:
         description = Description.model_validate(document)
     except ValidationError as error:
         raise CIMDError(problems(error)) from None
-    if not description.auth_method(("none",), "none"):
-        raise CIMDError("token_endpoint_auth_method: the client must support none")
+    # MCP requires a name of a document. A registration may leave it out.
+    if not description.client_name:
+        raise CIMDError("client_name: a document must give the name that people are shown")
+    _keep_keys(description, client_id)
     return document | description.model_dump() | {"token_endpoint_auth_method": "none"}
+
+
+def _keep_keys(description: Description, client_id: str) -> None:
+    """Store where the keys of a client that signs are. One that also supports ``none`` need not use them."""
+    is_public = bool(description.auth_method(("none",), "none"))
+    try:
+        if not description.auth_method((SIGNED,), "none"):
+            raise ValueError(f"token_endpoint_auth_method: the client must support none or {SIGNED}")
+        # Keys inside the document are read from it again, so that a change reaches connections that exist.
+        store_keys(client_id, url=description.public_keys().get("url", client_id), required=not is_public)
+    except ValueError as error:
+        if not is_public:
+            raise CIMDError(str(error)) from None
+        stored_keys(client_id).delete()

@@ -1,11 +1,13 @@
-"""This module keeps the session keys of the login that consented, from the code through every refreshed token."""
+"""This module follows a consent from its code through every refreshed token, with the session keys of its login."""
 
+from hashlib import sha256
 from typing import Any
 
 from django.db import router
 from django.http import HttpRequest
+from django.utils.http import urlsafe_base64_encode
 
-from handrail.mcp.oauth.connections import AccessToken, Code, RefreshToken
+from handrail.mcp.oauth.connections import AccessToken, Code, RefreshToken, end
 from handrail.mcp.oauth.settings import checksum
 from handrail.models import OAuthSession
 from handrail.tools.sessions import site_keys
@@ -15,9 +17,27 @@ def _sessions() -> Any:
     return OAuthSession.objects.using(router.db_for_write(OAuthSession))
 
 
-def keep(request: HttpRequest, code: str) -> None:
+def keep(request: HttpRequest, code: str, client: Any, challenge: str) -> None:
     """Store the request's keys under an authorization code."""
-    _sessions().create(user=request.user, renewal=checksum(code), keys=site_keys(getattr(request, "session", {})))
+    keys = site_keys(getattr(request, "session", {}))
+    _sessions().create(
+        user=request.user, renewal=checksum(code), exchange=_exchange(client, code, challenge), keys=keys
+    )
+
+
+def end_if_replayed(client: Any, code: str, verifier: str | None) -> None:
+    """End the connection that a code has already given, since one of the code's two holders stole it.
+
+    OAuth 2.1 asks for the right client and verifier too, so that whoever merely saw a code cannot end anything.
+    """
+    challenge = urlsafe_base64_encode(sha256((verifier or "").encode()).digest())
+    renewals = list(_sessions().filter(exchange=_exchange(client, code, challenge)).values_list("renewal", flat=True))
+    for token in RefreshToken.objects.using(router.db_for_write(RefreshToken)).filter(token_checksum__in=renewals):
+        end(token)
+
+
+def _exchange(client: Any, code: str, challenge: str) -> str:
+    return checksum(f"{client.pk} {challenge} {code}")
 
 
 def hand_on(spent: str, token: dict[str, Any]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 READ = "mcp:read"
 WRITE = "mcp:write"
 SCOPES = (READ, WRITE)
+AGENT_ACCESS_PREFIX = "hra_"
 
 
 REQUIRED: dict[str, tuple[Any, str]] = {

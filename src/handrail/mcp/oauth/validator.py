@@ -10,9 +10,10 @@ from oauth2_provider.oauth2_validators import OAuth2Validator, validate_resource
 from oauth2_provider.settings import oauth2_settings
 from oauthlib.oauth2 import InvalidGrantError, WebApplicationServer
 
-from handrail.mcp.oauth.addresses import routed_servers, server_path
+from handrail.mcp.oauth.addresses import canonical, routed_servers, server_path
 from handrail.mcp.oauth.connections import Code, RefreshToken, locked
-from handrail.mcp.oauth.sessions import hand_on
+from handrail.mcp.oauth.keys import stored_keys
+from handrail.mcp.oauth.sessions import end_if_replayed, hand_on
 from handrail.mcp.oauth.settings import SCOPES, checksum, is_for_mcp
 
 CONSENT = "handrail.consent"
@@ -20,6 +21,9 @@ CONSENT = "handrail.consent"
 
 OWN_ENDPOINT = "handrail.endpoint"
 """Handrail's token and revocation endpoints use this one."""
+
+ASSERTED = "handrail.asserted"
+"""They put in this one the id of the client whose assertion they have verified."""
 
 RACE = timedelta(seconds=30)
 """A refresh token that comes again this soon is refused, and is not taken for a stolen one."""
@@ -45,6 +49,8 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
     """This validator also keeps clients that describe themselves away from the toolkit's own views."""
 
     def authenticate_client(self, request: Any, *args: Any, **kwargs: Any) -> bool:
+        if client_id := request.headers.get(ASSERTED):
+            return super().validate_client_id(client_id, request) and request.client.client_id == client_id
         return super().authenticate_client(request, *args, **kwargs) and _may_use_endpoint(request)
 
     def authenticate_client_id(self, client_id: str, request: Any, *args: Any, **kwargs: Any) -> bool:
@@ -64,6 +70,19 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         # The toolkit checks the scheme only as it redirects, and the site may have withdrawn one since it was stored.
         allowed = urlsplit(redirect_uri).scheme in request.client.get_allowed_schemes()
         return allowed and super().validate_redirect_uri(client_id, redirect_uri, request, *args, **kwargs)
+
+    def get_default_redirect_uri(self, client_id: str, request: Any, *args: Any, **kwargs: Any) -> Any:
+        # OAuth 2.1 has dropped redirect_uri from the token request, where PKCE does its work.
+        if OWN_ENDPOINT in request.headers:
+            code = Code.objects.get(code=request.code, application=request.client)
+            if code.code_challenge:
+                return code.redirect_uri
+        return super().get_default_redirect_uri(client_id, request, *args, **kwargs)
+
+    def validate_code(self, client_id: str, code: str, client: Any, request: Any, *args: Any, **kwargs: Any) -> bool:
+        if not (is_valid := super().validate_code(client_id, code, client, request, *args, **kwargs)):
+            end_if_replayed(client, code, request.code_verifier)
+        return bool(is_valid)
 
     def validate_scopes(
         self, client_id: str, scopes: list[str], client: Any, request: Any, *args: Any, **kwargs: Any
@@ -95,12 +114,17 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
             super().save_bearer_token(token, request, *args, **kwargs)
             return
         with locked(unspent) as found:
-            if not found:
-                raise InvalidGrantError(request=request)
-            super().save_bearer_token(token, request, *args, **kwargs)
-            hand_on(request.code if unspent.model is Code else request.refresh_token, token)
-            if unspent.model is Code:
-                unspent.delete()
+            if found:
+                if request.resource and is_for_mcp(token["scope"]):
+                    _respell_resources(request, unspent.values_list("resource", flat=True).first() or [])
+                super().save_bearer_token(token, request, *args, **kwargs)
+                hand_on(request.code if unspent.model is Code else request.refresh_token, token)
+                if unspent.model is Code:
+                    unspent.delete()
+                return
+        if unspent.model is Code:
+            end_if_replayed(request.client, request.code, request.code_verifier)
+        raise InvalidGrantError(request=request)
 
     def invalidate_authorization_code(self, client_id: str, code: str, request: Any, *args: Any, **kwargs: Any) -> None:
         """Do nothing: ``save_bearer_token`` has deleted the code."""
@@ -110,7 +134,22 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
             super().revoke_token(token, token_type_hint, request, *args, **kwargs)
 
 
+def _respell_resources(request: Any, granted: list[str]) -> None:
+    """Spell each resource of a token request as it was granted, since the toolkit compares them letter by letter."""
+    spellings = {canonical(url): url for url in granted}
+    named = [value for name, value in request.decoded_body or () if name == "resource"] or [request.resource]
+    request.resource = list(dict.fromkeys(spellings.get(canonical(url), url) for url in named))
+
+
 def _may_use_endpoint(request: Any) -> bool:
-    """Keep self-registered clients to Handrail's views. The toolkit's let in any client with credentials."""
-    source, sources = request.client.registration_source, request.client.RegistrationSource
-    return OWN_ENDPOINT in request.headers or source not in (sources.DCR, sources.CIMD)
+    """Keep self-registered clients to Handrail's views, and one that has keys to its assertion.
+
+    The toolkit's views let in any client with credentials, and it stores every client with a document as public.
+    """
+    client = request.client
+    if client.registration_source not in (client.RegistrationSource.DCR, client.RegistrationSource.CIMD):
+        return True
+    if OWN_ENDPOINT not in request.headers:
+        return False
+    is_asserted = request.headers.get(ASSERTED) == client.client_id
+    return is_asserted or not stored_keys(client.client_id).filter(required=True).exists()

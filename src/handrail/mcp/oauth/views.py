@@ -31,17 +31,20 @@ from oauthlib.oauth2 import OAuth2Error
 from pydantic import ValidationError
 
 from handrail.entities.policies.admin_guards import admin_sites, lacks_second_factor, works_on_entities
-from handrail.mcp.oauth.addresses import canonical, destination, issuer, resource, route_url, routed_servers, to_login
+from handrail.mcp.oauth.addresses import destination, issuer, named_server, resource, route_url, to_login
+from handrail.mcp.oauth.agents import authenticate_agent, issue_access, revoke_access
+from handrail.mcp.oauth.assertions import asserted_client
 from handrail.mcp.oauth.connections import end_write_access
-from handrail.mcp.oauth.documents import AUTH_METHODS, GRANT_TYPES, Description, problems
+from handrail.mcp.oauth.documents import AUTH_METHODS, GRANT_TYPES, SIGNED, Description, problems
+from handrail.mcp.oauth.keys import ALGORITHMS, store_keys, stored_keys
 from handrail.mcp.oauth.sessions import drop_ended, keep
-from handrail.mcp.oauth.settings import READ, SCOPES, WRITE
-from handrail.mcp.oauth.validator import CONSENT, OWN_ENDPOINT, oauth_server
+from handrail.mcp.oauth.settings import AGENT_ACCESS_PREFIX, READ, SCOPES, WRITE
+from handrail.mcp.oauth.validator import ASSERTED, CONSENT, OWN_ENDPOINT, oauth_server
 from handrail.mcp.server import Server
 from handrail.submissions import once
 from handrail.tools.middleware import has_middleware, refusal_of_page
 from handrail.tools.requests import SiteRequest, page_path
-from handrail.tools.wording import listed, quoted
+from handrail.tools.wording import quoted
 
 View = Callable[..., HttpResponse]
 MAX_BYTES = 16 * 1024
@@ -62,6 +65,7 @@ _AUTHORIZE_PARAMETERS = (
     "code_challenge",
     "code_challenge_method",
 )
+_GRANT_TYPES = (*GRANT_TYPES, "client_credentials")
 _SHA256 = re.compile(r"[A-Za-z0-9_-]{43}")
 _HEADERS = {CONSENT: "yes"}
 
@@ -117,10 +121,12 @@ def authorization_server(request: HttpRequest) -> HttpResponse:
         "scopes_supported": SCOPES,
         "response_types_supported": ["code"],
         "response_modes_supported": ["query"],
-        "grant_types_supported": GRANT_TYPES,
+        "grant_types_supported": _GRANT_TYPES,
         "code_challenge_methods_supported": ["S256"],
         "token_endpoint_auth_methods_supported": AUTH_METHODS,
+        "token_endpoint_auth_signing_alg_values_supported": ALGORITHMS,
         "revocation_endpoint_auth_methods_supported": AUTH_METHODS,
+        "revocation_endpoint_auth_signing_alg_values_supported": ALGORITHMS,
         "authorization_response_iss_parameter_supported": True,
         "client_id_metadata_document_supported": bool(oauth2_settings.CIMD_ENABLED),
     }
@@ -143,6 +149,10 @@ def register(request: HttpRequest) -> HttpResponse:
         return _refusal("invalid_redirect_uri" if about_uris else "invalid_client_metadata", problems(error))
     if not (method := description.auth_method(AUTH_METHODS, "client_secret_basic")):
         return _refusal("invalid_client_metadata", f"token_endpoint_auth_method: use one of {', '.join(AUTH_METHODS)}")
+    try:
+        keys = description.public_keys() if method == SIGNED else None
+    except ValueError as error:
+        return _refusal("invalid_client_metadata", str(error))
 
     client = Application(
         name=description.client_name,
@@ -151,9 +161,16 @@ def register(request: HttpRequest) -> HttpResponse:
         registration_source=Application.RegistrationSource.DCR,
     )
     reply = description.model_dump(include={"client_name", "redirect_uris", "grant_types"})
+    if not description.client_name:
+        del reply["client_name"]
     reply |= {"client_id": client.client_id, "response_types": ["code"], "token_endpoint_auth_method": method}
     if method == "none":
         client.client_type, client.client_secret, client.hash_client_secret = Application.CLIENT_PUBLIC, "", False
+    elif keys:
+        # Nobody learns its secret.
+        client.client_type = Application.CLIENT_CONFIDENTIAL
+        reply |= {"jwks_uri": keys["url"]} if "url" in keys else keys
+        store_keys(client.client_id, **keys)
     else:
         client.client_type = Application.CLIENT_CONFIDENTIAL
         reply |= {"client_secret": client.client_secret, "client_secret_expires_at": 0}
@@ -168,40 +185,77 @@ def _drop_unused() -> None:
     for model in (models.get_grant_model(), models.get_access_token_model(), models.get_refresh_token_model()):
         unused = unused.filter(~Exists(model.objects.filter(application=OuterRef("pk"))))
     if oldest := list(unused.order_by("-created").values_list("pk", flat=True)[MAX_UNUSED : MAX_UNUSED + 100]):
+        stored_keys(*unused.filter(pk__in=oldest).values_list("client_id", flat=True)).delete()
         unused.filter(pk__in=oldest).delete()
 
 
-@_for_clients("POST")
-@sensitive_post_parameters()
-def issue(request: HttpRequest) -> HttpResponse:
-    if request.content_type == _FORM and request.POST.get("grant_type") not in GRANT_TYPES:
-        return _refusal("unsupported_grant_type", f"Send the grant_type {' or '.join(GRANT_TYPES)}.")
-    return _call_oauthlib(request, oauth_server().create_token_response)
+def _token_endpoint(view: Callable[[HttpRequest, str | None], HttpResponse]) -> View:
+    """Give a view the id of the client whose assertion has been verified, if any, and answer OAuth's errors."""
+
+    @_for_clients("POST")
+    @sensitive_post_parameters()
+    @sensitive_variables()
+    def serve(request: HttpRequest) -> HttpResponse:
+        if request.content_type != _FORM:
+            return _refusal("invalid_request", f"Send the parameters as {_FORM}.")
+        try:
+            return view(request, asserted_client(request))
+        except OAuth2Error as error:
+            return HttpResponse(error.json, "application/json", error.status_code, headers=_challenge(error))
+        except (ValueError, DataError):
+            message = "A parameter or the Authorization header is malformed. Check its encoding."
+            return _refusal("invalid_request", message)
+
+    return serve
 
 
-@_for_clients("POST")
-@sensitive_post_parameters()
-def revoke(request: HttpRequest) -> HttpResponse:
-    return _call_oauthlib(request, oauth_server().create_revocation_response)
+def _challenge(error: OAuth2Error) -> dict[str, str]:
+    # oauthlib would copy the description, which may quote the client, into this header.
+    return {"WWW-Authenticate": 'Basic realm="oauth"'} if error.status_code == 401 else {}
 
 
-@sensitive_variables()
-def _call_oauthlib(request: HttpRequest, respond: Callable[..., Any]) -> HttpResponse:
-    if request.content_type != _FORM:
-        return _refusal("invalid_request", f"Send the parameters as {_FORM}.")
+@_token_endpoint
+def issue(request: HttpRequest, asserted: str | None) -> HttpResponse:
+    if (grant_type := request.POST.get("grant_type")) not in _GRANT_TYPES:
+        return _refusal("unsupported_grant_type", f"Send one of the grant types {', '.join(_GRANT_TYPES)}.")
+    if grant_type == "client_credentials":
+        agent = authenticate_agent(request, asserted)
+        try:
+            audience, _server = named_server(request, request.POST.getlist("resource"))
+        except LookupError as error:
+            return _refusal("invalid_target", f"Send one of this site's MCP servers as the resource: {error}.")
+        return JsonResponse(issue_access(agent, audience, writes=_asks_to_write(request.POST.get("scope", ""))))
+    try:
+        return _call_oauthlib(request, asserted, oauth_server().create_token_response)
+    except ObjectDoesNotExist:
+        # The toolkit reads a code several times, and a parallel request has spent it in between. Now it is a replay.
+        return _call_oauthlib(request, asserted, oauth_server().create_token_response)
+
+
+@_token_endpoint
+def revoke(request: HttpRequest, asserted: str | None) -> HttpResponse:
+    if (token := request.POST.get("token", "")).startswith(AGENT_ACCESS_PREFIX):
+        revoke_access(authenticate_agent(request, asserted), token)
+        return HttpResponse()
+    return _call_oauthlib(request, asserted, oauth_server().create_revocation_response)
+
+
+def _call_oauthlib(request: HttpRequest, asserted: str | None, respond: Callable[..., Any]) -> HttpResponse:
     sent = [(name, value) for name in _TOKEN_PARAMETERS for value in request.POST.getlist(name) if value]
     credentials = request.META.get("HTTP_AUTHORIZATION", "")
     headers = {"Content-Type": _FORM, "HTTP_AUTHORIZATION": credentials, OWN_ENDPOINT: "yes"}
-    try:
-        headers, body, status = respond("", "POST", urlencode(sent), headers)
-    except OAuth2Error as error:
-        headers, body, status = error.headers, error.json, error.status_code
-    except ObjectDoesNotExist:
-        # The toolkit reads a code several times, and a parallel request can spend it in between.
-        return _refusal("invalid_grant", "That code has been used.")
-    except (ValueError, DataError):
-        return _refusal("invalid_request", "A parameter or the Authorization header is malformed. Check its encoding.")
+    if asserted:
+        # An assertion names its client, so the request need not.
+        sent = [(name, value) for name, value in sent if name != "client_id"] + [("client_id", asserted)]
+        headers[ASSERTED] = asserted
+    headers, body, status = respond("", "POST", urlencode(sent), headers)
     return HttpResponse(body or "", status=status, headers={**headers, "Content-Type": "application/json"})
+
+
+def _asks_to_write(scope: str) -> bool:
+    # Clients add scopes of their own, such as offline_access. They get none of those, and lose nothing by it.
+    wanted = set(scope.split()) & set(SCOPES)
+    return WRITE in wanted or not wanted
 
 
 class _Refused(Exception):
@@ -218,6 +272,7 @@ class _AuthorizationRequest:
     uri: str
     client: Any
     redirect_uri: str
+    challenge: str
     server: Server
     resource: str
     writes: bool
@@ -306,18 +361,14 @@ def _read_authorization(request: HttpRequest) -> _AuthorizationRequest:
         message = _("The app must use PKCE, with a code_challenge made by the method S256.")
         raise _Refused(message, _error_url(request, redirect_uri, error="invalid_request"))
 
-    servers = {resource(request, server): server for server in routed_servers()}
-    # Clients of 2025-03-26 name no resource. That has one meaning where the site has one server.
-    named = list(dict.fromkeys(filter(None, query.getlist("resource")))) or list(servers)
-    if len(named) != 1 or canonical(named[0]) not in servers:
-        message = _("The app must name one of this site's MCP servers as its resource: %s.") % listed(servers)
-        raise _Refused(message, _error_url(request, redirect_uri, error="invalid_target"))
-
-    # Clients add scopes of their own, such as offline_access. They get none of those, and lose nothing by it.
-    wanted = set(query.get("scope", "").split()) & set(SCOPES)
-    writes = WRITE in wanted or not wanted
+    try:
+        url, server = named_server(request, query.getlist("resource"))
+    except LookupError as error:
+        message = _("The app must name one of this site's MCP servers as its resource: %s.") % error
+        raise _Refused(message, _error_url(request, redirect_uri, error="invalid_target")) from None
+    writes = _asks_to_write(query.get("scope", ""))
     return _AuthorizationRequest(
-        uri, found["request"].client, redirect_uri, servers[canonical(named[0])], named[0], writes
+        uri, found["request"].client, redirect_uri, found["code_challenge"], server, url, writes
     )
 
 
@@ -354,7 +405,7 @@ def _decide(request: HttpRequest, asked: _AuthorizationRequest) -> str:
     )
     drop_ended(request.user)
     for code in parse_qs(urlsplit(headers["Location"]).query).get("code", [])[-1:]:
-        keep(request, code)
+        keep(request, code, asked.client, asked.challenge)
     return str(add_params_to_uri(headers["Location"], [("iss", issuer(request))]))
 
 
