@@ -12,7 +12,7 @@ PIP = -m pip install --quiet --disable-pip-version-check
 WAGTAIL_RELEASE = $(if $(filter lts,$(WAGTAIL)),wagtail==7.4.5 django==5.2.20,wagtail==8.1.1)
 MANAGE = $(VENV)/bin/python example/manage.py
 
-.PHONY: help demo serve test test-packages test-wagtail load load-tests lint bench scale
+.PHONY: help demo serve test test-packages test-wagtail load load-tests lint bench scale jobs
 
 help:
 	@echo "make demo    drive the example site with the official MCP client"
@@ -24,6 +24,7 @@ help:
 	@echo "make lint    check style, types, import rules and migrations"
 	@echo "make bench   time Handrail beside its peers (ARGS=--help for the options)"
 	@echo "make scale   time each feature through each caller, and at ten times the size"
+	@echo "make jobs    count the calls and bytes of 25 jobs of shop and support staff (ARGS=serve serves their site)"
 
 demo: $(VENV)/.example
 	@$(VENV)/bin/python example/demo.py
@@ -61,6 +62,9 @@ bench: $(BENCH_VENV)/.bench
 
 scale: $(VENV)/.example
 	@$(VENV)/bin/python -m benchmarks.scale $(ARGS)
+
+jobs: $(VENV)/.dev
+	@$(VENV)/bin/python -m benchmarks.jobs $(ARGS)
 
 $(VENV)/bin/python $(PACKAGES_VENV)/bin/python:
 	@python=$(or $(PYTHON),$$(.ci/python 11)) && "$$python" -m venv $(@:/bin/python=)
