@@ -47,7 +47,7 @@ def _connect() -> None:
     """Join Handrail's parts, once in a process. Django calls ``ready`` again whenever INSTALLED_APPS is overridden."""
     from handrail import notes
     from handrail.connections.exports import download_export
-    from handrail.mcp.checks import check_apps, check_urls
+    from handrail.mcp.checks import check_apps, check_provider_limits, check_urls
 
     Context.open_handles = lambda ctx: HandleStore(ctx.user, lock=ctx.writes)
     Context.pages_of = pages_of
@@ -64,5 +64,13 @@ def _connect() -> None:
     contrib.load()
     guards.connect()
     pre_migrate.connect(add_to_plan)
-    for check in (check_apps, check_exposures, check_oauth, check_settings, check_tools, check_urls):
+    for check in (
+        check_apps,
+        check_exposures,
+        check_oauth,
+        check_provider_limits,
+        check_settings,
+        check_tools,
+        check_urls,
+    ):
         checks.register(check, "handrail")

@@ -40,6 +40,9 @@ _UNKNOWN = Shape({})
 WRAPPED = "_json"
 MAX_DEPTH = 8
 MAX_CHOICES = 100
+# These are OpenAI's limits on a whole schema. Its 120,000 characters also count the names of properties.
+MAX_CHOICES_IN_ALL = 1000
+MAX_CHOICE_CHARS = 100_000
 
 _ANNOTATIONS = ("description", "default", "title", "examples")
 _STRUCTURE = ("type", "description", "title", "properties", "required", "additionalProperties", "items")
@@ -106,6 +109,7 @@ class Subset:
 
     def __init__(self, root: Schema) -> None:
         self._definitions = root.get("$defs")
+        self._listed: list[Any] = []
         self.schema = self._record(root, 0)
 
     def _record(self, node: Schema, depth: int) -> Schema:
@@ -159,10 +163,16 @@ class Subset:
                 yield self._as_json_text({"enum": these})
             elif kind == "null":
                 yield {"type": "null"}
-            elif len(these) <= MAX_CHOICES and all(map(self._allows, these)):
+            elif self._has_room_for(these) and all(map(self._allows, these)):
+                self._listed += these
                 yield self._plain(rest | {"type": kind}) | {"enum": these}
             else:
                 yield self._plain(rest | {"type": kind, "enum": these})
+
+    def _has_room_for(self, choices: list[Any]) -> bool:
+        every = self._listed + choices
+        fits = len(every) <= MAX_CHOICES_IN_ALL and len(_compact(every)) <= MAX_CHOICE_CHARS
+        return fits and len(choices) <= MAX_CHOICES
 
     def _plain(self, node: Schema) -> Schema:
         keywords = (*self.keywords, "format") if node.get("format") in self.formats else self.keywords

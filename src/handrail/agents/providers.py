@@ -60,6 +60,8 @@ class FunctionCalling(Toolbox, ABC):
 class _OpenAI(FunctionCalling):
     """OpenAI's two APIs share this."""
 
+    _provider = "OpenAI"
+
     def __init__(self, user: Any, tools: Tools, *, strict: bool = False, **options: Unpack[Options]) -> None:
         super().__init__(user, tools, dialect="strict" if strict else "plain", **options)
 

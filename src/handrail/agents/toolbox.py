@@ -27,14 +27,14 @@ from handrail.tools import (
 )
 from handrail.tools.middleware import inside_middleware
 from handrail.tools.pipeline import categorise, execute_json
+from handrail.tools.provider_limits import MAX_TOOLS, fitted, input_name_problem
 from handrail.tools.results import as_text, reply_parts
 from handrail.tools.tool import by_name
 
 logger = logging.getLogger("handrail")
 T = TypeVar("T")
 TRY_AGAIN = "Correct the arguments and call again."
-# A provider refuses the whole conversation over an image of another type.
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_PROVIDERS = {"strict": "OpenAI", "gemini": "Gemini"}
 
 
 @runtime_checkable
@@ -108,6 +108,11 @@ class Toolbox:
                 definition = tool.definition(ctx.invoker)
                 # Providers' libraries edit schemas in place, and these are cached.
                 offers.append((tool, replace(definition, input_schema=deepcopy(definition.input_schema))))
+        if len(offers) > (most := MAX_TOOLS.get(self._provider, len(offers))):
+            raise DefinitionError(
+                f"{self._provider} takes up to {most} tools, and this user may call {len(offers)}. Give the agent "
+                "only those that its job needs."
+            )
         return offers
 
     def call(self, name: str, arguments: Arguments = None) -> Outcome:
@@ -133,11 +138,16 @@ class Toolbox:
         tools = self._caller.tools if self._source is None else self._source.catalogue()
         return replace(self._caller, user=read_afresh(self._caller.user), tools=tools)
 
+    @property
+    def _provider(self) -> str:
+        """Return the provider's name, which is empty where the toolbox could serve any."""
+        return _PROVIDERS.get(self.dialect, "")
+
     def _name_problem(self, tool: Tool) -> str | None:
         """Return why the provider would refuse a whole request that has this tool."""
         if self.dialect == "gemini" and tool.visible_to_llm and not (tool.name[0].isalpha() or tool.name[0] == "_"):
             return f"Gemini needs {tool.name!r} to start with a letter. Rename it with .using(name=...)."
-        return None
+        return None if self._provider == "OpenAI" else input_name_problem(tool)
 
 
 def _visible_to_llm(caller: Caller) -> dict[str, Tool]:
@@ -153,17 +163,13 @@ def text_of(outcome: Outcome) -> str:
 
 def content_of(outcome: Outcome, text: Callable[[str], T], image: Callable[[ImageBlock], T]) -> str | list[T]:
     """Return plain text or, where there are images, a list of blocks that these two functions make."""
-    if isinstance(outcome, Failure) or not any(map(_is_shown, outcome.content)):
+    if isinstance(outcome, Failure):
         return text_of(outcome)
-    return [
-        image(part) if isinstance(part, ImageBlock) and _is_shown(part) else text(as_text([part]))
-        for part in reply_parts(outcome)
-    ]
+    parts = [fitted(part) if isinstance(part, ImageBlock) else part for part in reply_parts(outcome)]
+    if not any(isinstance(part, ImageBlock) for part in parts):
+        return as_text(parts)
+    return [image(part) if isinstance(part, ImageBlock) else text(as_text([part])) for part in parts]
 
 
 def base64_of(image: ImageBlock) -> str:
     return b64encode(image.data).decode()
-
-
-def _is_shown(part: object) -> bool:
-    return isinstance(part, ImageBlock) and part.mime_type in _IMAGE_TYPES

@@ -11,6 +11,7 @@ from django.urls import URLPattern, URLResolver, get_resolver
 
 from handrail.mcp.app import App, app_uri
 from handrail.mcp.server import ROUTE_PREFIX, Server, servers
+from handrail.tools.provider_limits import MAX_TOOLS, input_name_problem
 
 
 def check_apps(**kwargs: Any) -> list[CheckMessage]:
@@ -46,6 +47,18 @@ def _check_app(server: Server, app: App) -> Iterator[CheckMessage]:
             hint="Correct it, or put it where TEMPLATES looks. Handrail's own pages need APP_DIRS.",
             id="handrail.E032",
         )
+
+
+def check_provider_limits(**kwargs: Any) -> list[CheckMessage]:
+    """Check that a client can pass each server's tools on to its model. One past a limit breaks the whole chat."""
+    messages: list[CheckMessage] = []
+    for server in servers().values():
+        offered = [tool for tool in server.tools.values() if tool.visible_to_llm]
+        messages += [Error(fault, id="handrail.E033") for fault in map(input_name_problem, offered) if fault]
+        if len(offered) > (most := MAX_TOOLS["OpenAI"]):
+            text = f"Server {server.name!r} has {len(offered)} tools, and OpenAI's models take up to {most}."
+            messages.append(Warning(text, hint="Split it into servers, each with its own path=.", id="handrail.W005"))
+    return messages
 
 
 def check_urls(**kwargs: Any) -> list[CheckMessage]:

@@ -8,6 +8,7 @@ from typing import Any
 from handrail.mcp.protocol.jsonrpc import INVALID_PARAMS, Json, present
 from handrail.tools import AudioBlock, Block, Failure, ImageBlock, LinkBlock, Outcome, ResourceBlock
 from handrail.tools.client import Ability, Message
+from handrail.tools.provider_limits import fitted
 from handrail.tools.results import reply_parts
 
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
@@ -96,6 +97,8 @@ def text(value: str) -> Json:
 
 
 def block(value: str | Block) -> Json:
+    if isinstance(value, ImageBlock):
+        value = fitted(value)
     match value:
         case ImageBlock() | AudioBlock():
             kind = "image" if isinstance(value, ImageBlock) else "audio"
