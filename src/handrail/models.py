@@ -262,6 +262,46 @@ class Explorer(ToolConfiguration):
         permissions = (("use_explorer", "Can use the tool explorer"),)
 
 
+class Job(models.Model):
+    """A job is long work that a worker of the site's task backend does for a user."""
+
+    id = models.UUIDField(primary_key=True)
+    # It is null for an anonymous caller.
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
+    title = models.CharField(max_length=255)
+    tool = models.CharField(max_length=64, blank=True)
+    proposal = models.UUIDField(null=True, db_index=True)
+    credential = models.CharField(max_length=255, blank=True)
+    connection = models.CharField(max_length=255, blank=True)
+    # A fingerprint of the caller's session keys and address, which tells one tenant's job from another's.
+    place = models.CharField(max_length=64, blank=True)
+    # The note that holds the call's idempotency key.
+    key = models.CharField(max_length=64, blank=True)
+    status = models.CharField(max_length=14, default="queued")
+    # Each claim by a worker has its own, and only the last one can commit.
+    run = models.UUIDField(null=True)
+    done = models.FloatField(default=0)
+    total = models.FloatField(null=True)
+    stage = models.CharField(max_length=255, blank=True)
+    # Why it failed without a result.
+    reason = models.CharField(max_length=255, blank=True)
+    created_at = models.DateTimeField()
+    updated_at = models.DateTimeField()
+    expires_at = models.DateTimeField(db_index=True)
+    # These three are encrypted.
+    questions = models.BinaryField(null=True)
+    result = models.BinaryField(null=True)
+    call = models.BinaryField(null=True)
+
+    class Meta:
+        verbose_name = _("job")
+        verbose_name_plural = _("jobs")
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Job {self.id}"
+
+
 class Note(models.Model):
     """A note is short-lived data that workers share, such as a client's answer or a count of calls."""
 
