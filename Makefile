@@ -42,7 +42,7 @@ test-packages: $(PACKAGES_VENV)/.packages
 	$(PACKAGES_VENV)/bin/python -m pytest --ds=tests.packages.settings tests/packages $(ARGS)
 
 test-wagtail: $(WAGTAIL_VENV)/.wagtail
-	$(WAGTAIL_VENV)/bin/python -m pytest --ds=tests.wagtail.settings tests/wagtail $(ARGS)
+	$(WAGTAIL_VENV)/bin/python -m pytest --ds=tests.wagtail.settings --confcutdir=tests/wagtail tests/wagtail $(ARGS)
 
 load: $(VENV)/.dev
 	.ci/with $(DATABASE) $(MAKE) --no-print-directory load-tests

@@ -43,7 +43,8 @@ def _names(model: Any) -> tuple[str, ...]:
 
 
 def _neighbours(model: type[Model]) -> Iterator[entities.FieldAdapter]:
-    for name in _names(model):
+    # The older releases, which Wagtail uses, have another interface.
+    for name in _names(model) if hasattr(model._default_manager, "get_parent") else ():
         yield NeighbourAdapter(models.ForeignKey(model, models.DO_NOTHING, name=name, null=True, blank=True))
 
 

@@ -6,8 +6,9 @@ from handrail.entities.fields.form_data import register_form
 from handrail.entities.fields.lists import ListAdapter
 from handrail.entities.history.receipts import save
 from handrail.entities.policies.admin import AdminPolicy
-from handrail.entities.policies.base import Action, ActionResult, Policy
-from handrail.entities.policies.exposures import expose, unexpose
+from handrail.entities.policies.base import Action, ActionResult, Inline, Policy
+from handrail.entities.policies.exposures import expose, is_exposed, unexpose
+from handrail.entities.policies.pages import FilledForms, Page, Pages
 from handrail.entities.research import RESEARCH_TOOLS
 from handrail.entities.writes.change_set import Receipt, Write
 from handrail.entities.writes.save import set_value
@@ -20,12 +21,17 @@ __all__ = [
     "ActionResult",
     "AdminPolicy",
     "FieldAdapter",
+    "FilledForms",
+    "Inline",
     "ListAdapter",
+    "Page",
+    "Pages",
     "Policy",
     "Receipt",
     "Write",
     "adapter_of",
     "expose",
+    "is_exposed",
     "proposal_created",
     "proposal_decided",
     "register_extra_fields",

@@ -33,6 +33,7 @@ class Summary(TypedDict):
 
 class Addresses(TypedDict, total=False):
     admin_url: str
+    preview_url: str
     url: str
 
 

@@ -20,6 +20,7 @@ from handrail.exceptions import Path
 from handrail.tools import Context
 from handrail.tools.wording import quoted
 
+_ADDRESSES = ("admin_url", "preview_url", "url")
 LABEL_LENGTH = 200
 Naming = Callable[[Model], Any]
 SHOWN_IN_A_LIST = 50
@@ -115,7 +116,7 @@ def addresses_of(access: Access, row: Model | None) -> Any:
     if row is None:
         return {}
     links = _without_hidden(row, partial(access.policy.links, access.ctx))
-    return {name: absolute(access.ctx, path) or path for name in ("admin_url", "url") if (path := links.get(name))}
+    return {name: absolute(access.ctx, path) or path for name in _ADDRESSES if (path := links.get(name))}
 
 
 def labels_of(ctx: Context, rows: Sequence[Model], naming: Naming = str) -> list[str]:

@@ -45,7 +45,7 @@ class Access:
         self.type = type_of(exposure.model)
         self._alike: dict[Hashable, FieldAccess] = {}
         self._admin = self.policy if isinstance(self.policy, AdminPolicy) else None
-        self.pages = (AdminPages if self._admin else Pages)(ctx, self.policy)
+        self.pages: Pages = (AdminPages if self._admin else self.policy.pages_class or Pages)(ctx, self.policy)
         self._opened: dict[int, tuple[ref[Model], FieldAccess]] = {}
         self._builds_each_form = self._admin is None and overrides(self.policy, "form", base=Policy)
         """Whether the site's code may choose each row's form class."""
@@ -96,7 +96,8 @@ class Access:
         if not self.can(verb, row):
             if verb == "add" and (refusal := vars(self).get("_add_refusal")):
                 raise refusal
-            raise AccessError(f"You may not {verb} {'' if row is None else 'this '}{self.type}.")
+            reason = self.policy.why_not(self.ctx, verb, row)
+            raise AccessError(f"You may not {verb} {'' if row is None else 'this '}{self.type}. {reason}".strip())
 
     @cached_property
     def is_known(self) -> bool:
@@ -119,12 +120,14 @@ class Access:
     @cached_property
     def views_all(self) -> bool:
         """Whether the policy is known to let this user view each of its rows."""
-        return self._admin is not None and self._admin._views_all(self.ctx)
+        return self.policy.is_uniform(self.ctx) if self._admin is None else self._admin._views_all(self.ctx)
 
     @cached_property
     def is_uniform(self) -> bool:
         """Whether the user is known to see every row, and the same fields in each."""
-        if self._admin is None or not self._admin._shows_same_fields() or not self.views_all:
+        if self._admin is None:
+            return self.views_all
+        if not self._admin._shows_same_fields() or not self.views_all:
             return False
         return self.sample is None or not (self.opens_each_page or self._asks_each_form(self.fields_like(self.sample)))
 
@@ -135,7 +138,8 @@ class Access:
 
     def _asks_each_form(self, fields: FieldAccess) -> bool:
         """Whether the site's code may mask a value in one row's form, and not in that of a row like it."""
-        return self._builds_each_form or overrides_init(fields.form)
+        is_promised = self._admin is None and self.views_all
+        return not is_promised and (self._builds_each_form or overrides_init(fields.form))
 
     def rows(self) -> QuerySet[Any]:
         """Return the policy's rows, ready for any order. A deferred column would cost a query for each row."""

@@ -35,6 +35,8 @@ class Inline:
     """The ``InlineModelAdmin``, whose methods may be among ``fields``."""
     inner: Callable[[Model | None], Iterable["Inline"]] | None = None
     """Gives the inlines inside one stored row, or inside a new one. Only an admin's view can save them."""
+    in_revision: bool = False
+    """Whether the rows are part of the state that ``Policy.load`` gives, so that their table may not have them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +65,8 @@ class Policy(ABC):
 
     model: type[Model]
     """Set by ``expose``."""
+    pages_class: Any = None
+    """A subclass of ``Pages``, for a policy whose forms are opened and saved by views of its own."""
 
     @abstractmethod
     def rows(self, ctx: Context) -> QuerySet[Any]:
@@ -75,6 +79,18 @@ class Policy(ABC):
     @abstractmethod
     def fields(self, ctx: Context, row: Any) -> Sequence[str]:
         """The fields that this user sees."""
+
+    def why_not(self, ctx: Context, verb: Verb, row: Any) -> str:
+        """Return a sentence that explains why ``allows`` has refused, such as who has locked the row."""
+        return ""
+
+    def is_uniform(self, ctx: Context) -> bool:
+        """Whether this user may view all of ``rows`` and sees the same fields in each, so that lists need not ask."""
+        return False
+
+    def type_of(self, ctx: Context, row: Any) -> type[Model]:
+        """Return the model that a row's ``ref`` names and opens. It may be an exposed child of this one."""
+        return self.model
 
     def readonly_fields(self, ctx: Context, row: Any) -> Sequence[str]:
         return ()
@@ -104,7 +120,7 @@ class Policy(ABC):
         return row
 
     def links(self, ctx: Context, row: Any) -> dict[str, str]:
-        """Return the row's addresses: ``admin_url``, where a person edits it, and ``url``, where the site shows it."""
+        """Return the row's addresses: ``admin_url`` to edit it, ``preview_url`` for its draft, and ``url``."""
         # A row may have no page, or one whose address is made from a field that this user may not see.
         with suppress(Exception):
             return {"url": str(row.get_absolute_url())}

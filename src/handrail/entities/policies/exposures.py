@@ -94,6 +94,11 @@ def exposure_of(model: type[Model] | Model) -> Exposure | None:
     return exposures.get(model._meta.label_lower)
 
 
+def is_exposed(model: type[Model]) -> bool:
+    """Return whether ``expose`` has been called for this very model."""
+    return exposure_of(model) is not None
+
+
 def revealed(model: type[Model] | Model) -> frozenset[str]:
     """Return the names that ``expose(reveal=...)`` has for this model."""
     return exposure.reveal if (exposure := exposure_of(model)) else frozenset()

@@ -1,6 +1,6 @@
 """A row's page: the form that a policy gives a user for one row, and how that form is sent back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -9,6 +9,7 @@ from django.forms import ModelForm
 
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.fields.rows import CACHE, columns_of, copy_of
+from handrail.entities.policies.admin_requests import tell
 from handrail.entities.policies.base import Form, Formset, Inline, Policy
 from handrail.tools import Context
 
@@ -80,6 +81,10 @@ class Pages:
         prepopulated = policy.prepopulated(ctx) if row is None else {}
         readonly = policy.readonly_fields(ctx, row)
         return Page(form=form, maker=maker, fields=fields, readonly=readonly, prepopulated=prepopulated)
+
+    def tell(self, messages: Iterable[str]) -> None:
+        """Pass on what the site has said to the user, as the ``notices`` of the reply."""
+        tell(self.ctx, messages)
 
     def open_tab(self, page: Page, row: Model | None, language: str) -> Page:
         """Return a page with the field ``translations`` as it is for one language."""

@@ -1,0 +1,76 @@
+"""What the policies of pages and snippets share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.contrib.contenttypes.models import ContentType
+from django.db.models import Model
+from wagtail.models import DraftStateMixin, LockableMixin, TaskState, TranslatableMixin, WorkflowMixin
+
+from handrail import Context, entities
+from handrail.contrib.wagtail.visits import Visit, plain
+
+_OF_STORED_ROW = ("url_path", "live_revision_id", "first_published_at", "last_published_at", "expired")
+"""A revision has these as they were when it was saved, or as they would be if it were published."""
+
+
+def is_admitted(ctx: Context) -> bool:
+    """Return whether the user may enter Wagtail's admin."""
+    return bool(ctx.user.has_perm("wagtailadmin.access_admin"))
+
+
+class ContentPolicy(entities.Policy):
+    """The rules for a model that may have drafts, locks, workflows and translations."""
+
+    @property
+    def has_drafts(self) -> bool:
+        return issubclass(self.model, DraftStateMixin)
+
+    def fields(self, ctx: Context, row: Any) -> Sequence[str]:
+        """Return the names that tell a row's status. The editor's panels add the rest."""
+        return [
+            *(["live", "has_unpublished_changes", "first_published_at", "last_published_at"] * self.has_drafts),
+            *(["locked"] if issubclass(self.model, LockableMixin) else []),
+            *(["locale"] if issubclass(self.model, TranslatableMixin) else []),
+        ]
+
+    def readonly_fields(self, ctx: Context, row: Any) -> Sequence[str]:
+        return self.fields(ctx, row)
+
+    def load(self, ctx: Context, row: Any) -> Model:
+        if not (self.has_drafts and row.has_unpublished_changes and row.latest_revision_id):
+            return row  # type: ignore[no-any-return]
+        draft: Model = row.get_latest_revision_as_object()
+        vars(draft).update({name: vars(row)[name] for name in _OF_STORED_ROW if name in vars(row)})
+        draft._state.db = row._state.db
+        return draft
+
+    def lock_of(self, ctx: Context, row: Any) -> str:
+        """Return what Wagtail says of a lock that keeps this user from editing the row, or an empty text."""
+        lock = row.get_lock() if hasattr(row, "get_lock") else None
+        if lock is None or not lock.for_user(ctx.user):
+            return ""
+        return plain(lock.get_message(ctx.user) or lock.get_description(ctx.user))
+
+    def why_not(self, ctx: Context, verb: str, row: Any) -> str:
+        return self.lock_of(ctx, row) if verb == "change" and row and self.allows(ctx, "view", row) else ""
+
+    def in_review(self, ctx: Context) -> list[str]:
+        """Return the keys of the rows that wait for this user's review, which lets them edit those."""
+
+        def keys() -> list[str]:
+            states = TaskState.objects.reviewable_by(ctx.user)
+            states = states.filter(workflow_state__base_content_type=ContentType.objects.get_for_model(base, False))
+            return list(states.values_list("workflow_state__object_id", flat=True))
+
+        if not issubclass(self.model, WorkflowMixin):
+            return []
+        base = (self.model, *self.model._meta.get_parent_list())[-1]
+        return ctx.work.once((TaskState, base), keys)
+
+    def has_worked(self, visit: Visit, row: Any) -> bool:
+        """Return whether the editor has done what its button says. A hook may stop a publish after the save."""
+        if "action-publish" not in visit.POST:
+            return True
+        stored = type(row)._base_manager.get(pk=row.pk)
+        return stored.live_revision_id == stored.latest_revision_id or bool(stored.latest_revision.approved_go_live_at)

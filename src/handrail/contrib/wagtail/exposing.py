@@ -1,0 +1,40 @@
+"""This module finds the models that Wagtail's admin edits, and gives each its policy."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.apps import apps
+from django.db.models import Model
+from wagtail.models import Locale, get_page_models
+
+from handrail import DefinitionError, entities
+from handrail.contrib.wagtail.fields import BasePage
+from handrail.contrib.wagtail.pages import PagePolicy, TreePolicy
+from handrail.contrib.wagtail.snippets import LocalePolicy, RedirectPolicy, SnippetPolicy
+
+
+def policies() -> Iterator[tuple[type[Model], type[entities.Policy]]]:
+    """Yield each model with its policy."""
+    for model in get_page_models():
+        yield model, TreePolicy if model is BasePage else PagePolicy
+    yield Locale, LocalePolicy
+    if apps.is_installed("wagtail.snippets"):
+        from wagtail.snippets.models import get_snippet_models
+
+        yield from ((model, SnippetPolicy) for model in get_snippet_models())
+    if apps.is_installed("wagtail.contrib.redirects"):
+        yield apps.get_model("wagtailredirects.Redirect"), RedirectPolicy
+
+
+def expose(model: type[Model], **options: Any) -> None:
+    if (policy := dict(policies()).get(model)) is None:
+        raise DefinitionError(f"{model!r} is not a page type or a snippet. Use handrail.entities.expose() for it.")
+    entities.expose(model, **{"policy": policy, **options})
+
+
+def expose_all(**options: Any) -> None:
+    if unfit := sorted(options.keys() & {"fields", "policy", "reveal", "site"}):
+        raise DefinitionError(f"{unfit[0]} is about one model. Pass it to wagtail.expose(), before expose_all().")
+    for model, policy in dict(policies()).items():
+        if not entities.is_exposed(model):
+            entities.expose(model, policy=policy, **options)

@@ -1,0 +1,3 @@
+from handrail.contrib import wagtail
+
+wagtail.expose_all(write=True, delete=True)
