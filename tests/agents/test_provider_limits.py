@@ -25,7 +25,7 @@ def own_servers(monkeypatch):
 
 
 def reported(code):
-    return [message.msg for message in run_checks() if message.id == f"handrail.{code}"]
+    return [message.msg for message in run_checks(databases=[]) if message.id == f"handrail.{code}"]
 
 
 def copies(count):

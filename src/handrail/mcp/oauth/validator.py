@@ -50,7 +50,7 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
 
     def authenticate_client(self, request: Any, *args: Any, **kwargs: Any) -> bool:
         if client_id := request.headers.get(ASSERTED):
-            return super().validate_client_id(client_id, request) and request.client.client_id == client_id
+            return bool(super().validate_client_id(client_id, request) and request.client.client_id == client_id)
         return super().authenticate_client(request, *args, **kwargs) and _may_use_endpoint(request)
 
     def authenticate_client_id(self, client_id: str, request: Any, *args: Any, **kwargs: Any) -> bool:
