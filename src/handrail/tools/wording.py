@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 SHOWN_NAMES = 20
 
@@ -21,8 +21,8 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(every[:SHOWN_NAMES]) + (f" and {rest} more" if rest > 0 else "")
 
 
-def nearest(name: object, names: Iterable[str], noun: str = "names") -> str:
-    """Return a sentence that leads from a wrong name to a right one."""
+def nearest(name: object, names: Iterable[str], noun: str = "names", labels: Mapping[str, str] | None = None) -> str:
+    """Return a sentence that leads from a wrong name to a right one. It lists each name with its label, if any."""
     every = list(names)
     if not every:
         return f"There are no {noun}."
@@ -31,4 +31,5 @@ def nearest(name: object, names: Iterable[str], noun: str = "names") -> str:
     close = difflib.get_close_matches(wanted, folded, n=3)
     close = close or [candidate for candidate in folded if len(wanted) > 2 and wanted in candidate][:3]
     guess = f"Did you mean {' or '.join(quoted(folded[match]) for match in close)}? " if close else ""
-    return f"{guess}The {noun} are: {listed(every)}."
+    shown = (f"{each} ({labels[each]})" if labels and each in labels else each for each in every)
+    return f"{guess}The {noun} are: {listed(shown)}."

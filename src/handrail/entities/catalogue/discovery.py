@@ -57,7 +57,10 @@ class Choices(TypedDict):
 
 @tool(permission=READERS, operation="read")
 def entity_types(ctx: Context, search: Search = "") -> Types:
-    """Start here: list the site's types of row, what you can do with each, who you are, and the time."""
+    """Start here: list the site's types of row, what you can do with each, who you are, and the time.
+
+    search keeps the types that have all of its words.
+    """
     words = search.casefold().split()
     named = [access for access in accesses(ctx) if all(word in _searched_text(access) for word in words)]
     kinds = [_kind(access) for access in sorted(named, key=lambda each: each.type) if access.offers("view", "add")]

@@ -24,7 +24,9 @@ from handrail.entities.writes.proposals import approval_url
 from handrail.entities.writes.save import save_draft
 from handrail.tools import Context, InputError, Problem, Result, tool
 
-Values = Annotated[dict[str, Any] | None, Field(description="Field names and values, as field_set_value takes them.")]
+Values = Annotated[
+    dict[str, Any] | None, Field(description="Fields and values, as in field_set_value. A relation takes a ref.")
+]
 
 
 class Discarded(TypedDict, total=False):

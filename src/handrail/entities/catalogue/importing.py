@@ -43,7 +43,7 @@ def entity_import(
     decimal_comma: bool | None = None,
     dry_run: DryRun = False,
 ) -> Result[Imported]:
-    """Save many rows, all or none, from one of rows, text (CSV) and file (an upload's handle: CSV or XLSX).
+    """Add or change rows, all or none, from one of rows, text (CSV) and file (an upload's handle: CSV or XLSX).
 
     Rows are matched by the fields in key; create adds the rest. columns maps odd headers to fields.
     A relation may be a label. An empty cell clears.

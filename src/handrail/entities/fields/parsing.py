@@ -60,7 +60,9 @@ def choose(choices: list[tuple[Any, Any]], value: Any) -> Any:
     ):
         if len({*map(str, matches)}) == 1:
             return getattr(matches[0], "value", matches[0])
-    raise InputError(f"{quoted(value)} is not a choice. {nearest(value, [str(key) for key, _ in choices], 'choices')}")
+    labels = {str(key): str(label) for key, label in choices if str(key).casefold() != str(label).casefold()}
+    advice = nearest(value, [str(key) for key, _ in choices], "choices", labels)
+    raise InputError(f"{quoted(value)} is not a choice. {advice}")
 
 
 def as_list(value: Any) -> list[Any]:

@@ -78,10 +78,11 @@ def _save_each(access: Access, rows: Sequence[BatchRow], max_problems: int) -> B
                 result.unchanged += 1
                 continue
             _require_distinct(bound, taken)
-            _count(result, bound, row.place)
+            entry = _count(result, bound, row.place)
             # After a failure the other rows are only checked, to report more than the first.
             with rehearsal(ctx, dry_run=bool(problems) and not ctx.work.dry_run):
-                save_draft(bound)
+                if save_draft(bound).saved and entry and bound.draft.stored is not None:
+                    entry["ref"] = reference_to(bound.draft.stored)  # A new row has had none until now.
         except AccessError:
             verb = "add" if stored is None else "change"
             raise AccessError(f"You may not {verb} {place} in this way, so nothing was saved.") from None
@@ -100,7 +101,8 @@ def _drafted(access: Access, stored: Model | None, values: Mapping[str, Any]) ->
     return bound
 
 
-def _count(result: BatchResult, bound: BoundDraft, place: str) -> None:
+def _count(result: BatchResult, bound: BoundDraft, place: str) -> dict[str, Any] | None:
+    """Count a row that changes, and return its entry in the sample if it gets one."""
     stored = bound.draft.stored
     if stored is None:
         result.created += 1
@@ -108,9 +110,11 @@ def _count(result: BatchResult, bound: BoundDraft, place: str) -> None:
         result.updated += 1
     for name, keys in keys_dropped_by(bound).items():
         result.dropped_keys[name] = sorted({*result.dropped_keys.get(name, ()), *keys})
-    if len(result.sample) < SAMPLE_ROWS:
-        entry = {"ref": None if stored is None else reference_to(stored), "changes": drafted_changes(bound)}
-        result.sample.append({"place": place, **entry} if place else entry)
+    if len(result.sample) >= SAMPLE_ROWS:
+        return None
+    entry = {"ref": None if stored is None else reference_to(stored), "changes": drafted_changes(bound)}
+    result.sample.append({"place": place, **entry} if place else entry)
+    return result.sample[-1]
 
 
 def _read_again(access: Access, row: Model) -> Model | None:
