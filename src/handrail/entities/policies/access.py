@@ -207,12 +207,16 @@ class Access:
         """Open a row's own page, once for each instance. If it refuses the user, the row has no fields."""
         known, fields = self._opened.get(id(row), (None, None))
         if known is None or fields is None or known() is not row:
-            try:
-                own = self.fields(row, with_members=False)
-            except (AccessError, ToolError):
-                own = self.closed_fields
-            key = (own is vars(self).get("closed_fields"), *own.readable, None, *own.editable, None, *own.secret)
-            fields = self._alike.setdefault(key, own)
+            seen = (glanced := self.pages.glance(row)) and (glanced, self.can_write(row))
+            if (fields := self._alike.get(seen)) is None:
+                try:
+                    own = self.fields(row, with_members=False)
+                except (AccessError, ToolError):
+                    own, seen = self.closed_fields, None
+                key = (own is vars(self).get("closed_fields"), *own.readable, None, *own.editable, None, *own.secret)
+                fields = self._alike.setdefault(key, own)
+                if seen is not None and not own.page.only_in_list:
+                    self._alike[seen] = fields
             self._opened[id(row)] = ref(row), fields
         return fields
 

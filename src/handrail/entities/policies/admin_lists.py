@@ -6,24 +6,22 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl, urljoin, urlsplit
 
-from django.contrib.admin import AdminSite, ListFilter, ModelAdmin
+from django.contrib.admin import ListFilter, ModelAdmin
 from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.utils import unquote
 from django.contrib.admin.views.main import IGNORED_PARAMS, SEARCH_VAR
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponseBase, QueryDict
-from django.urls import get_resolver, get_urlconf
 from django.utils.http import urlencode
 
 from handrail.entities.policies.admin_requests import AdminRequest
-from handrail.entities.policies.admin_results import has_handled_rows, is_sites_own, runs_site_code, spare_queries
+from handrail.entities.policies.admin_results import has_handled_rows, is_sites_entry, is_sites_own, spare_queries
 from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.admin_urls import resolved
-from handrail.entities.policies.admin_views import Visit
+from handrail.entities.policies.admin_views import Visit, runs_site_code
 from handrail.tools import Context, InputError
 
 _LIST_MAKERS = ("get_changelist", "get_changelist_instance", "get_search_results")
-_stock_urls: dict[Any, bool] = {}
 
 
 class ListPage:
@@ -70,15 +68,10 @@ class ListPage:
     def _is_stock(self) -> bool:
         """Return whether Django's own code would list all of the admin's queryset."""
         model_admin = self.admin
-        if overrides(model_admin, "changelist_view", *_LIST_MAKERS):
-            return False
-        # Finding the view by its URL costs a tenth of a short list.
-        if (key := (model_admin, get_resolver(get_urlconf()))) not in _stock_urls:
-            _stock_urls[key] = not Visit(self._ctx, model_admin, "changelist").runs_site_code
-        return (
-            _stock_urls[key]
-            and not overrides(model_admin.admin_site, "admin_view", base=AdminSite)
-            and not any(map(runs_site_code, model_admin.get_list_filter(self.request)))
+        return not (
+            overrides(model_admin, *_LIST_MAKERS)
+            or runs_site_code(self._ctx, model_admin, "changelist")
+            or any(map(is_sites_entry, model_admin.get_list_filter(self.request)))
         )
 
     def _open(self, parameters: Mapping[str, str], *, follows: bool = True) -> None:

@@ -1,6 +1,6 @@
 """The pages of an ``AdminPolicy``: those of the admin's own add and change views."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from http import HTTPStatus
@@ -15,15 +15,17 @@ from django.forms import Media
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.fields.rows import columns_of
 from handrail.entities.policies.admin import AdminPolicy, build_formset
+from handrail.entities.policies.admin_glances import can_glance, glance
 from handrail.entities.policies.admin_list_edits import ListEdits
 from handrail.entities.policies.admin_saves import FormPost
 from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.admin_tabs import language_of, offer_translations
-from handrail.entities.policies.admin_views import Visit
+from handrail.entities.policies.admin_views import Visit, runs_site_code
 from handrail.entities.policies.base import Formset, Inline, Policy
 from handrail.entities.policies.nested_inlines import inner_inlines
 from handrail.entities.policies.pages import FilledForms, Page, Pages, reloaded
 
+FAILED_GLANCES = 5
 _PAGE_MAKERS = ("get_object", "_create_formsets", "get_inline_formsets")
 """The methods of a ``ModelAdmin`` that shape a page, and that ``AdminPolicy`` does not ask."""
 _POLICY_HOOKS = ("fields", "readonly_fields", "form", "inlines", "initial", "prepopulated", "save")
@@ -47,7 +49,7 @@ class AdminPages(Pages):
             (self, "has site code", row is None),
             lambda: (
                 overrides(self.policy.admin, *_PAGE_MAKERS, "add_view" if row is None else "change_view")
-                or self._visit(row).runs_site_code
+                or runs_site_code(self.ctx, self.policy.admin, "add" if row is None else "change", row)
             ),
         )
 
@@ -56,6 +58,19 @@ class AdminPages(Pages):
             (self, "differs"),
             lambda: overrides(self.policy.admin, "get_object") or self._visit(row).runs_unknown_code,
         )
+
+    def glance(self, row: Model) -> Hashable | None:
+        if not self._glances:
+            return None
+        # A view that alters one row's page mostly alters them all, and would run twice for each.
+        answer = glance(self._visit(row), partial(self.policy._form_key, self.ctx, row))
+        self._glances -= answer is None
+        return answer
+
+    @cached_property
+    def _glances(self) -> int:
+        """How many more glances may give no answer, before this call tries no more."""
+        return FAILED_GLANCES if not self._own and can_glance(self.policy.admin) else 0
 
     def open(self, row: Model | None, *, brief: bool = False) -> Page:
         page = self._open(row, brief=brief)

@@ -55,7 +55,7 @@ def _sparing(change_list_class: Any, reads_rows: bool) -> type:
             self.list_filter: list[Any] = [
                 entry
                 for entry in self.list_filter
-                if runs_site_code(entry) or any(name.startswith(path_of(entry)) for name in self.params)
+                if is_sites_entry(entry) or any(name.startswith(path_of(entry)) for name in self.params)
             ]
             return super().get_filters(request)
 
@@ -103,7 +103,7 @@ def is_sites_own(filter_class: Any) -> bool:
     return not all(method.__module__.startswith("django.") for method in (filter_class.__init__, filter_class.queryset))
 
 
-def runs_site_code(entry: Any) -> bool:
+def is_sites_entry(entry: Any) -> bool:
     """Return the same of an entry of ``list_filter``."""
     return callable(entry) or (isinstance(entry, tuple | list) and is_sites_own(entry[1]))
 

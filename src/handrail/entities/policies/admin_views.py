@@ -5,7 +5,7 @@ The admin has no public way to do this. ``test_admin_views.py`` fails if Django 
 
 import copy
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property, partial
 from http import HTTPStatus
@@ -18,7 +18,7 @@ from django.core.exceptions import PermissionDenied
 from django.db import router, transaction
 from django.db.models import Model
 from django.http import Http404, HttpResponseBase, HttpResponseForbidden, HttpResponseNotFound
-from django.urls import get_urlconf, set_urlconf
+from django.urls import get_resolver, get_urlconf, set_urlconf
 
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_requests import AdminRequest, absolute
@@ -39,6 +39,7 @@ _KNOWN_PACKAGES = {
     *("modeltranslation", "mptt", "nested_admin", "reversion", "simple_history", "treebeard", "unfold"),
 }
 """The packages whose views hide no row and no field. So a list need not open each of its rows to find out."""
+_decorated: dict[Hashable, bool] = {}
 
 
 class Refused(AccessError):
@@ -71,7 +72,7 @@ class Visit:
         row: Model | None = None,
         submission: Submission | None = None,
     ) -> None:
-        self.ctx, self._original, self._page, self._row = ctx, model_admin, page, row
+        self.ctx, self.original, self._page, self._row = ctx, model_admin, page, row
         self.address = AdminRequest(ctx, model_admin, page, row).path
         """The page's path, or an empty text if the site's URLs do not have it."""
         self.request = AdminRequest(ctx, model_admin, page, row)
@@ -95,26 +96,30 @@ class Visit:
         assert match is not None
         self._match, (*self._decorators, self._method) = match, layers_of(match.func)
 
+    @property
+    def object_id(self) -> str | None:
+        return self._match.kwargs.get("object_id")
+
     @cached_property
     def runs_site_code(self) -> bool:
         """Whether any of the view's code is the site's own, apart from the hooks that Django's view calls."""
-        return self._has_own_url or overrides(self._original, *_VIEWS[self._page])
+        return self.has_own_url or overrides(self.original, *_VIEWS[self._page])
 
     @property
     def runs_unknown_code(self) -> bool:
         """Whether that code is other than that of a package whose views are known to hide nothing."""
         names = _VIEWS[self._page]
-        classes = type(self._original).__mro__
+        classes = type(self.original).__mro__
         packages = {_package_of(each, name) for each in classes for name in names if name in vars(each)}
-        is_patched = overrides(object.__new__(ModelAdmin), *names) or not vars(self._original).keys().isdisjoint(names)
-        return self._has_own_url or is_patched or not packages <= _KNOWN_PACKAGES
+        is_patched = overrides(object.__new__(ModelAdmin), *names) or not vars(self.original).keys().isdisjoint(names)
+        return self.has_own_url or is_patched or not packages <= _KNOWN_PACKAGES
 
     @property
-    def _has_own_url(self) -> bool:
+    def has_own_url(self) -> bool:
         return (
             self._is_decorated
             or getattr(self._method, "__name__", "") != _VIEWS[self._page][0]
-            or overrides(self._original.admin_site, "admin_view", base=AdminSite)
+            or overrides(self.original.admin_site, "admin_view", base=AdminSite)
         )
 
     @property
@@ -159,11 +164,11 @@ class Visit:
     def _respond(self, *, inner: bool) -> HttpResponseBase:
         match, method = self._match, self._method
         if inner:
-            return self.admin._changeform_view(self.request, match.kwargs.get("object_id"), "", None)  # type: ignore[attr-defined, no-any-return]
+            return self.admin._changeform_view(self.request, self.object_id, "", None)  # type: ignore[attr-defined, no-any-return]
         if not (inspect.ismethod(method) and isinstance(method.__self__, ModelAdmin)):
             raise self.unreadable()
         is_save = self.request.method == "POST" and self._page in ("add", "change")
-        if is_save and any(name.endswith("_view") and name in vars(self._original) for name in _VIEWS[self._page]):
+        if is_save and any(name.endswith("_view") and name in vars(self.original) for name in _VIEWS[self._page]):
             # A view that is set on the instance runs on the site's own admin, where nothing could stop it saving.
             raise self.unreadable()
         if not self._is_decorated:
@@ -194,7 +199,7 @@ class Visit:
 
     @contextmanager
     def _rolled_back(self) -> Iterator[None]:
-        alias = router.db_for_write(self._original.model)
+        alias = router.db_for_write(self.original.model)
         with transaction.atomic(alias):
             yield
             transaction.set_rollback(True, alias)
@@ -206,12 +211,23 @@ class Visit:
             yield
             return
         earlier = get_urlconf()
-        site = self._original.admin_site
+        site = self.original.admin_site
         set_urlconf(urls_with(site, (*site._registry.values(),), earlier or getattr(settings, "ROOT_URLCONF", None)))
         try:
             yield
         finally:
             set_urlconf(earlier)
+
+
+def runs_site_code(ctx: Context, model_admin: "ModelAdmin[Any]", page: str, row: Model | None = None) -> bool:
+    """Return ``Visit.runs_site_code`` without a visit. Finding a view by its URL costs a tenth of a short call."""
+    if (key := (model_admin, page, get_resolver(get_urlconf()))) not in _decorated:
+        _decorated[key] = Visit(ctx, model_admin, page, row).has_own_url
+    return (
+        _decorated[key]
+        or overrides(model_admin.admin_site, "admin_view", base=AdminSite)
+        or overrides(model_admin, *_VIEWS[page])
+    )
 
 
 def _package_of(holder: type, name: str) -> str:

@@ -1,6 +1,6 @@
 """A row's page: the form that a policy gives a user for one row, and how that form is sent back."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -97,6 +97,10 @@ class Pages:
     def differs_by_row(self, row: Model) -> bool:
         """Return whether a page may hide what the policy's methods show, so that each row's must be opened."""
         return False
+
+    def glance(self, row: Model) -> Hashable | None:
+        """Return a key that two rows share only if their pages show the same, or ``None`` if only ``open`` can tell."""
+        return None
 
     def submit(self, page: Page, row: Model | None, forms: FilledForms) -> Model | None:
         """Validate the forms and save them. Return the saved row, or ``None`` if ``forms.admit`` declined."""

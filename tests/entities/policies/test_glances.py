@@ -1,0 +1,126 @@
+"""A list that only glances at each row's change view shows what it would by opening every page."""
+
+from unittest import mock
+
+import pytest
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.http import HttpResponseRedirect
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from blog.models import Article, Author
+from tests.queries import captured_queries
+from tests.wire import ok
+
+ROWS = 6
+hidden = set()
+"""State that a view keeps outside the admin and the request, as it would on the thread."""
+
+
+def plain(self, request, view):
+    return view({"subtitle": "Hello"})
+
+
+def deny(self, request, view):
+    raise PermissionDenied
+
+
+def redirect_afterwards(self, request, view):
+    view(None)
+    return HttpResponseRedirect("/")
+
+
+def forbid_afterwards(self, request, view):
+    response = view(None)
+    response.status_code = 403
+    return response
+
+
+def exclude_on_the_admin(self, request, view):
+    self.readonly_fields, self.fields = ["title"], ["title", "price"]
+    return view(None)
+
+
+def exclude_in_place(self, request, view):
+    self.fields.remove("notes")
+    try:
+        return view(None)
+    finally:
+        self.fields.append("notes")
+
+
+def note_on_the_request(self, request, view):
+    request.is_brief = True
+    return view(None)
+
+
+def note_elsewhere(self, request, view):
+    hidden.add("notes")
+    try:
+        return view(None)
+    finally:
+        hidden.clear()
+
+
+def mask_in_the_response(self, request, view):
+    response = view(None)
+    response.context_data["adminform"].form.initial["notes"] = "***"
+    return response
+
+
+def drop_from_the_response(self, request, view):
+    response = view(None)
+    if context := getattr(response, "context_data", None):
+        context["adminform"].fieldsets = [(None, {"fields": ["title"]})]
+    return response
+
+
+RULES = [
+    *(plain, deny, redirect_afterwards, forbid_afterwards, exclude_on_the_admin, exclude_in_place),
+    *(note_on_the_request, note_elsewhere, mask_in_the_response, drop_from_the_response),
+]
+
+
+@pytest.fixture
+def rules(administer):
+    """Return each article's rule by its id, for a test to change."""
+    author = Author.objects.create(name="Ann")
+    rows = [Article.objects.create(title=n, slug=n, body="Text", author=author, notes=f"Note {n}") for n in range(ROWS)]
+    rules = {str(row.pk): plain for row in rows}
+
+    def change_view(self, request, object_id, form_url="", extra_context=None):
+        def view(context):
+            return admin.ModelAdmin.change_view(self, request, object_id, form_url, context)
+
+        return rules[object_id](self, request, view)
+
+    def get_readonly_fields(self, request, obj=None):
+        return [*self.readonly_fields, *hidden, *(["price"] if getattr(request, "is_brief", False) else [])]
+
+    fields = ["title", "price", "notes"]
+    administer(Article, fields=fields, change_view=change_view, get_readonly_fields=get_readonly_fields)
+    return rules
+
+
+@settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
+@given(chosen=st.lists(st.sampled_from(RULES), min_size=ROWS, max_size=ROWS))
+def test_a_glance_gives_what_the_page_does(editor, rules, chosen):
+    def listings():
+        queries = [{}, {"filters": {"title__gte": "1"}}]
+        return [ok(editor, "entity_list", type="blog.article", **query) for query in queries]
+
+    rules.update(zip(rules, chosen, strict=True))
+    with mock.patch("handrail.entities.policies.admin_pages.FAILED_GLANCES", 0):
+        opened = listings()
+    assert listings() == opened
+
+
+def test_a_view_that_only_calls_through_costs_no_select_for_each_row(editor, rules):
+    def selects(limit):
+        with captured_queries() as queries:
+            assert len(ok(editor, "entity_list", type="blog.article", limit=limit)["items"]) == limit
+        return sum(str(query).count("SELECT") > 0 for query in queries)
+
+    selects(1)
+    assert selects(ROWS) == selects(2)
