@@ -325,8 +325,14 @@ PROBES = {
             for path in ("summary", "lead__alias", "theme")
         ),
     ],
-    "entity_history": [{"entity": entity, "limit": limit} for entity in ENTITIES for limit in (1, 10)],
-    "entity_undo": [{"change": change} for change in CHANGES],
+    "entity_history": [
+        *({"entity": entity, "limit": limit} for entity in ENTITIES for limit in (1, 10)),
+        {"since": "2000-01-01T00:00:00Z"},
+    ],
+    "entity_undo": [
+        *({"change": change} for change in CHANGES),
+        *({"changes": [change], "skip_conflicts": True, "dry_run": dry} for change in CHANGES for dry in (True, False)),
+    ],
     "file_upload_link": [{}],
     "handle_read": [{"handle": handle, "offset": 0, "limit": 500} for handle in (DRAFT, CONFLICT, ROOTS, "<stored>")],
     "run_steps": [

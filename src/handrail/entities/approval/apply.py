@@ -4,6 +4,7 @@ import copy
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from handrail.db.transactions import HOOKS_RAN, UnitOfWork
-from handrail.entities.approval.reviewing import drafts_of_writes, refusal
+from handrail.entities.approval.reviewing import drafts_of_writes, may_write, refusal
 from handrail.entities.approval.staleness import ADVICE, cascades_of, deleted_by, require_as_proposed
 from handrail.entities.approval.tenants import Limits, limits_of, require_within
 from handrail.entities.drafts.bound import BoundDraft
@@ -53,6 +54,7 @@ def approve(request: HttpRequest, proposal_id: uuid.UUID) -> Any:
     limits = limits_of(approver, found)
     if found.user_id != request.user.pk:
         _require_posts_admitted(approver, writes_in(found))
+        _require_followers_allowed(approver, writes_in(found))
 
     def apply(proposer: Caller) -> Any:
         with _deciding(request, proposal_id, "approved") as (work, proposal):
@@ -98,13 +100,34 @@ def _allowed_proposal(request: HttpRequest, proposal_id: uuid.UUID, *, approving
 
 def _require_posts_admitted(approver: Context, writes: list[ProposedWrite]) -> None:
     """Fail if a view of the site's shows the approver a row's form, and would refuse it when they send it."""
-    saves = [write for write in writes if write.verb in ("add", "change")]
+    saves = [write for write in writes if write.verb in ("add", "change") and not write.follows]
     for write, (bound,) in zip(saves, drafts_of_writes(approver, saves) or (), strict=False):
         if bound.access.pages.may_refuse(bound.draft.stored):
             bound.draft.changes, bound.draft.defaults = copy.deepcopy(write.changes), write.defaults
             # Whether the values are valid is for the proposer's form to say.
             with suppress(InputError, ToolError), rehearsal(approver, dry_run=True):
                 save_draft(bound)
+
+
+def _require_followers_allowed(approver: Context, writes: list[ProposedWrite]) -> None:
+    """Fail unless the approver could make each write that follows others. Only a rehearsal has its row to ask about."""
+    if not any(write.follows for write in writes):
+        return
+    ChangeSet.of(approver).approver = approver.user.get_username()
+    with rehearsal(approver, dry_run=True), followed(approver, by_more=True):
+        for position, write in enumerate(map(_in_turn, writes)):
+            found = drafts_of_writes(approver, [write])
+            with _naming_row(write, position):
+                if found is None or not may_write(write, found[0]):
+                    raise AccessError("You do not have the permission to make this change yourself.")
+                _perform(found[0], write, {*require_as_proposed(found[0], write)})
+
+
+def _in_turn(write: ProposedWrite) -> ProposedWrite:
+    """Return a write as it reads once the writes before it are made, and its row is back."""
+    if write.restores and write.verb != "add":
+        return replace(write, follows=False, ids=[write.restores], restores="")
+    return replace(write, follows=False)
 
 
 @contextmanager
@@ -147,12 +170,13 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
     to_delete = {
         row
         for bound_drafts, write in zip(locked, writes, strict=True)
+        if not write.follows
         for row in require_as_proposed(bound_drafts, write)
     }
 
     def perform_all() -> None:
         types, state = set[str](), Rehearsal.of(ctx)
-        for position, write in enumerate(writes):
+        for position, write in enumerate(map(_in_turn, writes)):
             draft = drafts.get(write.handle or "")
             if write.verb == "add" and draft is not None and draft.key is not None:
                 raise InputError("This row has been added already, by another proposal from the same draft.")
@@ -164,6 +188,8 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
                 _naming_row(write, position) if len(writes) > 1 else nullcontext(),
             ):
                 bound_drafts = _drafts_of(ctx, [write])[0] if position else locked[0]
+                if writes[position].follows:
+                    to_delete.update(require_as_proposed(bound_drafts, write))
                 _perform(bound_drafts, write, to_delete)
             types.add(write.type)
             if write.verb == "add" and not ctx.work.dry_run:

@@ -132,7 +132,7 @@ def may_see(ctx: Context, proposal: Any) -> bool:
             return True
         present = _present(ctx, writes)
         may_add = present is not None and all(
-            write.ids or (own[0].access.can("view") and _may_write(write, own))
+            write.ids or (own[0].access.can("view") and may_write(write, own))
             for write, own in zip(present.writes, present.bound_drafts, strict=True)
         )
         return may_add and not is_of_other_tenant(ctx, proposal)
@@ -276,7 +276,7 @@ def refusal(
     if any(write.verb != "delete" and removed_in(write.changes) for write in writes):
         return "This proposal sets a field that the model no longer has, so it must be made again."
     try:
-        allowed = all(map(_may_write, present.writes, present.bound_drafts))
+        allowed = all(map(may_write, present.writes, present.bound_drafts))
         if not present.writes:
             allowed = all(_may_write_type(ctx, write) for write in writes)
     except AccessError:
@@ -295,8 +295,11 @@ def _may_write_type(ctx: Context, write: ProposedWrite) -> bool:
     return access is not None and access.can("delete" if write.verb == "delete" else "change")
 
 
-def _may_write(write: ProposedWrite, bound_drafts: list[BoundDraft]) -> bool:
+def may_write(write: ProposedWrite, bound_drafts: list[BoundDraft]) -> bool:
+    """Return whether the user could make this write. One that follows others is asked about again as it is approved."""
     bound, changes = bound_drafts[0], write.changes
+    if write.follows:
+        return bound.access.can("delete" if write.verb == "delete" else "change", bound.draft.stored)
     others = [access_for(bound.ctx, label) for label in write.touches]
     if not all(other and other.policy.allows(bound.ctx, "change", None) for other in others):
         return False

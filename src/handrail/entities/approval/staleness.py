@@ -36,6 +36,8 @@ def stale_reasons(write: ProposedWrite, bound_drafts: Sequence[BoundDraft], *, i
 
     A delete and an action depend on fields that may be hidden, so only a viewer who ``is_trusted`` is told of those.
     """
+    if write.follows:
+        return [[] for _ in bound_drafts]
     reasons = [list(_changed_fields(bound, write)) for bound in bound_drafts]
     if is_trusted and bound_drafts and not any(reasons):
         try:

@@ -1,27 +1,37 @@
-"""These tools list a row's changes and undo them."""
+"""These tools list changes and undo them."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import islice
 from typing import Annotated, Any, NotRequired
 
+from django.conf import settings
 from django.db.models import Model
+from django.utils import timezone
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail.entities.approval.reviewing import Review
-from handrail.entities.catalogue.common import READERS, Written, written
+from handrail.entities.catalogue.common import READERS, DryRun, Written, written
 from handrail.entities.catalogue.reading import Offset
+from handrail.entities.display.budget import fitting
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.tables import edits_of_row, records
 from handrail.entities.fields.rows import reference_to
+from handrail.entities.history.blockers import described
+from handrail.entities.history.listing import Listed, first_edits, listed
 from handrail.entities.history.reading import section_of_edit
-from handrail.entities.history.undo import obstacle, undo
+from handrail.entities.history.undo import obstacle
+from handrail.entities.history.undo_many import MAX_EDITS, undo
+from handrail.entities.history.undone import undos_of
 from handrail.entities.policies.access import to_any_type
 from handrail.entities.writes.gate import together
 from handrail.entities.writes.proposals import approval_url
-from handrail.tools import Context, Result, tool
+from handrail.entities.writes.rehearsals import rehearsal
+from handrail.tools import Context, InputError, Result, tool
 
 SHOWN_CHANGES = 10
+OWN_CHANGES = 100
 SHOWN_PROPOSALS = 5
 CHECKED_ROWS = 200
 CHECKED_EDITS = 50
@@ -29,29 +39,74 @@ CHECKED_EDITS = 50
 
 class History(TypedDict):
     changes: list[dict[str, Any]]
-    proposals: list[dict[str, Any]]
+    proposals: NotRequired[list[dict[str, Any]]]
     next_offset: NotRequired[int | None]
 
 
 class Undone(Written):
     count: int
+    skipped: NotRequired[list[dict[str, Any]]]
 
 
 @tool(permission=READERS, operation="read")
 def entity_history(
-    ctx: Context, entity: Model, limit: Annotated[int, Field(ge=0, le=200)] = SHOWN_CHANGES, offset: Offset = 0
+    ctx: Context,
+    entity: Model | None = None,
+    since: datetime | None = None,
+    limit: Annotated[int, Field(ge=0, le=200)] = 0,
+    offset: Offset = 0,
 ) -> History:
-    """List the changes that tools have made to a row, newest first, and how your proposals for it were decided."""
+    """List tools' changes to a row, newest first, and how your proposals for it stand. Without entity: your changes."""
+    if since and timezone.is_naive(since) == settings.USE_TZ:
+        since = timezone.make_aware(since) if settings.USE_TZ else timezone.make_naive(since)
+    if entity is None:
+        return _own_history(ctx, since, limit or OWN_CHANGES, offset)
     bound, limit = BoundDraft.of(ctx, entity), limit or SHOWN_CHANGES
-    changes = list(islice(_changes(bound), offset, offset + limit + 1))
+    changes = list(islice(_changes(bound, since), offset, offset + limit + 1))
     history = History(changes=changes[:limit], proposals=list(_proposals(bound)))
     if len(changes) > limit:
         history["next_offset"] = offset + limit
     return history
 
 
-def _changes(bound: BoundDraft) -> Iterator[dict[str, Any]]:
-    for edit in () if bound.draft.stored is None else edits_of_row(bound.draft.stored):
+def _own_history(ctx: Context, since: datetime | None, limit: int, offset: int) -> History:
+    edits = records("Edit").filter(user_id=ctx.user.pk, **{"at__gte": since} if since else {})
+    ids = [change for _, change in first_edits(edits)[offset : offset + limit + 1]]
+    found = {each.record.change: _summary(each) for each in listed(ctx, ids[:limit])}
+
+    def page(count: int) -> History:
+        history = History(changes=[found[change] for change in ids[:count] if change in found])
+        if count < len(ids):
+            history["next_offset"] = offset + count
+        return history
+
+    return page(fitting(ctx, min(limit, len(ids)), page))
+
+
+def _summary(change: Listed) -> dict[str, Any]:
+    edit, diff = change.shown[0]
+    facts = {
+        "fields": [line.field for line in diff.lines[:SHOWN_CHANGES]] if edit.verb == "change" else None,
+        "action": diff.note,
+        "token": edit.credential,
+        "client": edit.client,
+        "undoes": edit.undoes and str(edit.undoes),
+        "undone": change.undone_by and (change.is_undone or "partly"),
+    }
+    return {
+        "change": str(edit.change),
+        "at": edit.at.isoformat(timespec="seconds"),
+        "tool": edit.tool,
+        "count": change.count,
+        "verb": edit.verb,
+        "ref": f"{edit.type}:{edit.row_id}",
+        "label": diff.label[:80],
+    } | {name: value for name, value in facts.items() if value}
+
+
+def _changes(bound: BoundDraft, since: datetime | None) -> Iterator[dict[str, Any]]:
+    edits = () if bound.draft.stored is None else edits_of_row(bound.draft.stored)
+    for edit in (edit for edit in edits if since is None or edit.at >= since):
         if (shown := section_of_edit(bound.ctx, edit, bound)) is None:
             continue
         why_not = edit.irreversible or _why_not(bound.ctx, edit)
@@ -60,6 +115,7 @@ def _changes(bound: BoundDraft) -> Iterator[dict[str, Any]]:
             "client": edit.client,
             "approved_by": edit.approver,
             "undoes": edit.undoes and str(edit.undoes),
+            "undone": (edit.change, edit.row_digest) in undos_of([edit.change], row=edit.row_digest),
             "action": shown.note,
             "why_not": why_not,
         }
@@ -101,9 +157,26 @@ def _proposals(bound: BoundDraft) -> Iterator[dict[str, Any]]:
 
 
 @tool(permission=to_any_type("change", "delete"), operation="write", idempotent=True)
-def entity_undo(ctx: Context, change: str) -> Result[Undone]:
-    """Reverse a change, by the id from a save or entity_history: all of it or none, and never over a later edit."""
-    count = together(ctx, lambda: undo(ctx, change))
+def entity_undo(
+    ctx: Context,
+    changes: Annotated[list[str] | None, Field(description=f"Ids. At most {MAX_EDITS} rows in all.")] = None,
+    change: str = "",
+    skip_conflicts: Annotated[bool, Field(description="Undo the rows that nothing blocks.")] = False,
+    dry_run: DryRun = False,
+) -> Result[Undone]:
+    """Reverse changes from receipts or entity_history, newest first: all or none, and never over a later edit."""
+    paths = {each: ("changes", n) for n, each in enumerate(changes or ())} | ({change: ("change",)} if change else {})
+    if not paths:
+        raise InputError("Give the ids of the changes to undo. entity_history lists them.", path="changes")
+    with rehearsal(ctx, dry_run=dry_run):
+        count, blockers = together(ctx, lambda: undo(ctx, paths, skip_conflicts=skip_conflicts))
     outputs = Undone(count=count, **written(ctx))
-    done = "Undone." if count else "There was nothing left to undo."
-    return Result(outputs, message=done if outputs["saved"] or not count else "")
+    if blockers:
+        outputs["skipped"] = described(ctx, blockers)
+    if dry_run:
+        message = "This was a dry run. Nothing was undone."
+    elif count:
+        message = "" if not outputs["saved"] else "Undone, but for those in skipped." if blockers else "Undone."
+    else:
+        message = "Nothing could be undone." if blockers else "There was nothing left to undo."
+    return Result(outputs, message=message)

@@ -104,7 +104,9 @@ class ProposedWrite(Record):
     """The rows that each inline had, of those inlines that it adds to."""
     undoes: str | None = None
     restores: str = ""
-    """For an add that undoes a delete, the row's id."""
+    """For an add that undoes a delete, the row's id. A later write to that row has it too, in place of ``ids``."""
+    follows: bool = False
+    """Whether this can be compared with its row only once the proposal's earlier writes are made."""
     handle: str | None = None
     defaults: dict[str, Any] = field(default_factory=dict)
     action: str = ""

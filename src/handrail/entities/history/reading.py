@@ -9,6 +9,7 @@ from typing import Any
 
 from django.db import connections
 from django.db.models import Model
+from django.utils.text import capfirst
 
 from handrail.db.querysets import keyed, may_exclude_rows_without_where
 from handrail.entities.display.diffs import DiffLine, RowDiff, section, without_past_values
@@ -16,9 +17,10 @@ from handrail.entities.display.values import HIDDEN
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange, SecretChange
 from handrail.entities.drafts.formats import data_of
+from handrail.entities.drafts.labels import labels_of
 from handrail.entities.drafts.tables import records
 from handrail.entities.fields.base import model_fields
-from handrail.entities.fields.rows import id_of, key_of
+from handrail.entities.fields.rows import id_of, key_of, reference_to
 from handrail.entities.fields.secrets import is_secret_name, masked
 from handrail.entities.history.renames import REMOVED
 from handrail.entities.policies.access import access_to, unless_broken
@@ -61,13 +63,18 @@ def drafts_of_edits(
     return found
 
 
-def of_earlier_rows(edits: Sequence[Any], *, are_newest: bool = False) -> list[bool]:
-    """Return, for each edit, whether the history has since deleted its row or given its id to another."""
+def of_earlier_rows(edits: Sequence[Any], *, are_newest: bool = False, before: int | None = None) -> list[bool]:
+    """Return, for each edit, whether the history has since deleted its row or given its id to another.
+
+    With ``before``, an edit's key, the history is read only up to that edit.
+    """
     # Not every database gives a new edit's key back, and only the order matters.
     numbered = list(enumerate(edits)) if are_newest else [(edit.pk, edit) for edit in edits]
     starts: dict[Any, int] = {}
     before_deletes: dict[Any, int] = {}
     for number, event in numbered if are_newest else _adds_and_deletes_since(edits):
+        if before is not None and number >= before:
+            break
         if event.verb not in ("add", "delete") or (data := data_of(event)).kept:
             continue
         row = event.row_digest, data.db
@@ -89,40 +96,61 @@ def _adds_and_deletes_since(edits: Sequence[Any]) -> list[tuple[int, Any]]:
     return [(event.pk, event) for event in later.order_by("pk")]
 
 
-def visible_edits(ctx: Context, edits: Sequence[Any]) -> list[tuple[Any, RowDiff]]:
-    """Return the edits that this user may see, each with its diff. A type whose policy fails is left out."""
+def visible_edits(ctx: Context, edits: Sequence[Any], *, brief: bool = False) -> list[tuple[Any, RowDiff]]:
+    """Return the edits that this user may see, each with its diff. A type whose policy fails is left out.
+
+    A ``brief`` diff may lack the values, which spares each row its own form.
+    """
     diffs: dict[Any, RowDiff | None] = {}
     nothing: dict[Any, RowDiff | None] = {}
     for label in {edit.type for edit in edits}:
-        ask = partial(_diffs, ctx, [edit for edit in edits if edit.type == label])
+        ask = partial(_diffs, ctx, [edit for edit in edits if edit.type == label], brief=brief)
         diffs |= unless_broken(ctx, exposures[label].model, ask, nothing) if label in exposures else ask()
     return [(edit, shown) for edit in edits if (shown := diffs.get(edit))]
 
 
-def _diffs(ctx: Context, edits: Sequence[Any]) -> dict[Any, RowDiff | None]:
+def _diffs(ctx: Context, edits: Sequence[Any], *, brief: bool) -> dict[Any, RowDiff | None]:
     pairs = list(zip(edits, drafts_of_edits(ctx, edits), strict=True))
-    hidden = _existing([edit for edit, bound in pairs if bound is None and edit.user_id != ctx.user.pk])
+    hidden = existing([edit for edit, bound in pairs if bound is None and edit.user_id != ctx.user.pk])
+    briefs = _briefs(ctx, {edit: bound for edit, bound in pairs if bound}) if brief else {}
     return {
-        edit: section_of_edit(ctx, edit, bound and bound.even_if_refused())
+        edit: briefs.get(edit) or section_of_edit(ctx, edit, bound and bound.even_if_refused())
         for edit, bound in pairs
         if edit.pk not in hidden
     }
 
 
-def _existing(edits: Sequence[Any]) -> set[int]:
+def _briefs(ctx: Context, rows: dict[Any, BoundDraft]) -> dict[Any, RowDiff]:
+    """Return a diff that only names the fields, for each edit that the user is sure to see something of."""
+    briefs, labels = {}, labels_of(ctx, [bound.draft.instance for bound in rows.values()])
+    for (edit, bound), label in zip(rows.items(), labels, strict=True):
+        data, readable = data_of(edit), bound.access.fields_like(bound.draft.stored).readable
+        names = {name: field.verbose_name for name, field in readable.items() if name in data.changes}
+        if edit.user_id == ctx.user.pk:
+            names |= {name: name for name in InlineChange.among(data.changes)}
+        else:
+            # Someone else may have changed only members that are hidden from this user.
+            names = {name: text for name, text in names.items() if not readable[name].many_to_many}
+        if names or edit.verb != "change":
+            lines = [DiffLine(name, capfirst(str(text)), None, None) for name, text in names.items()]
+            briefs[edit] = RowDiff(edit.verb, edit.type, reference_to(bound.draft.instance), label, lines, data.action)
+    return briefs
+
+
+def existing(edits: Sequence[Any]) -> set[int]:
     """Return the keys of the edits whose rows are still there."""
     groups = defaultdict(list)
     for edit in edits:
         groups[edit.type, data_of(edit).db].append(edit)
-    existing = set()
+    found = set()
     for (label, alias), group in groups.items():
         if label in exposures and alias and alias in connections:
             model = exposures[label].model
             keys = [key for edit in group if (key := key_of(model, edit.row_id)) is not None]
             rows = model._base_manager.using(alias).filter(keyed(model, keys))
             ids = {id_of(model, key) for key in rows.values_list("pk", flat=True)}
-            existing |= {edit.pk for edit in group if edit.row_id in ids}
-    return existing
+            found |= {edit.pk for edit in group if edit.row_id in ids}
+    return found
 
 
 def without_unseen_rows(bound: BoundDraft, changes: Changes) -> Changes:

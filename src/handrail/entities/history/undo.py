@@ -1,6 +1,6 @@
-"""Reversing a change, as a new change that passes every check."""
+"""Reversing the steps of a change, as new writes that pass every check."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,7 +27,6 @@ from handrail.entities.drafts.formats import UNREADABLE, EditData, data_of
 from handrail.entities.drafts.remains import Remains
 from handrail.entities.drafts.seals import KEY_IS_GONE, is_key_gone, is_nobodys_work, is_unfilled, sealers
 from handrail.entities.drafts.states import is_in_state
-from handrail.entities.drafts.tables import edits_of_change
 from handrail.entities.fields.base import Field, adapter_of, model_fields
 from handrail.entities.fields.form_data import clean_alone
 from handrail.entities.fields.rows import key_of, member_ids, reference_to, type_of
@@ -41,15 +40,15 @@ from handrail.entities.writes.cascades import Cascade, touched_by
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.delete import cascade, delete
 from handrail.entities.writes.journal import rewritten
-from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, left_to_real_run
-from handrail.entities.writes.restore import Restoration, may_know_of, require_restorable
+from handrail.entities.writes.restore import Restoration, require_restorable
 from handrail.entities.writes.save import save_draft
-from handrail.tools import AccessError, CallError, Context, InputError, Problem
+from handrail.tools import AccessError, CallError, Context, InputError
 
+TO_DELETE = " If the row is to go all the same, use entity_delete."
 _EDITED = "This was edited after the row was added, and deleting it would lose that."
 _UNRECORDED = (
     "This holds a value that the history has no record of, so it counts as edited after the row was added, and "
-    "deleting the row would lose that. If the row is to go all the same, use entity_delete."
+    f"deleting the row would lose that.{TO_DELETE}"
 )
 _HOOKS = "The site's code also wrote to other rows, and unless it takes that back itself, the undo fails: "
 _HOOKS_LEFT = "What the site's code wrote to other rows is no part of this proposal. Check those after the approval."
@@ -111,7 +110,7 @@ class _Forecast:
             return
         elif bound is not None:
             self._check_save(edit, data, bound)
-        elif _table_place(edit) not in self.returning and not (data.by_site and edit.verb == "add"):
+        elif table_place(edit) not in self.returning and not (data.by_site and edit.verb == "add"):
             raise InputError("One of its rows is gone, or is not yours to alter.")
 
     def _check_delete(self, edit: Any, data: EditData) -> None:
@@ -156,7 +155,8 @@ def _returning_rows(edits: Sequence[Any], bound_drafts: Sequence[BoundDraft | No
     return {place for remains in found if remains for place in remains.places()}
 
 
-def _table_place(edit: Any) -> tuple[str, str]:
+def table_place(edit: Any) -> tuple[str, str]:
+    """Return an edit's row as the remains of a delete name it."""
     model = exposures[edit.type].model._meta.concrete_model if edit.type in exposures else None
     return type_of(model) if model else edit.type, edit.row_id
 
@@ -184,47 +184,7 @@ def _irreversible(edits: Sequence[Any]) -> str:
     return next((edit.irreversible for edit in edits if edit.irreversible), "")
 
 
-def undo(ctx: Context, change: str) -> int:
-    """Reverse every edit of a change, newest first, and count the rows that this alters."""
-    edits = edits_of_change(change)
-    bound_drafts = drafts_of_edits(ctx, edits, locked=True)
-    is_known = (e.user_id == ctx.user.pk or (e.verb == "delete" and may_know_of(ctx, e)) for e in edits)
-    if not any(bound_drafts) and not any(is_known):
-        raise InputError("There is no such change, or you may not see it. entity_history lists them.", path="change")
-    if reason := _irreversible(edits):
-        raise InputError(f"This change cannot be undone. {reason}", path="change")
-    returning, steps = _returning_rows(edits, bound_drafts), steps_of(edits)
-    gone = {e for e, bound in zip(edits, bound_drafts, strict=True) if not bound}
-    gone = {edit for edit in gone if edit.verb == "delete" or _table_place(edit) not in returning}
-    if any(step.edit in gone and step.edit.verb != "delete" for step in steps):
-        raise InputError("A row of this change is gone, or you may not see it, so it cannot be undone.", path="change")
-    reverse = partial(_reverse_all, ctx, steps, gone, bound_drafts[-1])
-    return checked_first(ctx, reverse) if len(edits) > 1 else reverse()
-
-
-def _reverse_all(ctx: Context, steps: Sequence[Step], gone: Collection[Any], last: BoundDraft | None) -> int:
-    altered, types = set[tuple[str, str]](), set[str]()
-    rewritten(ctx).clear()
-    for step in reversed(steps):
-        edit = step.edit
-        place = (edit.type, edit.row_id)
-        # The hooks of the edits that are undone before this one may put back what they derived, such as a total.
-        needs_hooks = place in altered or (edit.verb == "add" and bool(types - {edit.type}))
-        types.add(edit.type)
-        try:
-            with (
-                left_to_real_run(ctx, if_it_fails=needs_hooks or bool(Rehearsal.of(ctx).gap)),
-                followed(ctx, step is not steps[0]),
-            ):
-                # Read again after the first, whose hooks may have written to this row too.
-                altered |= undo_step(ctx, step, gone, last if step is steps[-1] else None)
-        except InputError as error:
-            problems = [Problem(p.path, f"In {':'.join(place)}: {p.message}", p.data) for p in error.problems]
-            raise InputError("Nothing was undone.", problems=problems) from None
-    return len(altered)
-
-
-def undo_step(ctx: Context, step: Step, gone: Collection[Any], bound: BoundDraft | None = None) -> set[tuple[str, str]]:
+def undo_step(ctx: Context, step: Step, gone: Container[Any], bound: BoundDraft | None = None) -> set[tuple[str, str]]:
     """Undo one step, and return the type and id of each row that this alters.
 
     ``gone`` has the edits whose rows are deleted, hidden or replaced. ``bound`` is the step's row, if it is at hand.
@@ -281,7 +241,7 @@ def _reverse(
     ctx: Context,
     edit: Any,
     data: EditData,
-    gone: Collection[Any],
+    gone: Container[Any],
     bound: BoundDraft | None = None,
     own: Sequence[Model] = (),
 ) -> set[tuple[str, str]]:
@@ -447,8 +407,7 @@ def _require_key(row: Model, intact: Mapping[str, bool], key: str | None, path: 
     # Release 0.1 did not store which key it used. But only another key can break the seal of a primary key.
     if is_key_gone(key) or (key is None and row._meta.pk.name in intact):
         raise InputError(
-            f"There is no telling whether the row has changed since it was added: {KEY_IS_GONE}. If the row is to go "
-            "all the same, use entity_delete.",
+            f"There is no telling whether the row has changed since it was added: {KEY_IS_GONE}.{TO_DELETE}",
             path=path,
         )
     if key is None:

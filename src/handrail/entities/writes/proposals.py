@@ -64,7 +64,7 @@ def propose(ctx: Context, write: ProposedWrite, touches: list[str]) -> None:
     write.touches, undoes = touches, change_set.attribution["undoes"]
     write.undoes = undoes and str(undoes)
     key = write.handle or object()
-    for path in _overwritten(write.changes) if write.verb == "change" else ():
+    for path in _overwritten(write.changes) if write.verb == "change" and not write.follows else ():
         place = (write.type, *write.ids, *path)
         # The later of two writes was worked out from the stored value, since the earlier one only waits.
         if (other := change_set.setters.get(place, key)) != key and other in change_set.proposed:

@@ -22,7 +22,7 @@ from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_requests import tell
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.writes.cascades import Cascade, in_words, states_of
-from handrail.entities.writes.change_set import Write, note
+from handrail.entities.writes.change_set import ChangeSet, Write, note
 from handrail.entities.writes.gate import approval_gate
 from handrail.entities.writes.journal import files_in
 from handrail.entities.writes.proposals import propose
@@ -41,9 +41,13 @@ def may_know_of(ctx: Context, edit: Any) -> bool:
     if edit.user_id == user.pk or getattr(user, "is_superuser", False) or edit.approver == user.get_username():
         return True
     access = access_to(ctx, exposures[edit.type].model) if edit.type in exposures else None
-    if access is None or not (access.can("view") and access.views_all and access.policy.allows(ctx, "change", None)):
-        return False
-    return access.rows().db == data_of(edit).db and not may_exclude_rows(access.rows().query)
+    return access is not None and edits_every_row(access) and access.rows().db == data_of(edit).db
+
+
+def edits_every_row(access: Access) -> bool:
+    """Return whether the user may change the type and is known to see its whole table."""
+    is_editor = access.can("view") and access.views_all and access.policy.allows(access.ctx, "change", None)
+    return bool(is_editor) and not may_exclude_rows(access.rows().query)
 
 
 class Restoration:
@@ -219,7 +223,8 @@ class Restoration:
 def require_restorable(ctx: Context, edit: Any) -> None:
     """Fail if a delete is too old to undo, or if this user may not. It reads none of the deleted rows."""
     data, deadline = data_of(edit), undo_deadline()
-    if not may_know_of(ctx, edit):
+    # Whoever approves a restoration has been shown the row in its proposal.
+    if not (may_know_of(ctx, edit) or ChangeSet.of(ctx).approver):
         raise InputError("There is no such change, or you may not see it.")
     if deadline is not None and edit.at <= deadline:
         raise InputError(f"A delete can be undone for {setting('UNDO_DAYS')} days, and those are over.")
