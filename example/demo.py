@@ -1,4 +1,4 @@
-"""Seeds a throwaway newsroom, serves it, edits an article through the official MCP client, approves and undoes."""
+"""Seeds a throwaway newsroom, serves it, and has the official MCP client edit, undo, total and import."""
 
 import asyncio
 import json
@@ -20,6 +20,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 MANAGE = [sys.executable, str(Path(__file__).with_name("manage.py"))]
 TITLE = "The ferry is back in May"
+PRICES = "Slug;Price\nharbour-ferry-returns;1,20\na-night-on-the-moor;3,00\n"
 
 
 async def show(url, database):
@@ -69,7 +70,23 @@ async def show(url, database):
         await call(client, "entity_undo", change=latest["change"])
         print_row()
 
+        heading("Asked what the articles are worth, it has the database add them up")
+        await print_totals(client)
+
+        heading(
+            "It imports a price list as a spreadsheet saves one. Each row passes the admin's form, or none is saved"
+        )
+        await call(client, "entity_import", type="blog.article", text=PRICES, key=["slug"])
+        await print_totals(client)
+
     print("\n`make serve` keeps the newsroom running, for a client of your own.")
+
+
+async def print_totals(client):
+    totals = {"articles": "count", "worth": {"sum": "price"}}
+    answer = await call(client, "entity_aggregate", type="blog.article", group_by=["status"], totals=totals)
+    for group in answer["groups"]:
+        say("total", "{status[label]}: {articles} worth {worth}".format(**group))
 
 
 def approve(url, username):

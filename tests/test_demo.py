@@ -13,7 +13,7 @@ from tests.servers import ROOT, serve
 from tests.test_round_trip import connect, outputs
 
 
-def test_the_demo_shows_a_handle_a_refusal_a_save_an_approval_and_an_undo():
+def test_the_demo_shows_a_handle_a_refusal_a_save_an_approval_an_undo_a_total_and_an_import():
     done = subprocess.run([sys.executable, ROOT / "example/demo.py"], capture_output=True, text=True, check=False)
 
     assert done.returncode == 0, done.stdout + done.stderr
@@ -29,6 +29,10 @@ def test_the_demo_shows_a_handle_a_refusal_a_save_an_approval_and_an_undo():
         saved + "0.00",
     ]
     assert "by contributor through entity_save, approved by editor" in done.stdout
+    assert re.findall(r"^  total +(.*)", done.stdout, re.MULTILINE) == [
+        *("Draft: 2 worth 0.00", "Published: 2 worth 3.50", "In review: 1 worth 0.00"),
+        *("Draft: 2 worth 1.20", "Published: 2 worth 3.50", "In review: 1 worth 3.00"),
+    ]
 
 
 @pytest.mark.django_db(transaction=True)
