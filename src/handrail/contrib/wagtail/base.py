@@ -19,6 +19,12 @@ def is_admitted(ctx: Context) -> bool:
     return bool(ctx.user.has_perm("wagtailadmin.access_admin"))
 
 
+class UniformPages(entities.Pages):
+    """These serve a type that is only listed, and whose rows all show the same."""
+
+    is_uniform = True
+
+
 class ContentPolicy(entities.Policy):
     """The rules for a model that may have drafts, locks, workflows and translations."""
 
@@ -74,3 +80,7 @@ class ContentPolicy(entities.Policy):
             return True
         stored = type(row)._base_manager.get(pk=row.pk)
         return stored.live_revision_id == stored.latest_revision_id or bool(stored.latest_revision.approved_go_live_at)
+
+    def is_uniform(self, ctx: Context) -> bool:
+        """Return the answer for ``Editor.is_uniform``."""
+        return False

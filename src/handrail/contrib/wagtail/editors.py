@@ -35,14 +35,14 @@ class Editor(entities.Pages, ABC):
         """Return a mixin for that view, which makes it get its form through ``bind``."""
 
     @cached_property
-    def _is_uniform(self) -> bool:
+    def is_uniform(self) -> bool:
         return bool(self.policy.is_uniform(self.ctx))
 
     def may_refuse(self, row: Model | None) -> bool:
-        return row is not None and not self._is_uniform
+        return row is not None and not self.is_uniform
 
     def differs_by_row(self, row: Model) -> bool:
-        return not self._is_uniform
+        return not self.is_uniform
 
     def page_of(self, form: Any, maker: Any, layout: Layout, row: Model | None, **more: Any) -> entities.Page:
         """Return the page for an unbound form. A stored row also shows its status."""

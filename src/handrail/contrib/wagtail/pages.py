@@ -13,7 +13,7 @@ from wagtail.admin.viewsets.pages import page_viewset_registry
 from wagtail.models import PageSubscription
 
 from handrail import Context, InputError, entities
-from handrail.contrib.wagtail.base import ContentPolicy, is_admitted
+from handrail.contrib.wagtail.base import ContentPolicy, UniformPages, is_admitted
 from handrail.contrib.wagtail.editors import Bind, Editor
 from handrail.contrib.wagtail.fields import BasePage
 from handrail.contrib.wagtail.panels import Layout, is_same_for_all_rows
@@ -157,14 +157,13 @@ class AnyPagePolicy(ContentPolicy):
 class TreePolicy(AnyPagePolicy):
     """Lists the pages of every type, as Wagtail's explorer does. A page is changed under its own type."""
 
+    pages_class = UniformPages
+
     def rows(self, ctx: Context) -> QuerySet[Any]:
         return explorable(ctx)
 
     def allows(self, ctx: Context, verb: str, row: Any) -> bool:
         return verb == "view" and is_admitted(ctx) and _rules().explorable_root_instance(ctx.user) is not None
-
-    def is_uniform(self, ctx: Context) -> bool:
-        return True
 
     def fields(self, ctx: Context, row: Any) -> Sequence[str]:
         return ["title", "draft_title", "slug", "depth", "latest_revision_created_at", *super().fields(ctx, row)]

@@ -14,7 +14,7 @@ from wagtail.admin.forms import WagtailAdminModelForm
 from wagtail.models import Locale, TranslatableMixin
 
 from handrail import Context, entities
-from handrail.contrib.wagtail.base import ContentPolicy, is_admitted
+from handrail.contrib.wagtail.base import ContentPolicy, UniformPages, is_admitted
 from handrail.contrib.wagtail.editors import Bind, Editor
 from handrail.contrib.wagtail.panels import Layout, is_same_for_all_rows
 from handrail.contrib.wagtail.visits import Visit, with_mixin
@@ -163,14 +163,13 @@ class SnippetPolicy(GenericPolicy):
 class LocalePolicy(entities.Policy):
     """Lets every user of Wagtail's admin read the locales, to choose one or to filter by its language."""
 
+    pages_class = UniformPages
+
     def rows(self, ctx: Context) -> QuerySet[Any]:
         return Locale.objects.all()  # type: ignore[no-any-return]
 
     def allows(self, ctx: Context, verb: str, row: Any) -> bool:
         return verb == "view" and is_admitted(ctx)
-
-    def is_uniform(self, ctx: Context) -> bool:
-        return True
 
     def fields(self, ctx: Context, row: Any) -> Sequence[str]:
         return ["language_code"]

@@ -120,7 +120,7 @@ class Access:
     @cached_property
     def views_all(self) -> bool:
         """Whether the policy is known to let this user view each of its rows."""
-        return self.policy.is_uniform(self.ctx) if self._admin is None else self._admin._views_all(self.ctx)
+        return self.pages.is_uniform if self._admin is None else self._admin._views_all(self.ctx)
 
     @cached_property
     def is_uniform(self) -> bool:

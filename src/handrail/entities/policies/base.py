@@ -84,10 +84,6 @@ class Policy(ABC):
         """Return a sentence that explains why ``allows`` has refused, such as who has locked the row."""
         return ""
 
-    def is_uniform(self, ctx: Context) -> bool:
-        """Whether this user may view all of ``rows`` and sees the same fields in each, so that lists need not ask."""
-        return False
-
     def type_of(self, ctx: Context, row: Any) -> type[Model]:
         """Return the model that a row's ``ref`` names and opens. It may be an exposed child of this one."""
         return self.model

@@ -69,6 +69,11 @@ class Pages:
     def __init__(self, ctx: Context, policy: Policy) -> None:
         self.ctx, self.policy = ctx, policy
 
+    @property
+    def is_uniform(self) -> bool:
+        """Whether the user may view all of the policy's rows, and every row's page has the same fields."""
+        return False
+
     def open(self, row: Model | None, *, brief: bool = False) -> Page:
         """Return a row's page, or the page to add one. A ``brief`` page serves only to tell which fields it has."""
         ctx, policy = self.ctx, self.policy
