@@ -14,7 +14,7 @@ class Connection:
         message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
         response = self.http.post(self.url, json=message, headers={"Accept": "application/json"})
         if "result" not in (answer := response.json()):
-            raise RuntimeError(answer["error"]["message"])
+            raise SystemExit(answer["error"]["message"])
         return answer["result"], len(response.content)
 
     def download(self, url):
