@@ -51,7 +51,7 @@ def test_every_caller_loads_sets_saves_and_fails_alike(call, article, tags):
     wrong = call("field_set_value", {"entity": handle, "field": "price", "value": "cheap"})
     assert (wrong.ok, wrong.data["category"]) == (False, "input")
     assert [error["path"] for error in wrong.data["errors"]] == ["value"]
-    assert list(wrong.data["input_schema"]["properties"]) == ["entity", "field", "value"]
+    assert list(wrong.data["input_schema"]["properties"]) == ["entity", "field", "value", "path", "idempotency_key"]
 
     denied = call("entity_new", {"type": "blog.author"})
     assert (denied.ok, denied.data["category"]) == (False, "access")

@@ -24,7 +24,9 @@ def test_the_guide(editor, contributor, article, editors_article):
 
 def test_the_reference_lists_every_method_of_a_policy():
     listed = re.findall(r"^\| `(\w+)\(", (ROOT / "docs/reference/policies.md").read_text(), re.MULTILINE)
-    assert sorted(listed) == sorted(name for name in vars(entities.Policy) if not name.startswith("_"))
+    assert sorted(listed) == sorted(
+        name for name, value in vars(entities.Policy).items() if callable(value) and name[0] != "_"
+    )
 
 
 class WithItsOwnForm(Open):

@@ -66,4 +66,4 @@ class _Unopened(TemplateResponse):
         if self.on_opening is not None:
             self.on_opening()
 
-    context_data = template_name = rendered_content = property(_open, _open)  # type: ignore[assignment]
+    context_data = template_name = rendered_content = property(_open, _open)

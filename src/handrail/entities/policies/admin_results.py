@@ -65,8 +65,9 @@ def _sparing(change_list_class: Any, reads_rows: bool) -> type:
         def get_results(self, request: HttpRequest) -> None:
             whole = self.queryset
             self.queryset = whole.all() if reads_rows else whole.none()
-            self.given: Any = self.queryset.all()
-            self.given.__class__ = _watched(type(self.given))
+            given: Any = self.queryset.all()
+            given.__class__ = _watched(type(given))
+            self.given = given
             try:
                 super().get_results(request)
             except Exception:
@@ -74,7 +75,7 @@ def _sparing(change_list_class: Any, reads_rows: bool) -> type:
                     raise
                 # The site's code may need a row. Its rules are then unknown until it is given one.
                 _Given.get_results(self, request)
-                self.given.is_read = True
+                given.is_read = True
             self.queryset = whole
 
     return Sparing

@@ -146,7 +146,7 @@ def declared_names(exposure: Exposure, named: Collection[str]) -> list[str]:
     options = exposure.model._meta
     names = [field.name for field in options.get_fields()]
     names += [relation.get_accessor_name() or "" for relation in options.related_objects]
-    model_admin = getattr(exposure.policy, "admin", None)
+    model_admin = None if exposure.policy.check() else getattr(exposure.policy, "admin", None)
     for form in (getattr(model_admin, "form", None), getattr(model_admin, "add_form", None)):
         names += getattr(form, "declared_fields", ())
     if model_admin is not None:
