@@ -7,7 +7,7 @@ import pytest
 from django.apps import apps
 from djmoney.money import Money
 
-from tests.packages.demo import encrypted
+from tests.packages.demo import encrypted, taggit
 from tests.packages.demo.money import CASES, Product
 from tests.wire import run
 
@@ -31,6 +31,17 @@ def test_prices_are_totalled_for_each_currency(start):
         ("0.05", "USD", "0.05"),
         ("10.00", "EUR", "10.00"),
         ("10.00", "USD", "10.00"),
+    ]
+
+
+def test_rows_are_counted_under_each_of_their_tags(start):
+    tools = start(taggit.CASES["taggit"]).tools
+    taggit.Recipe.objects.create(name="Untagged")
+    found = tools.call("entity_aggregate", type=tools.type, group_by=["tags"])["groups"]
+    assert [tuple(group.values()) for group in found] == [("quick", 2), ("sweet", 1), ("vegan", 1), (None, 1)]
+    totals = {"rows": "count", "links": {"count": "tags"}, "tags used": {"count_distinct": "tags__name"}}
+    assert tools.call("entity_aggregate", type=tools.type, totals=totals)["groups"] == [
+        {"rows": 4, "links": 4, "tags used": 3}
     ]
 
 

@@ -76,14 +76,17 @@ class TagsAdapter(entities.ListAdapter):
     def filter(self, parts: Sequence[str], sent: Any, reveal: Collection[str] = ()) -> Q:
         parts = parts[1:] if parts and parts[0] == "name" else parts
         if len(parts) == 1 and parts[0] in self.lookups and parts[0] not in entities.ListAdapter.lookups:
-            return self._rows_with(_NAME.compare(f"{self.field.name}__name", parts, sent))
+            return self._rows_with(_NAME.compare(self.item_path(), parts, sent))
         return super().filter(parts, sent)
 
+    def item_path(self) -> str:
+        return f"{self.field.name}__name"
+
     def has_any(self, items: Sequence[str]) -> Q:
-        return self._rows_with(Q(**{f"{self.field.name}__name__in": items}))
+        return self._rows_with(Q(**{f"{self.item_path()}__in": items}))
 
     def is_empty(self) -> Q:
-        return ~self._rows_with(Q(**{f"{self.field.name}__name__isnull": False}))
+        return ~self._rows_with(Q(**{f"{self.item_path()}__isnull": False}))
 
     def _rows_with(self, condition: Q) -> Q:
         return Q(pk__in=models.QuerySet(self.field.model).filter(condition).values("pk"))

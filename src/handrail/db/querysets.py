@@ -30,6 +30,15 @@ def may_exclude_rows_without_where(query: Query) -> bool:
     )
 
 
+def each_once(rows: QuerySet[Any]) -> QuerySet[Any]:
+    """Return the same rows from a query that has no join, grouping or order of its own."""
+    query = rows.query
+    is_plain = len(query.alias_map) <= 1 and not (query.group_by or query.distinct or query.annotations)
+    if is_plain and not may_exclude_rows_without_where(query):
+        return rows.order_by()
+    return QuerySet[Any](rows.model, using=rows.db).filter(pk__in=rows.order_by().values("pk")).order_by()
+
+
 def keyed(model: type[Model], keys: Collection[Any]) -> Q:
     """Return ``pk__in`` as a ``Q``. Composite keys go in groups, since SQLite refuses a long chain of ORs."""
     if not model._meta.is_composite_pk or not keys:

@@ -94,6 +94,7 @@ def test_300_types_come_in_replies_that_fit_and_say_how_to_go_on(root):
 
 def test_relations_lead_both_ways(editor, article):
     assert relations(editor, "blog.article") == {
+        "sources": ("blog.source", True),
         "author": ("blog.author", False),
         "tags": ("blog.tag", True),
         "hero": ("blog.image", False),

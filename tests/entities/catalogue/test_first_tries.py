@@ -30,7 +30,6 @@ def test_only_a_choice_that_the_user_has_is_suggested(editor, contributor, artic
         ({"status__ne": "draft"}, "name the wanted values with in"),
         ({"author": "Ann"}, "field_choices"),
         ({"author__icontains": "ann"}, '"author__name__icontains"'),
-        ({"sources__isnull": True}, "is an inline"),
     ],
 )
 def test_a_filter_in_another_notation_leads_to_djangos(editor, article, filters, advice):

@@ -128,7 +128,6 @@ def test_the_id_is_given_when_it_is_asked_for(root):
     [
         ("vault.case", "portal_password", "is a secret"),
         ("vault.case", "office__name", "cannot look inside office"),
-        ("vault.case", "clues__text", "is an inline"),
         ("vault.case", "lead__alia", 'Did you mean "alias"'),
         ("vault.reading", "json__wind", 'Ask for "json" itself'),
         ("vault.reading", "station__region__stations__region__name", "at most 3"),

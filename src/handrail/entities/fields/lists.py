@@ -28,6 +28,10 @@ class ListAdapter(FieldAdapter):
     kind, has_order = "list", False
     lookups: Sequence[str] = ("exact", "in", "isnull")
 
+    def item_path(self) -> str | None:
+        """Return the ORM path from a row to each of its items, if they have a table. Totals can then group by them."""
+        return None
+
     def has_any(self, items: Sequence[str]) -> Q:
         """Return the condition that a row has one of these items. It must not repeat a row."""
         raise NotImplementedError

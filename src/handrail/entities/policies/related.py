@@ -11,6 +11,7 @@ from handrail.db.querysets import may_exclude_rows, on_primary
 from handrail.entities.fields.form_data import offered_rows, widget_of
 from handrail.entities.policies.access import Access, access_to, unless_broken
 from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.inline_rows import InlineRows
 
 LEFT_OUT = "Some related rows are hidden here because the site's code for their type failed. It is in the site's log."
 
@@ -34,8 +35,15 @@ def shown_rows(access: Access, fields: FieldAccess, name: str, *, browsing: bool
     return unless_broken(access.ctx, rows.model, ask, rows.none(), LEFT_OUT)
 
 
+def _deciding(access: Access, model: type[Model]) -> Access | None:
+    """Return the access to related rows. An inline's parent may be a proxy, with rows that its model's admin lacks."""
+    if isinstance(access, InlineRows) and model is access.key.related_model:
+        return access.parent
+    return access_to(access.ctx, model)
+
+
 def unhidden(access: Access, rows: QuerySet[Any], widget: Any = None) -> QuerySet[Any]:
-    related = access_to(access.ctx, rows.model)
+    related = _deciding(access, rows.model)
     for limit in (access.policy.related_rows(access.ctx, rows.model, widget), related.rows() if related else None):
         if limit is not None and may_exclude_rows(limit.query):
             rows = rows.filter(pk__in=limit.using(rows.db).order_by().values("pk"))
@@ -60,7 +68,7 @@ def statement_of(rows: QuerySet[Any]) -> str:
 
 def _row_by_row(access: Access, model: type[Model]) -> Access | None:
     """Return the related model's access, if it must be asked about each row."""
-    related = access_to(access.ctx, model)
+    related = _deciding(access, model)
     # A user who may not open the related type at all still sees its labels in the admin's drop-down.
     return related if related and related.can("view") and not related.views_all else None
 

@@ -11,7 +11,8 @@ from handrail.entities.display.cuts import SHOWN_MEMBERS
 from handrail.entities.display.values import values_of
 from handrail.entities.drafts.labels import labels_of, links_to
 from handrail.entities.fields.base import Field, model_fields
-from handrail.entities.fields.rows import id_of, reference_to, type_of
+from handrail.entities.fields.rows import id_of, reference_to
+from handrail.entities.policies.inline_rows import InlineRows
 from handrail.entities.query.filters import collecting
 from handrail.entities.query.related_rows import Layouts, by_layout, links_of, related_rows
 from handrail.entities.query.selection import Selection
@@ -128,7 +129,9 @@ class Columns:
         related = related_rows(self.selection, relation, layouts, whole=not limit)
         distinct = {row.pk: row for each in related.values() for row in each if row is not None}
         values = dict(zip(distinct, self._related[relation].values([*distinct.values()], limit), strict=True))
-        marker = f"[cut: there may be more than {SHOWN_MEMBERS}; list {type_of(relation.related_model)} itself]"
+        other = self._related[relation].selection.access
+        advice = "entity_export has all" if isinstance(other, InlineRows) else f"list {other.type} itself"
+        marker = f"[cut: there may be more than {SHOWN_MEMBERS}; {advice}]"
 
         def value(each: list[Model | None], name: str) -> Any:
             column = [marker if row is None else values[row.pk].get(name) for row in each]

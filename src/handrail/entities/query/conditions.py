@@ -17,7 +17,7 @@ from handrail.entities.policies.access import access_to
 from handrail.entities.policies.related import accepted_rows, unhidden, varies_by_row, viewable_rows
 from handrail.entities.policies.scans import Scan, TooMany
 from handrail.entities.query.comparisons import comparison, other_field
-from handrail.entities.query.filters import Condition, Filter, Group, Lookup, collecting, parse_filter
+from handrail.entities.query.filters import Condition, Filter, Group, Lookup, Match, collecting, parse_filter
 from handrail.entities.query.names import is_reverse
 from handrail.entities.query.selection import Selection
 from handrail.tools import InputError, Problem
@@ -153,16 +153,16 @@ def _related_condition(selection: Selection, field: Field, lookups: Sequence[Loo
     if problems:
         raise InputError(problems=problems)
     if not inside and not is_reverse(field):
-        return Condition(_linked(selection, field, wanted), selection.names.reads(field))
+        return Condition(_linked(selection, field, wanted), selection.names.reads(field), match=Match(field, wanted))
     other = selection.through(field.related_model, field.name)
     conditions = [*conditions_of(other, inside), *([Condition(wanted)] if wanted else [])]
     other.keep(Group(conditions))
     query = (
         _owning(selection, field, other) if is_reverse(field) else _linked(selection, field, Q(pk__in=other.subquery()))
     )
-    if all(condition.holds_for_nulls for condition in conditions):
-        return Condition(query | _is_empty(selection, field), selection.names.reads(field), holds_for_nulls=True)
-    return Condition(query, selection.names.reads(field))
+    if holds_for_nulls := all(condition.holds_for_nulls for condition in conditions):
+        query |= _is_empty(selection, field)
+    return Condition(query, selection.names.reads(field), holds_for_nulls, Match(field, wanted, other))
 
 
 def _require_field(selection: Selection, relation: Field, rest: list[str]) -> None:

@@ -130,6 +130,14 @@ def collecting(problems: list[Problem], path: Path = ()) -> Iterator[None]:
         problems += placed.problems
 
 
+class Match(NamedTuple):
+    """What one filter object asks of a relation's rows: their ``keys``, and a ``Selection`` if it looks inside them."""
+
+    relation: Any
+    keys: Q
+    selection: Any = None
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Condition:
     """A test that the database makes. It never holds for a row that hides one of ``fields``, even when negated."""
@@ -138,6 +146,7 @@ class Condition:
     fields: Set[str] = frozenset()
     holds_for_nulls: bool = False
     """Whether it asks only for empty values. As in Django, it then also holds where there is no related row."""
+    match: Match | None = None
 
     def negated(self, rows: QuerySet[Any]) -> "Condition":
         """Return the condition that holds for the rest of ``rows``. SQL's own NOT would lose those with a null."""

@@ -51,12 +51,14 @@ def _chosen(bound: BoundDraft, selection: Selection, paths: Iterable[str]) -> di
     names, chosen = selection.names, dict[str, tuple[Field, Columns]]()
     for path in paths:
         name, _, rest = path.replace(".", "__").partition("__")
-        if name in bound.inlines and names.reverse_named(name) is None:
+        if name in bound.inlines and ((known := names.reverse_named(name)) is None or names.is_inline(known.name)):
             if (hint := f"{name} is an inline, so its rows are in values.") not in bound.ctx.hints:
                 bound.ctx.hints.append(hint)
             continue
         if name not in chosen:
             relation = names.relation(names.resolve_field_name(name, ()))
+            if names.is_inline(relation.name):
+                raise InputError(f"{name} is an inline, so its rows are in values. Leave it out.")
             chosen[name] = relation, Columns(selection.through(relation.related_model, relation.name))
         if rest:
             chosen[name][1].add(rest)

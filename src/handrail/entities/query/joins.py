@@ -9,10 +9,12 @@ from typing import Any
 from django.db.models import Case, F, ForeignKey, Model, Q, QuerySet, When
 
 from handrail.db.grouping import Column, Table
-from handrail.db.querysets import keyed, may_exclude_rows, may_exclude_rows_without_where
+from handrail.db.querysets import each_once, keyed, may_exclude_rows
 from handrail.entities.fields.base import Field
+from handrail.entities.policies.list_access import fields_on
 from handrail.entities.policies.related import viewable_rows
 from handrail.entities.policies.scans import Scan
+from handrail.entities.query.filters import Match
 from handrail.entities.query.names import is_reverse
 from handrail.entities.query.selection import Selection
 from handrail.tools import InputError
@@ -33,6 +35,7 @@ class Source:
         self._related: dict[Field, RelatedSource] = {}
         self._hiding: dict[str, list[Any]] = defaultdict(list)
         """The keys of the rows that hide a field, by its name."""
+        self._items: dict[str, Column] = {}
         self.table.keys = [self.column(F(key.attname), key) for key in self.model._meta.pk_fields]
 
     @classmethod
@@ -54,6 +57,16 @@ class Source:
             self._related[relation] = RelatedSource(self, relation)
         return self._related[relation]
 
+    def items(self, path: str, reads: Set[str]) -> Column:
+        """Return a column with each item of a list that has a table of its own, such as a row's tags."""
+        if path not in self._items:
+            rows = self.selection.every_row.values(handrail_owner=F("pk"), handrail_item=F(path))
+            table = Table(f"handrail_t{next(self._aliases)}", rows.order_by().distinct(), is_many=True)
+            table.keys = [Column(table, "handrail_item", fields_on(self.model, path)[-1])]
+            table.on = self.column(F("pk"), reads=reads), Column(table, "handrail_owner")
+            self._items[path] = table.keys[0]
+        return self._items[path]
+
     def load(self) -> None:
         """Settle the rows and the columns of this table and of the related ones, or raise ``TooMany``."""
         rows = self._visible()
@@ -74,7 +87,7 @@ class Source:
         """Return those of ``rows`` that the selection lets through, each once. Note which fields they hide."""
         selection, access = self.selection, self.selection.access
         reads = {name for _, names in self._values.values() for name in names}
-        if access.is_uniform or (selection.admits_all and not reads):
+        if selection.is_uniform or (selection.admits_all and not reads):
             return each_once(rows)
 
         def admits(row: Model) -> bool:
@@ -102,7 +115,14 @@ class RelatedSource(Source):
         forward = relation.field if is_reverse(relation) else relation
         if not (forward.many_to_many or isinstance(forward, ForeignKey)):
             raise InputError(f"{relation.name} has no column to join by. Use another field.")
+        match = owner.selection.matches.get(relation, Match(relation, Q()))
+        if match.selection is not None:
+            self.selection = match.selection
         rows = self.selection.queryset if is_reverse(relation) else owner.selection.linked_rows(relation)
+        if not is_reverse(relation) and match.selection is not None:
+            rows = rows.filter(pk__in=self.selection.queryset.order_by().values("pk"))
+        elif not is_reverse(relation) and match.keys:
+            rows = rows.filter(match.keys)
         if rows.db != owner.table.rows.db:
             raise InputError(f"{relation.name} is in another database, so no total can follow it.")
         super().__init__(rows, owner._aliases)
@@ -139,15 +159,6 @@ class RelatedSource(Source):
         linked = Q(pk__in=every.filter(**{f"{self._ours}__in": self.owners.values(self._theirs)}).values("pk"))
         if "selection" not in vars(self):
             return each_once(viewable_rows(access, rows, linked))
-        if self.selection.access.is_uniform:
+        if self.selection.is_uniform:
             return each_once(rows)
         return self._admitted(self.selection.queryset.filter(linked, pk__in=rows.order_by().values("pk")))
-
-
-def each_once(rows: QuerySet[Any]) -> QuerySet[Any]:
-    """Return the same rows from a query that has no join, grouping or order of its own."""
-    query = rows.query
-    is_plain = len(query.alias_map) <= 1 and not (query.group_by or query.distinct or query.annotations)
-    if is_plain and not may_exclude_rows_without_where(query):
-        return rows.order_by()
-    return QuerySet[Any](rows.model, using=rows.db).filter(pk__in=rows.order_by().values("pk")).order_by()

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterator
 from functools import cached_property, partial
 
-from django.db.models import ForeignObjectRel
+from django.db.models import ForeignObjectRel, Model
 
 from handrail.entities.fields.base import Field
 from handrail.entities.fields.encryption import is_encrypted
 from handrail.entities.policies.access import Access, access_to, unless_broken
 from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.inline_rows import InlineRows, inline_rows_of
 from handrail.entities.policies.list_access import ListAccess
 from handrail.tools import InputError
 
@@ -52,7 +53,7 @@ class FieldNames:
             inline = self.access.inlines(row, self.access.fields(row).page).get(name)
             if inline is None or not inline.visible:
                 raise
-        raise InputError(f"{name} is an inline, which a list does not reach. Read it for each row with entity_load.")
+        raise InputError(f"No query can follow the inline {name}. Read it for each row with entity_load.")
 
     def target(self, name: str) -> Field:
         """Return the visible field or reverse relation that ``name`` means."""
@@ -104,7 +105,29 @@ class FieldNames:
 
     @cached_property
     def reverse(self) -> dict[str, ForeignObjectRel]:
-        """The relations that lead here from a visible field of another exposed model."""
+        """The relations that lead here from a visible field of another exposed model, or from a visible inline."""
+        return self._from_exposed | {name: rows.key.remote_field for name, rows in self.inlines.items()}
+
+    @cached_property
+    def inlines(self) -> dict[str, InlineRows]:
+        """The related rows that the user sees only in an inline, by their relation's name."""
+        access = self.access
+        if not (others := [each for each in access.model._meta.related_objects if each.name not in self._from_exposed]):
+            return {}
+        found = unless_broken(access.ctx, access.model, partial(inline_rows_of, access), {})
+        return {relation.name: found[relation] for relation in others if relation in found}
+
+    def leads_to(self, name: str, model: type[Model]) -> Access | None:
+        """Return the access to the rows at the end of a relation."""
+        return self.inlines[name] if self.is_inline(name) else access_to(self.access.ctx, model)
+
+    def is_inline(self, name: str) -> bool:
+        """Return whether a name is among ``inlines``. It opens no page for the name of a field."""
+        leads_here = any(relation.name == name for relation in self.access.model._meta.related_objects)
+        return leads_here and name not in self._from_exposed and name in self.inlines
+
+    @cached_property
+    def _from_exposed(self) -> dict[str, ForeignObjectRel]:
         found = {}
         for relation in self.access.model._meta.related_objects:
             other = access_to(self.access.ctx, relation.related_model)

@@ -203,7 +203,7 @@ def _related_term(selection: Selection, field: Field, rest: str, descending: boo
         other = selection.through(field.related_model, field.name)
         [inner] = _terms_of(other, rest.removeprefix("-"))
         other.queryset = related = other.queryset.filter(pk__in=related.values("pk"))
-        related = related if other.access.is_uniform else related.filter(pk__in=other.matching_keys())
+        related = related if other.is_uniform else related.filter(pk__in=other.matching_keys())
     value = related.filter(**{field.target_field.name: OuterRef(field.attname)}).order_by().values(inner.name)[:1]
     term = Term(f"{field.name}_{inner.name}", inner.field, descending, nullable=True)
     return _annotated(selection, term, Subquery(value))

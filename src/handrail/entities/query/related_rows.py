@@ -74,6 +74,7 @@ def _referred(selection: Selection, field: Field, other: Selection, layouts: Lay
         for owner, links in links_of(selection, field, layouts, whole=whole).items()
     }
     found = _fetched(other, {key for each in keys.values() for key in each if key is not None})
+    found = found if other.admits_all else {key: row for key, row in found.items() if other.admits(row)}
     return {owner: [found.get(key) for key in each if key is None or key in found] for owner, each in keys.items()}
 
 
@@ -91,7 +92,8 @@ def _referring(relation: ForeignObjectRel, other: Selection, owners: Sequence[An
         pairs = links.order_by(*columns).values_list("handrail_owner", *columns)
         return [(owner, key[0] if len(key) == 1 else tuple(key)) for owner, *key in pairs]
 
-    if other.admits_all and not whole and not varies_by_row(access, other.names.fields, name):
+    is_cut = not whole and not relation.one_to_one
+    if other.admits_all and is_cut and not varies_by_row(access, other.names.fields, name):
         position = Window(RowNumber(), partition_by=F("handrail_owner"), order_by=columns)
         numbered = links.filter(pk__in=other.queryset.order_by().values("pk")).annotate(handrail_position=position)
         pairs = pairs_in(numbered.filter(handrail_position__lte=SHOWN_MEMBERS + 1))
@@ -126,5 +128,4 @@ def _fetched(other: Selection, keys: set[Any]) -> dict[Any, Model]:
 
 
 def _too_many(other: Selection) -> TooMany:
-    kind = other.access.type
-    return TooMany(f"These rows lead to too many rows of {kind}. Ask for fewer rows, or list {kind} itself.")
+    return TooMany(f"These rows lead to too many rows of {other.access.type}. Ask for fewer rows.")

@@ -30,7 +30,7 @@ def apply_search(selection: Selection, text: str) -> None:
     declared = {
         str(name): _search_path(str(name)) for name in selection.access.policy.search_fields(selection.access.ctx)
     }
-    reached = {name: path for name, path in declared.items() if selection.reaches(path)}
+    reached = {name: path for name, path in declared.items() if _is_followed(selection, path)}
     beyond = {
         name: among
         for name, path in declared.items()
@@ -46,17 +46,16 @@ def apply_search(selection: Selection, text: str) -> None:
         return
     if is_long:
         raise InputError(f"Search for at most {MAX_SEARCH_WORDS} words.", path="search")
-    paths = (
-        list(reached.values())
-        if allowed
-        else _text_paths(
-            selection,
-        )
-    )
+    paths = list(reached.values()) if allowed else _text_paths(selection)
     for word in words:
         hits = [_hit(selection, path, word) for path in paths]
         hits += [_hit_beyond(selection, declared[name], among, word) for name, among in beyond.items()]
         selection.keep(Group([hit for hit in hits if hit], any_holds=True))
+
+
+def _is_followed(selection: Selection, path: list[str]) -> bool:
+    """Return whether a search field is tested as a filter is. The admin's own search opens no page for an inline."""
+    return selection.reaches(path) and not selection.names.is_inline(path[0])
 
 
 def _searched_beyond(selection: Selection, path: list[str]) -> QuerySet[Any] | None:

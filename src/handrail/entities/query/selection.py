@@ -8,11 +8,11 @@ from django.db.models import Model, QuerySet
 from handrail.conf import setting
 from handrail.db.querysets import keyed
 from handrail.entities.fields.base import Field
-from handrail.entities.policies.access import Access, access_to, unless_broken
+from handrail.entities.policies.access import Access, unless_broken
 from handrail.entities.policies.admin_lists import ListPage
 from handrail.entities.policies.related import LEFT_OUT, accepted_rows, unhidden, varies_by_row
 from handrail.entities.policies.scans import Scan, bounded
-from handrail.entities.query.filters import Condition, Group
+from handrail.entities.query.filters import Condition, Group, Match
 from handrail.entities.query.names import FieldNames, is_reverse
 from handrail.tools import InputError
 
@@ -32,10 +32,12 @@ class Selection:
 
         self.names = FieldNames(access)
         self.list = self.names.list
-        self.page = self.list.page
+        self.page = page = self.list.page
         self.queryset = self.list.every
-        self._deciding: ListPage | None = None
+        self._deciding: ListPage | None = page if page is not None and page.handles_rows else None
         """The change list, where its view has to be asked about each row."""
+        self.matches: dict[Field, Match] = {}
+        """What the outermost filter object asks of each relation's rows. A total takes only those rows."""
 
     def start_from(self, page: ListPage | None) -> None:
         """Keep to the rows of a change list. Call it before any filter."""
@@ -53,6 +55,9 @@ class Selection:
         """Keep the rows that meet these conditions."""
         if group.parts or group.any_holds:
             self._conditions.append(group)
+            for part in () if group.any_holds else group.parts:
+                if isinstance(part, Condition) and part.match:
+                    self.matches[part.match.relation] = part.match
             self.queryset = self.queryset.filter(group.query)
             if not self.access.is_uniform:
                 self.queryset = self.queryset.annotate(**dict(group.flags()))
@@ -90,7 +95,7 @@ class Selection:
 
     def through(self, model: type[Model], name: str) -> "Selection":
         """Return a selection of the model that the relation ``name`` leads to."""
-        other = access_to(self.access.ctx, model)
+        other = self.names.leads_to(name, model)
         if other is None or not other.can("view"):
             raise InputError(f"You cannot look inside {name}. Use {name} itself; field_choices finds its ids.")
         if self.depth >= MAX_RELATIONS:
@@ -100,7 +105,7 @@ class Selection:
     def subquery(self) -> Any:
         """Return the matching keys, for ``pk__in``."""
         rows = self.queryset
-        if not self.access.is_uniform or self._deciding:
+        if not self.is_uniform:
             rows = self.every_row.filter(keyed(self.access.model, self.matching_keys()))
         return rows.order_by().values("pk")
 
@@ -119,9 +124,14 @@ class Selection:
 
     def first(self, rows: QuerySet[Any], count: int, scan: Scan) -> list[Model]:
         """Return the first of ``rows`` that match. ``scan`` then tells whether it stopped early."""
-        if self.access.is_uniform and not self._deciding:
+        if self.is_uniform:
             return list(rows[:count])
         return scan.first(self.access.ready_for_forms(rows), count)
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether the user is known to see every row of ``queryset`` in the list, and the same fields in each."""
+        return self.access.is_uniform and not self._deciding
 
     @property
     def admits_all(self) -> bool:

@@ -13,6 +13,7 @@ from handrail.db.querysets import with_keys
 from handrail.entities.display.values import HIDDEN, LONG_TEXT, plain
 from handrail.entities.drafts.labels import links_to
 from handrail.entities.fields.base import Field, FieldAdapter, adapter_of
+from handrail.entities.fields.lists import ListAdapter
 from handrail.entities.policies.list_access import fields_on
 from handrail.entities.policies.related import shows_every_row
 from handrail.entities.query.filters import collecting
@@ -158,6 +159,8 @@ def _units(target: Target) -> Iterator[Target]:
 def _own_column(target: Target) -> Column:
     """Return the column of a field that is no relation, or refuse one that the database cannot compare."""
     field, adapter = target.field, adapter_of(target.field)
+    if isinstance(adapter, ListAdapter) and (path := adapter.item_path()) and target.part in ("", "name"):
+        return target.source.items(path, target.source.selection.names.reads(field))
     if target.part in target.parts:
         other = field.model._meta.get_field(target.parts[target.part])
         return target.column(F(f"{target.prefix}{other.name}"), other)
