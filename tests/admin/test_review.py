@@ -13,8 +13,8 @@ from django.utils import timezone
 
 from blog.models import Article, Image
 from handrail import tokens
-from handrail.admin import history
 from handrail.entities.approval import queue
+from handrail.entities.history import views as history
 from handrail.models import Edit, Handle, Proposal, ToolConfiguration
 from tests.wire import exposed, ok, ref
 
@@ -200,7 +200,7 @@ def test_undo_makes_a_new_change(signed_in, editor, contributor, article):
 def test_undo_never_overwrites_a_later_edit(signed_in, editor, article):
     url = save(editor, article, title="New")
     Article.objects.update(title="Later")
-    assert "Later" in signed_in(editor).post(url).context["error"]
+    assert "Title has been edited since" in signed_in(editor).post(url).text
     assert title(article) == "Later"
 
 
@@ -239,7 +239,6 @@ def test_history_shows_only_the_viewers_rows_and_fields(signed_in, editor, contr
 
 def test_history_is_paged_by_change_and_can_be_narrowed(signed_in, editor, contributor, article, monkeypatch):
     monkeypatch.setattr(history, "PAGE_SIZE", 2)
-    monkeypatch.setattr(history, "BATCH", 3)
     Article.objects.bulk_create(Article(title="T", slug=f"t{n}", body="B", author=editor.author) for n in range(9))
     for number in range(3):
         save(contributor, article, title=f"Title {number}")
@@ -255,7 +254,7 @@ def test_history_is_paged_by_change_and_can_be_narrowed(signed_in, editor, contr
     assert users(f"?ref= Blog.Article:{article.pk} ") == ["ec", "cc"]
     assert users(f"?ref={ref(article)}&user=editor") == ["e"]
     assert "such as blog.article:42" in client.get(HISTORY, {"ref": "42"}).text
-    monkeypatch.setattr(history, "MAX_SCANNED", 6)
+    monkeypatch.setattr(history, "MAX_SCANNED", 2)
     signed_in(contributor)
     assert users("") == ["e", "cc", "c"]
 

@@ -18,9 +18,8 @@ from django.utils.translation import gettext
 
 from handrail.db.connections import without_request_transaction
 from handrail.entities.drafts.formats import UnknownFormat
-from handrail.entities.policies.access import faults_of
 from handrail.submissions import once
-from handrail.tools import ENTITIES_AS_HANDLES, Caller, Context, InputError, Invoker
+from handrail.tools import ENTITIES_AS_HANDLES, Caller, InputError, Invoker
 from handrail.tools.json_text import parse_json
 
 if TYPE_CHECKING:
@@ -30,8 +29,6 @@ else:
 
 INVOKER = Invoker("admin", {ENTITIES_AS_HANDLES})
 PAGE_SIZE = 25
-MAX_SCANNED = 1000
-"""The rows about which one page asks the policies. A viewer who may see few of them gets a short page and a link."""
 
 
 def caller(request: HttpRequest, **options: Any) -> Caller:
@@ -83,11 +80,6 @@ class Pages(ModelAdmin):
     def url(self, name: str, *args: Any) -> str:
         return reverse(f"admin:handrail_{self.opts.model_name}_{name}", args=args, current_app=self.admin_site.name)
 
-    def warn_of_faults(self, request: HttpRequest, ctx: Context) -> None:
-        if faults_of(ctx):
-            text = gettext("Some entries may be missing, because the site's code failed. The error is in its log.")
-            self.message_user(request, text, "warning")
-
     def page(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
         request.current_app = self.admin_site.name
         shared = {**self.admin_site.each_context(request), "opts": self.opts, "media": self.media, "subtitle": None}
@@ -120,10 +112,3 @@ class Records(Pages):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         # Nothing generic, such as the admin's autocomplete, may read records past those policies.
         return super().get_queryset(request).none()
-
-
-def older(request: HttpRequest, before: object) -> str | None:
-    """Return the link to the next page of this list."""
-    query = request.GET.copy()
-    query["before"] = str(before)
-    return None if before is None else f"?{query.urlencode()}"

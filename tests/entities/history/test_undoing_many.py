@@ -288,6 +288,14 @@ class TestThroughApproval:
             assert "permission" in approve(contributor)
         assert Article.objects.get().title == "Second"
 
+    def test_another_owners_row_that_comes_back_is_not_shown(self, editor, contributor, article, editors_article):
+        delete(editor, editors_article)
+        save(editor, article, title="New")
+        with exposed(Article, write=True, delete=True, approval=True):
+            url, client = ok(editor, "entity_undo", changes=ids(editor))["approval_url"], Client()
+            client.force_login(contributor)
+            assert client.get(url).status_code == 404
+
     def test_skipped_rows_are_left_out(self, editor, root):
         rows = stories(editor, 2)
         bulk(editor, hero_alt="One")

@@ -205,6 +205,8 @@ class Review:
                 BoundDraft.apart(access, None, write.changes)
             ]
             shown = [self._section(write, bound) for bound in rows if bound]
+            if write.restores and write.verb != "add":
+                shown = [replace(each, label=f"{write.type}:{write.restores}") for each in shown]
             if is_waiting:
                 # An action's rows have one fingerprint, which a part of them cannot match.
                 is_trusted = self._is_trusted and not self.rows_left_out
@@ -298,7 +300,8 @@ def _may_write_type(ctx: Context, write: ProposedWrite) -> bool:
 def may_write(write: ProposedWrite, bound_drafts: list[BoundDraft]) -> bool:
     """Return whether the user could make this write. One that follows others is asked about again as it is approved."""
     bound, changes = bound_drafts[0], write.changes
-    if write.follows:
+    # No policy can be asked about a row that comes back, so its values must still vouch for a user with few rows.
+    if write.follows and (write.verb != "add" or _sees_every_row(bound.ctx, write)):
         return bound.access.can("delete" if write.verb == "delete" else "change", bound.draft.stored)
     others = [access_for(bound.ctx, label) for label in write.touches]
     if not all(other and other.policy.allows(bound.ctx, "change", None) for other in others):

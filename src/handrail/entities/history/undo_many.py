@@ -204,7 +204,7 @@ class _Run:
                 self._undo(step)
         for write in writes:
             if write.ids and not self.gone.rows[step.edit]:
-                note = f"This is for {write.type}:{write.ids[0]}, once it is back. {write.note}".strip()
+                note = f"This follows once the row is back. {write.note}".strip()
                 self._proposed.append(replace(write, follows=True, ids=[], restores=write.ids[0], note=note))
             else:
                 stands_alone = _place(step.edit) not in self.altered and _sets_only_columns(write)

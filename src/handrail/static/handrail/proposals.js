@@ -11,7 +11,7 @@ document.addEventListener("DOMContentLoaded", () => {
     // Enter on a box would press the form's first button, which is Approve.
     all.form.addEventListener("keydown", (event) => event.key === "Enter" && event.target.type === "checkbox" && event.preventDefault());
     all.addEventListener("change", () => {
-      for (const box of all.form.querySelectorAll("[name=proposal]")) box.checked = all.checked;
+      for (const box of all.form.querySelectorAll("tbody [type=checkbox]")) box.checked = all.checked;
     });
   }
 });
