@@ -73,6 +73,7 @@ class Edit(Attributed):
     class Meta(Attributed.Meta):
         default_permissions = ()
         verbose_name_plural = "history"
+        indexes = (*Attributed.Meta.indexes, models.Index(fields=("undoes",), name="handrail_edit_undoes"))
 
     def __str__(self) -> str:
         return f"Change {self.change}"
