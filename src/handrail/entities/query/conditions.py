@@ -149,7 +149,7 @@ def _related_condition(selection: Selection, field: Field, lookups: Sequence[Loo
             is_composite = field.related_model._meta.is_composite_pk
             if by_key != ["in"] and not is_composite and isinstance(lookup.value, list):
                 require_one(field.name, lookup.value)
-            wanted &= _key_condition(selection, field.related_model, by_key, lookup.value)
+            wanted &= _related_keys(selection, field, by_key, lookup.value)
     if problems:
         raise InputError(problems=problems)
     if not inside and not is_reverse(field):
@@ -163,6 +163,16 @@ def _related_condition(selection: Selection, field: Field, lookups: Sequence[Loo
     if holds_for_nulls := all(condition.holds_for_nulls for condition in conditions):
         query |= _is_empty(selection, field)
     return Condition(query, selection.names.reads(field), holds_for_nulls, Match(field, wanted, other))
+
+
+def _related_keys(selection: Selection, relation: Field, lookup: list[str], value: Any) -> Q:
+    """Return the condition on a related row's key. A name in its place is told of the path that takes one."""
+    try:
+        return _key_condition(selection, relation.related_model, lookup, value)
+    except InputError as error:
+        if (other := access_to(selection.access.ctx, relation.related_model)) is None or not other.can("view"):
+            raise
+        raise InputError(f'{error.message} To match a field of that row, write "{relation.name}__FIELD".') from None
 
 
 def _require_field(selection: Selection, relation: Field, rest: list[str]) -> None:

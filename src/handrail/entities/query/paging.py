@@ -15,7 +15,7 @@ from django.db.models.functions import Left
 from handrail.entities.fields.base import Field, FieldAdapter, adapter_of
 from handrail.entities.fields.encryption import is_encrypted
 from handrail.entities.policies.related import shows_every_row, viewable_rows
-from handrail.entities.query.selection import Selection
+from handrail.entities.query.selection import Selection, unordered
 from handrail.handles.storage import Entry, HandleStorage, new_handle
 from handrail.tools import InputError
 
@@ -184,7 +184,7 @@ def _terms_of(selection: Selection, name: str) -> list[Term]:
         parts: Sequence[Field] = field.fields
         return [Term(part.attname, part, descending, nullable=False) for part in parts]
     if not _has_order(field):
-        raise InputError(f"Rows cannot be ordered by {field.name}.")
+        raise unordered(field)
     if rest or not _is_plain(selection, field):
         return [_related_term(selection, field, rest, descending)]
     term = Term(field.attname, field, descending, field.null or field.generated)

@@ -47,7 +47,7 @@ class Selection:
     def field(self, name: str) -> Field:
         """Return a field to order by."""
         if is_reverse(field := self.names.target(name)):
-            raise InputError(f"Rows cannot be ordered by {field.name}.")
+            raise unordered(field)
         self.needs |= self.names.reads(field)
         return field
 
@@ -155,3 +155,9 @@ class Selection:
             return True
         shown = self.list.fields_like(row).readable.keys()
         return self.needs <= shown and all(condition.holds(row, shown) for condition in self._conditions)
+
+
+def unordered(field: Field) -> InputError:
+    """Return the error for an order by a field that has none."""
+    advice = " List the related type itself, or order by a total with entity_aggregate." if field.is_relation else ""
+    return InputError(f"Rows cannot be ordered by {field.name}.{advice}")
