@@ -20,6 +20,7 @@ from handrail.entities.history.erasure import erase_due
 from handrail.entities.history.migrating import add_to_plan
 from handrail.entities.policies.admin_guards import pages_of
 from handrail.entities.policies.exposures import check_exposures
+from handrail.entities.policies.replicas import Replicas
 from handrail.entities.writes import guards
 from handrail.entities.writes.proposals import Proposals
 from handrail.entities.writes.repeats import Repeats
@@ -55,7 +56,17 @@ def _connect() -> None:
     UnitOfWork.home = expiry.database
     Tool.configured_refusal = configuration.refusal
     configuration.connect()
-    for transform in (ReadBudget, WriteBudget, StatedLimits, Coercion, StoredValues, Entities, Proposals, Repeats):
+    for transform in (
+        ReadBudget,
+        WriteBudget,
+        StatedLimits,
+        Coercion,
+        StoredValues,
+        Entities,
+        Proposals,
+        Repeats,
+        Replicas,
+    ):
         register_transform(transform)
     register_transform(Brevity)
     expiry.expiring += [partial(records, name, expired=True) for name in ("Edit", "Proposal")]

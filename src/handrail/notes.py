@@ -25,8 +25,14 @@ class Slot:
     def _row(self) -> QuerySet[Note]:
         return _table().filter(key=self._key)
 
-    def read(self) -> Any:
-        data = self._row().filter(expires_at__gt=timezone.now()).values_list("data", flat=True).first()
+    @property
+    def database(self) -> str:
+        return _table().db
+
+    def read(self, using: str | None = None) -> Any:
+        """Return the value, or ``None``. ``using`` reads it from a replica."""
+        rows = self._row().using(using or self.database).filter(expires_at__gt=timezone.now())
+        data = rows.values_list("data", flat=True).first()
         return None if data is None else from_json(bytes(data))
 
     def write(self, value: Any, seconds: float) -> None:

@@ -1,6 +1,6 @@
 """These helpers find and lock rows by key, and tell whether a queryset leaves rows out."""
 
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, closing
 from functools import reduce
 from operator import or_
@@ -76,6 +76,7 @@ def lock(work: UnitOfWork, model: type[Model], alias: str, keys: Collection[Any]
     list(rows.values_list() if has_parent_tables else rows.values_list("pk"))
 
 
-def on_primary(rows: QuerySet[Any]) -> QuerySet[Any]:
-    """Return the queryset on the primary database. A replica may not have this user's last save yet."""
-    return rows.using(rows._db or router.db_for_write(rows.model))  # type: ignore[attr-defined]
+def on_primary(rows: QuerySet[Any], replicas: Mapping[str, str] | None = None) -> QuerySet[Any]:
+    """Return the queryset on its primary database, or on that one's entry in ``replicas``, unless it names its own."""
+    primary = router.db_for_write(rows.model)
+    return rows.using(rows._db or (replicas or {}).get(primary, primary))  # type: ignore[attr-defined]

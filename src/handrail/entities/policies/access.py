@@ -12,7 +12,7 @@ from django.db import connections, transaction
 from django.db.models import Model, QuerySet
 from django.forms import modelform_factory
 
-from handrail.db.querysets import lock, on_primary, with_keys
+from handrail.db.querysets import lock, with_keys
 from handrail.db.transactions import is_deadlock, is_timeout
 from handrail.entities.fields.rows import copy_of, type_of
 from handrail.entities.policies.admin import AdminPolicy
@@ -24,6 +24,7 @@ from handrail.entities.policies.exposures import Exposure, exposure_of, exposure
 from handrail.entities.policies.field_access import FieldAccess, overrides_init
 from handrail.entities.policies.inline_access import InlineAccess
 from handrail.entities.policies.pages import Page, Pages, without_members
+from handrail.entities.policies.replicas import primary_of, routed
 from handrail.entities.policies.scans import Scan
 from handrail.tools import AccessError, CallError, Context, InputError, Permission, ToolError
 from handrail.tools.pipeline import logger
@@ -143,7 +144,7 @@ class Access:
 
     def rows(self) -> QuerySet[Any]:
         """Return the policy's rows, ready for any order. A deferred column would cost a query for each row."""
-        rows = on_primary(self.policy.rows(self.ctx))
+        rows = routed(self.ctx, self.policy.rows(self.ctx))
         if rows.query.distinct_fields:
             rows = rows.distinct().filter(pk__in=rows.values("pk"))
         if not rows.query.standard_ordering:
@@ -161,7 +162,11 @@ class Access:
         rows = self.rows()
         if locked:
             lock(self.ctx.work, self.model, rows.db, keys)
-        return {row.pk: self.policy.load(self.ctx, row) for row in with_keys(rows, keys) if self.can("view", row)}
+        found = with_keys(rows, keys)
+        for row in found:
+            # Drafts and history tell rows apart by their database, and a replica's row is its primary's.
+            row._state.db = primary_of(self.ctx, row._state.db)
+        return {row.pk: self.policy.load(self.ctx, row) for row in found if self.can("view", row)}
 
     def fields(self, row: Model | None, *, with_members: bool = True) -> FieldAccess:
         """Return the fields of a stored row's page, or of the page to add one. The page may refuse the user."""

@@ -7,11 +7,12 @@ from typing import Any
 from django.core.exceptions import EmptyResultSet
 from django.db.models import Model, Q, QuerySet
 
-from handrail.db.querysets import may_exclude_rows, on_primary
+from handrail.db.querysets import may_exclude_rows
 from handrail.entities.fields.form_data import offered_rows, widget_of
 from handrail.entities.policies.access import Access, access_to, unless_broken
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_rows import InlineRows
+from handrail.entities.policies.replicas import routed
 
 LEFT_OUT = "Some related rows are hidden here because the site's code for their type failed. It is in the site's log."
 
@@ -19,8 +20,8 @@ LEFT_OUT = "Some related rows are hidden here because the site's code for their 
 def accepted_rows(access: Access, fields: FieldAccess, name: str) -> QuerySet[Any]:
     """Return the rows that the form takes for a relation: all, unless it says otherwise."""
     if (rows := offered_rows(fields.form.fields.get(name))) is not None:
-        return on_primary(rows)
-    return on_primary(fields.columns[name].related_model._default_manager.using(fields.form.instance._state.db))
+        return routed(access.ctx, rows)
+    return routed(access.ctx, fields.columns[name].related_model._default_manager.using(fields.form.instance._state.db))
 
 
 def shown_rows(access: Access, fields: FieldAccess, name: str, *, browsing: bool = False) -> QuerySet[Any]:

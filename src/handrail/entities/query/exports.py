@@ -15,6 +15,7 @@ from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.rows import id_of
 from handrail.entities.policies.access import access_by_type
 from handrail.entities.policies.list_access import fields_on
+from handrail.entities.policies.replicas import use_replicas
 from handrail.entities.policies.scans import TooMany
 from handrail.entities.query.columns import Columns
 from handrail.entities.query.listing import select
@@ -77,7 +78,7 @@ def _rows(caller: Caller, query: ExportQuery, kinds: dict[str, str]) -> Iterator
     left, cursor = query.limit or setting("MAX_EXPORT_ROWS"), None
     while left:
         # A context keeps what it has learnt of each row, so every batch has its own.
-        ctx = Context(caller)
+        use_replicas(ctx := Context(caller))
         columns, found = _batch(ctx, query, min(left, BATCH_ROWS), cursor)
         if cursor is None:
             _checked_count(query, columns, found)

@@ -1,0 +1,94 @@
+"""Reads follow the site's router to a replica, and a user still sees their own last save."""
+
+import pytest
+from django.apps import apps
+
+from blog.models import Article, Tag
+from handrail import ANY_USER, Context, tool
+from handrail.models import Note
+from tests.entities.admins import fresh, save
+from tests.wire import ok, ref
+
+pytestmark = pytest.mark.django_db(transaction=True, databases=["default", "other"])
+ARTICLE = "blog.article"
+
+
+class Router:
+    def __init__(self, *on_primary):
+        self.on_primary = on_primary
+
+    def db_for_read(self, model, **hints):
+        return "default" if model._meta.app_label in ("auth", "contenttypes") or model in self.on_primary else "other"
+
+    def db_for_write(self, model, **hints):
+        return "default"
+
+    def allow_relation(self, *rows, **hints):
+        return True
+
+
+def replicate():
+    """Copy the primary, and mark the copy's titles so that a test can tell where it has read."""
+    names = "auth.user blog.author blog.tag blog.article blog.article_tags blog.source handrail.note"
+    models = [apps.get_model(name) for name in names.split()]
+    for model in reversed(models):
+        model._base_manager.using("other")._raw_delete("other")
+    for model in models:
+        model._base_manager.using("other").bulk_create(model._base_manager.using("default"))
+    Article.objects.using("other").update(title="Copy")
+
+
+@pytest.fixture
+def replica(settings, editor, article):
+    replicate()
+    settings.DATABASE_ROUTERS = [Router()]
+
+
+def titles(user):
+    """Return the title as each kind of read gives it."""
+    query = {"type": ARTICLE, "filters": {"tags__name": "coast", "author__articles__price__gt": 1}}
+    [item] = ok(user, "entity_list", **query, fields=["title", "author__name", "tags"], order=["author__name"])["items"]
+    [group] = ok(user, "entity_aggregate", **query, group_by=["title"], totals={"n": "count"})["groups"]
+    loaded = ok(user, "entity_load", entity=item["ref"], include=["author"])
+    return {item["values"]["title"], group["title"], loaded["values"]["title"]}
+
+
+def test_reads_go_to_the_replica(replica, editor):
+    assert titles(editor) == {"Copy"}
+
+
+def test_a_user_stays_on_the_primary_until_the_replica_has_their_save(replica, editor, contributor, article):
+    for title in ("First", "Second"):
+        save(editor, article, title=title)
+        assert (titles(editor), titles(contributor)) == ({title}, {"Copy"})
+        replicate()
+        assert titles(editor) == {"Copy"}
+
+
+def test_a_write_of_the_sites_own_tool_counts_too(replica, editor):
+    @tool(permission=ANY_USER, operation="write")
+    def rename_every_article(ctx: Context) -> int:
+        """Rename them."""
+        return Article.objects.update(title="Renamed")
+
+    ok(editor, rename_every_article)
+    assert titles(editor) == {"Renamed"}
+
+
+def test_a_row_that_was_loaded_from_the_replica_is_saved_to_the_primary(replica, editor, article):
+    handle = ok(editor, "entity_load", entity=ref(article))["entity"]
+    assert save(editor, handle, price="9.00")["can_undo"]
+    assert (str(fresh(article).price), fresh(article).title) == ("9.00", article.title)
+    assert ok(editor, "entity_history", entity=handle)["changes"]
+
+
+def test_a_router_that_keeps_one_exposed_model_on_the_primary_keeps_every_read_there(
+    replica, editor, article, settings
+):
+    settings.DATABASE_ROUTERS = [Router(Tag)]
+    assert titles(editor) == {article.title}
+
+
+def test_a_site_without_a_replica_stores_no_mark(editor, article):
+    save(editor, article, title="New")
+    assert not Note.objects.exists()
