@@ -11,10 +11,11 @@ from typing import Any
 from django.contrib import messages
 from django.contrib.auth import SESSION_KEY
 from django.db import transaction
-from django.db.models import Model
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
+from handrail.db.querysets import with_keys
 from handrail.db.transactions import HOOKS_RAN, UnitOfWork
 from handrail.entities.approval.reviewing import drafts_of_writes, may_write, refusal
 from handrail.entities.approval.staleness import ADVICE, cascades_of, deleted_by, require_as_proposed
@@ -31,6 +32,7 @@ from handrail.entities.policies.exposures import exposures
 from handrail.entities.writes.actions import act
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.delete import delete
+from handrail.entities.writes.deletions import approved_deletes
 from handrail.entities.writes.origins import proposer_of
 from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, left_to_real_run, rehearsal
 from handrail.entities.writes.restore import Restoration
@@ -167,12 +169,12 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
     drafts = {handle: Draft.load(ctx.user, handle, entry.data) for handle, entry in entries.items()}
     # Each write was proposed against the stored rows, so all are compared before the first alters any.
     locked = _drafts_of(ctx, writes, locked=True)
-    to_delete = {
+    approved_deletes(ctx).update(
         row
         for bound_drafts, write in zip(locked, writes, strict=True)
         if not write.follows
         for row in require_as_proposed(bound_drafts, write)
-    }
+    )
 
     def perform_all() -> None:
         types, state = set[str](), Rehearsal.of(ctx)
@@ -180,6 +182,8 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
             draft = drafts.get(write.handle or "")
             if write.verb == "add" and draft is not None and draft.key is not None:
                 raise InputError("This row has been added already, by another proposal from the same draft.")
+            if position and write.verb == "delete" and _is_gone(locked[position][0]):
+                continue  # An earlier delete has taken it, as a tree's node takes its children.
             is_rewritten = any(f"{write.type}:{row_id}" in state.written for row_id in write.ids)
             with (
                 left_to_real_run(ctx, if_it_fails=is_rewritten or (bool(state.gap) and write.type in types)),
@@ -189,8 +193,8 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
             ):
                 bound_drafts = _drafts_of(ctx, [write])[0] if position else locked[0]
                 if writes[position].follows:
-                    to_delete.update(require_as_proposed(bound_drafts, write))
-                _perform(bound_drafts, write, to_delete)
+                    approved_deletes(ctx).update(require_as_proposed(bound_drafts, write))
+                _perform(bound_drafts, write)
             types.add(write.type)
             if write.verb == "add" and not ctx.work.dry_run:
                 require_within(limits, bound_drafts[0].access, bound_drafts[0].draft.instance)
@@ -202,6 +206,10 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
         checked_first(ctx, perform_all)
     else:
         perform_all()
+
+
+def _is_gone(bound: BoundDraft) -> bool:
+    return not with_keys(QuerySet(bound.draft.model, using=bound.draft.alias), [bound.draft.key])
 
 
 @contextmanager
@@ -225,7 +233,7 @@ def _downloads(ctx: Context) -> list[str]:
     return ctx.work.once(_downloads, list)
 
 
-def _perform(bound_drafts: list[BoundDraft], write: ProposedWrite, to_delete: set[Model]) -> None:
+def _perform(bound_drafts: list[BoundDraft], write: ProposedWrite) -> None:
     bound = bound_drafts[0]
     if write.verb == "action":
         # To approve is also to confirm, so a form without inputs is sent.
@@ -240,7 +248,7 @@ def _perform(bound_drafts: list[BoundDraft], write: ProposedWrite, to_delete: se
         bound.draft.apply()
         return
     cascades = cascades_of(bound, write)
-    if not to_delete.issuperset(deleted_by(cascades)):
+    if not approved_deletes(bound.ctx).issuperset(deleted_by(cascades)):
         raise InputError(f"After this proposal's earlier changes, it would delete more than it shows. {ADVICE}")
     if write.verb == "delete":
         delete(bound, cascades[0])

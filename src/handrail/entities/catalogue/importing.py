@@ -57,10 +57,10 @@ def entity_import(
         header = find_header(headings, _tables(ctx, rows, text, file), columns or {})
         plan = Plan(headings, header, Key(headings, header, key or [], create=create), create=create)
         plan.survey(day_first=day_first, decimal_comma=decimal_comma)
-        planned = list(plan.rows())
+        planned = plan.rows()
     except InputError as error:
         raise InputError(problems=[Problem(p.path or (argument,), p.message) for p in error.problems]) from None
-    changing = [row for row in planned if row.stored is None or row.values or row.problems]
+    changing = [row for row in planned if row.stored is None or row.values or row.links or row.problems]
     batch = save_batch(access, changing, dry_run=dry_run, max_problems=MAX_PROBLEMS)
     unchanged = batch.unchanged + len(planned) - len(changing)
     outputs = Imported(

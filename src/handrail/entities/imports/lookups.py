@@ -60,7 +60,8 @@ def is_explicit(item: Any) -> bool:
     return False
 
 
-def _folded(label: str) -> str:
+def folded_label(label: str) -> str:
+    """Return a label without its letter case and spare spaces."""
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
 
 
@@ -137,7 +138,7 @@ class RelatedRows:
             return None
         labels: dict[str, dict[Any, str]] = defaultdict(dict)
         for row, link in zip(rows, links_to(self.access.ctx, rows, self.form_field), strict=True):
-            labels[_folded(link["label"])][row.pk] = link["label"]
+            labels[folded_label(link["label"])][row.pk] = link["label"]
         return labels
 
     def candidates(self, text: str) -> set[Any]:
@@ -146,7 +147,7 @@ class RelatedRows:
             earlier = self._found
             self.prepare([text])
             self._found |= earlier
-        alike = {} if self.by or self._labels is None else self._labels.get(_folded(text), {})
+        alike = {} if self.by or self._labels is None else self._labels.get(folded_label(text), {})
         return self._found[text] | {key for key, label in alike.items() if label == text} or {*alike}
 
     def refusal(self, text: str) -> InputError:
@@ -161,7 +162,7 @@ class RelatedRows:
                 f"No choice has the {ways} {quoted(text)}, and there are too many to find one by its label. In "
                 f'columns, name the field that the cells hold, as "{self.name}__FIELD".'
             )
-        wanted = _folded(text)
+        wanted = folded_label(text)
         near = [label for each, rows in self._labels.items() if wanted in each for label in rows.values()]
         guess = f"Did you mean {' or '.join(map(quoted, near[:SUGGESTED_CHOICES]))}? " if near else ""
         return InputError(f"No choice has the label or {ways} {quoted(text)}. {guess}field_choices finds them.")

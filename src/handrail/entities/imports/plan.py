@@ -16,16 +16,18 @@ from handrail.entities.display.cells import HIDDEN_CELL, cell_text
 from handrail.entities.display.values import HIDDEN, values_of
 from handrail.entities.fields.base import Field, adapter_of
 from handrail.entities.fields.parsing import NUMBER
+from handrail.entities.fields.rows import type_of
 from handrail.entities.fields.scalars import with_plain_line_ends
 from handrail.entities.imports.columns import Column
 from handrail.entities.imports.headers import Header, Headings, folded
 from handrail.entities.imports.keys import Key
-from handrail.entities.imports.lookups import comparable, parsed
+from handrail.entities.imports.lookups import comparable, is_explicit, parsed
 from handrail.entities.imports.relations import RelationCells
+from handrail.entities.imports.siblings import NewRows, in_order_of_links
 from handrail.entities.imports.tables import ABSENT, Line, is_blank
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.list_access import ListAccess
-from handrail.entities.writes.batches import BatchRow
+from handrail.entities.writes.batches import BatchRow, Link
 from handrail.tools import InputError, Problem
 from handrail.tools.wording import listed, quoted
 
@@ -44,6 +46,9 @@ class _Entry:
     """The stored row's values, as the user reads them."""
     values: dict[str, Any] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    postponed: dict[Column, str] = field(default_factory=dict)
+    """The cells that may name a new row of this import, which are read once all lines are known."""
+    links: dict[str, Link] = field(default_factory=dict)
 
     def cell(self, column: Column) -> Any:
         return self.line.cells[column.position] if column.position < len(self.line.cells) else ABSENT
@@ -90,8 +95,19 @@ class Plan:
         if not self.count:
             raise InputError("There are no rows to import: this has only a header.")
 
-    def rows(self) -> Iterator[BatchRow]:
-        """Yield a row for each line. Its stored row is locked, and it has no values where it changes nothing."""
+    def rows(self) -> list[BatchRow]:
+        """Return a row for each line. Its stored row is locked, and it has no values where it changes nothing."""
+        entries, path = list(self._entries()), (self.table.argument,)
+        if any(entry.postponed for entry in entries):
+            self._read_postponed(entries)
+        return in_order_of_links(
+            [BatchRow(each.stored, each.values, self._place(each), path, each.problems, each.links) for each in entries]
+        )
+
+    def _place(self, entry: _Entry) -> str:
+        return self.table.place(entry.line.number)
+
+    def _entries(self) -> Iterator[_Entry]:
         lines, seen = self.header.lines(), dict[Any, int]()
         while entries := [_Entry(line) for line in islice(lines, LINES_AT_ONCE)]:
             for relation in self.relations.values():
@@ -104,8 +120,26 @@ class Plan:
             for entry in entries:
                 if not entry.problems:
                     self._set_values(entry)
-                place = self.table.place(entry.line.number)
-                yield BatchRow(entry.stored, entry.values, place, (self.table.argument,), entry.problems)
+                yield entry
+
+    def _read_postponed(self, entries: Sequence[_Entry]) -> None:
+        added = {self._place(entry): entry.values for entry in entries if entry.stored is None}
+        new_rows = NewRows(self.access, self.columns, added)
+        for relation in self.relations.values():
+            column, rows = relation.column, relation.rows
+            cells = [(entry, entry.postponed[column]) for entry in entries if column in entry.postponed]
+            relation.prepare(text for _, text in cells)
+            for entry, text in cells:
+                with entry.reporting(column.name):
+                    if not (places := new_rows.named(text, column.by) - {self._place(entry)}):
+                        self._set_value(column, text, entry)
+                    elif len(meanings := [*sorted(places), *map(rows.reference, rows.candidates(text))]) > 1:
+                        raise InputError(
+                            f"{quoted(text)} is ambiguous: it may mean {listed(meanings)}. Give a reference, or the "
+                            "value of a unique field."
+                        )
+                    else:
+                        entry.links[column.name] = Link(min(places), type_of(rows.model))
 
     def _value_or_none(self, column: Column, entry: _Entry) -> Any:
         with suppress(InputError):
@@ -187,11 +221,22 @@ class Plan:
                 continue
             with entry.reporting(column.name):
                 value = column.value(entry.cell(column), self.table)
-                if column.is_relation:
-                    value = self.relations[column.name].references(value, entry.stored, entry.shown.get(column.name))
-                if not self._is_current(column, value, entry):
-                    self._refuse_lost_zeros(value, entry.shown.get(column.name))
-                    entry.values[column.name] = value
+                if self._may_name_new_row(column, value):
+                    entry.postponed[column] = value
+                else:
+                    self._set_value(column, value, entry)
+
+    def _may_name_new_row(self, column: Column, value: Any) -> bool:
+        if not self.create or column.kind != "relation" or column.is_id or not value or is_explicit(value):
+            return False
+        return issubclass(self.access.model, self.relations[column.name].rows.model)
+
+    def _set_value(self, column: Column, value: Any, entry: _Entry) -> None:
+        if column.is_relation:
+            value = self.relations[column.name].references(value, entry.stored, entry.shown.get(column.name))
+        if not self._is_current(column, value, entry):
+            self._refuse_lost_zeros(value, entry.shown.get(column.name))
+            entry.values[column.name] = value
 
     def _refuse_lost_zeros(self, value: Any, shown: Any) -> None:
         is_code = isinstance(shown, str) and shown.isdecimal() and shown.startswith("0")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import Model
 
@@ -12,16 +12,25 @@ from handrail.entities.display.diffs import drafted_changes, keys_dropped_by
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import ValueChange
 from handrail.entities.fields.base import adapter_of
-from handrail.entities.fields.rows import columns_of, copy_of, reference_to
+from handrail.entities.fields.rows import columns_of, copy_of, id_of, reference_to
 from handrail.entities.forms.replacing import set_or_replace
 from handrail.entities.policies.access import Access
 from handrail.entities.writes.gate import checking, together
-from handrail.entities.writes.rehearsals import checked_first, followed, rehearsal
+from handrail.entities.writes.proposals import map_texts
+from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, rehearsal
 from handrail.entities.writes.save import save_draft
 from handrail.exceptions import Path
-from handrail.tools import AccessError, InputError, Problem
+from handrail.tools import AccessError, Context, InputError, Problem
 
 SAMPLE_ROWS = 3
+_UNCHECKED_LINKS = "Only the site's own code can add these rows, so the links between new rows were not tried."
+
+
+class Link(NamedTuple):
+    """The row that an earlier ``place`` of the same batch adds, and the type that a relation takes it as."""
+
+    place: str
+    type: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +46,8 @@ class BatchRow:
     """The argument that holds the values. Every problem of this row is reported under it."""
     problems: Sequence[Problem] = ()
     """What the caller already knows to be wrong with this row. It is reported in its turn, with the other rows'."""
+    links: Mapping[str, Link] = field(default_factory=dict)
+    """Further values, for the relations that lead to a new row of this batch."""
 
 
 @dataclass(slots=True)
@@ -62,6 +73,7 @@ def save_batch(access: Access, rows: Sequence[BatchRow], *, dry_run: bool, max_p
 
 def _save_each(access: Access, rows: Sequence[BatchRow], max_problems: int) -> BatchResult:
     ctx, result, problems, taken = access.ctx, BatchResult(), list[Problem](), set[Any]()
+    state, added = Rehearsal.of(ctx), dict[str, Model | None]()
     for position, row in enumerate(rows):
         if len(problems) >= max_problems:
             left = len(rows) - position
@@ -73,16 +85,21 @@ def _save_each(access: Access, rows: Sequence[BatchRow], max_problems: int) -> B
         try:
             if row.problems:
                 raise InputError(problems=row.problems)
-            bound = _drafted(access, stored, row.values)
-            if stored is not None and not bound.draft.changes:
+            if problems and not all(added.get(link.place) for link in row.links.values()):
+                continue  # It cannot be checked without a row that has not been added.
+            bound = _drafted(access, stored, {**row.values, **_linked(ctx, row, added)})
+            if stored is not None and not bound.draft.changes and not row.links:
                 result.unchanged += 1
                 continue
             _require_distinct(bound, taken)
             entry = _count(result, bound, row.place)
             # After a failure the other rows are only checked, to report more than the first.
-            with rehearsal(ctx, dry_run=bool(problems) and not ctx.work.dry_run):
+            state.last_row, is_only_checked = None, bool(problems) and not ctx.work.dry_run
+            with rehearsal(ctx, dry_run=is_only_checked):
                 if save_draft(bound).saved and entry and bound.draft.stored is not None:
                     entry["ref"] = reference_to(bound.draft.stored)  # A new row has had none until now.
+            if stored is None and not is_only_checked:
+                added[str(place)] = bound.draft.stored or state.last_row
         except AccessError:
             verb = "add" if stored is None else "change"
             raise AccessError(f"You may not {verb} {place} in this way, so nothing was saved.") from None
@@ -90,7 +107,27 @@ def _save_each(access: Access, rows: Sequence[BatchRow], max_problems: int) -> B
             problems += [Problem((*row.path, *p.path), f"In {place}: {p.message}", p.data) for p in error.problems]
     if problems:
         raise InputError("Nothing was saved.", problems=problems)
+    if ctx.work.dry_run:  # The real run gives the new rows other ids.
+        passing = {reference_to(row) for row in added.values() if row}
+        result.sample = map_texts(lambda text: None if text in passing else text, result.sample)
     return result
+
+
+def _linked(ctx: Context, row: BatchRow, added: Mapping[str, Model | None]) -> dict[str, str]:
+    """Return the references of the new rows that a row links to. A row that is only proposed has none."""
+    references = {}
+    for name, link in row.links.items():
+        if (target := added.get(link.place)) is not None:
+            references[name] = f"{link.type}:{id_of(target, target.pk)}"
+        elif not ctx.work.dry_run:
+            raise InputError(
+                f"This leads to the new row of {link.place}, which has no id while it waits for approval. Import the "
+                "rows that others lead to first.",
+                path=name,
+            )
+        elif not Rehearsal.of(ctx).precedes_real_run and _UNCHECKED_LINKS not in ctx.hints:
+            ctx.hints.append(_UNCHECKED_LINKS)
+    return references
 
 
 def _drafted(access: Access, stored: Model | None, values: Mapping[str, Any]) -> BoundDraft:

@@ -26,7 +26,7 @@ from handrail.entities.policies.base import Policy
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.writes.cascades import Cascade, removals
 from handrail.entities.writes.change_set import ChangeSet
-from handrail.tools import AccessError, CallError, InputError
+from handrail.tools import AccessError, CallError, Context, InputError
 
 MAY_DELETE_MORE = "The site's own code runs in this delete, and may delete more rows than are listed."
 _ROLLED_BACK = "It was rolled back after the site's own delete code had begun to run."
@@ -44,6 +44,11 @@ def deletes_in_own_way(policy: Policy) -> bool:
         hooks = ("delete_model", "delete_view", "response_delete")
         return type(policy).delete is not AdminPolicy.delete or overrides(policy.admin, *hooks)
     return type(policy).delete is not Policy.delete
+
+
+def approved_deletes(ctx: Context) -> set[Model]:
+    """Return the rows that the proposal being applied shows as deleted. Any of its deletes may take them."""
+    return ctx.work.once(approved_deletes, set)
 
 
 class Deletion:
@@ -93,7 +98,10 @@ class Deletion:
         model = _concrete(type(row))
         if row.pk not in self.expected.get(model, ()):
             self._heard.add((model, row.pk))
-            self._admit(type(row), row)
+            if row in approved_deletes(self.access.ctx):
+                self.took_more = True
+            else:
+                self._admit(type(row), row)
 
     def _count(self, tables: dict[str, int]) -> None:
         models = {table_name(m._meta.db_table): _concrete(m) for m in apps.get_models(include_auto_created=True)}

@@ -147,6 +147,7 @@ def save_plainly(bound: BoundDraft, validated: Validated) -> None:
             parent = written.get(id(formset.instance), formset.instance) if is_inner else row
             links = {key.attname: getattr(parent, key.target_field.attname)} if key else {}
             written[id(form.instance)] = _save_form(ctx, alias, stored, form, changes, **links)
+    Rehearsal.of(ctx).last_row = row
     if draft not in DraftSession.of(ctx).drafts:
         return
     rows: QuerySet[Any] = QuerySet(draft.model, using=alias).filter(pk=row.pk)

@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from django.db.models import Model
+
 from handrail.db.statements import watching_writes
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.tools import CallError, Context, InputError
@@ -27,6 +29,8 @@ class Rehearsal:
     """The references of the rows that the site's hooks would have been given by now."""
     new_rows: set[str] = field(default_factory=set)
     """The references of rows that existed only in a rehearsal."""
+    last_row: Model | None = None
+    """The row that was last written for the time being."""
 
     @staticmethod
     def of(ctx: Context) -> "Rehearsal":
