@@ -6,10 +6,11 @@ from handrail.entities.fields.form_data import register_form
 from handrail.entities.fields.lists import ListAdapter
 from handrail.entities.history.receipts import save
 from handrail.entities.policies.admin import AdminPolicy
-from handrail.entities.policies.base import Action, ActionResult, Inline, Policy
+from handrail.entities.policies.base import Action, ActionResult, Inline, Policy, Reversal
 from handrail.entities.policies.exposures import expose, is_exposed, unexpose
 from handrail.entities.policies.pages import FilledForms, Page, Pages
 from handrail.entities.research import RESEARCH_TOOLS
+from handrail.entities.writes.buttons import press_button
 from handrail.entities.writes.change_set import Receipt, Write
 from handrail.entities.writes.save import set_value
 from handrail.signals import proposal_created, proposal_decided
@@ -28,10 +29,12 @@ __all__ = [
     "Pages",
     "Policy",
     "Receipt",
+    "Reversal",
     "Write",
     "adapter_of",
     "expose",
     "is_exposed",
+    "press_button",
     "proposal_created",
     "proposal_decided",
     "register_extra_fields",

@@ -1,17 +1,28 @@
 """What the policies of pages and snippets share."""
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from django.apps import apps
+from django.conf import settings
 from django.contrib.contenttypes.models import ContentType
 from django.db.models import Model
-from wagtail.models import DraftStateMixin, LockableMixin, TaskState, TranslatableMixin, WorkflowMixin
+from wagtail.models import DraftStateMixin, LockableMixin, RevisionMixin, TaskState, TranslatableMixin, WorkflowMixin
 
 from handrail import Context, entities
+from handrail.contrib.wagtail.actions import Actions
 from handrail.contrib.wagtail.visits import Visit, plain
 
 _OF_STORED_ROW = ("url_path", "live_revision_id", "first_published_at", "last_published_at", "expired")
 """A revision has these as they were when it was saved, or as they would be if it were published."""
+
+_ACTIONS = {
+    DraftStateMixin: ("publish", "unpublish", "schedule", "unschedule"),
+    WorkflowMixin: ("submit", "approve", "reject", "cancel_review"),
+    RevisionMixin: ("revert",),
+    LockableMixin: ("lock", "unlock"),
+}
 
 
 def is_admitted(ctx: Context) -> bool:
@@ -27,6 +38,25 @@ class UniformPages(entities.Pages):
 
 class ContentPolicy(entities.Policy):
     """The rules for a model that may have drafts, locks, workflows and translations."""
+
+    @abstractmethod
+    def address(self, name: str, row: Any = None, *args: Any) -> str:
+        """Return the address of one of the admin's views for this model."""
+
+    def is_own(self, model: type[Model]) -> bool:
+        label = model._meta.label_lower
+        return label in ("wagtailcore.revision", "wagtailcore.pagesubscription") or label.endswith(".indexentry")
+
+    def actions(self, ctx: Context) -> Mapping[str, entities.Action]:
+        return Actions(ctx, self).offered()
+
+    def has_action(self, name: str) -> bool:
+        """Return whether the model has what an action needs."""
+        if name == "translate":
+            is_on = apps.is_installed("wagtail.contrib.simple_translation")
+            is_on = is_on and getattr(settings, "WAGTAIL_I18N_ENABLED", False)
+            return is_on and issubclass(self.model, TranslatableMixin)
+        return any(name in names and issubclass(self.model, mixin) for mixin, names in _ACTIONS.items())
 
     @property
     def has_drafts(self) -> bool:

@@ -78,6 +78,8 @@ def _adapt(formset: Any) -> None:
         add_fields(form, index)
         if isinstance(field := form.fields.get(key.name), forms.ModelChoiceField) and not key.is_relation:
             form.fields[key.name] = forms.Field(initial=field.initial, required=False, widget=forms.HiddenInput)
+        if ORDERING_FIELD_NAME in form.fields:
+            form.fields[ORDERING_FIELD_NAME].widget = forms.HiddenInput()
         if position and position not in form.fields:
             form.fields[position] = forms.IntegerField(required=False, min_value=0, help_text="The first row has 0.")
             form.initial[position] = getattr(form.instance, position)
@@ -86,7 +88,9 @@ def _adapt(formset: Any) -> None:
         # The site's own code has built these already.
         fields = {**form.fields}
         adapted(form, index)
-        form.fields.update({name: field for name, field in fields.items() if name != key.name})
+        form.fields.update(
+            {name: field for name, field in fields.items() if name not in (key.name, ORDERING_FIELD_NAME)}
+        )
     formset.add_fields = adapted
 
 

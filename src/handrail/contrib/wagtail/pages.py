@@ -130,6 +130,9 @@ class PageEditor(Editor):
 class AnyPagePolicy(ContentPolicy):
     """What a page shows whatever its type."""
 
+    def address(self, name: str, row: Any = None, *args: Any) -> str:
+        return address(name, row.pk, *args)
+
     def fields(self, ctx: Context, row: Any) -> Sequence[str]:
         return ["parent", "url", *super().fields(ctx, row)]
 
@@ -170,6 +173,9 @@ class TreePolicy(AnyPagePolicy):
 
     def load(self, ctx: Context, row: Any) -> Any:
         return row
+
+    def has_action(self, name: str) -> bool:
+        return False
 
 
 class PagePolicy(AnyPagePolicy):
@@ -216,6 +222,29 @@ class PagePolicy(AnyPagePolicy):
         if has_own_rules or hooks.get_hooks("before_edit_page"):
             return False
         return is_same_for_all_rows(panel, panel.base_form_class or model.base_form_class)
+
+    def has_action(self, name: str) -> bool:
+        return name in ("move", "copy") or super().has_action(name)
+
+    def may(self, ctx: Context, action: str, row: Any) -> bool:
+        """Return whether the user has the permission for an action on this page or, without one, on some page."""
+        if action == "translate":
+            return bool(ctx.user.has_perm("simple_translation.submit_translation"))
+        needed = "publish" if action in ("unpublish", "schedule", "unschedule") else action
+        if row is None:
+            return needed != "publish" or bool(_rules().user_has_permission(ctx.user, needed))
+        if needed not in ("publish", "move", "copy", "lock", "unlock"):
+            return True
+        return bool(getattr(row.permissions_for_user(ctx.user), f"can_{needed}")())
+
+    def tree(self, ctx: Context) -> QuerySet[Any]:
+        return explorable(ctx)
+
+    def hook_name(self, event: str) -> str:
+        return f"{event}_page"
+
+    def translation_address(self, row: Any) -> str:
+        return reverse("simple_translation:submit_page_translation", args=[row.pk])
 
     def delete(self, ctx: Context, row: Any) -> None:
         response = (visit := Visit(ctx, address("delete", row.pk), {})).run()

@@ -147,6 +147,27 @@ class SnippetPolicy(GenericPolicy):
             return False
         return row is None or bool(rules.user_has_permission_for_instance(ctx.user, action, row))
 
+    def may(self, ctx: Context, action: str, row: Any) -> bool:
+        """Return whether the user has the permission for an action on this row or, without one, on some row."""
+        if action == "translate":
+            return bool(ctx.user.has_perm("simple_translation.submit_translation"))
+        if action in ("publish", "unpublish", "schedule", "unschedule"):
+            return self.permits(ctx, "publish", row)
+        if action not in ("lock", "unlock") or row is None or ctx.user.is_superuser:
+            return True
+        if action == "unlock" and row.locked_by_id == ctx.user.pk:
+            return True
+        if task := getattr(row, "current_workflow_task", None):
+            return bool(getattr(task, f"user_can_{action}")(row, ctx.user))
+        return self.permits(ctx, action, row)
+
+    def hook_name(self, event: str) -> str:
+        return event if event.endswith("publish") else f"{event}_snippet"
+
+    def translation_address(self, row: Any) -> str:
+        names = [row._meta.app_label, row._meta.model_name, quote(row.pk)]
+        return reverse("simple_translation:submit_snippet_translation", args=names)
+
     def rows(self, ctx: Context) -> QuerySet[Any]:
         rows = self.viewset.get_queryset(Visit(ctx, self.address("list")))
         return super().rows(ctx) if rows is None else rows

@@ -75,11 +75,15 @@ class Visit(HttpRequest):
         except (PermissionDenied, Http404):
             raise AccessError("Wagtail's admin does not let you do this.") from None
 
+    def answer_of_hooks(self, name: str, *args: Any) -> Any:
+        """Call the site's hooks of this name until one answers in the view's place, and return that answer."""
+        answers = (hook(self, *args) for hook in hooks.get_hooks(name))
+        return next((answer for answer in answers if hasattr(answer, "status_code")), None)
+
     def run_hooks(self, name: str, *args: Any) -> None:
-        """Call the site's hooks of this name. One that answers in the view's place has refused."""
-        for hook in hooks.get_hooks(name):
-            if hasattr(response := hook(self, *args), "status_code"):
-                raise self.refusal(response)
+        """Call the hooks that come before a view's work. One that answers has refused."""
+        if (response := self.answer_of_hooks(name, *args)) is not None:
+            raise self.refusal(response)
 
     def refusal(self, response: Any) -> AccessError | InputError:
         """Return the error for a view that did not do its work, in the site's own words where it gave any."""

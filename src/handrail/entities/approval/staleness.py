@@ -17,7 +17,7 @@ from handrail.entities.drafts.seals import KEY_IS_GONE, is_key_gone
 from handrail.entities.drafts.states import changed_rows, is_in_state
 from handrail.entities.fields.base import adapter_of
 from handrail.entities.policies.inline_access import InlineAccess
-from handrail.entities.writes.actions import allowed_action
+from handrail.entities.writes.actions import allowed_action, attributes_of
 from handrail.entities.writes.cascades import Cascade, removals, touched_by
 from handrail.entities.writes.delete import cascade
 from handrail.handles.storage import HandleStorage
@@ -90,6 +90,8 @@ def require_as_proposed(bound_drafts: Sequence[BoundDraft], write: ProposedWrite
         rows = [each.draft.instance for each in bound_drafts]
         allowed_action(bound.access, write.action, rows)
         _require_state(write, rows, [], "runs on")
+        if any(attributes_of(row, then) != then for row, then in zip(rows, write.attributes, strict=False)):
+            raise Changed(f"Conflict: a row that this runs on has changed since it was proposed. {ADVICE}")
     elif cascades := cascades_of(bound, write):
         _require_state(write, *touched_by(cascades), "deletes")
     for name, ids in write.siblings.items():

@@ -130,11 +130,12 @@ def _by_id(ctx: Context, type: str | None, id: str | None) -> BoundDraft:
         draft = DraftSession.of(ctx).resolve_one(
             ctx, id.strip() if is_handle(id.strip()) else f"{access.type}:{row_id}"
         )
-        if draft.model is not access.model:
+        if draft.model is not access.model and (is_handle(id.strip()) or not issubclass(draft.model, access.model)):
             raise InputError(f"This is a {type_of(draft.model)}, not a {access.type}.")
     except InputError as error:
         raise error.under("id") from None
-    return BoundDraft.of(ctx, draft.instance) if draft.stored is None else BoundDraft(ctx, access, draft)
+    is_as_asked = draft.stored is not None and draft.model is access.model
+    return BoundDraft(ctx, access, draft) if is_as_asked else BoundDraft.of(ctx, draft.instance)
 
 
 @tool(permission=READERS, operation="read")

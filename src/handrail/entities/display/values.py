@@ -15,7 +15,7 @@ from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Change, Changes, InlineChange, ValueChange, first_members, with_delta
 from handrail.entities.drafts.labels import links_to
 from handrail.entities.fields.base import Field, adapter_of
-from handrail.entities.fields.rows import is_new
+from handrail.entities.fields.rows import holds_members, is_new, member_ids
 from handrail.entities.fields.secrets import MASK, is_json
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.field_access import FieldAccess
@@ -85,6 +85,9 @@ def values_of(
     for name, field in wanted.items():
         if field.many_to_many:
             column: list[Any] = _members(access, fields, field, rows)
+            for position, row in enumerate(rows):
+                if holds_members(field, row):
+                    column[position] = cut_list(shown(access, fields, name, member_ids(field, row)), SHOWN_MEMBERS)
         elif field.is_relation:
             keys = [adapter_of(field).read(row) for row in rows]
             links = related_links(access, fields, name, keys)

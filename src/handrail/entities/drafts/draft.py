@@ -16,7 +16,17 @@ from handrail.entities.drafts.changes import Change, Changes, MembersChange, Val
 from handrail.entities.drafts.formats import StoredDraft, dump_draft, read_draft
 from handrail.entities.drafts.uploads import PendingFile, store_upload
 from handrail.entities.fields.base import Field, adapter_of, model_fields
-from handrail.entities.fields.rows import CACHE, MUTABLE, columns_of, copy_of, id_of, is_new, key_of, type_of
+from handrail.entities.fields.rows import (
+    CACHE,
+    MUTABLE,
+    columns_of,
+    copy_of,
+    holds_members,
+    id_of,
+    is_new,
+    key_of,
+    type_of,
+)
 from handrail.tools import ToolError
 
 _UNLOADED = object()
@@ -120,6 +130,8 @@ class Draft:
             elif isinstance(change, ValueChange) and not field.many_to_many:
                 adapter_of(field).set(row, adapter_of(field).decode(change.new))
             elif isinstance(change, MembersChange) and field.many_to_many and self.stored is not None:
+                if holds_members(field, self.stored):
+                    return
                 related = field.related_model
                 added, removed = ([key_of(related, member) for member in side] for side in (change.add, change.remove))
                 members = Q(pk__in=getattr(self.stored, name).values("pk")) | Q(pk__in=added)

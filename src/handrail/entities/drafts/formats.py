@@ -34,7 +34,9 @@ MAY_NOT_UNDO = " It may not be possible to undo this."
 """The end of the note of a proposed action, or of a delete that may not come back whole."""
 _SECRET = {"secret": True}
 _BY_FIELD = ("changes", "cleaned", "defaults", "inputs")
-_LEFT_OUT_IF_EMPTY = frozenset({"going", "seals", "secret_keys", "former_names", "states", "inputs"})
+_LEFT_OUT_IF_EMPTY = frozenset(
+    {"going", "seals", "secret_keys", "former_names", "states", "inputs", "reversal", "attributes"}
+)
 _KINDS = {"change": InlineChange, "add": MembersChange, "new": ValueChange, "old": FieldChange}
 """The first of these keys that a stored change has tells its kind. With none, it is a secret."""
 Json = dict[str, Any]
@@ -89,6 +91,8 @@ class EditData(Record):
     """Whether the site's code wrote to a row that was hidden from the user."""
     erased: bool = False
     """Whether values have been erased from this entry, since their row was deleted."""
+    reversal: dict[str, Any] = field(default_factory=dict)
+    """The attributes of the ``Reversal`` that undoes this action."""
 
 
 @dataclass(kw_only=True)
@@ -112,6 +116,8 @@ class ProposedWrite(Record):
     action: str = ""
     inputs: dict[str, Any] = field(default_factory=dict)
     """The answers to the action's form."""
+    attributes: list[dict[str, Any]] = field(default_factory=list)
+    """For each row, the values of the action's ``depends_on``."""
     states: list[str] = field(default_factory=list)
     """Each sealer's fingerprint of the rows. Only the first is stored, as ``seen``."""
     seen: str = ""

@@ -151,10 +151,17 @@ def _followed(row: Model, prefix: str, depth: int) -> Iterator[str]:
                 yield from _followed(related, f"{prefix}{name}__", depth - 1)
 
 
+def ref_of(ctx: Context, row: Model) -> str | None:
+    """Return a row's reference, under the type that its policy gives it."""
+    if (access := access_to(ctx, row)) is None or is_new(row):
+        return reference_to(row)
+    return f"{type_of(access.policy.type_of(ctx, row))}:{id_of(row, row.pk)}"
+
+
 def links_to(ctx: Context, rows: Sequence[Model], field: forms.Field | None = None) -> list[dict[str, Any]]:
     """Return each row's ``ref`` and ``label``. The form's ``field`` may tell less than ``__str__`` does."""
     labels = labels_of(ctx, rows, getattr(field, "label_from_instance", str))
-    return [{"ref": reference_to(row), "label": label} for row, label in zip(rows, labels, strict=True)]
+    return [{"ref": ref_of(ctx, row), "label": label} for row, label in zip(rows, labels, strict=True)]
 
 
 def visible_columns(ctx: Context, draft: Draft) -> Collection[str]:

@@ -71,6 +71,9 @@ class DraftSession:
             # An earlier step's related rows may have been saved since.
             in_hand.instance._state.fields_cache = {}
         rows = self._read(ctx, drafts, locked=locked)
+        if specific := [draft for draft, row in rows.items() if _take_specific_type(ctx, draft, row)]:
+            rows = {draft: row for draft, row in rows.items() if draft not in specific}
+            rows |= self._read(ctx, specific, locked=locked)
         for name, draft in found.items():
             if not isinstance(draft, Draft):
                 continue
@@ -234,6 +237,14 @@ class DraftSession:
         if storage.replace(changed, kinds=[ENTITY_KIND]) != len(changed):
             raise InputError(unknown_handle())
         storage.renew(files)
+
+
+def _take_specific_type(ctx: Context, draft: Draft, row: Model) -> bool:
+    """Give the draft of a reference the type that the policy names for its row. Return whether that is another."""
+    if draft.handle is not None or draft.stored is not None or (access := access_to(ctx, draft.model)) is None:
+        return False
+    draft.model = access.policy.type_of(ctx, row)
+    return draft.model is not access.model
 
 
 def _refuse_new_key(draft: Draft) -> None:

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
-from django.db.models import CompositePrimaryKey, Model
+from django.db.models import CompositePrimaryKey, ManyToManyField, Model, QuerySet
 from django.db.models.fields.files import FieldFile
 
 from handrail.entities.fields.base import Field, adapter_of
@@ -101,10 +101,18 @@ def copy_of(row: ModelT) -> ModelT:
     return twin
 
 
+def holds_members(field: Field, row: Model) -> bool:
+    """Return whether a row keeps a field's members in memory, as a revision does, so that no query finds them."""
+    is_special = type(field) is not ManyToManyField and not is_new(row)
+    return is_special and not isinstance(getattr(row, field.name).all(), QuerySet)
+
+
 def member_ids(field: Field, stored: Model | None) -> list[str]:
     """Return the stored members of a many-to-many field."""
     if stored is None:
         return []
+    if holds_members(field, stored):
+        return sorted(id_of(member, member.pk) for member in getattr(stored, field.name).all())
     # Not through what the policy's query has prefetched, which may be some of them.
     manager = getattr(copy_of(stored) if vars(stored).get(CACHE) else stored, field.name)
     return sorted(id_of(field.related_model, key) for key in manager.values_list("pk", flat=True))

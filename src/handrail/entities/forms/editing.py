@@ -22,7 +22,7 @@ from handrail.entities.drafts.conflicts import Conflict
 from handrail.entities.drafts.relations import related_ids
 from handrail.entities.fields.base import Field, adapter_of
 from handrail.entities.fields.parsing import as_list
-from handrail.entities.fields.rows import key_of, member_ids, type_of
+from handrail.entities.fields.rows import key_of, member_ids
 from handrail.entities.fields.secrets import refuse_mask, revealed_in, same_secrets
 from handrail.entities.forms.conflicts import Report, conflict_error, report
 from handrail.entities.forms.row_editor import RowEditor
@@ -235,7 +235,7 @@ def _compared(bound: BoundDraft, field: Field, value: Any) -> tuple[bool, Any, A
         expected = (
             adapter_of(field).encode(key_of(field.related_model, row_id)) if field.target_field.primary_key else None
         )
-        return link is not None and link["ref"] == f"{type_of(field.related_model)}:{row_id}", expected, theirs
+        return link is not None and link["ref"].partition(":")[2] == row_id, expected, theirs
     if is_cut(value, theirs):
         raise InputError(
             "This text was cut short when you read it, so it cannot show a later change. Leave it out: a draft that "

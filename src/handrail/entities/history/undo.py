@@ -33,9 +33,11 @@ from handrail.entities.fields.rows import key_of, member_ids, reference_to, type
 from handrail.entities.history.reading import drafts_of_edits, drafts_of_rows
 from handrail.entities.history.renames import REMOVED, removed_in
 from handrail.entities.policies.admin_requests import tell
+from handrail.entities.policies.base import Reversal
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.policies.field_access import FieldAccess, overrides_init
 from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.writes.actions import act, require_reversible
 from handrail.entities.writes.cascades import Cascade, touched_by
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.delete import cascade, delete
@@ -98,6 +100,7 @@ class _Forecast:
         self.bound_drafts = drafts_of_edits(ctx, edits, are_newest=are_newest)
         self.rows = [bound.draft.instance for bound in self.bound_drafts if bound is not None]
         self.seen: set[BoundDraft] = set()
+        self.acted_on: set[BoundDraft] = set()
         self.valid: set[object] = set()
         self.restorations: list[Restoration] = []
         self.returning = _returning_rows(edits, self.bound_drafts)
@@ -108,6 +111,10 @@ class _Forecast:
                 self._check_delete(edit, data)
         elif data.by_site and edit.verb == "change" and all(change.derived for change in data.changes.values()):
             return
+        elif bound is not None and data.reversal:
+            if bound not in self.seen and bound not in self.acted_on:
+                require_reversible(bound.access, bound.draft.instance, Reversal(**data.reversal))
+            self.acted_on.add(bound)
         elif bound is not None:
             self._check_save(edit, data, bound)
         elif table_place(edit) not in self.returning and not (data.by_site and edit.verb == "add"):
@@ -256,6 +263,10 @@ def _reverse(
         if data.by_site and edit.verb == "add":
             return set()
         raise InputError("You may no longer see this row.")
+    if data.reversal:
+        require_reversible(bound.access, bound.draft.instance, reversal := Reversal(**data.reversal))
+        act(bound.access, reversal.action, [bound.draft.instance], reversal.inputs)
+        return {place}
     if found := _prepare(bound, edit.verb, data, own):
         delete(bound, found)
         return {place}
@@ -285,7 +296,7 @@ def _prepare(bound: BoundDraft, verb: str, data: EditData, undone: Sequence[Mode
         own = [row, *(r for n, i in inlines.items() if i for r in _as_added(i, of_inlines[n], data).values())]
         _require_unedited(bound.fields, row, recorded, data.seals, data)
         found = cascade(bound, undone)
-        if (others := found.others(own)) and not {*others} <= {*undone}:
+        if not {other for other in found.others(own) if not bound.access.policy.is_own(type(other))} <= {*undone}:
             raise InputError("Other rows have come to depend on it since it was added.")
         return found
     bound.require_write()
@@ -340,7 +351,10 @@ def _returning(field: Any, value: Any, *, derived: bool, old: Any = UNSET) -> Va
 def _inverse_inline(inline: InlineAccess, recorded: InlineChange, data: EditData, own: list[Model]) -> InlineChange:
     """Return the reverse of an inline's change. ``own`` has the rows that the edit added to any inline."""
     added = _as_added(inline, recorded, data)
-    if added and Cascade(list(added.values())).others(own):
+    if inline.inline.in_revision:
+        if len(added) < len(recorded.added):
+            raise InputError("A row that it added has been published, changed or removed since.", path=inline.name)
+    elif added and Cascade(list(added.values())).others(own):
         raise InputError("Other rows have come to depend on those that it added.", path=inline.name)
     if gone := recorded.change.keys() - inline.rows.keys():
         raise InputError(f"Row {min(gone)} has been removed since.", path=inline.name)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from django.core.files import File
@@ -40,11 +40,23 @@ class Inline:
 
 
 @dataclass(frozen=True, slots=True)
+class Reversal:
+    """The action, of the same policy, that takes another back on one row. Its values are stored as JSON."""
+
+    action: str
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    unchanged: Mapping[str, Any] = field(default_factory=dict)
+    """The row's attributes that must still have these values."""
+
+
+@dataclass(frozen=True, slots=True)
 class ActionResult:
     """What an action tells its caller, and a file for the user to download."""
 
     messages: Sequence[str] = ()
     file: "File[bytes] | None" = None
+    reversals: Mapping[Any, Reversal] = field(default_factory=dict)
+    """How to undo it, by each row's key. Unless every row has one, the history records what the action wrote."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +67,10 @@ class Action:
     run: Callable[..., Sequence[str] | ActionResult]
     inputs: Sequence[Mapping[str, Any]] | None = None
     """The inputs that are known beforehand. Unless this is ``None``, ``run`` also takes the caller's ``inputs``."""
+    refusal: Callable[[Any], str] | None = None
+    """Gives the reason why the user may not run it on a row, or on the type. It replaces the right to change."""
+    depends_on: Sequence[str] = ()
+    """The rows' attributes, beside their editable fields, whose change makes a proposal of this action stale."""
 
 
 class Policy(ABC):
@@ -151,6 +167,10 @@ class Policy(ABC):
     def blocks_deletion(self, ctx: Context, row: Any) -> Sequence[str]:
         """The names of the kinds of row that would go with this one, and that this user may not delete."""
         return ()
+
+    def is_own(self, model: type[Model]) -> bool:
+        """Whether the rows of this model that go with a row are only its bookkeeping, as its revisions are."""
+        return False
 
     def delete(self, ctx: Context, row: Any) -> None:
         row.delete()

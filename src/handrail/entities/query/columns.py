@@ -9,9 +9,9 @@ from django.db.models import Model
 from handrail.entities.display.columns import computed_values
 from handrail.entities.display.cuts import SHOWN_MEMBERS
 from handrail.entities.display.values import values_of
-from handrail.entities.drafts.labels import labels_of, links_to
+from handrail.entities.drafts.labels import labels_of, links_to, ref_of
 from handrail.entities.fields.base import Field, model_fields
-from handrail.entities.fields.rows import id_of, reference_to
+from handrail.entities.fields.rows import id_of
 from handrail.entities.policies.inline_rows import InlineRows
 from handrail.entities.query.filters import collecting
 from handrail.entities.query.related_rows import Layouts, by_layout, links_of, related_rows
@@ -76,6 +76,9 @@ class Columns:
         With a ``limit``, texts are cut at that many characters and long lists are cut too. A path through a to-many
         relation gives a list, in the same order for each path. A related row that is hidden counts as absent.
         """
+        access = self.selection.access
+        # The values are those that an edit starts from, or else an export would take drafts back when it is imported.
+        rows = [access.policy.load(access.ctx, row) for row in rows]
         layouts = by_layout(self.selection, rows)
         found = self._own_values(rows, layouts, limit)
         for relation in self._related if rows else ():
@@ -123,7 +126,7 @@ class Columns:
     def _identities(self, name: str, rows: Sequence[Model]) -> Sequence[Any]:
         if name in (_LINK, "label"):
             return (labels_of if name == "label" else links_to)(self.selection.access.ctx, rows)
-        return [reference_to(row) if name == "ref" else id_of(row, row.pk) for row in rows]
+        return [ref_of(self.selection.access.ctx, row) if name == "ref" else id_of(row, row.pk) for row in rows]
 
     def _related_values(self, relation: Field, layouts: Layouts, limit: int | None) -> dict[Any, dict[str, Any]]:
         related = related_rows(self.selection, relation, layouts, whole=not limit)

@@ -1,10 +1,12 @@
 """Running an admin action."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from django.db.models import Model
+from pydantic_core import to_jsonable_python
 
 from handrail.db.querysets import keyed
 from handrail.entities.drafts.formats import MAY_NOT_UNDO, ProposedWrite
@@ -14,9 +16,9 @@ from handrail.entities.drafts.uploads import open_upload
 from handrail.entities.fields.rows import id_of, reference_to
 from handrail.entities.fields.secrets import secrets_in
 from handrail.entities.policies.access import Access, unless_broken
-from handrail.entities.policies.base import Action, ActionResult
+from handrail.entities.policies.base import Action, ActionResult, Reversal
 from handrail.entities.writes.buttons import button_actions
-from handrail.entities.writes.change_set import Write
+from handrail.entities.writes.change_set import Write, note
 from handrail.entities.writes.downloads import HOURS, download_url
 from handrail.entities.writes.effects import Effects
 from handrail.entities.writes.gate import approval_gate
@@ -33,14 +35,20 @@ class Acted(NamedTuple):
 
     messages: list[str]
     url: str | None = None
+    reversals: Mapping[Any, Reversal] = {}
 
 
 def offered_actions(access: Access, row: Model | None) -> Mapping[str, Action]:
     """Return the actions that the user may run on this row, or on the type."""
-    if not access.can("change", row):
+    can_change = access.can("change", row)
+    if not (can_change or (row is not None and access.exposure.write)):
         return {}
-    actions = {**access.policy.actions(access.ctx)}
-    if row is not None:
+    actions = {
+        name: action
+        for name, action in access.policy.actions(access.ctx).items()
+        if (can_change if action.refusal is None else not action.refusal(row))
+    }
+    if row is not None and can_change:
         hint = "The row's change page failed, so its buttons are not among the actions."
         none: dict[str, Action] = {}
         buttons = unless_broken(access.ctx, access.model, lambda: button_actions(access, row), none, hint)
@@ -49,10 +57,13 @@ def offered_actions(access: Access, row: Model | None) -> Mapping[str, Action]:
 
 
 def allowed_action(access: Access, name: str, rows: Sequence[Model]) -> Action:
-    for row in rows:
-        if not access.can("change", row):
-            raise AccessError(f"You may not change {reference_to(row)}, so the action did not run.")
     actions = access.policy.actions(access.ctx)
+    refusal = actions[name].refusal if name in actions and access.exposure.write else None
+    for row in rows:
+        if refusal is None and not access.can("change", row):
+            raise AccessError(f"You may not change {reference_to(row)}, so the action did not run.")
+        if refusal is not None and (reason := refusal(row)):
+            raise AccessError(f"You cannot run {name} on {reference_to(row)}. {reason}")
     if name in actions:
         return actions[name]
     if name not in (actions := offered_actions(access, rows[0])):
@@ -72,12 +83,29 @@ def act(access: Access, name: str, rows: Sequence[Model], inputs: Mapping[str, A
             chosen = dict(zip(rows, labels_of(ctx, rows), strict=True))
             with (journal := Journal(ctx, "action")).watching():
                 acted = _run(access, action, rows, inputs)
-            Effects(journal).record_action(chosen, action.description)
+            if all(row.pk in acted.reversals for row in rows):
+                for row, label in chosen.items():
+                    reversal = to_jsonable_python(asdict(acted.reversals[row.pk]))
+                    note(ctx, row, "action", label=label, action=action.description, reversal=reversal)
+            else:
+                Effects(journal).record_action(chosen, action.description)
         elif Rehearsal.of(ctx).is_followed:
             Rehearsal.of(ctx).gap = "Their action did not run."
     if gate.is_holding:
         propose(ctx, frozen_action(access, name, action, rows, inputs or {}), gate.touched)
     return acted
+
+
+def attributes_of(row: Model, names: Iterable[str]) -> dict[str, Any]:
+    """Return these attributes of a row, as they are stored in a proposal or in the history."""
+    return {name: to_jsonable_python(getattr(row, name)) for name in names}
+
+
+def require_reversible(access: Access, row: Model, reversal: Reversal) -> None:
+    """Fail unless the row is as an action left it, and the user may run the one that takes it back."""
+    if attributes_of(row, reversal.unchanged) != reversal.unchanged:
+        raise InputError(f"{reference_to(row)} has changed since, and an undo never overwrites a later change.")
+    allowed_action(access, reversal.action, [row])
 
 
 def _check_inputs(action: Action, inputs: Mapping[str, Any]) -> None:
@@ -98,10 +126,10 @@ def _run(access: Access, action: Action, rows: Sequence[Model], inputs: Mapping[
     if not isinstance(result, ActionResult):
         return Acted([*result])
     if result.file is None:
-        return Acted([*result.messages])
+        return Acted([*result.messages], reversals=result.reversals)
     url = download_url(ctx, result.file, access.type)
     told = f"The user can download {result.file.name} for {HOURS} hours, after logging in to the admin: {url}"
-    return Acted([*result.messages, told], url)
+    return Acted([*result.messages, told], url, result.reversals)
 
 
 def _opened(ctx: Context, name: str, value: Any) -> Any:
@@ -126,6 +154,7 @@ def frozen_action(
         db=rows[0]._state.db,
         action=name,
         inputs=dict(inputs),
+        attributes=[attributes_of(row, action.depends_on) for row in rows if action.depends_on],
         states=states_of_rows(rows),
         note=f"Runs the action “{action.description}”.{MAY_NOT_UNDO}",
     )

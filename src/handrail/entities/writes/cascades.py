@@ -83,7 +83,11 @@ def removals(bound: BoundDraft, changes: Changes) -> Iterator[tuple[list[Model],
     """Yield the rows that these changes remove from each inline, and all that goes with them."""
     for name, change in InlineChange.among(changes).items():
         inline = bound.inlines.get(name)
-        if inline and (rows := [inline.rows[key] for key in change.remove if key in inline.rows]):
+        if (
+            inline
+            and not inline.inline.in_revision
+            and (rows := [inline.rows[key] for key in change.remove if key in inline.rows])
+        ):
             yield rows, Cascade(rows)
 
 

@@ -231,6 +231,11 @@ class Journal:
         ).pack(), ""
 
 
+def is_in_action() -> bool:
+    """Return whether the running code is that of an action."""
+    return (journal := _current.get()) is not None and journal.of == "action"
+
+
 def note_added(row: Model) -> None:
     """Tell the current journal, if any, that ``save()`` has inserted a row. The statement does not give its key."""
     if (journal := _current.get()) is not None and journal.inserts:

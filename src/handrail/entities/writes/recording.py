@@ -95,6 +95,8 @@ class Recorder:
         if inline.outer is None:
             return row
         formset: Any = self.validated.inlines[inline.name]
+        if inline.inline.in_revision:
+            return formset.instance  # type: ignore[no-any-return]
         parent: Model = inline.outer.rows.get(inline.key, formset.instance)
         return parent
 
@@ -107,7 +109,8 @@ class Recorder:
 
     def _inline_change(self, inline: InlineAccess, rows: dict[str, Model]) -> InlineChange:
         fields, before, drafted = inline.any_row, self.rows[inline.name], self.of_inlines[inline.name].change
-        if missing := before.keys() - rows.keys() - {*self.of_inlines[inline.name].remove}:
+        missing = before.keys() - rows.keys() - {*self.of_inlines[inline.name].remove}
+        if missing and not inline.inline.in_revision:
             # An edit may take a row out of the inline's queryset without deleting it.
             keys = [inline.rows[key].pk for key in missing]
             if left := with_keys(inline.model._base_manager.using(inline.alias), keys):
@@ -149,6 +152,8 @@ def _can_return(inline: InlineAccess, rows: list[Model], all_going: list[Model])
         made_anew = field.primary_key or name in links or field.generated or getattr(field, "auto_now", False)
         if not made_anew and not (name in fields.readable and name in fields.editable):
             return False
+    if inline.inline.in_revision:
+        return not any(inner.rows for row in rows for inner in inline.inner(id_of(row, row.pk)).values())
     return not Cascade(rows).others(all_going)
 
 
@@ -159,6 +164,8 @@ class Adjustments:
         self.bound = bound
         self.sent = []
         for stored, form, changes, path in drafted_forms(bound, validated):
+            if path and bound.inlines[str(path[0])].inline.in_revision:
+                continue
             fields = bound.inlines[str(path[0])].any_row if path else bound.fields
             given = [name for name in fields.readable if name in bound.given and not path]
             unchanged = {name: _unchanged(fields, stored, name) for name in given} if stored is not None else {}

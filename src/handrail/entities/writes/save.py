@@ -108,8 +108,7 @@ def _return_under_their_ids(bound: BoundDraft, validated: Validated) -> None:
     """Give the inline rows that an undo brings back their earlier ids. Refuse an id that another row now has."""
     for name, formset in validated.inlines.items():
         change = bound.draft.changes.get(name)
-        if isinstance(change, InlineChange) and change.keys:
-            inline = bound.inlines[name]
+        if isinstance(change, InlineChange) and change.keys and not (inline := bound.inlines[name]).inline.in_revision:
             keys = [key_of(inline.model, row_id) for row_id in change.keys]
             if with_keys(inline.model._base_manager.using(inline.alias), keys):
                 raise InputError("Conflict: a row has the id of one that this would bring back.", path=name)
