@@ -185,6 +185,11 @@ def catalogue(server: str, listed: C, make: Callable[[list[Tool]], C]) -> C:
     return found
 
 
+def rules_of(server: str) -> list[Rule]:
+    """Return the rules that bear on a server: its own, and those for every caller."""
+    return [rule for rule in _current().rules if rule.server in (server, "")]
+
+
 def refresh() -> None:
     """Have this process read the rows again on their next use. Saving or deleting a row does so by itself."""
     _snapshot.expires = 0.0

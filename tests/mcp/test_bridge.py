@@ -20,6 +20,8 @@ from tests.mcp import offers
 from tests.mcp.clients import LATEST, OLDER, Wire, details, messages
 from tests.servers import environment
 
+SERVER_INFO = {"io.modelcontextprotocol/serverInfo": {"name": "under-test", "version": "1"}}
+
 
 def test_a_success_has_outputs_twice_and_its_metadata_once(wire):
     assert wire.call("add_numbers", a=2, b="3") == {
@@ -27,7 +29,7 @@ def test_a_success_has_outputs_twice_and_its_metadata_once(wire):
         "content": [{"type": "text", "text": "Added."}, {"type": "text", "text": '{"total":5}'}],
         "structuredContent": {"total": 5},
         "isError": False,
-        "_meta": {"preview": "only for the page"},
+        "_meta": {**SERVER_INFO, "preview": "only for the page"},
     }
 
 
@@ -38,7 +40,7 @@ def test_only_an_input_failure_carries_the_schema_and_the_tools_own_metadata(wir
         "errors": [{"path": "how", "message": "Not that."}],
         "input_schema": wire.tools()["go_wrong"]["inputSchema"],
     }
-    assert failure["_meta"] == {"own": True}
+    assert failure["_meta"] == {**SERVER_INFO, "own": True}
     assert "structuredContent" not in failure
 
 
@@ -47,6 +49,7 @@ def test_a_runtime_failure_shows_nothing_of_the_inside(wire, how, said):
     failure = wire.call("go_wrong", how=how)
     assert details(failure) == {"category": "runtime"}
     assert said in failure["content"][0]["text"]
+    assert failure.pop("_meta") == SERVER_INFO
     assert set(failure) == {"resultType", "content", "isError"}
     assert "secret" not in json.dumps(failure)
 

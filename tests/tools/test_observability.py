@@ -34,7 +34,7 @@ def spans(monkeypatch):
 def test_a_call_leaves_one_record_and_one_span_that_say_who_did_what(editor, article, settings, records, spans):
     settings.ROOT_URLCONF = offers.__name__
     Wire(tokens.issue(editor, name="Desk")[1], path="/callers").call("entity_save", entity=ref(article))
-    [record], [span] = records(), spans()
+    [record], [span, _request] = records(), spans()
     assert record.handrail.pop("duration_ms") > 0
     assert record.handrail == {
         "tool": "entity_save",
@@ -60,8 +60,9 @@ def test_each_failure_is_recorded_by_category_without_values_or_secrets(contribu
     wire.call("entity_new", type="blog.author", values={"name": "MARKER"})
     wire.call("crash_midway")
     assert [record.handrail["outcome"] for record in records()] == ["ok", "input", "access", "runtime"]
-    assert [span.attributes.get("error.type") for span in spans()] == [None, "input", "access", "runtime"]
-    assert [span.status.is_ok for span in spans()] == [True, False, False, False]
+    calls = [span for span in spans() if span.name.startswith("execute_tool")]
+    assert [span.attributes.get("error.type") for span in calls] == [None, "input", "access", "runtime"]
+    assert [span.status.is_ok for span in calls] == [True, False, False, False]
     everything = repr([vars(record) for record in records()] + [span.to_json() for span in spans()])
     assert not [text for text in ("MARKER", "hunter2", secret, ref(article)) if text in everything]
 

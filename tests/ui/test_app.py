@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from django.core import checks
+from mcp.client.extension import advertise
 from mcp.server import apps as sdk
 
 from handrail import ANY_USER, DefinitionError, tokens, tool
@@ -30,8 +31,10 @@ def served(monkeypatch, settings):
 
 @pytest.mark.django_db(transaction=True)
 def test_the_official_client_finds_the_extension_the_tool_and_the_page(site, editor):
+    apps = advertise(sdk.EXTENSION_ID, {"mimeTypes": [sdk.APP_MIME_TYPE]})
+
     async def look(token):
-        async with over_http(site.url + "/mcp", token) as client:
+        async with over_http(site.url + "/mcp", token, extensions=[apps]) as client:
             tools = {one.name: one for one in (await client.list_tools()).tools}
             [page] = (await client.read_resource(tools["media_pick"].meta["ui"]["resourceUri"])).contents
             return client.server_capabilities.extensions, tools, page

@@ -7,19 +7,18 @@ from typing import Any, Final
 
 from django.template.loader import render_to_string
 
+from handrail.mcp.protocol.formats import APP_MIME_TYPE, APPS_EXTENSION
 from handrail.mcp.protocol.jsonrpc import Json, present
 from handrail.mcp.readers import Resource
 from handrail.tools import ANY_USER, DefinitionError, Tool
+from handrail.tools.icons import Icons
 from handrail.tools.permissions import PermissionLike
 from handrail.tools.wording import nearest
 
-# The SDK has these too, but an App is defined with the URLs, and importing the SDK would slow every command.
-EXTENSION = "io.modelcontextprotocol/ui"
-MIME_TYPE = "text/html;profile=mcp-app"
 FEATURES = ("camera", "microphone", "geolocation", "clipboardWrite")
 
 APP_ONLY: Final[Mapping[str, Any]] = MappingProxyType({"ui": {"visibility": ["app"]}})
-"""This ``meta`` asks hosts to hide a tool from the model. Only its permission guards it."""
+"""This ``meta`` lists a tool only to hosts of Apps, which hide it from the model. Only its permission guards it."""
 
 # A space, quote or semicolon would change the meaning of the policy that the host builds from these.
 _SOURCE = re.compile(r"[a-z][a-z0-9+.-]*://[^\s;,'\"/][^\s;,'\"]*", re.IGNORECASE)
@@ -34,7 +33,7 @@ class App(Resource):
     """
 
     kind = "App"
-    extensions = MappingProxyType({EXTENSION: {"mimeTypes": [MIME_TYPE]}})
+    extensions = MappingProxyType({APPS_EXTENSION: {"mimeTypes": [APP_MIME_TYPE]}})
 
     def __init__(
         self,
@@ -55,6 +54,7 @@ class App(Resource):
         domain: str | None = None,
         border: bool | None = True,
         meta: Mapping[str, Any] | None = None,
+        icons: Icons = (),
     ) -> None:
         if not isinstance(uri, str) or not re.fullmatch(r"ui://[^\s{}]+", uri):
             raise DefinitionError(f"An App needs a URI such as 'ui://blog/board', without variables, not {uri!r}.")
@@ -74,11 +74,12 @@ class App(Resource):
         super().__init__(
             uri,
             page,
-            mime_type=MIME_TYPE,
+            mime_type=APP_MIME_TYPE,
             permission=permission,
             name=name or uri.removeprefix("ui://"),
             title=title,
             description=description,
+            icons=icons,
             meta={**(meta or {}), "ui": {**ui, **(meta or {}).get("ui", {})}},
         )
 

@@ -7,13 +7,16 @@ from weakref import WeakKeyDictionary
 
 from pydantic_core import to_json
 
+from handrail.mcp.protocol.formats import icon_list
 from handrail.mcp.protocol.jsonrpc import present
 from handrail.tools import ENTITIES_AS_HANDLES, Context, Definition, Invoker, Tool, Transform, register_transform
+from handrail.tools.pipeline import logger
 from handrail.tools.schema.json_schema import Schema, plain_optionals, rewrite
 from handrail.tools.tool import by_name
 from handrail.tools.transforms import Plan
 
 INVOKER = Invoker("mcp_server", {ENTITIES_AS_HANDLES})
+_HEADER = "x-mcp-header"
 _ANNOTATIONS = {"title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"}
 _ANY: list[Schema] = [
     {"type": "string"},
@@ -81,7 +84,7 @@ def _encode(tool: Tool, plan: Plan) -> bytes:
             name=tool.name,
             title=definition.title,
             description=definition.description,
-            inputSchema=definition.input_schema,
+            inputSchema=_with_valid_headers(tool, definition.input_schema),
             outputSchema=definition.output_schema,
             annotations={
                 "readOnlyHint": tool.operation == "read",
@@ -90,9 +93,20 @@ def _encode(tool: Tool, plan: Plan) -> bytes:
                 **({} if tool.operation == "read" else {"idempotentHint": tool.idempotent}),
                 "openWorldHint": tool.open_world,
             },
+            icons=icon_list(tool.icons),
             _meta=tool.meta or None,
         )
     )
+
+
+def _with_valid_headers(tool: Tool, schema: Schema) -> Schema:
+    """Return the schema without any ``x-mcp-header`` if one is invalid, since clients must drop such a tool."""
+    from mcp.shared.inbound import find_invalid_x_mcp_header
+
+    if (fault := find_invalid_x_mcp_header(schema)) is None:
+        return schema
+    logger.warning("%s is listed without its %s annotations: %s", tool.name, _HEADER, fault)
+    return rewrite(schema, lambda node: {key: value for key, value in node.items() if key != _HEADER})
 
 
 class Catalogue(Mapping[str, Tool]):
@@ -122,16 +136,20 @@ class Catalogue(Mapping[str, Tool]):
         """Return the named tools, or all of them for ``None``."""
         return self if names is None else self._part(frozenset([names] if isinstance(names, str) else names))
 
-    def encoded(self, ctx: Context) -> bytes:
-        """Return the entries of the tools that this caller may run, joined by commas."""
+    def encoded(self, ctx: Context, *, shows_apps: bool = True) -> bytes:
+        """Return the entries of the tools that this caller may run, joined by commas.
+
+        A client that shows no Apps would offer their pages' tools to its model, so it does not get those.
+        """
         if not (tools := self._one_per_rule):
             return b""
         # A change of transforms replaces every plan, so one plan is enough for the cache key.
-        return self._list(tuple([tool.permits(ctx) for tool in tools]), tools[0].plan(INVOKER))
+        return self._list(tuple([tool.permits(ctx) for tool in tools]), shows_apps, tools[0].plan(INVOKER))
 
-    def _join(self, allowed: tuple[bool, ...], plan: Plan) -> bytes:
+    def _join(self, allowed: tuple[bool, ...], shows_apps: bool, plan: Plan) -> bytes:
         ruled = zip(self._tools.values(), self._rule_of, strict=True)
-        return b",".join([entry(tool).encoded for tool, rule in ruled if allowed[rule]])
+        shown = [tool for tool, rule in ruled if allowed[rule] and (shows_apps or tool.visible_to_llm)]
+        return b",".join([entry(tool).encoded for tool in shown])
 
     def _select(self, names: frozenset[str]) -> "Catalogue":
         return Catalogue(tool for name, tool in self._tools.items() if name in names)

@@ -12,10 +12,11 @@ from django.utils.functional import Promise
 from pydantic_core import from_json
 
 from handrail.mcp.catalogue import INVOKER
-from handrail.mcp.protocol.formats import chat_message, contents
+from handrail.mcp.protocol.formats import chat_message, contents, icon_list
 from handrail.mcp.protocol.jsonrpc import Json, present
 from handrail.tools import Block, Context, DefinitionError, InputError, Permission, ResourceBlock, Tool
 from handrail.tools.client import Message
+from handrail.tools.icons import Icons, as_icons
 from handrail.tools.json_text import encoded
 from handrail.tools.permissions import PermissionLike
 from handrail.tools.schema.json_schema import Schema
@@ -34,6 +35,7 @@ class Options(TypedDict, total=False):
     title: str | None
     description: str | None
     meta: Mapping[str, Any] | None
+    icons: Icons
     complete: Mapping[str, Completer] | None
 
 
@@ -54,6 +56,7 @@ class Reader:
         title: str | None = None,
         description: str | None = None,
         meta: Mapping[str, Any] | None = None,
+        icons: Icons = (),
         complete: Mapping[str, Completer] | None = None,
     ) -> None:
         self.function = function
@@ -61,6 +64,7 @@ class Reader:
         self.title = str(title) if title else None
         self.description = str(description or inspect.getdoc(function) or "") or None
         self.meta: Mapping[str, Any] | None = from_json(encoded(dict(meta))) if meta else None
+        self.icons = as_icons(icons)
         self.completers = dict(complete or {})
         self.owner = f"{self.kind} {self.name!r}"
         self.tool = Tool(
@@ -100,6 +104,11 @@ class Reader:
     @property
     def schema(self) -> Schema:
         return self.tool.definition(INVOKER).input_schema
+
+    def _description(self) -> Json:
+        """Return what the entries of resources and of prompts have in common."""
+        icons = icon_list(self.icons)
+        return present(name=self.name, title=self.title, description=self.description, icons=icons, _meta=self.meta)
 
     def completions(self, ctx: Context, name: str, typed: str, others: Mapping[str, str]) -> Iterable[str]:
         """Suggest values for the input ``name``, given what has been typed and the other inputs."""
@@ -162,8 +171,7 @@ class Resource(Reader):
     @cached_property
     def entry(self) -> Json:
         where = {"uriTemplate" if self.variables else "uri": self.uri}
-        described = present(title=self.title, description=self.description, mimeType=self.mime_type, _meta=self.meta)
-        return {**where, "name": self.name, **described}
+        return where | self._description() | present(mimeType=self.mime_type)
 
     def render(self, call: Callable[[], Any]) -> list[Json]:
         try:
@@ -206,9 +214,7 @@ class Prompt(Reader):
             present(name=name, description=field.get("description"), required=name in required)
             for name, field in self.schema["properties"].items()
         ]
-        return present(
-            name=self.name, title=self.title, description=self.description, arguments=arguments, _meta=self.meta
-        )
+        return self._description() | {"arguments": arguments}
 
     def render(self, call: Callable[[], Any]) -> list[Json]:
         value = call()

@@ -12,8 +12,10 @@ from handrail import configuration
 from handrail.db.connections import endpoint
 from handrail.mcp.auth import Tokens, authenticators
 from handrail.mcp.catalogue import Catalogue
+from handrail.mcp.protocol.formats import SERVER_INFO_KEY
 from handrail.mcp.readers import Prompt, Resource
 from handrail.tools import DefinitionError, Tool
+from handrail.tools.icons import Icons, as_icons
 
 T = TypeVar("T", Resource, Prompt)
 
@@ -43,6 +45,7 @@ class Server:
         title: str | None = None,
         version: str = "1",
         instructions: str | None = None,
+        icons: Icons = (),
     ) -> None:
         if not isinstance(name, str) or not name:
             raise DefinitionError('A server needs a name first, such as Server("newsroom", tools=[...]).')
@@ -50,6 +53,9 @@ class Server:
         self.title = title
         self.version = version
         self.instructions = instructions
+        self.icons = as_icons(icons)
+        self.result_meta = {SERVER_INFO_KEY: {"name": name, "version": str(version)}}
+        """From 2026-07-28 on, every result has this in its ``_meta``."""
         self.path = path.strip("/")
         self.tools = Catalogue(tools)
         """The code lists these tools. ``catalogue()`` has those that are served."""

@@ -4,6 +4,7 @@ from handrail.exceptions import AccessError, CallError, DefinitionError, InputEr
 from handrail.tools.base import ENTITIES_AS_HANDLES, PYTHON, Invoker
 from handrail.tools.client import Answer, Client, Message
 from handrail.tools.context import Caller, Context
+from handrail.tools.icons import Icon
 from handrail.tools.permissions import ANY_USER, Permission
 from handrail.tools.pipeline import execute
 from handrail.tools.registry import registry
@@ -27,6 +28,7 @@ __all__ = [
     "Definition",
     "DefinitionError",
     "Failure",
+    "Icon",
     "ImageBlock",
     "InputError",
     "Invoker",

@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import Any, Literal, TypeAlias, get_args
 
 from handrail.exceptions import DefinitionError
+from handrail.tools.icons import Icon
 from handrail.tools.results import Outcome
 from handrail.tools.schema.outputs import Outputs
 from handrail.tools.schema.signatures import Definition, Inputs, Signature
@@ -49,6 +50,7 @@ class BaseTool(ABC):
     idempotent: bool
     open_world: bool
     meta: Mapping[str, Any] | None = None
+    icons: tuple[Icon, ...] = field(default=(), repr=False)
     locked: Mapping[str, Any] = field(default_factory=lambda: MappingProxyType({}), repr=False)
     lineage: tuple[str, ...] = field(default=(), repr=False)
     """The names of the tools that this one derives from, then its own."""

@@ -88,6 +88,9 @@ class Client:
     def log(self, message: Any, level: Level = "info") -> None:
         """Send text or a JSON value to the caller's log. Dropped if nobody is listening."""
 
+    def check_cancelled(self) -> None:
+        """End the call and undo it, if the caller is known to have cancelled it."""
+
     def sample(
         self,
         prompt: str | Sequence[Message],

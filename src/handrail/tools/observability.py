@@ -42,12 +42,18 @@ class Observation:
             _faults.exception("A call was not logged or traced")
 
 
+def is_tracing() -> bool:
+    """Return whether the site has set up a tracer."""
+    # Whoever sets up tracing has imported it, and nobody else should pay for that import.
+    trace = sys.modules.get("opentelemetry.trace")
+    return trace is not None and type(trace.get_tracer_provider()) is not trace.ProxyTracerProvider
+
+
 def observe(ctx: Context) -> Observation | None:
     """Begin to observe a call, if anybody listens. A fault in the site's logging or tracing never fails the call."""
-    # Whoever sets up tracing has imported it, and nobody else should pay for that import.
-    trace, span = sys.modules.get("opentelemetry.trace"), None
+    span = None
     try:
-        if trace is not None and type(trace.get_tracer_provider()) is not trace.ProxyTracerProvider:
+        if is_tracing():
             span = _open_span(_facts(ctx))
     except Exception:
         _faults.exception("A call was not traced")

@@ -109,10 +109,18 @@ def _execute(
 def _run_in_transaction(tool: BaseTool, ctx: Context, given: Mapping[str, Any] | None) -> Result[dict[str, Any]]:
     """Run a write in one transaction, and again after a deadlock, which the site's own code can cause."""
     repeatable = ctx.parent is None and tool.operation == "write" and not tool.open_world
+
+    def attempt() -> Result[dict[str, Any]]:
+        with ctx.work.atomic():
+            result = _run(tool, ctx, given)
+            # What has had an effect outside the database keeps its record there, even if nobody waits for the reply.
+            if repeatable:
+                ctx.client.check_cancelled()
+            return result
+
     for _ in range(DEADLOCK_RETRIES if repeatable else 0):
         try:
-            with ctx.work.atomic():
-                return _run(tool, ctx, given)
+            return attempt()
         except DatabaseError as error:
             if not is_lost_race(error) or in_transaction() or ctx.work.committed:
                 raise
@@ -120,8 +128,7 @@ def _run_in_transaction(tool: BaseTool, ctx: Context, given: Mapping[str, Any] |
             hooks_ran = ctx.work.hooks_rolled_back
             ctx.start_again()
             ctx.work.hooks_rolled_back = hooks_ran
-    with ctx.work.atomic():
-        return _run(tool, ctx, given)
+    return attempt()
 
 
 def _run(tool: BaseTool, ctx: Context, given: Mapping[str, Any] | None) -> Result[dict[str, Any]]:

@@ -16,6 +16,7 @@ from pydantic_core import from_json
 from handrail.exceptions import DefinitionError, Problem
 from handrail.tools.base import PYTHON, BaseTool, Invoker, Operation
 from handrail.tools.context import Caller, Context
+from handrail.tools.icons import Icons, as_icons
 from handrail.tools.json_text import encoded
 from handrail.tools.permissions import Permission, PermissionLike
 from handrail.tools.pipeline import execute
@@ -103,6 +104,7 @@ def tool(
     idempotent: bool | None = None,
     open_world: bool | None = None,
     meta: Mapping[str, Any] | None = None,
+    icons: Icons = (),
 ) -> Callable[[Callable[..., Any]], Tool]:
     """Make a typed function a tool. ``permission`` and ``operation`` are required.
 
@@ -128,6 +130,7 @@ def tool(
             idempotent=operation == "read" if idempotent is None else idempotent,
             open_world=operation == "trigger" if open_world is None else open_world,
             meta=_json_meta(meta, called),
+            icons=as_icons(icons),
             lineage=(called,),
         )
         # Handrail's own tools compile on first use, which spares every manage.py command their cost.

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from pydantic_core import to_json
-
 from handrail.mcp.app import app_uri
 from handrail.mcp.dispatch.client import CAPABILITIES, RemoteClient, has_answers, progress_token
 from handrail.mcp.dispatch.exchange import Exchange
@@ -15,12 +13,11 @@ from handrail.mcp.protocol.jsonrpc import (
     INVALID_PARAMS,
     MISSING_CAPABILITY,
     ProtocolError,
-    encode_result,
     present,
 )
 from handrail.mcp.readers import NotFound, Reader, Resource
 from handrail.tools import CallError, Context, Failure, Outcome, Result, Tool, execute
-from handrail.tools.client import Question, Unanswered, Unsupported
+from handrail.tools.client import Ability, Question, Unanswered, Unsupported
 from handrail.tools.pipeline import stopped
 from handrail.tools.wording import nearest, quoted
 
@@ -28,6 +25,9 @@ R = TypeVar("R", bound=Reader)
 
 # Whether a tool has reported progress or logged in this process. It has no entry until it reports or succeeds.
 _reports: WeakKeyDictionary[Tool, bool] = WeakKeyDictionary()
+
+# What a tool needed that a stateless client lacked, until it succeeds for such a client.
+_needs: WeakKeyDictionary[Tool, Ability] = WeakKeyDictionary()
 
 
 class Call:
@@ -62,6 +62,9 @@ class Call:
         """Say whether to stream the response. That is decided before the tool runs, and costs a thread."""
         tool, peer = self.tool, self.exchange.peer
         asked = bool(peer.log_level) or progress_token(self.exchange.params) is not None
+        # The error for a missing capability must have the status 400, and a stream has sent its status already.
+        if asked and peer.revision.stateless and tool in _needs and _needs[tool] not in peer.abilities:
+            return False
         if (known := _reports.get(tool)) is not None:
             return known and (asked or not peer.revision.stateless)
         return asked and bool(tool.inputs.context_names) and not tool.origin.startswith("handrail.")
@@ -79,10 +82,15 @@ class Call:
         elif isinstance(outcome, Result):
             _reports.setdefault(self.tool, False)
         if outcome is None:
-            return to_json(self.client.suspend(self.questions)) if stateless else None
+            return self.exchange.encode(b"", self.client.suspend(self.questions)) if stateless else None
         if stateless and isinstance(outcome, Failure) and isinstance(outcome.error, Unsupported):
+            _needs[self.tool] = outcome.error.ability
             needed = {"requiredCapabilities": CAPABILITIES[outcome.error.ability]}
             raise ProtocolError(MISSING_CAPABILITY, outcome.message, needed, status=400)
+        if self.client.has_reported and isinstance(outcome, Result):
+            need = _needs.get(self.tool)
+            if need is not None and not self.client.supports(need):
+                _needs.pop(self.tool, None)
         return self.encode(outcome)
 
     def finish(self) -> bytes:
@@ -134,7 +142,9 @@ class ToolCall(Call):
 
     def encode(self, outcome: Outcome) -> bytes:
         revision = self.exchange.peer.revision
-        return encode_result(revision.complete, tool_result(outcome, revision))
+        if not outcome.ok:
+            self.exchange.failure = "tool_error"
+        return self.exchange.encode(revision.complete, tool_result(outcome, revision))
 
 
 class ResourceRead(Call):
@@ -155,7 +165,7 @@ class ResourceRead(Call):
         if isinstance(outcome, Failure):
             raise self._missing() if isinstance(outcome.error, NotFound) else _error(outcome)
         contents = [one | {"uri": self.exchange.params["uri"]} for one in outcome.outputs["result"]]
-        return encode_result(self.exchange.peer.revision.cacheable, {"contents": contents})
+        return self.exchange.encode(self.exchange.peer.revision.cacheable, {"contents": contents})
 
     def _missing(self) -> ProtocolError:
         uri = self.exchange.params["uri"]
@@ -175,7 +185,7 @@ class PromptGet(Call):
             raise _error(outcome)
         revision = self.exchange.peer.revision
         messages = [one | {"content": for_revision(one["content"], revision)} for one in outcome.outputs["result"]]
-        return encode_result(revision.complete, present(description=self.prompt.description, messages=messages))
+        return self.exchange.encode(revision.complete, present(description=self.prompt.description, messages=messages))
 
 
 def _is_granted(exchange: Exchange, reader: Reader) -> bool:

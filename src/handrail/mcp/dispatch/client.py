@@ -17,7 +17,7 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from handrail.mcp.catalogue import INVOKER
-from handrail.mcp.dispatch.exchange import Exchange, NoAnswer
+from handrail.mcp.dispatch.exchange import Cancelled, Exchange, NoAnswer
 from handrail.mcp.protocol.formats import chat_message
 from handrail.mcp.protocol.jsonrpc import INVALID_PARAMS, Json, ProtocolError, present
 from handrail.tools import Client, ToolError
@@ -64,7 +64,11 @@ class RemoteClient(Client):
             raise ToolError(str(answer))
         if answer is not None:
             self._used[key] = answer
-            return _parse_answer(question.ability, answer)
+            parsed = _parse_answer(question.ability, answer)
+            if question.ability == "form" and parsed:
+                revision = self._exchange.peer.revision
+                return Answer("accept", revision.form_answer(question.details["schema"], parsed.data or {}))
+            return parsed
         if self._rounds >= MAX_ROUNDS:
             raise ToolError(
                 f"This call has had its {MAX_ROUNDS} rounds of questions. A question that is worded differently on "
@@ -114,6 +118,10 @@ class RemoteClient(Client):
         if peer.log_level is not None or not peer.revision.stateless:
             params = {"level": level, "data": from_json(encoded(message))}
             self._exchange.channel.notify("notifications/message", params)
+
+    def check_cancelled(self) -> None:
+        if self._exchange.channel.is_cancelled():
+            raise Cancelled
 
     def resume(self) -> None:
         """Take in the answers that a stateless client sends when it repeats its request."""

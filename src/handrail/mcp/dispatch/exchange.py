@@ -9,7 +9,7 @@ from django.http import HttpRequest
 
 from handrail.mcp.auth import Grant
 from handrail.mcp.catalogue import INVOKER, Catalogue
-from handrail.mcp.protocol.jsonrpc import Json
+from handrail.mcp.protocol.jsonrpc import Json, encode_result
 from handrail.mcp.protocol.peers import Peer
 from handrail.mcp.server import Server
 from handrail.tools import Caller, Client, Context, Tool
@@ -56,6 +56,10 @@ class Channel:
         """Send a request and wait for its result. Raises ``NoAnswer`` or ``Cancelled``."""
         raise NoAnswer("This connection cannot carry a question.")
 
+    def is_cancelled(self) -> bool:
+        """Say whether the client is known to have cancelled the request."""
+        return False
+
     def pause(self, seconds: float) -> None:
         """Wait, or raise ``Cancelled`` as soon as the client has gone."""
         raise Cancelled
@@ -79,6 +83,17 @@ class Exchange:
     arguments: Mapping[str, Any] | None = None
     site_request: SiteRequest | None = None
     """This is set while the exchange is inside the site's middleware."""
+    span: Any = None
+    """This is the request's open span, if the site has a tracer."""
+    failure: int | str | None = None
+    """This is the code of the error that was sent, or ``tool_error``, for the span."""
+
+    def encode(self, members: bytes, result: Json) -> bytes:
+        """Encode a result after these encoded members. A stateless client is told which server it is from."""
+        if self.peer.revision.stateless:
+            own = result.get("_meta")
+            result["_meta"] = {**self.server.result_meta, **own} if own else self.server.result_meta
+        return encode_result(members, result)
 
     def caller(self, client: Client = _NO_CLIENT) -> Caller:
         return Caller(

@@ -13,7 +13,8 @@ from handrail.mcp.dispatch import subscriptions
 from handrail.mcp.dispatch.calls import Call, PromptGet, ResourceRead, ToolCall, find_reader, visible
 from handrail.mcp.dispatch.client import has_answers
 from handrail.mcp.dispatch.exchange import Exchange
-from handrail.mcp.protocol.formats import REVISIONS, SERVER_INFO_KEY
+from handrail.mcp.dispatch.tool_changes import tools_version
+from handrail.mcp.protocol.formats import REVISIONS, SERVER_INFO_KEY, icon_list
 from handrail.mcp.protocol.jsonrpc import (
     FORBIDDEN,
     INTERNAL_ERROR,
@@ -21,7 +22,6 @@ from handrail.mcp.protocol.jsonrpc import (
     METHOD_NOT_FOUND,
     Json,
     ProtocolError,
-    encode_result,
     present,
 )
 from handrail.mcp.readers import Reader
@@ -75,6 +75,13 @@ def as_protocol_error(error: Exception) -> ProtocolError:
     return ProtocolError(INTERNAL_ERROR, message, status=500)
 
 
+def code_of(error: Exception) -> int:
+    """Return the code that ``as_protocol_error`` gives an error."""
+    if isinstance(error, ProtocolError):
+        return error.code
+    return FORBIDDEN if isinstance(error, AccessError) else INTERNAL_ERROR
+
+
 def wanted_levels(exchange: Exchange) -> tuple[str, ...]:
     """Return the log levels that the client wants."""
     peer = exchange.peer
@@ -95,7 +102,7 @@ def _introduction(exchange: Exchange) -> tuple[Json, Json]:
     server = exchange.server
     extensions = {name: value for one in server.resources.values() for name, value in one.extensions.items()}
     capabilities = present(
-        tools={},
+        tools={"listChanged": True} if subscriptions.can_notify(exchange) else {},
         logging={},
         resources=({"subscribe": True} if subscriptions.are_offered(exchange) else {}) if server.resources else None,
         prompts={} if server.prompts else None,
@@ -103,18 +110,20 @@ def _introduction(exchange: Exchange) -> tuple[Json, Json]:
         extensions=extensions or None,
     )
     info = present(name=server.name, title=server.title and str(server.title), version=str(server.version))
+    info |= present(icons=icon_list(server.icons))
     return info, present(capabilities=capabilities, instructions=server.instructions and str(server.instructions))
 
 
 def _initialize(exchange: Exchange) -> bytes:
     info, offer = _introduction(exchange)
+    exchange.peer.tools_version = tools_version(exchange.server)
     return to_json({"protocolVersion": exchange.peer.revision.name, "serverInfo": info, **offer})
 
 
 def _discover(exchange: Exchange) -> bytes:
     info, offer = _introduction(exchange)
     result = {"supportedVersions": list(REVISIONS), **offer, "_meta": {SERVER_INFO_KEY: info}}
-    return encode_result(exchange.peer.revision.cacheable, result)
+    return exchange.encode(exchange.peer.revision.cacheable, result)
 
 
 def _set_level(exchange: Exchange) -> bytes:
@@ -126,7 +135,9 @@ def _set_level(exchange: Exchange) -> bytes:
 def _listing(exchange: Exchange, name: bytes, entries: bytes) -> bytes:
     if exchange.params.get("cursor"):
         raise ProtocolError(INVALID_PARAMS, "This server sends each list whole. Leave the cursor out.")
-    return b'{%b"%b":[%b]}' % (exchange.peer.revision.cacheable, name, entries)
+    revision = exchange.peer.revision
+    meta = b',"_meta":%b' % to_json(exchange.server.result_meta) if revision.stateless else b""
+    return b'{%b"%b":[%b]%b}' % (revision.cacheable, name, entries, meta)
 
 
 def _list_tools(exchange: Exchange) -> bytes:
@@ -138,7 +149,7 @@ def _permitted_tools(exchange: Exchange) -> bytes:
     # A client asks for wider scopes only when a tool that it can see is refused.
     caller.read_only = caller.read_only and exchange.grant.step_up is None
     caller.tools = tools = exchange.granted_tools()
-    entries = tools.encoded(ctx := Context(caller))
+    entries = tools.encoded(ctx := Context(caller), shows_apps=exchange.peer.shows_apps)
     ctx.check_session()
     return _listing(exchange, b"tools", entries)
 
@@ -179,7 +190,7 @@ def _completions(exchange: Exchange, reader: Reader) -> bytes:
         known = categorise(error, reader.name)
         raise ProtocolError(INTERNAL_ERROR if known.category == "runtime" else INVALID_PARAMS, known.message) from None
     completion = {"values": values[:MAX_COMPLETIONS], "hasMore": len(values) > MAX_COMPLETIONS}
-    return encode_result(exchange.peer.revision.complete, {"completion": completion})
+    return exchange.encode(exchange.peer.revision.complete, {"completion": completion})
 
 
 def _completes(exchange: Exchange) -> bool:
@@ -202,7 +213,7 @@ _METHODS: dict[str, tuple[Callable[[Exchange], UnitOfWork], Callable[[Exchange],
     "resources/read": (ResourceRead, _has_resources),
     "resources/subscribe": (subscriptions.subscribe, subscriptions.are_offered),
     "resources/unsubscribe": (subscriptions.subscribe, subscriptions.are_offered),
-    "subscriptions/listen": (subscriptions.Listening, subscriptions.are_offered),
+    "subscriptions/listen": (subscriptions.Listening, subscriptions.can_notify),
     "prompts/list": (_list_prompts, _has_prompts),
     "prompts/get": (PromptGet, _has_prompts),
     "completion/complete": (_complete, _completes),

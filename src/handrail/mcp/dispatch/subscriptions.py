@@ -1,17 +1,23 @@
-"""This module tells a client that a resource has changed.
+"""This module tells a client that the tools or a resource have changed.
 
-It reads the resource again as the subscriber, so any program's change is seen, and only by those who may see it.
+It reads a resource again as the subscriber, so any program's change is seen, and only by those who may see it.
 """
 
 import hashlib
+import threading
 import time
 from dataclasses import replace
 
+from django.core.handlers.asgi import ASGIRequest
+from django.db import connections
+
 from handrail.conf import setting
+from handrail.db.transactions import in_transaction
 from handrail.mcp.dispatch.calls import ResourceRead
 from handrail.mcp.dispatch.exchange import Channel, Exchange
+from handrail.mcp.dispatch.tool_changes import TOOLS_CHANGED, SeenTools, tools_version
 from handrail.mcp.protocol.formats import SUBSCRIPTION_KEY
-from handrail.mcp.protocol.jsonrpc import INVALID_PARAMS, Json, ProtocolError, encode_result
+from handrail.mcp.protocol.jsonrpc import INVALID_PARAMS, Json, ProtocolError, present
 from handrail.mcp.protocol.peers import Peer
 from handrail.notes import SESSION_SECONDS, Slot
 from handrail.tools import Failure
@@ -19,11 +25,19 @@ from handrail.tools.wording import quoted
 
 MAX_SUBSCRIPTIONS = 50
 UPDATED = "notifications/resources/updated"
+# Clients listen for changed tools unasked, and each holds a thread. WSGI does not say how many a process has.
+_wsgi_listeners = threading.Semaphore(1)
+_other_listeners = threading.Semaphore(100)
+
+
+def can_notify(exchange: Exchange) -> bool:
+    """Say whether the client can be told of changes. A stateless one would occupy a synchronous worker for good."""
+    return exchange.threaded or not exchange.peer.revision.stateless
 
 
 def are_offered(exchange: Exchange) -> bool:
-    """Say whether the client may subscribe. A stateless one would occupy a synchronous worker for good."""
-    return exchange.server.watches and (exchange.threaded or not exchange.peer.revision.stateless)
+    """Say whether the client may subscribe to resources."""
+    return exchange.server.watches and can_notify(exchange)
 
 
 def subscribe(exchange: Exchange) -> bytes:
@@ -46,15 +60,22 @@ def subscribe(exchange: Exchange) -> bytes:
     return b"{}"
 
 
-def updates(exchange: Exchange) -> list[Json]:
-    """Return a notification's parameters for each of the session's resources that has changed."""
-    changed = []
-    for uri in _slot(exchange).read() or ():
+def updates(exchange: Exchange) -> tuple[list[tuple[str, Json]], bool]:
+    """Return the notifications that an older client's session is due, and whether to look again soon."""
+    due: list[tuple[str, Json]] = []
+    slot = Slot("tools", exchange.owner, exchange.peer.session)
+    before = SeenTools(*slot.read() or [exchange.peer.tools_version])
+    tools, must_tell = before.look_again(exchange.server)
+    if tools != before:
+        slot.write(tools, SESSION_SECONDS)
+    if must_tell:
+        due.append((TOOLS_CHANGED, {}))
+    for uri in (exchange.server.watches and _slot(exchange).read()) or ():
         state, seen = _digest(exchange, uri), _slot(exchange, uri)
         if state != seen.read():
             seen.write(state, SESSION_SECONDS)
-            changed.append({"uri": uri})
-    return changed
+            due.append((UPDATED, {"uri": uri}))
+    return due, exchange.server.watches or tools.changed_at is not None
 
 
 class Listening:
@@ -66,21 +87,40 @@ class Listening:
         _check_count(len(self.uris))
 
     def finish(self) -> bytes:
+        seen: dict[str, str | None] = {uri: state for uri, state in self._read().items() if state is not None}
+        self.uris = list(seen)
+        wants_tools = bool(self.exchange.params["notifications"].get("toolsListChanged"))
+        if seen or not wants_tools:
+            return self._listen(seen, with_tools=wants_tools)
+        request = self.exchange.request
+        places = _other_listeners if request is None or isinstance(request, ASGIRequest) else _wsgi_listeners
+        if not places.acquire(blocking=False):
+            return self._listen(seen, with_tools=False)
+        try:
+            return self._listen(seen, with_tools=True)
+        finally:
+            places.release()
+
+    def _listen(self, seen: dict[str, str | None], *, with_tools: bool) -> bytes:
         exchange, channel = self.exchange, self.exchange.channel
         tag = {"_meta": {SUBSCRIPTION_KEY: exchange.id}}
-        first = self._read()
-        seen: dict[str, str | None] = {uri: state for uri, state in first.items() if state is not None}
-        self.uris = list(seen)
-        agreed = {"resourceSubscriptions": list(seen)} if seen else {}
+        tools = SeenTools(tools_version(exchange.server)) if with_tools else None
+        agreed = present(toolsListChanged=with_tools or None, resourceSubscriptions=list(seen) or None)
         channel.notify("notifications/subscriptions/acknowledged", tag | {"notifications": agreed})
         deadline = time.monotonic() + channel.max_wait
-        while seen and time.monotonic() + setting("WATCH_SECONDS") < deadline:
+        while agreed and (time.monotonic() + setting("WATCH_SECONDS") < deadline or (tools and tools.changed_at)):
+            if not in_transaction():
+                connections.close_all()  # The database has fewer connections than the site has listeners.
             channel.pause(setting("WATCH_SECONDS"))
             for uri, state in self._read().items():
                 if state != seen[uri]:
                     seen[uri] = state
                     channel.notify(UPDATED, tag | {"uri": uri})
-        return encode_result(exchange.peer.revision.complete, tag)
+            if tools is not None:
+                tools, must_tell = tools.look_again(exchange.server)
+                if must_tell:
+                    channel.notify(TOOLS_CHANGED, tag)
+        return exchange.encode(exchange.peer.revision.complete, dict(tag))
 
     def _read(self) -> dict[str, str | None]:
         self.exchange.inside_middleware(lambda: None, again=True)

@@ -1,12 +1,13 @@
 """This module lists MCP's revisions, and converts results and content blocks to each one's JSON."""
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from handrail.mcp.protocol.jsonrpc import INVALID_PARAMS, Json, present
-from handrail.tools import AudioBlock, Block, Failure, ImageBlock, LinkBlock, Outcome, ResourceBlock
+from handrail.mcp.protocol.old_forms import from_old_answer, old_schema
+from handrail.tools import AudioBlock, Block, Failure, Icon, ImageBlock, LinkBlock, Outcome, ResourceBlock
 from handrail.tools.client import Ability, Message
 from handrail.tools.provider_limits import fitted
 from handrail.tools.results import reply_parts
@@ -15,6 +16,9 @@ VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
 SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
 SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
+# The SDK has these too, but an App is defined with the URLs, and importing the SDK would slow every command.
+APPS_EXTENSION = "io.modelcontextprotocol/ui"
+APP_MIME_TYPE = "text/html;profile=mcp-app"
 _CAPABILITIES: dict[Ability, str] = {"sample": "sampling", "roots": "roots"}
 
 
@@ -26,8 +30,8 @@ class Revision:
     stateless: bool = False
     """Each request describes its client, a question is a result, and to hang up is to cancel. There is no handshake."""
     questions: frozenset[Ability]
-    titled_choices: bool = True
-    """A form's choices are ``oneOf`` titled constants, where they used to be ``enum`` and ``enumNames``."""
+    old_forms: bool = False
+    """A form has no lists of choices, and names its choices with ``enumNames``."""
     links: bool = True
     batches: bool = False
     missing_resource: int = -32002
@@ -47,19 +51,13 @@ class Revision:
         return self.questions & found
 
     def form_schema(self, schema: Json) -> Json:
-        if self.titled_choices:
-            return schema
-        return schema | {"properties": {name: _named_choices(field) for name, field in schema["properties"].items()}}
+        return old_schema(schema) if self.old_forms else schema
+
+    def form_answer(self, schema: Json, content: Json) -> Json:
+        return from_old_answer(schema, content) if self.old_forms else content
 
     def url_params(self, message: str, url: str, key: str) -> Json:
         return {"mode": "url", "message": message, "url": url} | ({} if self.stateless else {"elicitationId": key})
-
-
-def _named_choices(field: Json) -> Json:
-    rest = dict(field)
-    if options := rest.pop("oneOf", None):
-        rest |= {"enum": [option["const"] for option in options], "enumNames": [option["title"] for option in options]}
-    return rest
 
 
 LATEST_HANDSHAKE = Revision(name="2025-11-25", questions=frozenset({"sample", "roots", "form", "url"}))
@@ -71,7 +69,7 @@ LATEST = replace(
     complete=b'"resultType":"complete",',
     cacheable=b'"resultType":"complete","ttlMs":0,"cacheScope":"private",',
 )
-_JUNE_2025 = Revision(name="2025-06-18", questions=frozenset({"sample", "roots", "form"}), titled_choices=False)
+_JUNE_2025 = Revision(name="2025-06-18", questions=frozenset({"sample", "roots", "form"}), old_forms=True)
 OLDEST = replace(_JUNE_2025, name="2025-03-26", questions=frozenset({"sample", "roots"}), links=False, batches=True)
 
 REVISIONS = {revision.name: revision for revision in (LATEST, LATEST_HANDSHAKE, _JUNE_2025, OLDEST)}
@@ -115,6 +113,11 @@ def contents(document: ResourceBlock, meta: Mapping[str, Any] | None = None) -> 
     data = document.data
     body = {"blob": b64encode(data).decode()} if isinstance(data, bytes) else {"text": str(data)}
     return present(uri=document.uri, mimeType=document.mime_type, **body, _meta=meta)
+
+
+def icon_list(icons: Iterable[Icon]) -> list[Json] | None:
+    sent = [present(src=one.src, mimeType=one.mime_type, sizes=[*one.sizes] or None, theme=one.theme) for one in icons]
+    return sent or None
 
 
 def chat_message(message: Message) -> Json:

@@ -7,6 +7,8 @@ from pydantic_core import to_json
 
 Json: TypeAlias = dict[str, Any]
 
+MAX_BATCH = 100
+
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
@@ -35,7 +37,8 @@ class ProtocolError(Exception):
 
     def encode(self, id: str | int | None) -> bytes:
         error = present(code=self.code, message=self.message, data=self.data)
-        return to_json({"jsonrpc": "2.0", "id": id, "error": error})
+        # Unlike JSON-RPC, MCP has no null id. An id that could not be read is left out.
+        return to_json(present(jsonrpc="2.0", id=id, error=error))
 
 
 def invalid_request(message: str, status: int = 400) -> ProtocolError:
@@ -64,6 +67,13 @@ def check(message: Any) -> None:
     else:
         return
     raise invalid_request(fault)
+
+
+def check_batch(messages: list[Any], *, allowed: bool) -> None:
+    if not allowed:
+        raise invalid_request("Send one message at a time. Only 2025-03-26 has batches.")
+    if not 0 < len(messages) <= MAX_BATCH:
+        raise invalid_request(f"A batch has from 1 to {MAX_BATCH} messages.")
 
 
 def response(id: str | int, result: bytes) -> bytes:

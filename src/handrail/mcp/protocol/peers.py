@@ -9,6 +9,8 @@ from django.core import signing
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request, validate_mcp_param_headers
 
 from handrail.mcp.protocol.formats import (
+    APP_MIME_TYPE,
+    APPS_EXTENSION,
     HANDSHAKES,
     LATEST_HANDSHAKE,
     LOG_LEVEL_KEY,
@@ -31,10 +33,14 @@ class Peer:
     name: str = ""
     session: str = ""
     log_level: str | None = None
+    shows_apps: bool = False
+    tools_version: str = ""
+    """This is the version that the server's tools had at the handshake."""
 
     def session_id(self) -> str:
         """Sign the whole handshake, so that any worker can read it. The id grants nothing."""
-        return signing.dumps([self.revision.name, sorted(self.abilities), self.name, self.session], salt=_SALT)
+        more = {"shows_apps": self.shows_apps, "tools_version": self.tools_version}
+        return signing.dumps([self.revision.name, sorted(self.abilities), self.name, self.session, more], salt=_SALT)
 
 
 def has_envelope(params: Mapping[str, Any]) -> bool:
@@ -54,7 +60,9 @@ def from_envelope(message: Json, headers: Mapping[str, Any] | None = None) -> Pe
         raise ProtocolError(INVALID_PARAMS, f"The logLevel must be one of: {', '.join(LEVELS)}.", status=400)
     revision = REVISIONS[route.protocol_version]
     abilities = revision.abilities(capabilities) if capabilities else frozenset()
-    return Peer(revision, abilities, _name(route.client_info), "", level)
+    return Peer(
+        revision, abilities, _name(route.client_info), "", level, bool(capabilities) and _shows_apps(capabilities)
+    )
 
 
 def check_param_headers(schema: Json, arguments: Mapping[str, Any], headers: Mapping[str, str]) -> None:
@@ -66,16 +74,26 @@ def from_handshake(params: Json) -> Peer:
     revision = HANDSHAKES.get(str(params.get("protocolVersion")), LATEST_HANDSHAKE)
     capabilities = params.get("capabilities")
     abilities = revision.abilities(capabilities) if isinstance(capabilities, dict) else frozenset()
-    return Peer(revision, abilities, _name(params.get("clientInfo")), secrets.token_urlsafe(16))
+    name = _name(params.get("clientInfo"))
+    return Peer(revision, abilities, name, secrets.token_urlsafe(16), shows_apps=_shows_apps(capabilities))
 
 
 def from_session_id(session_id: str) -> Peer:
     try:
-        revision, abilities, name, session = signing.loads(session_id, salt=_SALT)
-        return Peer(HANDSHAKES[revision], frozenset(abilities), name, session)
+        revision, abilities, name, session, *rest = signing.loads(session_id, salt=_SALT)
+        # A session of release 0.1.0 has no more than that, and was shown every tool.
+        more: Json = rest[0] if rest else {"shows_apps": True}
+        return Peer(HANDSHAKES[revision], frozenset(abilities), name, session, **more)
     except (signing.BadSignature, KeyError):
         # A 404 is what makes a client start a new session.
         raise invalid_request("This session is unknown. Send initialize again.", 404) from None
+
+
+def _shows_apps(capabilities: Any) -> bool:
+    match capabilities:
+        case {"extensions": dict(extensions)} if isinstance(offer := extensions.get(APPS_EXTENSION), dict):
+            return isinstance(types := offer.get("mimeTypes"), list) and APP_MIME_TYPE in types
+    return False
 
 
 def _name(info: Any) -> str:

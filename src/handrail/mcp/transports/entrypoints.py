@@ -60,7 +60,8 @@ def respond(
         def notify(self, method: str, params: Json) -> None:
             notify(method, params)
 
-    peer, identify = Peer(LATEST_HANDSHAKE, abilities, client_name), partial(_refresh, server, grant, request)
+    peer = Peer(LATEST_HANDSHAKE, abilities, client_name, shows_apps=True)
+    identify = partial(_refresh, server, grant, request)
     work = begin(Exchange(server, peer, 1, method, params, identify(), identify, Direct(), request))
     result: Json = from_json(work if isinstance(work, bytes) else work.finish())
     return result

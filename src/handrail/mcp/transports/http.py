@@ -1,8 +1,11 @@
 """This module is the Streamable HTTP transport, as a synchronous view."""
 
+import threading
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 
 from handrail.conf import setting
@@ -10,12 +13,14 @@ from handrail.mcp.auth import Grant, authenticate, challenge
 from handrail.mcp.catalogue import entry
 from handrail.mcp.dispatch import subscriptions
 from handrail.mcp.dispatch.calls import Call
-from handrail.mcp.dispatch.exchange import Exchange, owner
+from handrail.mcp.dispatch.exchange import Cancelled, Exchange, owner
 from handrail.mcp.dispatch.handlers import as_protocol_error, begin, is_wanted, wanted_levels
+from handrail.mcp.dispatch.tracing import traced
 from handrail.mcp.protocol import jsonrpc, peers
 from handrail.mcp.protocol.formats import HANDSHAKES, OLDEST, REVISIONS
 from handrail.mcp.protocol.jsonrpc import (
     FORBIDDEN,
+    INTERNAL_ERROR,
     INVALID_REQUEST,
     UNSUPPORTED_VERSION,
     Json,
@@ -23,11 +28,14 @@ from handrail.mcp.protocol.jsonrpc import (
     invalid_request,
 )
 from handrail.mcp.server import Server
-from handrail.mcp.transports.limits import check_origin, count_call, read_json
+from handrail.mcp.transports.disconnects import noticing_disconnect, socket_is_closed
+from handrail.mcp.transports.limits import check_origin, count_call, opening_id, read_json
 from handrail.mcp.transports.streams import Buffer, Stream, answer_slot, cancellation_slot, event, events
 from handrail.tools import Context
+from handrail.tools.observability import is_tracing
 
-MAX_BATCH = 100
+# A client that waits for nothing but a change of the tools returns this many times less often.
+IDLE_POLLS = 6
 # What a client sends in order to connect is no call.
 _UNCOUNTED = frozenset({"initialize", "server/discover", "ping"})
 
@@ -47,7 +55,7 @@ def serve(server: Server, request: HttpRequest) -> HttpResponseBase:
         return _message(server, request, grant, message, streams=True)
     except Exception as error:
         refusal = as_protocol_error(error)
-        body = refusal.encode(jsonrpc.id_of(message))
+        body = refusal.encode(opening_id(request) if message is None else jsonrpc.id_of(message))
         return HttpResponse(body, "application/json", refusal.status, headers=refusal.headers)
 
 
@@ -68,11 +76,17 @@ def _message(server: Server, request: HttpRequest, grant: Grant, message: Any, *
     exchange = Exchange(
         server, peer, message["id"], method, params, grant, lambda: authenticate(request, server), channel, request
     )
+    if is_tracing():
+        return traced(exchange, partial(_respond, exchange, request, channel, streams=streams))
+    return _respond(exchange, request, channel, streams=streams)
+
+
+def _respond(exchange: Exchange, request: HttpRequest, channel: Buffer, *, streams: bool) -> HttpResponseBase:
     work = begin(exchange)
     if isinstance(work, bytes):
         response = HttpResponse(jsonrpc.response(exchange.id, work), "application/json")
-        if method == "initialize":
-            response["Mcp-Session-Id"] = peer.session_id()
+        if exchange.method == "initialize":
+            response["Mcp-Session-Id"] = exchange.peer.session_id()
         return response
     streams = streams and "text/event-stream" in request.META.get("HTTP_ACCEPT", "")
     if isinstance(work, Call):
@@ -90,7 +104,7 @@ def _call(call: Call, request: HttpRequest, channel: Buffer, *, streams: bool) -
     if exchange.peer.revision.stateless and (known := entry(call.tool)).mirrors_headers:
         peers.check_param_headers(known.plan.definition.input_schema, exchange.arguments or {}, dict(request.headers))
 
-    if (streams and call.expects_reports()) or ((result := call.attempt()) is None and streams):
+    if (streams and call.expects_reports()) or ((result := _attempt(call, request, channel)) is None and streams):
         return Stream(exchange, request, call.finish).response()
     reply = jsonrpc.response(exchange.id, result or call.finish())
     if not (channel.held and streams):
@@ -98,6 +112,26 @@ def _call(call: Call, request: HttpRequest, channel: Buffer, *, streams: bool) -
     levels = wanted_levels(exchange)
     held = [jsonrpc.message(method, params) for method, params in channel.held if is_wanted(params, levels)]
     return events(*map(event, [*held, reply]))
+
+
+def _attempt(call: Call, request: HttpRequest, channel: Buffer) -> bytes | None:
+    """Run a call once. A write is undone if its stateless client has hung up, since that is how it cancels."""
+    if call.tool.operation != "write" or not call.exchange.peer.revision.stateless:
+        return call.attempt()
+
+    def attempt() -> bytes | None:
+        try:
+            return call.attempt()
+        except* Cancelled:
+            message = "The client closed its connection, which cancels the call. Nothing was saved."
+            raise ProtocolError(INTERNAL_ERROR, message, status=499) from None
+
+    if not isinstance(request, ASGIRequest):
+        channel.has_hung_up = partial(socket_is_closed, request)
+        return attempt()
+    gone = threading.Event()
+    channel.has_hung_up = gone.is_set
+    return noticing_disconnect(attempt, gone)
 
 
 def _check_scope(call: Call, parameters: Any) -> None:
@@ -139,13 +173,8 @@ def _older_peer(request: HttpRequest) -> peers.Peer:
 
 
 def _batch(server: Server, request: HttpRequest, grant: Grant, messages: list[Any]) -> HttpResponse:
-    if (
-        request.META.get("HTTP_MCP_PROTOCOL_VERSION", OLDEST.name) != OLDEST.name
-        or not _older_peer(request).revision.batches
-    ):
-        raise invalid_request(f"Send one message at a time. Only {OLDEST.name} has batches.")
-    if not 0 < len(messages) <= MAX_BATCH:
-        raise invalid_request(f"A batch has from 1 to {MAX_BATCH} messages.")
+    is_oldest = request.META.get("HTTP_MCP_PROTOCOL_VERSION", OLDEST.name) == OLDEST.name
+    jsonrpc.check_batch(messages, allowed=is_oldest and _older_peer(request).revision.batches)
     replies = []
     for position, message in enumerate(messages):
         try:
@@ -160,9 +189,10 @@ def _batch(server: Server, request: HttpRequest, grant: Grant, messages: list[An
 
 def _poll(server: Server, request: HttpRequest, grant: Grant) -> HttpResponse:
     """Send an older client its changes. The stream ends at once and says when to return, so it holds no worker."""
-    if request.method != "GET" or not server.watches or "HTTP_MCP_SESSION_ID" not in request.META:
+    if request.method != "GET" or "HTTP_MCP_SESSION_ID" not in request.META:
         message = "This is an MCP server. Connect an MCP client to this URL; it sends its messages with POST."
         raise ProtocolError(INVALID_REQUEST, message, status=405, headers={"Allow": "POST"})
     exchange = Exchange(server, _older_peer(request), "", "resources/read", {}, grant, lambda: grant, Buffer(), request)
-    changes = [event(jsonrpc.message(subscriptions.UPDATED, params)) for params in subscriptions.updates(exchange)]
-    return events(b"retry: %d\n\n" % (setting("WATCH_SECONDS") * 1000), *changes)
+    due, soon = subscriptions.updates(exchange)
+    seconds = setting("WATCH_SECONDS") * (1 if soon else IDLE_POLLS)
+    return events(b"retry: %d\n\n" % (seconds * 1000), *(event(jsonrpc.message(*one)) for one in due))

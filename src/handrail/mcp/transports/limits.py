@@ -8,10 +8,10 @@ from itertools import accumulate
 from typing import Any
 
 from django.conf import settings
-from django.core.exceptions import DisallowedHost
+from django.core.exceptions import DisallowedHost, RequestDataTooBig
 from django.db import DatabaseError
 from django.http import HttpRequest
-from django.http.request import split_domain_port, validate_host
+from django.http.request import RawPostDataException, split_domain_port, validate_host
 from pydantic_core import from_json
 
 from handrail.conf import setting
@@ -21,6 +21,10 @@ from handrail.tools.pipeline import logger
 from handrail.tools.wording import quoted
 
 _LOOPBACK = [".localhost", "127.0.0.1", "[::1]"]
+_SMALL_BODY = 65536
+_OPENING = "handrail.opening"
+_OPENING_BYTES = 128
+_OPENING_ID = re.compile(rb'\{\s*(?:"jsonrpc":\s*"2\.0",\s*)?"id":\s*(0|-?[1-9]\d*|"[\w-]*")\s*,')
 # The group is text that may spell a list or an object, which coercion would parse in its turn.
 _TOKEN = re.compile(rb""""(?=(?:\s|\\[nrt])*+(?:[\[{]|\\u00))([^"]*)"|"[^"]*"|[\[{]|[^\s,:\[\]{}"]+""")
 
@@ -60,9 +64,23 @@ def read_json(request: HttpRequest) -> Any:
         raise ProtocolError(PARSE_ERROR, message, status=400) from None
 
 
+def opening_id(request: HttpRequest) -> str | int | None:
+    """Return the id at the start of a body that was refused unparsed. The Python SDK drops an error without one."""
+    try:
+        is_small = 0 < _length(request) <= _SMALL_BODY
+        opening = request.META.get(_OPENING) or (request.body if is_small else request.read(_OPENING_BYTES))
+    except (OSError, RawPostDataException, RequestDataTooBig):
+        return None
+    found = _OPENING_ID.match(opening[:_OPENING_BYTES])
+    return from_json(found[1]) if found else None
+
+
+def _length(request: HttpRequest) -> int:
+    return int(stated) if (stated := str(request.META.get("CONTENT_LENGTH"))).isdecimal() else 0
+
+
 def _body(request: HttpRequest) -> bytes:
-    limit = setting("MAX_BODY_BYTES")
-    length = int(stated) if (stated := str(request.META.get("CONTENT_LENGTH"))).isdecimal() else 0
+    limit, length = setting("MAX_BODY_BYTES"), _length(request)
     if length <= limit:
         # Django's own limit is meant for forms. Within it, the body stays readable for middleware.
         usual = 0 < length <= (settings.DATA_UPLOAD_MAX_MEMORY_SIZE or limit)
@@ -70,6 +88,8 @@ def _body(request: HttpRequest) -> bytes:
             body = request.body if usual else request.read(limit + 1)
         except OSError:
             raise ProtocolError(PARSE_ERROR, "The body was cut short.", status=400) from None
+        if not usual:
+            request.META[_OPENING] = body[:_OPENING_BYTES]
         if not body and "HTTP_TRANSFER_ENCODING" in request.META:
             raise invalid_request("Send the body with a Content-Length, not in chunks.", 411)
         if len(body) <= limit:

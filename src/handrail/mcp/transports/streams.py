@@ -15,8 +15,10 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHt
 from handrail.conf import setting
 from handrail.mcp.dispatch.exchange import Cancelled, Channel, Exchange, NoAnswer, refused, too_late
 from handrail.mcp.dispatch.handlers import as_protocol_error, is_wanted, wanted_levels
+from handrail.mcp.dispatch.tracing import end_span
 from handrail.mcp.protocol import jsonrpc
 from handrail.mcp.protocol.jsonrpc import Json
+from handrail.mcp.transports.disconnects import socket_is_closed
 from handrail.notes import Slot
 
 KEEP_ALIVE_SECONDS = 1
@@ -54,6 +56,11 @@ class Buffer(Channel):
     """This channel keeps a call's reports while no response has begun."""
 
     held: tuple[tuple[str, Json], ...] = ()
+    has_hung_up: Callable[[], bool] | None = None
+    """This is set for a write that the client can cancel by hanging up."""
+
+    def is_cancelled(self) -> bool:
+        return self.has_hung_up is not None and self.has_hung_up()
 
     def notify(self, method: str, params: Json) -> None:
         if len(self.held) < MAX_BACKLOG:
@@ -142,6 +149,12 @@ class Stream(Channel):
             # A program answers at once, and a person is in no hurry.
             self.pause(min(0.01 + (now - asked) / 10, 0.5))
 
+    def is_cancelled(self) -> bool:
+        return self._exchange.peer.revision.stateless and (self._gone.is_set() or socket_is_closed(self._request))
+
+    def hang_up(self) -> None:
+        self._gone.set()
+
     def pause(self, seconds: float) -> None:
         if self._gone.wait(seconds):
             raise Cancelled
@@ -156,10 +169,11 @@ class Stream(Channel):
             return b":\n\n"
 
     def close(self) -> None:
-        self._gone.set()
+        self.hang_up()
         # Django closes the connections next.
         if self._thread.ident is not None:
             self._thread.join()
+        end_span(self._exchange)
 
     def _run(self, work: Callable[[], bytes]) -> None:
         for connection in self._connections:
@@ -170,7 +184,9 @@ class Stream(Channel):
         except* Cancelled:
             pass
         except* Exception as group:
-            self._events.put(event(as_protocol_error(group.exceptions[0]).encode(self._exchange.id)))
+            refusal = as_protocol_error(group.exceptions[0])
+            self._exchange.failure = refusal.code
+            self._events.put(event(refusal.encode(self._exchange.id)))
         finally:
             for connection in self._connections:
                 connection.dec_thread_sharing()
@@ -186,8 +202,13 @@ class _AsyncBody:
 
     def __init__(self, stream: Stream) -> None:
         self.close = stream.close
+        self._hang_up = stream.hang_up
         self._next = sync_to_async(stream.next)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        while part := await self._next():
-            yield part
+        try:
+            while part := await self._next():
+                yield part
+        finally:
+            # Django cancels this when the client hangs up, and calls close only after the wait for the next event.
+            self._hang_up()

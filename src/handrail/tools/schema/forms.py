@@ -35,6 +35,8 @@ class Form:
         whole = plain_optionals(inline(self._adapter.json_schema(schema_generator=_Generator)))
         if "properties" not in whole:
             raise DefinitionError(f"{record!r} is no form. Give elicit a pydantic model, a dataclass or a TypedDict.")
+        self._values: dict[str, dict[str, Any]] = {}
+        """A form's choices are text. This has the value that each stands for, by field."""
         self.schema: Schema = {
             "type": "object",
             "properties": {name: self._field(name, field) for name, field in whole["properties"].items()},
@@ -45,8 +47,26 @@ class Form:
         # Clients send an optional field that the user left alone as "" or null.
         required = self.schema["required"]
         return self._adapter.validate_python(
-            {name: value for name, value in values.items() if name in required or value not in ("", None)}
+            {
+                name: self._chosen(name, value)
+                for name, value in values.items()
+                if name in required or value not in ("", None)
+            }
         )
+
+    def _chosen(self, name: str, sent: Any) -> Any:
+        if isinstance(sent, list):
+            return [self._chosen(name, one) for one in sent]
+        return self._values.get(name, {}).get(sent, sent) if isinstance(sent, str) else sent
+
+    def _as_text(self, name: str, field: Schema) -> Schema:
+        """Return a field with its choices, if it has any, as text."""
+        values = field.get("enum", [field["const"]] if "const" in field else None)
+        if values is None or field.get("type") == "boolean":
+            return field
+        self._values[name] = {str(value): value for value in values if value is not None}
+        rest = {key: value for key, value in field.items() if key != "const"}
+        return rest | {"type": "string", "enum": list(self._values[name])}
 
     def _field(self, name: str, field: Schema) -> Schema:
         if options := [option for option in field.get("anyOf", ()) if option.get("type") != "null"]:
@@ -60,16 +80,17 @@ class Form:
             )
         field = {key: value for key, value in field.items() if key != "format" or value in _FORMATS}
         field.pop("pattern", None)
+        field = self._as_text(name, field)
         field.setdefault("title", name.replace("_", " ").capitalize())
         if field.get("type") == "string" and "default" in field:
             field["default"] = str(field["default"])
-        items = field.get("items", {})
-        if "oneOf" in items:
+        if field.get("type") in ("string", "number", "integer", "boolean"):
+            return field
+        items = self._as_text(name, field.get("items", {}))
+        if "oneOf" in items or (items.get("type") == "string" and "enum" in items):
             if "default" in field:
                 field["default"] = list(map(str, field["default"]))
-            return field | {"items": {"anyOf": items["oneOf"]}}
-        if field.get("type") in ("string", "number", "integer", "boolean") or "enum" in items:
-            return field
+            return field | {"items": {"anyOf": items["oneOf"]} if "oneOf" in items else items}
         raise DefinitionError(
             f"A form cannot show {self._record.__name__}.{name}. Use text, a number, a boolean, a choice or a list of "
             "choices."
