@@ -23,6 +23,7 @@ from handrail import (
     tool,
 )
 from handrail.mcp import Anonymous, Server, prompt, resource
+from handrail.models import ToolConfiguration
 
 TOOLS = []
 
@@ -38,6 +39,16 @@ def picture():
 
 def asking_for(name, kind=str):
     return create_model("Form", **{name: (kind, ...)})
+
+
+@tool(permission=ANY_USER, operation="write")
+def test_trigger_tool_change() -> None:
+    """Change a tool's description, as an administrator does."""
+    described = {"description": f"A conformance fixture, changed at {time.time()}."}
+    ToolConfiguration.objects.update_or_create(described, server="conformance", tool="test_simple_text")
+
+
+TOOLS.append(test_trigger_tool_change)
 
 
 @fixture

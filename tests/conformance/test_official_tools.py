@@ -37,7 +37,9 @@ def warm(url):
 @pytest.mark.parametrize("server", ["gunicorn", "uvicorn"])
 @pytest.mark.parametrize(("revision", "scenarios"), [("2026-07-28", 40), ("2025-11-25", 33), ("2025-06-18", 27)])
 def test_every_conformance_scenario_passes_on_two_workers(node, tmp_path, server, revision, scenarios):
-    with serve(server=server, workers=2, urlconf="tests.conformance.fixtures") as site:
+    # The suite waits a second and a half to hear of a changed tool.
+    quick = {"HANDRAIL": {"WATCH_SECONDS": 0.1, "CONFIGURATION_SECONDS": 0.1}}
+    with serve(server=server, workers=2, urlconf="tests.conformance.fixtures", overrides=quick) as site:
         warm(url := f"{site.url}/mcp")
         done = node("conformance", "server", "--url", url, "--suite", "all", "--spec-version", revision, "-o", tmp_path)
 
