@@ -5,10 +5,11 @@ from typing import Any
 
 from django.apps import apps
 from django.db.models import Model
-from wagtail.models import Locale, get_page_models
+from wagtail.models import Collection, Locale, get_page_models
 
 from handrail import DefinitionError, entities
 from handrail.contrib.wagtail.fields import BasePage
+from handrail.contrib.wagtail.media import CollectionPolicy, media_policies
 from handrail.contrib.wagtail.pages import PagePolicy, TreePolicy
 from handrail.contrib.wagtail.snippets import LocalePolicy, RedirectPolicy, SnippetPolicy
 
@@ -18,6 +19,8 @@ def policies() -> Iterator[tuple[type[Model], type[entities.Policy]]]:
     for model in get_page_models():
         yield model, TreePolicy if model is BasePage else PagePolicy
     yield Locale, LocalePolicy
+    yield Collection, CollectionPolicy
+    yield from ((policy.installed_model(), policy) for policy in media_policies())
     if apps.is_installed("wagtail.snippets"):
         from wagtail.snippets.models import get_snippet_models
 
@@ -28,7 +31,9 @@ def policies() -> Iterator[tuple[type[Model], type[entities.Policy]]]:
 
 def expose(model: type[Model], **options: Any) -> None:
     if (policy := dict(policies()).get(model)) is None:
-        raise DefinitionError(f"{model!r} is not a page type or a snippet. Use handrail.entities.expose() for it.")
+        raise DefinitionError(
+            f"{model!r} is not a page type, a snippet, an image or a document. Use handrail.entities.expose() for it."
+        )
     entities.expose(model, **{"policy": policy, **options})
 
 

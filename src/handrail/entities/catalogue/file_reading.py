@@ -47,7 +47,7 @@ def file_read(
     except InputError as error:
         raise error.under("field") from None
     outputs = Contents(name=held.name, bytes=size)
-    if url := held.url():
+    if url := held.url:
         outputs["url"] = absolute(ctx, url) or url
     kind, compression = mimetypes.guess_type(held.name)
     with file:

@@ -25,7 +25,8 @@ def has_image_field(model: type[Model]) -> bool:
 
 def image_of(access: Access, row: Model) -> Any:
     """Return the first of a row's image files that the user may see, or ``None``."""
-    return next(filter(None, (getattr(row, name) for name in image_fields(access.fields_like(row)))), None)
+    name = next((name for name in image_fields(access.fields_like(row)) if getattr(row, name)), None)
+    return name and access.pages.thumbnail_source(row, name)
 
 
 def stored_images(ctx: Context, field: Field, shown: Any) -> Iterator[Any]:

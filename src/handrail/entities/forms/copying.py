@@ -134,7 +134,7 @@ class RowCopy:
         if column.is_relation and value == HIDDEN:
             raise InputError("It leads to a row that is hidden from you.")
         if adapter_of(column).is_file and value:
-            held = file_in(fields, name, row, {})
+            held = file_in(self.access, fields, name, row, {})
             file, size = held.open(self.access.ctx.user)
             with file:
                 check_size(size)

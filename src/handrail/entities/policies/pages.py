@@ -107,6 +107,14 @@ class Pages:
         """Return a key that two rows share only if their pages show the same, or ``None`` if only ``open`` can tell."""
         return None
 
+    def file_url(self, row: Model, name: str, url: str | None) -> str | None:
+        """Return the address of a row's stored file, given its storage's. Raise ``AccessError`` to keep it unread."""
+        return url
+
+    def thumbnail_source(self, row: Model, name: str) -> Any:
+        """Return the stored file from which an image field's thumbnail is made, such as a smaller copy."""
+        return getattr(row, name)
+
     def submit(self, page: Page, row: Model | None, forms: FilledForms) -> Model | None:
         """Validate the forms and save them. Return the saved row, or ``None`` if ``forms.admit`` declined."""
         data, files = forms.submission.data, forms.submission.files
