@@ -1,9 +1,18 @@
 """Model instances as handles, the policies that guard them, and the ready-made tools."""
 
 from handrail.entities.catalogue import TOOLS
-from handrail.entities.fields.base import FieldAdapter, adapter_of, register_extra_fields, register_field
+from handrail.entities.drafts.relations import related_key
+from handrail.entities.fields.base import (
+    ChangedPart,
+    FieldAdapter,
+    Merged,
+    adapter_of,
+    register_extra_fields,
+    register_field,
+)
 from handrail.entities.fields.form_data import register_form
 from handrail.entities.fields.lists import ListAdapter
+from handrail.entities.fields.scalars import TextAdapter
 from handrail.entities.history.receipts import save
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.base import Action, ActionResult, Inline, Policy, Reversal
@@ -21,15 +30,18 @@ __all__ = [
     "Action",
     "ActionResult",
     "AdminPolicy",
+    "ChangedPart",
     "FieldAdapter",
     "FilledForms",
     "Inline",
     "ListAdapter",
+    "Merged",
     "Page",
     "Pages",
     "Policy",
     "Receipt",
     "Reversal",
+    "TextAdapter",
     "Write",
     "adapter_of",
     "expose",
@@ -40,6 +52,7 @@ __all__ = [
     "register_extra_fields",
     "register_field",
     "register_form",
+    "related_key",
     "save",
     "set_value",
     "unexpose",

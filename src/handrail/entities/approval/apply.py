@@ -278,7 +278,10 @@ def _drop_applied(draft: Draft, applied: Changes, saved: Draft) -> None:
             assert isinstance(change, ValueChange)
             pending = not isinstance(done, ValueChange) or change.new != done.new
             if name in columns and (done is not None or change.old is UNSET):
-                change.old = adapter_of(columns[name]).read(saved.stored)
+                adapter = adapter_of(columns[name])
+                # The saved value may have a colleague's parts, which the draft lacks.
+                is_merged = adapter.has_parts and isinstance(done, ValueChange)
+                change.old = done.sides[1] if done and is_merged else adapter.read(saved.stored)
         if not pending:
             del draft.changes[name]
     for name in sorted(inlines, key=len, reverse=True):

@@ -79,7 +79,10 @@ def _in_words(bound: BoundDraft, conflict: Conflict) -> str:
     now = DiffLine(
         field.name, label, None, shown(bound.access, conflict.fields, field.name, conflict.theirs), column=field
     )
-    facts = {"field": label, "value": Truncator(now.texts[1]).chars(SHOWN_CHARS)}
+    text = now.texts[1]
+    if parts := conflict.parts(conflict.theirs):
+        label, text = f"{label}: {parts[0].label}", parts[0].new or ""
+    facts = {"field": label, "value": Truncator(text).chars(SHOWN_CHARS)}
     return gettext("%(field)s has changed since this was proposed. It is now “%(value)s”.") % facts
 
 

@@ -62,7 +62,7 @@ def _dropped(fields: FieldAccess, changes: Changes, prefix: str) -> dict[str, li
     return {
         prefix + name: keys
         for name, change in ValueChange.among(changes).items()
-        if name in fields.readable
+        if name in fields.readable and not adapter_of(fields.readable[name]).has_parts
         # Clearing a value that only reads as an object, such as a price, loses no key by mistake.
         if change.new is not None or is_json(fields.readable[name])
         if (keys := list(dropped_keys(fields.without_secrets(name, change.sides[0]), change.new)))
@@ -96,7 +96,7 @@ def drafted_changes(bound: BoundDraft) -> list[dict[str, Any]]:
 def _entries(
     access: Access, fields: FieldAccess, stored: Model | None, changes: Changes, prefix: str
 ) -> Iterator[dict[str, Any]]:
-    conflicts = () if stored is None else conflicts_in(changes, stored, fields)
+    conflicts = [] if stored is None else list(conflicts_in(changes, stored, fields))
     theirs = {conflict.path[0]: conflict.theirs for conflict in conflicts}
     for name, change in FieldChange.among(changes).items():
         column, (old, new) = fields.readable.get(name), change.sides
@@ -107,6 +107,15 @@ def _entries(
         if column.many_to_many:
             old = first_members(fields, column, stored) if change.old is UNSET else change.old
             new = with_delta(old, change)
+        elif lines := _part_lines(column, old, new, (prefix, "")):
+            clashing = {
+                part.path: part.new for each in conflicts if each.field is column for part in each.parts(each.theirs)
+            }
+            for line in lines:
+                path = line.field.removeprefix(f"{prefix}{name}.")
+                yield line.entry | ({"theirs": clashing.pop(path)} if path in clashing else {})
+            yield from ({"field": f"{prefix}{name}.{path}", "theirs": text} for path, text in clashing.items())
+            continue
         entry = {"field": prefix + name, **difference(access, fields, name, old, new)}
         yield (entry | {"theirs": shown(access, fields, name, theirs[name], LONG_TEXT)} if name in theirs else entry)
 
@@ -305,6 +314,9 @@ def _lines(
             old, new = SecretChange.sides if gone or old is not None else (old, new)
         elif field is not None and field.many_to_many:
             old, new = (_members(access, fields, name, ids) for ids in change.sides)
+        elif field is not None and (parts := _part_lines(field, *((new, old) if gone else (old, new)), prefix)):
+            yield from parts
+            continue
         elif field is not None:
             old, new = shown(access, fields, name, old), shown(access, fields, name, new)
         if (isinstance(change, FieldChange) and change.old is not UNSET) or _text(old) or _text(new):
@@ -315,6 +327,15 @@ def _lines(
             yield DiffLine(prefix[0] + name, f"{prefix[1]}{label}", old, new, textual, is_members, field, upload)
             for key in change.secret_keys if isinstance(change, ValueChange) else ():
                 yield DiffLine(f"{prefix[0]}{name}.{key}", f"{prefix[1]}{label}: {key}", None, "(set)")
+
+
+def _part_lines(field: Field, old: Any, new: Any, prefix: tuple[str, str]) -> list[DiffLine]:
+    """Return a line for each changed part of a value that has parts, such as the blocks of a page."""
+    name, label = prefix[0] + field.name, prefix[1] + capfirst(str(field.verbose_name))
+    return [
+        DiffLine(f"{name}.{part.path}", f"{label}: {part.label}", part.old, part.new, is_text=True)
+        for part in adapter_of(field).changed_parts(old, new)
+    ]
 
 
 def _members(access: Access, fields: FieldAccess, name: str, ids: list[str]) -> list[Any]:

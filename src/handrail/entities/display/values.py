@@ -33,14 +33,14 @@ LONG_TEXT = 200
 
 def plain(field: Field, data: Any, limit: int | None = None) -> Any:
     """Return a field's data as a caller reads it. Past ``limit`` characters it is cut, as JSON text if need be."""
-    return _within(adapter_of(field).show(data), limit)
+    return _within(field, adapter_of(field).show(data), limit)
 
 
-def _within(shown: Any, limit: int | None) -> Any:
+def _within(field: Field, shown: Any, limit: int | None) -> Any:
     if limit is None or not isinstance(shown, (str, list, dict)):
         return shown
     text = shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
-    return shown if len(text) <= limit else cut(text, limit)
+    return shown if len(text) <= limit else adapter_of(field).shorten(shown, limit) or cut(text, limit)
 
 
 def related_links(access: Access, fields: FieldAccess, name: str, data: Collection[Any]) -> dict[Any, dict[str, Any]]:
@@ -74,7 +74,7 @@ def _shown_column(fields: FieldAccess, name: str, column: Sequence[Any], limit: 
     field = fields.columns[name]
     if is_json(field):
         column = [fields.without_secrets(name, data) for data in column]
-    return [_within(value, limit) for value in map(adapter_of(field).show, column)]
+    return [_within(field, value, limit) for value in map(adapter_of(field).show, column)]
 
 
 def values_of(

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 
 from django.db.models import Model
 
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field, adapter_of, model_fields
 from handrail.entities.fields.rows import id_of, member_ids
 from handrail.entities.policies.field_access import FieldAccess
 
@@ -138,6 +138,15 @@ def set_column(changes: Changes, field: Field, stored: Model | None, change: Val
             earlier.old if isinstance(earlier, FieldChange) and not earlier.has_seen(field, current) else current
         )
     changes[field.name] = change
+
+
+def merge_parts(changes: Changes, stored: Model) -> None:
+    """Put what colleagues have since changed in other parts of a value, such as other blocks, into its change."""
+    columns = model_fields(type(stored))
+    for name, change in ValueChange.among(changes).items():
+        if name in columns and change.old is not UNSET and (adapter := adapter_of(columns[name])).has_parts:
+            change.new, conflicts = adapter.merge(change.old, change.new, theirs := adapter.read(stored))
+            change.old = change.old if conflicts else theirs
 
 
 def first_members(fields: FieldAccess, field: Field, stored: Model | None) -> list[str]:

@@ -11,12 +11,13 @@ from handrail.entities.drafts.changes import (
     FieldChange,
     InlineChange,
     ValueChange,
+    merge_parts,
     snapshot,
     with_delta,
 )
 from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.seals import is_key_gone, sealers
-from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.base import ChangedPart, Field, adapter_of, model_fields
 from handrail.entities.fields.rows import member_ids
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
@@ -32,6 +33,14 @@ class Conflict(NamedTuple):
     fields: FieldAccess | None
     is_unknown: bool = False
     """Whether the value cannot be compared, since the key of its seal is gone."""
+
+    def parts(self, side: Any) -> list[ChangedPart]:
+        """Return what ``ours`` or ``theirs`` has changed in the parts that conflict, if the field has parts."""
+        if not (adapter := adapter_of(self.field)).has_parts or not isinstance(self.old, type(side)):
+            return []
+        parts = list(adapter.changed_parts(self.old, side))
+        starts = {path.partition(".")[0] for path in adapter.merge(self.old, self.ours, self.theirs).conflicts}
+        return [part for part in parts if part.path.partition(".")[0] in starts] or parts
 
 
 def seals_of(name: str, stored: Model) -> list[str]:
@@ -55,6 +64,8 @@ def conflicts_in(
             theirs, ours = adapter_of(field).read(stored), change.new
             is_ours = not change.upload and adapter_of(field).is_unedited(ours, theirs)
             clash = not is_ours and not adapter_of(field).is_unedited(change.old, theirs)
+            if clash and adapter_of(field).has_parts:
+                clash = bool(adapter_of(field).merge(change.old, ours, theirs).conflicts)
         else:
             theirs, ours = member_ids(field, stored), sorted(with_delta(change.old, change))
             clash = theirs not in (change.old, ours)
@@ -87,3 +98,14 @@ def conflicts_of(draft: Draft, fields: FieldAccess | None, inlines: Mapping[str,
             if row_id in inline.rows:
                 yield from conflicts_in(changes, inline.rows[row_id], inline.row(row_id), (name, "change", row_id))
         yield from removal_conflicts(inline, change)
+
+
+def merge_draft(draft: Draft, inlines: Mapping[str, InlineAccess]) -> None:
+    """Merge colleagues' changes to other parts of a value, in a draft's own fields and in its inlines' rows."""
+    if draft.stored is None:
+        return
+    merge_parts(draft.changes, draft.stored)
+    for name, change in InlineChange.among(draft.changes).items():
+        for row_id, changes in change.change.items():
+            if name in inlines and row_id in inlines[name].rows:
+                merge_parts(changes, inlines[name].rows[row_id])

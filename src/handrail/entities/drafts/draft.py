@@ -12,7 +12,7 @@ from django.db.models import Model, Q
 from django.db.models.expressions import DatabaseDefault
 from django.db.models.fields.files import FieldFile
 
-from handrail.entities.drafts.changes import Change, Changes, MembersChange, ValueChange, set_column
+from handrail.entities.drafts.changes import Change, Changes, MembersChange, ValueChange, merge_parts, set_column
 from handrail.entities.drafts.formats import StoredDraft, dump_draft, read_draft
 from handrail.entities.drafts.uploads import PendingFile, store_upload
 from handrail.entities.fields.base import Field, adapter_of, model_fields
@@ -104,6 +104,8 @@ class Draft:
     def rebase(self, stored: Model | None) -> None:
         """Apply the changes to a freshly read row."""
         self.stored = stored
+        if stored is not None and self.changes:
+            merge_parts(self.changes, stored)
         self.apply()
 
     def apply(self) -> None:

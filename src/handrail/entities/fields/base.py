@@ -21,6 +21,7 @@ from handrail.entities.fields.form_data import post
 from handrail.entities.fields.parsing import as_json, choose, require_one, several_values, storable, truth
 from handrail.entities.fields.paths import part_at, replaced_at
 from handrail.exceptions import DefinitionError, InputError
+from handrail.tools import Context
 from handrail.tools.wording import nearest, quoted
 
 Field: TypeAlias = Any
@@ -40,6 +41,22 @@ class RowTest(NamedTuple):
     passes: Callable[[Model], bool]
     advice: str
     """The error for when there are too many candidates."""
+
+
+class Merged(NamedTuple):
+    """Data with two sides' changes, and the paths of the parts that both changed. In those, ``data`` has ours."""
+
+    data: Any
+    conflicts: Sequence[str]
+
+
+class ChangedPart(NamedTuple):
+    """One line of a diff: a part's path, a person's name for it, and its texts. ``None`` is an absent or empty one."""
+
+    path: str
+    label: str
+    old: str | None
+    new: str | None
 
 
 class FieldAdapter:
@@ -67,6 +84,8 @@ class FieldAdapter:
     """Whether the value is free text, which is searched, edited by passage and compared word by word."""
     has_texts = False
     """Whether the value has free texts inside it, which ``edit_texts`` reaches."""
+    has_parts = False
+    """Whether conflicts, diffs and undos go by the value's parts, through ``merge`` and ``changed_parts``."""
     is_long = False
     """Whether the column has no limit on its length."""
     is_file = False
@@ -122,11 +141,19 @@ class FieldAdapter:
         """Return the value that ``encode`` made this data from. The two must share no list or dictionary."""
         return None if data is None else self.column.to_python(data)
 
+    def copy(self, value: Any) -> Any:
+        """Return a copy of a value that code can change in place. Lists, sets and dictionaries need none from here."""
+        return value
+
     def show(self, data: Any) -> Any:
         """Return data as a caller reads it. An id is text, and so is a number that JavaScript would round."""
         if data is None or isinstance(data, str):
             return data
         return str(data) if self.field.primary_key or (type(data) is int and abs(data) > _SAFE_INTEGER) else data
+
+    def shorten(self, shown: Any, limit: int) -> Any:
+        """Return a short form of what ``show`` gave, or ``None`` to have it cut after ``limit`` characters."""
+        return None
 
     def diff_text(self, shown: Any) -> str:
         """Return what ``show`` gave as a person reads it in a diff. A choice reads as its label."""
@@ -177,6 +204,10 @@ class FieldAdapter:
         """Return the whole value that ``sent`` stands for while the field's data is ``current``, for ``parse``."""
         return sent
 
+    def resolve(self, ctx: Context, form_field: forms.Field, sent: Any, current: Any) -> Any:
+        """Do as ``complete`` does. Override this instead where the answer depends on the user or on the form."""
+        return self.complete(sent, current)
+
     def edit_texts(self, data: Any, edit: Callable[[str], str]) -> Any:
         """Return new data, with each free text put through ``edit``, for find and replace."""
         return edit(data) if self.is_text and data else data
@@ -204,6 +235,14 @@ class FieldAdapter:
     def is_unedited(self, before: Any, now: Any) -> bool:
         """Return whether nobody has edited the field between two readings of its data."""
         return self.same(before, now) or self.same(self.as_posted(before), now)
+
+    def merge(self, base: Any, ours: Any, theirs: Any) -> Merged:
+        """Return data with both sides' changes to ``base``. Only an adapter that ``has_parts`` is asked."""
+        raise NotImplementedError
+
+    def changed_parts(self, old: Any, new: Any) -> Sequence[ChangedPart]:
+        """Return the parts in which two pieces of data differ. With none, a diff shows both whole."""
+        return ()
 
     def filter(self, parts: Sequence[str], sent: Any, reveal: Collection[str] = ()) -> Q:
         """Return the condition for the filter ``{"name__parts": sent}``. ``reveal`` names revealed secret keys."""

@@ -87,7 +87,7 @@ def columns_of(row: Model) -> dict[str, Any]:
     """Return the loaded values, by attribute name."""
     loaded = row.__dict__
     return {
-        name: value if type(value := loaded[name]) in _IMMUTABLE else detached(value)
+        name: value if type(value := loaded[name]) in _IMMUTABLE else adapter_of(field).copy(detached(value))
         for field in row._meta.concrete_fields
         if (name := field.attname) in loaded
     }

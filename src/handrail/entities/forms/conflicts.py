@@ -12,17 +12,17 @@ from django.db.models import Model
 from django.utils import timezone, translation
 
 from handrail.db.transactions import UnitOfWork
-from handrail.entities.display.cuts import is_cut
+from handrail.entities.display.cuts import cut, is_cut
 from handrail.entities.display.hunks import hunks
 from handrail.entities.display.values import plain, shown
 from handrail.entities.drafts.changes import UNSET, Changes, FieldChange, MembersChange, change_at
-from handrail.entities.drafts.conflicts import Conflict, conflicts_of
+from handrail.entities.drafts.conflicts import Conflict, conflicts_of, merge_draft
 from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.formats import data_of
 from handrail.entities.drafts.seals import KEY_IS_GONE
 from handrail.entities.drafts.session import ENTITY_KIND
 from handrail.entities.drafts.tables import edits_of_row
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import ChangedPart, Field, adapter_of
 from handrail.entities.fields.scalars import with_plain_line_ends
 from handrail.entities.fields.secrets import masked, secret_columns
 from handrail.entities.policies.access import Access, access_to
@@ -144,6 +144,7 @@ def refuse_conflicts(
     advice: str = "",
 ) -> None:
     """Fail with old, theirs and ours for each field. The draft stays, and setting a field again then settles it."""
+    merge_draft(draft, inlines or {})
     if found := list(conflicts_of(draft, fields, inlines or {})):
         ctx.work.afterwards(partial(_note_as_seen, draft, found))
         usual = (
@@ -165,6 +166,8 @@ def report(ctx: Context, draft: Draft, conflict: Conflict, advice: str) -> Repor
     values = {"old": conflict.old, "theirs": conflict.theirs, "ours": conflict.ours}
     if access and conflict.fields and field.name in conflict.fields.readable:
         values = {side: shown(access, conflict.fields, field.name, v, CONFLICT_TEXT) for side, v in values.items()}
+        if parts := conflict.parts(conflict.theirs):
+            values = _by_part(parts, conflict.parts(conflict.ours))
     elif access or field.name in secret_columns(draft.model):
         values = dict.fromkeys(values, "(hidden)")
     else:
@@ -181,6 +184,19 @@ def report(ctx: Context, draft: Draft, conflict: Conflict, advice: str) -> Repor
         values |= {"changed_by": author.username, "change": author.change}
     is_repeat = bool(author and author.change and author.is_viewer)
     return Report(Problem(conflict.path, f"Conflict: {_who(author)}: {sides}.", values), advice, is_repeat)
+
+
+def _by_part(theirs: list[ChangedPart], ours: list[ChangedPart]) -> dict[str, Any]:
+    """Return the three sides of a conflict, each with the texts of the first parts at issue, by their paths."""
+    theirs, ours = theirs[:SHOWN_HUNKS], ours[:SHOWN_HUNKS]
+    sides = {
+        "old": {part.path: part.old for part in (*ours, *theirs)},
+        "theirs": {part.path: part.new for part in theirs},
+        "ours": {part.path: part.new for part in ours},
+    }
+    return {
+        side: {path: text and cut(text, CONFLICT_TEXT) for path, text in texts.items()} for side, texts in sides.items()
+    }
 
 
 def _who(author: Author | None) -> str:

@@ -149,6 +149,9 @@ class RowEditor:
         current, stored = masked(current, reveal), masked(stored, reveal)
         if is_cut(value, current):
             raise InputError(f"This value was cut short when you read it. {advice}")
+        if column is not None and (adapter_of(column).has_parts or adapter_of(column).is_text):
+            is_meant = is_meant or adapter_of(column).is_relative(value)
+            current, stored = (data and adapter_of(column).show(data) for data in (current, stored))
         if is_meant or value == stored:
             return
         # A diff shows the stored value cut, too.
@@ -166,7 +169,7 @@ class RowEditor:
         if (is_calculation or exact) and isinstance(earlier := self.changes.get(column.name), ValueChange):
             # This builds on our own value, so it is no decision to replace a colleague's.
             earlier.seen = UNSET
-        value = adapter.complete(value, self.current(column))
+        value = adapter.resolve(self.ctx, field, value, self.current(column))
         if (choices := choices_of(field)) is not None and kind_of(field) != "list":
             value = choose(choices, value) if value != "null" or "null" in dict(choices) else None
         elif choices is not None and adapter.kind not in ("list", "json") and isinstance(decoded(value), list):
