@@ -8,6 +8,8 @@ from wagtail.embeds.blocks import EmbedBlock
 from wagtail.images.blocks import ImageBlock, ImageChooserBlock
 from wagtail.snippets.blocks import SnippetChooserBlock
 
+from tests.wagtail.cms.own_blocks import Colour, Crossing, Route
+
 SIZES = [("s", "Small"), ("m", "Medium"), ("l", "Large")]
 
 
@@ -61,6 +63,9 @@ class Body(blocks.StreamBlock):
     section = Section()
     table = TableBlock()
     typed_table = TypedTableBlock([("text", blocks.CharBlock()), ("number", blocks.IntegerBlock())])
+    colour = Colour()
+    route = Route()
+    crossing = Crossing()
 
     class Meta:
         block_counts = {"embed": {"max_num": 2}}

@@ -11,4 +11,5 @@ class WagtailConfig(AppConfig):
     verbose_name = "Handrail for Wagtail"
 
     def ready(self) -> None:
-        import_module(f"{self.name}.fields")
+        for module in ("fields", "rich_text", "blocks"):
+            import_module(f"{self.name}.{module}")
