@@ -53,7 +53,9 @@ class Attributed(models.Model):
 
     class Meta:
         abstract = True
-        indexes = (models.Index(fields=("connection", "at"), name="handrail_%(class)s_connection"),)
+        indexes: tuple[models.Index, ...] = (
+            models.Index(fields=("connection", "at"), name="handrail_%(class)s_connection"),
+        )
 
 
 class Edit(Attributed):
