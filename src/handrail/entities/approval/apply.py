@@ -122,7 +122,8 @@ def _require_followers_allowed(approver: Context, writes: list[ProposedWrite]) -
             with _naming_row(write, position):
                 if found is None or not may_write(write, found[0]):
                     raise AccessError("You do not have the permission to make this change yourself.")
-                _perform(found[0], write, {*require_as_proposed(found[0], write)})
+                approved_deletes(approver).update(require_as_proposed(found[0], write))
+                _perform(found[0], write)
 
 
 def _in_turn(write: ProposedWrite) -> ProposedWrite:
@@ -182,7 +183,7 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
             draft = drafts.get(write.handle or "")
             if write.verb == "add" and draft is not None and draft.key is not None:
                 raise InputError("This row has been added already, by another proposal from the same draft.")
-            if position and write.verb == "delete" and _is_gone(locked[position][0]):
+            if position and write.verb == "delete" and not writes[position].restores and _is_gone(locked[position][0]):
                 continue  # An earlier delete has taken it, as a tree's node takes its children.
             is_rewritten = any(f"{write.type}:{row_id}" in state.written for row_id in write.ids)
             with (
