@@ -6,7 +6,7 @@ from django.db.models import Count
 
 from blog.models import Article, Tag
 from handrail.db.connections import recycled_connections
-from handrail.db.querysets import may_exclude_rows, on_primary
+from handrail.db.querysets import may_exclude_rows, on_primary, read_as, sql_of
 from handrail.db.transactions import UnitOfWork, in_transaction
 
 ARTICLES = Article.objects.order_by()
@@ -29,6 +29,16 @@ ARTICLES = Article.objects.order_by()
 )
 def test_each_way_of_leaving_rows_out_is_noticed(rows, excludes):
     assert may_exclude_rows(rows.query) is excludes
+
+
+def test_a_querysets_statement_gives_its_values_and_an_empty_one_gives_none(article):
+    rows = ARTICLES.values_list("price", "updated_at")
+    with connection.cursor() as cursor:
+        cursor.execute(*sql_of(rows.filter(pk=article.pk)))
+        pairs = zip(map(Article._meta.get_field, ("price", "updated_at")), cursor.fetchone(), strict=True)
+        assert tuple(read_as(field, value, connection) for field, value in pairs) == rows.get(pk=article.pk)
+        cursor.execute(*sql_of(rows.filter(pk__in=[])))
+        assert not cursor.fetchall()
 
 
 def test_a_queryset_leaves_the_replica_unless_it_names_its_database(settings):

@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 from django.db import connections
 from django.db.models import QuerySet
 
+from handrail.db.querysets import read_as, sql_of
+
 EXACT = Context(prec=MAX_PREC)
 _MOST_PLACES = 30
 _SMALL_DIGITS = 11
@@ -69,7 +71,7 @@ def grouped(
     connection = connections[first.rows.db]
     readers = [_Value(connection, column.field, f"g{n}") for n, column in enumerate(groups)]
     readers += [_reader(connection, total, f"v{n}") for n, total in enumerate(totals)]
-    start, params = _compiled(first)
+    start, params = sql_of(first.rows)
     selects = []
     for counted in dict.fromkeys(_counted(total.column) for total in totals):
         select, more = _select(connection, counted, groups, totals)
@@ -96,11 +98,6 @@ def places_of(field: Any) -> int | None:
     return _MOST_PLACES if field.decimal_places is None else int(field.decimal_places)
 
 
-def _compiled(table: Table) -> tuple[str, list[Any]]:
-    sql, params = table.rows.query.get_compiler(table.rows.db, elide_empty=False).as_sql()
-    return sql, list(params)
-
-
 def _counted(column: Column) -> tuple[Table, ...]:
     """Return the tables in which each combination of rows gives a total one value of this column."""
     return tuple(table for table in column.table.path if table.is_many or not table.on)
@@ -119,7 +116,7 @@ def _select(
     source, params = first.alias, []
     for table in joined:
         assert table.on is not None
-        sql, more = _compiled(table)
+        sql, more = sql_of(table.rows)
         source += f" LEFT JOIN ({sql}) {table.alias} ON {table.on[0]} = {table.on[1]}"
         params += more
     values = {f"g{n}": column for n, column in enumerate(groups)} | {f"v{n}": column for n, column in own.items()}
@@ -154,15 +151,10 @@ class _Value:
 
     def __init__(self, connection: Any, field: Any, sql: str) -> None:
         self.connection, self.selected, self.order = connection, [sql], sql
-        self._column = field and field.get_col("handrail")
+        self._field = field
 
     def read(self, values: Iterator[Any]) -> Any:
-        value, column, connection = next(values), self._column, self.connection
-        for convert in (
-            [*connection.ops.get_db_converters(column), *column.get_db_converters(connection)] if column else ()
-        ):
-            value = convert(value, column, connection)
-        return value
+        return read_as(self._field, next(values), self.connection) if self._field else next(values)
 
 
 class _Sum(_Value):

@@ -1,4 +1,4 @@
-"""These helpers find and lock rows by key, and tell whether a queryset leaves rows out."""
+"""These helpers find and lock rows by key, and read what Django does not document about a queryset."""
 
 from collections.abc import Collection, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, closing
@@ -12,6 +12,20 @@ from django.db.models.sql import Query
 from django.db.models.sql.constants import INNER
 
 from handrail.db.transactions import UnitOfWork
+
+
+def sql_of(rows: QuerySet[Any]) -> tuple[str, list[Any]]:
+    """Return a queryset's statement and its parameters, also for one that Django knows to be empty."""
+    sql, params = rows.query.get_compiler(rows.db, elide_empty=False).as_sql()
+    return sql, list(params)
+
+
+def read_as(field: Any, value: Any, connection: Any) -> Any:
+    """Return a value from a cursor as a queryset would give it for this model field."""
+    column = field.get_col("handrail")
+    for convert in (*connection.ops.get_db_converters(column), *column.get_db_converters(connection)):
+        value = convert(value, column, connection)
+    return value
 
 
 def may_exclude_rows(query: Query) -> bool:

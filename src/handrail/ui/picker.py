@@ -118,7 +118,7 @@ def media_pick(
     bound = None if entity is None else BoundDraft.of(ctx, entity)
     name, access = _image_relation(bound, field) if bound else ("", _image_type(ctx, type))
     search = search.strip()
-    selection = Selection(access) if bound else select(access, {}, search)
+    selection = Selection(access, as_choices=True) if bound else select(access, {}, search)
     if bound:
         if type and _image_type(ctx, type) is not access:
             raise InputError(f"{name} takes a {access.type}. Leave the type out.", path="type")

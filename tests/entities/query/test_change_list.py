@@ -103,8 +103,9 @@ def test_a_refusal_after_djangos_own_view_holds_and_a_summary_of_no_rows_fails_n
 def test_a_refused_list_adds_no_column_and_fails_no_other_call(root, articles, administer):
     administer(Article, before_the_list(deny), fields=["title", "author"], list_display=["price"])
     assert "columns" not in ok(root, "entity_describe", type=ARTICLE)
-    assert ok(root, "entity_list", type="blog.author", filters={"articles__title": "one"})["count"] == 1
-    refused("input", root, "entity_list", type="blog.author", filters={"articles__price": 2})
+    assert ok(root, "entity_load", entity=f"{ARTICLE}:{articles[0].pk}")["values"].keys() == {"title", "author"}
+    assert ok(root, "entity_list", type="blog.author")["count"] == 1
+    refused("input", root, "entity_list", type="blog.author", filters={"articles__title": "one"})
 
 
 def test_a_page_that_is_no_list_is_refused_with_its_link(root, articles, administer):

@@ -77,6 +77,13 @@ class ListAccess:
         return self.every if page is None else page.rows
 
     @cached_property
+    def listable(self) -> QuerySet[Any]:
+        """The rows that some choice of filters lists. The site's list may leave out others whatever the user asks."""
+        page = self.page
+        is_fixed = page and (not page.is_table or (page.has_default_filter and not (page.parameters or page.filters)))
+        return self.rows_of(page if is_fixed else None)
+
+    @cached_property
     def _table(self) -> ListPage | None:
         # A policy that names the fields itself has said all that the user sees.
         is_used = self.page and self.page.is_table and not overrides(self._policy, "fields", base=AdminPolicy)

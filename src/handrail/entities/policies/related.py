@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from django.core.exceptions import EmptyResultSet
 from django.db.models import Model, Q, QuerySet
 
-from handrail.db.querysets import may_exclude_rows
+from handrail.db.querysets import may_exclude_rows, sql_of
 from handrail.entities.fields.form_data import offered_rows, widget_of
 from handrail.entities.policies.access import Access, access_to, unless_broken
 from handrail.entities.policies.field_access import FieldAccess
@@ -61,10 +60,7 @@ def varies_by_row(access: Access, fields: FieldAccess, name: str) -> bool:
 
 
 def statement_of(rows: QuerySet[Any]) -> str:
-    try:
-        return str(rows.query.get_compiler(rows.db).as_sql()[0])
-    except EmptyResultSet:
-        return ""
+    return sql_of(rows)[0]
 
 
 def _row_by_row(access: Access, model: type[Model]) -> Access | None:

@@ -56,7 +56,7 @@ def related_choices(
         rows = rows.filter(pk__in=[row.pk for values in view.pages("") for row in _in_order(rows, key, values)])
     matching = [] if words else links(rows, end + 1)
     if words and other and other.can("view"):
-        selection = Selection(other)
+        selection = Selection(other, as_choices=True)
         apply_search(selection, search)
         if other.is_uniform:
             keys = selection.subquery()

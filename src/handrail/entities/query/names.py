@@ -146,4 +146,5 @@ def is_reverse(field: Field) -> bool:
 
 
 def _shows(access: Access, name: str) -> bool:
-    return access.can("view") and FieldNames(access).fields_with(name) is not None
+    """Return whether the user can list a type and see this field of it."""
+    return access.can("view") and not (names := FieldNames(access)).list.refusal and names.fields_with(name) is not None

@@ -20,9 +20,12 @@ MAX_RELATIONS = 3
 
 
 class Selection:
-    """A query on one type. A field that a row hides from the user has no say in whether that row matches."""
+    """A query on one type. A field that a row hides from the user has no say in whether that row matches.
 
-    def __init__(self, access: Access, depth: int = 0) -> None:
+    It has the rows that the admin's list can show. With ``as_choices`` it has the others too, as a drop-down does.
+    """
+
+    def __init__(self, access: Access, depth: int = 0, *, as_choices: bool = False) -> None:
         access.require("view")
         self.access = access
         self.depth = depth
@@ -33,8 +36,8 @@ class Selection:
         self.names = FieldNames(access)
         self.list = self.names.list
         self.page = page = self.list.page
-        self.queryset = self.list.every
-        self._deciding: ListPage | None = page if page is not None and page.handles_rows else None
+        self.queryset = self.list.every if as_choices else self.list.listable
+        self._deciding: ListPage | None = page if page and page.handles_rows and not as_choices else None
         """The change list, where its view has to be asked about each row."""
         self.matches: dict[Field, Match] = {}
         """What the outermost filter object asks of each relation's rows. A total takes only those rows."""

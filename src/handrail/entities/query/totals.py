@@ -16,6 +16,7 @@ from handrail.entities.fields.base import Field, FieldAdapter, adapter_of
 from handrail.entities.fields.lists import ListAdapter
 from handrail.entities.policies.list_access import fields_on
 from handrail.entities.policies.related import shows_every_row
+from handrail.entities.query.columns import names_in
 from handrail.entities.query.filters import collecting
 from handrail.entities.query.joins import Source
 from handrail.entities.query.names import is_reverse
@@ -76,7 +77,7 @@ def totals_of(
     keys: dict[str, Key] = {}
     wanted: dict[str, Total] = {}
     read: list[Target] = []
-    for name in filter(None, (name.strip() for entry in group_by for name in entry.split(","))):
+    for name in names_in(group_by, "group_by"):
         with collecting(problems, ("group_by",)):
             keys[name] = _key(target := _follow(source, name))
             read.append(target)
