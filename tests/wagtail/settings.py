@@ -2,6 +2,8 @@
 
 import tempfile
 
+from handrail.mcp.oauth import provider_settings
+
 SECRET_KEY = "only for the tests"
 ALLOWED_HOSTS = ["testserver", "localhost"]
 ROOT_URLCONF = "tests.wagtail.urls"
@@ -37,6 +39,7 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "oauth2_provider",
     "handrail",
     "handrail.contrib.wagtail",
 ]
@@ -75,6 +78,7 @@ WAGTAIL_GRAVATAR_PROVIDER_URL = None
 WAGTAILEMBEDS_FINDERS = [{"class": "tests.wagtail.cms.embeds.Finder"}]
 # The search backend that needs no table of its own, which only a migration makes.
 WAGTAILSEARCH_BACKENDS = {"default": {"BACKEND": "wagtail.search.backends.database.fallback"}}
+OAUTH2_PROVIDER = provider_settings()
 HANDRAIL = {"SITE_URL": "http://testserver"}
 
 

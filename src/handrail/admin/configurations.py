@@ -15,13 +15,14 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from pydantic_core import to_json
 
-from handrail.admin.pages import Pages, caller, typed_json, unix_line_ends
+from handrail.admin.pages import Pages, typed_json, unix_line_ends
 from handrail.configuration import InvalidRule, Rule, derive, refresh
 from handrail.entities.catalogue.locks import unknown_fields
 from handrail.mcp import servers
 from handrail.models import ToolConfiguration
 from handrail.tools import Context, registry
 from handrail.tools.wording import listed, quoted
+from handrail.views.base import caller
 
 
 class MergingForm(forms.ModelForm):  # type: ignore[type-arg]

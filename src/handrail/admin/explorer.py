@@ -15,10 +15,11 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.debug import sensitive_post_parameters
 from pydantic_core import to_json
 
-from handrail.admin.pages import INVOKER, Pages, caller, fieldsets, typed_json, unix_line_ends
+from handrail.admin.pages import Pages, fieldsets, typed_json, unix_line_ends
 from handrail.mcp import result_of, servers
 from handrail.tools import Context, Failure, Outcome, Tool, execute, registry
 from handrail.tools.schema.json_schema import Schema
+from handrail.views.base import INVOKER, caller
 
 PREFIX = "input-"
 _FACTS = ("operation", "destructive", "idempotent", "open_world", "permission", "locked")

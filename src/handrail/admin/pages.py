@@ -1,7 +1,6 @@
 """Handrail's own admin views share these helpers."""
 
 from collections.abc import Callable
-from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import django
@@ -10,30 +9,24 @@ from django.contrib.admin.helpers import AdminForm
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.forms import BaseForm
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse, reverse_lazy
 from django.utils.decorators import method_decorator
 from django.utils.translation import gettext
 
 from handrail.db.connections import without_request_transaction
-from handrail.entities.drafts.formats import UnknownFormat
 from handrail.submissions import once
-from handrail.tools import ENTITIES_AS_HANDLES, Caller, InputError, Invoker
+from handrail.tools import InputError
 from handrail.tools.json_text import parse_json
+from handrail.views.base import Section, guarded
 
 if TYPE_CHECKING:
     ModelAdmin = admin.ModelAdmin[Any]
 else:
     ModelAdmin = admin.ModelAdmin
 
-INVOKER = Invoker("admin", {ENTITIES_AS_HANDLES})
 PAGE_SIZE = 25
-
-
-def caller(request: HttpRequest, **options: Any) -> Caller:
-    """Return the signed-in user as a caller."""
-    return Caller(user=request.user, invoker=INVOKER, request=request, middleware=False, **options)
 
 
 def fieldsets(form: BaseForm) -> AdminForm:
@@ -66,23 +59,20 @@ class Pages(ModelAdmin):
 
     def route(self, pattern: str, view: Callable[..., Any], name: str) -> URLPattern:
         """Return a view behind the site's login, the CSRF check and ``once``. It begins any transaction itself."""
+        routed = without_request_transaction(self.admin_site.admin_view(guarded(view)))
+        vars(routed)["login_url"] = reverse_lazy("admin:login", current_app=self.admin_site.name)
+        return path(pattern, routed, name=f"handrail_{self.opts.model_name}_{name}")
 
-        def answer(request: HttpRequest, **kwargs: Any) -> Any:
-            try:
-                return view(request, **kwargs)
-            except UnknownFormat as error:
-                return HttpResponse(error.message, "text/plain; charset=utf-8", status=409)
-
-        guarded = without_request_transaction(self.admin_site.admin_view(once(wraps(view)(answer))))
-        vars(guarded)["login_url"] = reverse_lazy("admin:login", current_app=self.admin_site.name)
-        return path(pattern, guarded, name=f"handrail_{self.opts.model_name}_{name}")
+    def address(self, name: str, *args: Any) -> str:
+        return reverse(f"admin:handrail_{name}", args=args, current_app=self.admin_site.name)
 
     def url(self, name: str, *args: Any) -> str:
-        return reverse(f"admin:handrail_{self.opts.model_name}_{name}", args=args, current_app=self.admin_site.name)
+        return self.address(f"{self.opts.model_name}_{name}", *args)
 
     def page(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
         request.current_app = self.admin_site.name
         shared = {**self.admin_site.each_context(request), "opts": self.opts, "media": self.media, "subtitle": None}
+        shared["namespace"] = "admin"
         # The admin's styles know only the markup of their own version.
         shared |= {"breadcrumbs": self._breadcrumbs(request), "breadcrumbs_as_list": django.VERSION >= (6, 1)}
         return TemplateResponse(request, f"handrail/admin/{template}.html", shared | context)
@@ -97,11 +87,11 @@ class Pages(ModelAdmin):
         return [(label, url) for label, url in above if url != request.path]
 
 
-class Records(Pages):
+class Records(Pages, Section):
     """These pages are open to all staff. The policies of the rows that a record is about say who sees it."""
 
-    def is_in_use(self) -> bool:
-        raise NotImplementedError
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route(*each) for each in self.routes()]
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return self.is_in_use()

@@ -1,43 +1,23 @@
 """This module mounts the pages of proposals in Django's admin."""
 
-import uuid
 from contextlib import suppress
 
 from django.contrib.admin.utils import unquote
 from django.http import HttpRequest
-from django.urls import URLPattern, reverse
 
-from handrail.admin.pages import Records, caller
-from handrail.entities.approval.views import ProposalViews
+from handrail.admin.pages import Records
 from handrail.entities.drafts.formats import UnknownFormat
 from handrail.entities.fields.rows import key_of
 from handrail.entities.policies.admin_requests import AdminRequest
-from handrail.entities.policies.exposures import exposures
-from handrail.tools import Context
+from handrail.views.records import ProposalSection
 
 
-class ProposalAdmin(Records, ProposalViews):
+class ProposalAdmin(Records, ProposalSection):
     """This lists proposals, shows each for a decision, and announces those that wait."""
 
     class Media:
         css = {"all": ["handrail/proposals.css"]}
         js = ["handrail/proposals.js"]
-
-    def is_in_use(self) -> bool:
-        return any(exposure.approval for exposure in exposures.values())
-
-    def get_urls(self) -> list[URLPattern]:
-        return [
-            self.route("", self.list_view, "changelist"),
-            self.route("<uuid:pk>/change/", self.review, "change"),
-            self.route("<uuid:pk>/files/<int:position>/", self.download, "file"),
-        ]
-
-    def context(self, request: HttpRequest) -> Context:
-        return Context(caller(request))
-
-    def history_url(self, change: uuid.UUID) -> str:
-        return reverse("admin:handrail_edit_change", args=[change], current_app=self.admin_site.name)
 
     def get_model_perms(self, request: HttpRequest) -> dict[str, bool]:
         # Each page of the admin asks this for its list of apps. No other hook lets an app speak on those pages

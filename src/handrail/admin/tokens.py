@@ -5,25 +5,23 @@ from typing import Any
 from django.contrib import admin
 from django.contrib.auth import get_permission_codename, get_user_model
 from django.core.exceptions import PermissionDenied
-from django.db import router, transaction
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
 from django.utils.decorators import method_decorator
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
-from django.views.decorators.debug import sensitive_variables
 from django.views.decorators.http import require_POST
 
 from handrail import tokens
 from handrail.admin.pages import PAGE_SIZE, Pages, fieldsets
-from handrail.connections.forms import AgentForm, TokenForm
+from handrail.connections.forms import TokenForm
 from handrail.connections.reach import reaches_no_tool
-from handrail.connections.views import agent_context, secret_context, takes_agents
 from handrail.models import Token
+from handrail.views.connections import TokenSection
 
 
-class TokenAdmin(Pages):
+class TokenAdmin(TokenSection, Pages):
     """``add_token`` lets people make, see and revoke their own. The other permissions are about everyone's."""
 
     list_display = ["__str__", "user", "prefix", "reach", "state", "last_used_at", "expires_at"]
@@ -63,8 +61,8 @@ class TokenAdmin(Pages):
         return self.has_add_permission(request) and (token is None or token.user_id == request.user.pk)
 
     def get_urls(self) -> list[URLPattern]:
-        own = [self.route("add/", self.add_view, "add"), self.route("<int:pk>/revoke/", self.revoke_view, "revoke")]
-        return [*own, self.route("add-agent/", self.add_agent_view, "add_agent"), *super().get_urls()]
+        own = [*self.routes(), ("<int:pk>/revoke/", self.revoke_view, "revoke")]
+        return [*(self.route(*each) for each in own), *super().get_urls()]
 
     @admin.display(description=_("reach"))
     def reach(self, token: Token) -> str:
@@ -79,31 +77,14 @@ class TokenAdmin(Pages):
             return gettext("User not active")
         return gettext("Reaches no tool") if reaches_no_tool(token) else gettext("Live")
 
-    @sensitive_variables()
-    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
-        if made := self._make(request, form := TokenForm(request)):
-            # No redirect: the secret would have to wait in a session or a cookie.
-            return self.page(request, "secret", title=gettext("Your new token"), **secret_context(request, *made))
-        return self.page(request, "new_token", title=gettext("Add token"), adminform=fieldsets(form))
+    def may_add_token(self, request: HttpRequest) -> bool:
+        return self.has_add_permission(request)
 
-    @sensitive_variables()
-    def add_agent_view(self, request: HttpRequest) -> HttpResponse:
-        if not takes_agents():
-            raise Http404
-        if made := self._make(request, form := AgentForm(request)):
-            return self.page(request, "agent", title=gettext("Your new agent"), **agent_context(request, *made))
-        return self.page(request, "new_agent", title=gettext("Add unattended agent"), adminform=fieldsets(form))
+    def log_token(self, request: HttpRequest, token: Token) -> None:
+        self.log_addition(request, token, [{"added": {}}])
 
-    def _make(self, request: HttpRequest, form: TokenForm) -> tuple[Token, str] | None:
-        """Save the form if it is valid, and return the token with its secret."""
-        if not self.has_add_permission(request):
-            raise PermissionDenied
-        if not form.is_valid():
-            return None
-        with transaction.atomic(router.db_for_write(Token)):
-            token, secret = form.save()
-            self.log_addition(request, token, [{"added": {}}])
-        return token, secret
+    def form_page(self, request: HttpRequest, template: str, title: str, form: TokenForm) -> HttpResponse:
+        return self.page(request, template, title=title, adminform=fieldsets(form))
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         token = context["original"]

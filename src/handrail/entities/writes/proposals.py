@@ -12,6 +12,7 @@ from django.db import transaction
 from django.db.models import Model
 from django.urls import NoReverseMatch, reverse
 
+from handrail.admins import other_admins
 from handrail.entities.display.diffs import with_removed_rows
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import UNSET, Changes, FieldChange, InlineChange, ValueChange, uploads_in
@@ -40,9 +41,10 @@ def approval_path(proposal_id: uuid.UUID, label: str) -> str | None:
 
 
 def admin_path(view: str, key: object, label: str) -> str | None:
-    """Return the path of one of Handrail's pages: on the admin site of this type if that has it, or else on any."""
+    """Return the path of one of Handrail's pages: in the admin of this type if that has it, or else in any."""
     own = getattr(exposures[label].policy, "site", None) if label in exposures else None
-    for name in dict.fromkeys([*([own.name] if own else []), "admin", *sorted(site.name for site in all_sites)]):
+    sites = ["admin", *sorted(site.name for site in all_sites)]
+    for name in dict.fromkeys([*([own.name] if own else other_admins), *sites, *other_admins]):
         try:
             return reverse(f"{name}:{view}", args=[key])
         except NoReverseMatch:

@@ -21,6 +21,7 @@ from django.urls import (
 )
 from django.utils.encoding import escape_uri_path
 
+from handrail.admins import other_admins
 from handrail.mcp.server import Server
 from handrail.tools.wording import listed
 
@@ -111,7 +112,8 @@ def login_url() -> str | None:
     try:
         if settings.LOGIN_URL != global_settings.LOGIN_URL or _has_default_page():
             return resolve_url(settings.LOGIN_URL)
-        return reverse("admin:login")
+        # Django's admin lets only staff log in.
+        return resolve_url(next(iter(other_admins.values()), "admin:login"))
     except NoReverseMatch:
         return None
 
