@@ -33,10 +33,10 @@ serve: $(VENV)/.example
 	@$(MANAGE) migrate --verbosity 0
 	@$(MANAGE) seed
 	@$(MANAGE) connect http://127.0.0.1:$(PORT)
-	@$(MANAGE) runserver 127.0.0.1:$(PORT)
+	@$(MANAGE) db_worker --no-reload --verbosity 0 & trap "kill $$! 2>/dev/null" EXIT; $(MANAGE) runserver 127.0.0.1:$(PORT)
 
 test: $(VENV)/.dev
-	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 -m "not (browser or install or load or node)" $(ARGS)
+	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 -m "not (broker or browser or install or load or node)" $(ARGS)
 
 test-packages: $(PACKAGES_VENV)/.packages
 	$(PACKAGES_VENV)/bin/python -m pytest --ds=tests.packages.settings tests/packages $(ARGS)

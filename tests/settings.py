@@ -36,6 +36,7 @@ def database(alias, folder):
 
 
 DEBUG = False
+del TASKS  # noqa: F821 - no worker runs here, so long work stays in its request
 HANDRAIL: dict[str, object] = {}
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "testserver"]
 OAUTH2_PROVIDER = provider_settings()

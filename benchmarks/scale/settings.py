@@ -2,6 +2,7 @@ from newsroom.settings import *  # noqa: F403
 from newsroom.settings import DATABASES
 
 DEBUG = False
+del TASKS  # noqa: F821 - no worker runs here, so long work stays in its request
 ALLOWED_HOSTS = ["testserver"]
 DATABASES["default"] |= {"CONN_MAX_AGE": None, "OPTIONS": {"init_command": "PRAGMA journal_mode=WAL"}}
 # The limits are out of reach, so that a list of 200 rows is timed with all 200.

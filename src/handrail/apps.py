@@ -10,6 +10,7 @@ from django.utils.module_loading import autodiscover_modules
 from handrail import configuration, contrib
 from handrail.checks import check_settings, check_tools
 from handrail.db.transactions import UnitOfWork
+from handrail.entities.approval.jobs import run_approval
 from handrail.entities.catalogue.brevity import Brevity
 from handrail.entities.catalogue.exporting import StoredExport
 from handrail.entities.catalogue.limits import StatedLimits
@@ -26,6 +27,7 @@ from handrail.entities.writes.proposals import Proposals
 from handrail.entities.writes.repeats import Repeats
 from handrail.handles import HandleStore, expiry
 from handrail.handles.store import StoredValues
+from handrail.jobs import running, starting, store
 from handrail.mcp.oauth.checks import check_oauth
 from handrail.tools import Context, Tool, register_transform
 from handrail.tools.transforms import Coercion
@@ -47,11 +49,16 @@ class HandrailConfig(AppConfig):
 def _connect() -> None:
     """Join Handrail's parts, once in a process. Django calls ``ready`` again whenever INSTALLED_APPS is overridden."""
     from handrail import notes
+    from handrail.connections import jobs
     from handrail.connections.exports import download_export
     from handrail.mcp.checks import check_apps, check_provider_limits, check_urls
 
     Context.open_handles = lambda ctx: HandleStore(ctx.user, lock=ctx.writes)
     Context.pages_of = pages_of
+    Context.call_or_defer = starting.call_or_defer
+    starting.Callers.describe, starting.Callers.place = jobs.describe, jobs.place
+    running.runners |= {"tool": jobs.run_tool, "approval": run_approval}
+    register_transform(starting.Jobs)
     StoredExport.serve = download_export
     UnitOfWork.home = expiry.database
     Tool.configured_refusal = configuration.refusal
@@ -70,7 +77,7 @@ def _connect() -> None:
         register_transform(transform)
     register_transform(Brevity)
     expiry.expiring += [partial(records, name, expired=True) for name in ("Edit", "Proposal")]
-    expiry.expiring.append(notes.expired)
+    expiry.expiring += [notes.expired, store.expired]
     expiry.erasing.append(erase_due)
     contrib.load()
     guards.connect()

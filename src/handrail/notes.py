@@ -20,10 +20,10 @@ class Slot:
     """A slot holds one value, under a name made of any JSON values."""
 
     def __init__(self, *name: Any) -> None:
-        self._key = hashlib.sha256(to_json(name)).hexdigest()
+        self.key = hashlib.sha256(to_json(name)).hexdigest()
 
     def _row(self) -> QuerySet[Note]:
-        return _table().filter(key=self._key)
+        return _table().filter(key=self.key)
 
     @property
     def database(self) -> str:
@@ -44,7 +44,7 @@ class Slot:
         if keys := list(expired().values_list("key", flat=True)[:_SWEEP]):
             expired().filter(key__in=keys).delete()
         until = timezone.now() + timedelta(seconds=seconds)
-        _table().bulk_create([Note(key=self._key, expires_at=until)], ignore_conflicts=True)
+        _table().bulk_create([Note(key=self.key, expires_at=until)], ignore_conflicts=True)
 
     def change(self, change: Callable[[Any], Any], seconds: float) -> None:
         """Replace the value with a function of it, and lose nobody else's change."""
@@ -68,9 +68,9 @@ class Slot:
     def take(self, seconds: float) -> bool:
         """Do as ``claim`` inside a long transaction. It locks no other slot, and others wait for its commit."""
         until = timezone.now() + timedelta(seconds=seconds)
-        note, is_new = _table().get_or_create(key=self._key, defaults={"expires_at": until})
+        note, is_new = _table().get_or_create(key=self.key, defaults={"expires_at": until})
         is_over = note.expires_at <= timezone.now()
-        return is_new or (is_over and bool(expired().filter(key=self._key).update(data=None, expires_at=until)))
+        return is_new or (is_over and bool(expired().filter(key=self.key).update(data=None, expires_at=until)))
 
     def add(self, amount: int, seconds: float) -> int:
         """Add to the slot's count, and return the total."""

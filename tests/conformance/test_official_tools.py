@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,6 +9,7 @@ import httpx2
 import pytest
 
 from handrail import tokens
+from tests.jobs.workers import DATABASE_TASKS, worker
 from tests.servers import ROOT, serve
 
 pytestmark = [pytest.mark.node, pytest.mark.django_db(transaction=True)]
@@ -43,7 +45,21 @@ def test_every_conformance_scenario_passes_on_two_workers(node, tmp_path, server
         warm(url := f"{site.url}/mcp")
         done = node("conformance", "server", "--url", url, "--suite", "all", "--spec-version", revision, "-o", tmp_path)
 
-    reports = {file.parent.name: json.loads(file.read_text()) for file in tmp_path.glob("*/checks.json")}
+    assert (passed(tmp_path), done.returncode) == (scenarios, 0), done.stdout[-3000:]
+
+
+def test_every_scenario_of_the_tasks_extension_passes_on_two_workers(node, tmp_path):
+    site = {"urlconf": "tests.conformance.task_fixtures", "overrides": {"TASKS": DATABASE_TASKS}}
+    scenarios = sorted({*re.findall(r"(?<![\w-])tasks-[a-z-]+", node("conformance", "list").stdout)})
+    with worker(**site), worker(**site), serve(workers=2, **site) as served:
+        warm(url := f"{served.url}/mcp")
+        runs = [node("conformance", "server", "--url", url, "--scenario", name, "-o", tmp_path) for name in scenarios]
+    assert (passed(tmp_path), {run.returncode for run in runs}) == (10, {0}), [run.stdout[-500:] for run in runs]
+
+
+def passed(folder):
+    """Return the number of scenarios that have left a report, none of which may have a fault."""
+    reports = {file.parent.name: json.loads(file.read_text()) for file in folder.glob("*/checks.json")}
     faults = [
         f"{name}: {check['status']} {check['id']}: {check.get('errorMessage')}"
         for name, checks in reports.items()
@@ -51,7 +67,7 @@ def test_every_conformance_scenario_passes_on_two_workers(node, tmp_path, server
         if check["status"] in ("FAILURE", "WARNING")
     ]
     assert not faults, "\n".join(faults)
-    assert (len(reports), done.returncode) == (scenarios, 0), done.stdout[-3000:]
+    return len(reports)
 
 
 @pytest.mark.parametrize("era", ["legacy", "modern"])

@@ -23,12 +23,12 @@ def serve_site(*, overrides=None, limits=None, **options):
     return serve(urlconf="tests.load.site", overrides={"HANDRAIL": handrail, **(overrides or {})}, **options)
 
 
-def eventually(function, seconds=60):
+def eventually(function, seconds=60, pause=0.05):
     """Return the function's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := function()):
         assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 

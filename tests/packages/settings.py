@@ -8,6 +8,7 @@ from newsroom.settings import *  # noqa: F403
 from newsroom.settings import INSTALLED_APPS, MIDDLEWARE
 
 DEBUG = False
+del TASKS  # noqa: F821 - no worker runs here, so long work stays in its request
 HANDRAIL: dict[str, object] = {}
 ALLOWED_HOSTS = ["testserver", "localhost"]
 OAUTH2_PROVIDER = provider_settings()

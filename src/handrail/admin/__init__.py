@@ -7,14 +7,16 @@ from handrail.admin.configurations import ToolConfigurationAdmin
 from handrail.admin.connections import ConnectionsAdmin
 from handrail.admin.explorer import ExplorerAdmin
 from handrail.admin.history import HistoryAdmin
+from handrail.admin.jobs import JobAdmin
 from handrail.admin.proposals import ProposalAdmin
 from handrail.admin.tokens import TokenAdmin
-from handrail.models import Connection, Edit, Explorer, Proposal, Token, ToolConfiguration
+from handrail.models import Connection, Edit, Explorer, Job, Proposal, Token, ToolConfiguration
 
 __all__ = [
     "ConnectionsAdmin",
     "ExplorerAdmin",
     "HistoryAdmin",
+    "JobAdmin",
     "ProposalAdmin",
     "TokenAdmin",
     "ToolConfigurationAdmin",
@@ -28,6 +30,7 @@ PAGES = {
     Token: TokenAdmin,
     Proposal: ProposalAdmin,
     Edit: HistoryAdmin,
+    Job: JobAdmin,
 }
 
 

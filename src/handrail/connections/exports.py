@@ -1,7 +1,8 @@
 """The view behind an export's link.
 
 A link is no secret, since it stays in a conversation that others may read or steer. It serves only the user who made
-it: logged in with a browser, or sending the same token. The file is made then, with the rights that they have then.
+it: logged in with a browser, or sending the same token. The file is made then, with the rights that they have then,
+unless a job has made it already.
 """
 
 import uuid
@@ -21,7 +22,7 @@ from django.views.decorators.http import require_GET
 
 from handrail import tokens
 from handrail.connections.listing import find
-from handrail.entities.catalogue.exporting import StoredExport, entity_export, open_export
+from handrail.entities.catalogue.exporting import StoredExport, entity_export, open_export, stored_file
 from handrail.entities.display.export_files import WRITERS
 from handrail.entities.policies.access import access_by_type
 from handrail.entities.policies.admin_guards import page_of
@@ -96,6 +97,9 @@ def _file(request: HttpRequest, user: Any, export: StoredExport, *, by_login: bo
     def make(caller: Caller) -> IO[bytes]:
         if refusal := entity_export.refusal(Context(caller)):
             raise AccessError(refusal)
+        if export.parts:
+            admit(caller)
+            return stored_file(user, export)
         return export_file(caller, export.query)
 
     if by_login:

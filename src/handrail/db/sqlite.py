@@ -3,7 +3,8 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from django.db import OperationalError, connections
 
@@ -31,6 +32,25 @@ def begin_writing(alias: str, begin: Callable[[], object]) -> None:
         _retry_while_busy(lock, deadline)
     finally:
         queue.release()
+
+
+@contextmanager
+def open_to_readers(alias: str) -> Iterator[None]:
+    """Let others read during the block's long transaction. Without WAL, its changes then stay in memory."""
+    connection = connections[alias]
+
+    def pragma(text: str) -> object:
+        with connection.cursor() as cursor:
+            return next(iter(cursor.execute(f"PRAGMA {text}").fetchone() or ()), None)
+
+    if connection.vendor != "sqlite" or pragma("journal_mode") == "wal":
+        yield
+        return
+    pragma("cache_spill = OFF")
+    try:
+        yield
+    finally:
+        pragma("cache_spill = ON")
 
 
 def _retry_while_busy(step: Callable[[], object], deadline: float) -> None:

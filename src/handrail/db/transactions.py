@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connections, transaction
@@ -30,6 +31,8 @@ class UnitOfWork:
         self.committed: set[str] = set()
         self.hooks_rolled_back = False
         """Whether the site's hooks have run for a write that was then rolled back."""
+        self.has_effects = False
+        """Whether code has run that may have done what no rollback takes back, so that it should not run twice."""
         self.commit_problems: list[str] = []
         """What went wrong in ``on_commit`` hooks, in words for the caller."""
         self._state: dict[Hashable, Any] = {}
@@ -48,6 +51,15 @@ class UnitOfWork:
             self._state[key] = make()
         value: T = self._state[key]
         return value
+
+    @contextmanager
+    def forgetting(self) -> Iterator[None]:
+        """Drop what ``once`` has kept under a tuple during the block. Those are answers that can be asked for again."""
+        known = {*self._state}
+        yield
+        for key in self._state.keys() - known:
+            if isinstance(key, tuple):
+                del self._state[key]
 
     @contextmanager
     def atomic(self, *, keep: bool = True) -> Iterator[None]:
@@ -106,7 +118,8 @@ class UnitOfWork:
 
     def note_hooks(self) -> None:
         """Record that the site's hooks are about to run, so that the reply can say so if they are rolled back."""
-        self.on_rollback(lambda: setattr(self, "hooks_rolled_back", True))
+        self.has_effects = True
+        self.on_rollback(self.once("hooks", lambda: partial(setattr, self, "hooks_rolled_back", True)))
 
     def note_commit_problem(self, problem: str) -> None:
         """Record for the reply that an ``on_commit`` hook did not finish."""

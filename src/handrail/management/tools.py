@@ -3,7 +3,7 @@
 import json
 import sys
 from base64 import b64encode
-from contextlib import nullcontext, redirect_stdout
+from contextlib import closing, nullcontext, redirect_stdout
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from handrail.management.base import (
     write_table,
     write_text,
 )
+from handrail.management.jobs import Bar
 from handrail.management.lookups import (
     EXIT_STATUS,
     INVOKER,
@@ -164,7 +165,8 @@ def call(
     found = tool_named(tool, server)
     caller = caller_for(active_user(user), server, read_only=read_only, session=session_of(options))
     text = _read_arguments(file) if file is not None else "{}" if json is None else json
-    outcome = execute_json(found, caller, text)
+    with closing(Bar(command)) as caller.client:
+        outcome = execute_json(found, caller, text)
     if format == "json":
         write_json(command, _outcome_json(outcome))
     elif not isinstance(outcome, Failure):

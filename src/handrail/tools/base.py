@@ -18,6 +18,7 @@ from handrail.tools.wording import nearest
 ENTITIES_AS_HANDLES = "entities_as_handles"
 """The caller is across a wire: outputs are plain JSON, and a model instance is a handle."""
 Operation: TypeAlias = Literal["read", "write", "trigger"]
+Background: TypeAlias = bool | Literal["required", "when_long"]
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -49,6 +50,9 @@ class BaseTool(ABC):
     destructive: bool
     idempotent: bool
     open_world: bool
+    background: Background = False
+    atomic: bool = field(default=True, repr=False)
+    """Whether a call that is not a read is one transaction."""
     meta: Mapping[str, Any] | None = None
     icons: tuple[Icon, ...] = field(default=(), repr=False)
     locked: Mapping[str, Any] = field(default_factory=lambda: MappingProxyType({}), repr=False)
@@ -66,6 +70,8 @@ class BaseTool(ABC):
             raise self._wrong("has no description. Write a docstring that tells a model when to use it.")
         if self.operation == "read" and self.destructive:
             raise self._wrong('is destructive, so it is not a read. Use operation="write".')
+        if self.background not in (False, True, "required", "when_long"):
+            raise self._wrong('needs background=True, False, "required" or "when_long".')
         for name in self.locked:
             if name not in self.inputs.shape.properties:
                 raise self._wrong(f"has no input {name!r} to lock. {nearest(name, self.inputs.shape.properties)}")

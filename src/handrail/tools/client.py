@@ -1,6 +1,6 @@
 """A running tool reaches its caller through ``ctx.client``."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeAlias, TypeVar, get_args, overload
 
@@ -61,6 +61,15 @@ class Unanswered(BaseException):
         self.questions = questions
 
 
+def questions_in(raised: Any) -> Iterator[tuple[str, Question]]:
+    """Yield the questions of ``Unanswered``, or of a group of them from an async tool's task group."""
+    if isinstance(raised, Unanswered):
+        yield from raised.questions.items()
+    else:
+        for inner in raised.exceptions:
+            yield from questions_in(inner)
+
+
 class Unsupported(ToolError):
     """The caller cannot take this kind of question."""
 
@@ -75,8 +84,17 @@ class Client:
     This class takes no question. A caller that can do more overrides ``supports``, ``ask`` and the reports.
     """
 
+    has_time = False
+    """Whether the call may take as long as it needs, as in a job or on the command line."""
+    takes_tasks = False
+    """Whether the caller can follow a job, and answer its questions, without ``job_status``."""
+
     def supports(self, ability: Ability) -> bool:
         return False
+
+    def answered(self) -> Sequence[tuple[Question, Any]]:
+        """Return this run's questions with their answers, which a call takes along if it becomes a job."""
+        return ()
 
     def ask(self, question: Question) -> Any:
         """Return text for ``sample``, an ``Answer`` for ``form`` or ``url``, or URIs; or raise ``Unanswered``."""

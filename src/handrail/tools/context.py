@@ -30,6 +30,16 @@ class Handles(Protocol):
     def __contains__(self, handle: object) -> bool: ...
 
 
+class Deferral:
+    """This makes a job of a running call. A call that cannot become one has this base class, which does nothing."""
+
+    def is_possible(self) -> bool:
+        return False
+
+    def take(self) -> None:
+        """End the call here, if a worker can make it again."""
+
+
 @dataclass(slots=True, kw_only=True)
 class Caller:
     """This holds all that the pipeline needs to know about who calls."""
@@ -49,6 +59,8 @@ class Caller:
     connection: str = ""
     """The id of the token or grant, such as ``token:7``. It stays the same through a rename and every refresh."""
     client_name: str = ""
+    server: str = ""
+    """The name of the MCP server that the call came to."""
     session: Mapping[str, Any] | None = None
     """The site's session keys, such as a tenant. By default, those of ``request`` if the user is logged in with it."""
     middleware: bool = True
@@ -66,6 +78,8 @@ class Context:
     """Wired by the app's ``ready()``."""
     pages_of: ClassVar[Callable[[Iterable[BaseTool], object], list[str | None]]]
     """Return the admin pages at which middleware should see a call of these tools. Wired likewise."""
+    call_or_defer: ClassVar[Callable[["Context", Mapping[str, Any] | None, Callable[[], Any]], Any]]
+    """Call the function of a tool that has ``background``, or make a job of these arguments. Wired likewise."""
 
     def __init__(
         self,
@@ -132,6 +146,14 @@ class Context:
         if self._work is None:
             self._work = UnitOfWork()
         return self._work
+
+    @property
+    def deferral(self) -> Deferral:
+        return self.work.made(Deferral) or Deferral()
+
+    def become_job(self) -> None:
+        """Undo the call so far and make it again as a job. Where it is one, or cannot be one, it just goes on."""
+        self.deferral.take()
 
     def start_again(self) -> None:
         """Forget a run that has been rolled back."""

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
@@ -91,7 +92,7 @@ def _execute(
             raise stopped_by
         if refusal := tool.refusal(ctx):
             raise AccessError(refusal)
-        outcome = _run_in_transaction(tool, ctx, arguments) if ctx.writes else _run(tool, ctx, arguments)
+        outcome = (_run_in_transaction if ctx.writes and tool.atomic else _run)(tool, ctx, arguments)
         if ctx.writes and parent is None:
             outcome = _with_notices(tool, outcome, ctx.work.notices())
     except Exception as error:
@@ -146,7 +147,13 @@ def _run(tool: BaseTool, ctx: Context, given: Mapping[str, Any] | None) -> Resul
     if tool.object_permission is not None and not _has_object_permission(tool.object_permission, ctx, inputs):
         raise AccessError("You do not have permission to do this to that object.")
 
-    returned = tool.signature.call(**inputs, **dict.fromkeys(tool.inputs.context_names, ctx))
+    call = partial(tool.signature.call, **inputs, **dict.fromkeys(tool.inputs.context_names, ctx))
+    try:
+        returned = Context.call_or_defer(ctx, given, call) if tool.background else call()
+    except Answered as job:
+        return _transform_outcome(tool, ctx, job.result)
+    if ctx.parent is not None and (tool.open_world or tool.operation == "trigger") and not ctx.work.dry_run:
+        ctx.work.has_effects = True
     ctx.check_session()
     result = returned if isinstance(returned, Result) else Result(returned)
 

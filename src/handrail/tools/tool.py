@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from handrail.exceptions import DefinitionError, Problem
-from handrail.tools.base import PYTHON, BaseTool, Invoker, Operation
+from handrail.tools.base import PYTHON, Background, BaseTool, Invoker, Operation
 from handrail.tools.context import Caller, Context
 from handrail.tools.icons import Icons, as_icons
 from handrail.tools.json_text import encoded
@@ -103,13 +103,14 @@ def tool(
     destructive: bool | None = None,
     idempotent: bool | None = None,
     open_world: bool | None = None,
+    background: Background = False,
     meta: Mapping[str, Any] | None = None,
     icons: Icons = (),
 ) -> Callable[[Callable[..., Any]], Tool]:
     """Make a typed function a tool. ``permission`` and ``operation`` are required.
 
     Unless told otherwise, a tool that is not a read is taken to be destructive and not idempotent, and only a
-    trigger to reach the open world.
+    trigger to reach the open world. With ``background``, a call runs as a job.
     """
     if function is not None:
         raise DefinitionError('@tool needs arguments, such as @tool(permission="blog.view_article", operation="read").')
@@ -129,6 +130,7 @@ def tool(
             destructive=operation != "read" if destructive is None else destructive,
             idempotent=operation == "read" if idempotent is None else idempotent,
             open_world=operation == "trigger" if open_world is None else open_world,
+            background=background,
             meta=_json_meta(meta, called),
             icons=as_icons(icons),
             lineage=(called,),
@@ -136,6 +138,10 @@ def tool(
         # Handrail's own tools compile on first use, which spares every manage.py command their cost.
         if not defined.origin.startswith("handrail."):
             _ = defined.inputs
+            if background and (taken := {"job", "incomplete"} & defined.outputs.shape.properties.keys()):
+                raise DefinitionError(
+                    f"Tool {called!r} runs as a job, which has the output {min(taken)}. Rename yours."
+                )
         registry.add(defined)
         return defined
 

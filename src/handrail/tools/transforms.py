@@ -74,8 +74,12 @@ def unregister_transform(transform: Transform | type[Transform]) -> None:
 
 
 def _set_transforms(transforms: list[Transform]) -> None:
-    global _generation  # noqa: PLW0603 - tells every cached plan that it is out of date
     _transforms[:] = sorted(transforms, key=lambda transform: transform.order)
+    forget_plans()
+
+
+def forget_plans() -> None:
+    global _generation  # noqa: PLW0603 - tells every cached plan that it is out of date
     _generation += 1
 
 

@@ -6,7 +6,8 @@ import pytest
 from django.core.files.base import ContentFile
 from django.db import transaction
 
-from handrail import HandleStore, entities
+from handrail import HandleStore, Result, entities
+from handrail.jobs import store
 from tests.oddities import INTERNALS, ODD, spoiled
 from tests.vault.exposures import vault_exposed
 from tests.vault.models import Reading, Region, Slot, Station
@@ -106,6 +107,8 @@ def examples(root, article):
             "entity_history": [{"entity": reading, "limit": 5}],
             "entity_undo": [{"change": change}],
             "file_upload_link": [{}],
+            "job_status": [{"job": (job := str(store.add(root, None, outcome=Result({}), tool="entity_import").pk))}],
+            "job_cancel": [{"job": job}],
             "handle_read": [{"handle": HandleStore(root).store({"a": [1]}), "offset": 0, "limit": 5}],
             "run_steps": [
                 {"steps": [load, {"tool": "entity_diff", "arguments": {"entity": {"$from": "0.entity"}}}]},

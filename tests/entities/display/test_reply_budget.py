@@ -255,7 +255,8 @@ def _(root, administer):
 
 
 def test_every_ready_made_tool_has_a_case():
-    assert CASES.keys() == {each.name for each in entities.TOOLS}
+    # A job's result is the reply of one of the others.
+    assert CASES.keys() == {each.name for each in entities.TOOLS} - {"job_status", "job_cancel"}
 
 
 @pytest.mark.parametrize("name", {function: name for name, function in reversed(CASES.items())}.values())

@@ -19,7 +19,7 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import Q
 
-from handrail import HandleStore, entities
+from handrail import HandleStore, entities, jobs
 from handrail.entities.catalogue import entity_delete, entity_export, entity_load
 from tests.entities.imports.leak_probes import import_probes
 from tests.exports import browser_of, content, fetch
@@ -369,7 +369,9 @@ PROBES["search"] = [{"query": search} for search in SEARCHES[:3]]
 PROBES["fetch"] = [{"id": entity} for entity in ENTITIES if ":" in entity]
 for paged in ("field_choices", "entity_history"):
     PROBES[paged] += [probe | {"offset": 1} for probe in PROBES[paged]]
-for read in (tool.name for tool in entities.TOOLS if tool.operation == "read"):
+# A job's result is the reply of one of these, to the same user.
+ROW_TOOLS = [tool for tool in entities.TOOLS if tool not in jobs.TOOLS]
+for read in (tool.name for tool in ROW_TOOLS if tool.operation == "read"):
     PROBES[read].append(PROBES[read][0] | {"cursor": "part:0:0:"})
 
 
@@ -422,7 +424,7 @@ def users(db, settings):
         yield root, clerk
 
 
-@pytest.mark.parametrize("tool", entities.TOOLS, ids=lambda tool: tool.name)
+@pytest.mark.parametrize("tool", ROW_TOOLS, ids=lambda tool: tool.name)
 def test_no_reply_shows_hidden_data_or_depends_on_it(tool, users):
     root, clerk = users
     probes = PROBES.get(tool.name, [])

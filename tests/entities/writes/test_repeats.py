@@ -11,6 +11,7 @@ from django.utils import timezone
 from blog.models import Article, Tag
 from handrail import entities, tokens
 from handrail.handles.expiry import purge
+from handrail.jobs import job_cancel
 from handrail.models import Edit, Note, Proposal
 from handrail.tools import registry
 from tests.entities.admins import fresh
@@ -35,7 +36,7 @@ def create(name, **more):
 
 
 def test_every_ready_made_write_takes_a_key():
-    for tool in entities.TOOLS:
+    for tool in {*entities.TOOLS} - {job_cancel}:
         assert ("idempotency_key" in tool.definition(WIRE).input_schema["properties"]) == (tool.operation != "read")
 
 

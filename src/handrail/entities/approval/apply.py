@@ -2,7 +2,7 @@
 
 import copy
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -34,33 +34,43 @@ from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.delete import delete
 from handrail.entities.writes.deletions import approved_deletes
 from handrail.entities.writes.origins import proposer_of
+from handrail.entities.writes.progress import with_progress
 from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, left_to_real_run, rehearsal
 from handrail.entities.writes.restore import Restoration
 from handrail.entities.writes.save import save_draft
 from handrail.handles.expiry import database
 from handrail.handles.storage import Entry, HandleStorage
 from handrail.signals import proposal_decided
-from handrail.tools import AccessError, Caller, Context, InputError, Invoker, ToolError
+from handrail.tools import AccessError, Caller, Client, Context, InputError, Invoker, ToolError
 from handrail.tools.middleware import inside_middleware
 from handrail.tools.pipeline import categorise, current
 
 ADMIN = Invoker("admin")
+Tell = Callable[[str], object]
+"""Passes a notice on to the person who decides."""
 
 
 def approve(request: HttpRequest, proposal_id: uuid.UUID) -> Any:
     """Check a proposal again, apply it as its proposer, and return it. After a ``CallError`` nothing has changed."""
-    found = _allowed_proposal(request, proposal_id, approving=True)
+    found = allowed_proposal(request, proposal_id, approving=True)
+    return approve_as(Caller(user=request.user, invoker=ADMIN, request=request), found, _warn(request), Client())
+
+
+def approve_as(
+    person: Caller, found: Any, tell: Tell, client: Client, *, before_commit: Callable[[], None] = lambda: None
+) -> Any:
+    """Apply a proposal that ``person`` may approve. ``client`` is given the progress."""
     if found.user is None or not found.user.is_active:
         raise AccessError("The proposer's account is no longer active.")
-    approver = Context(Caller(user=request.user, invoker=ADMIN, request=request), work=UnitOfWork())
+    approver = Context(person, work=UnitOfWork())
     limits = limits_of(approver, found)
-    if found.user_id != request.user.pk:
+    if found.user_id != person.user.pk:
         _require_posts_admitted(approver, writes_in(found))
         _require_followers_allowed(approver, writes_in(found))
 
     def apply(proposer: Caller) -> Any:
-        with _deciding(request, proposal_id, "approved") as (work, proposal):
-            ctx = Context(proposer, work=work)
+        with _deciding(person.user, found.pk, "approved", tell) as (work, proposal):
+            ctx = Context(replace(proposer, client=client), work=work)
             change_set = ChangeSet.of(ctx)
             change_set.approver = proposal.decided_by
             change_set.attribution |= {
@@ -72,22 +82,23 @@ def approve(request: HttpRequest, proposal_id: uuid.UUID) -> Any:
                 ctx.check_session()
             proposal.reason = " ".join(_downloads(ctx))
             proposal.change = change_set.id if change_set.written else None
+            before_commit()
         return proposal
 
     # The approver was checked with their own tenant. The writes and their hooks run with the proposer's.
     page = page_of(exposures[writes_in(found)[0].type])
-    return inside_middleware(proposer_of(found, request), apply, lambda: [page], writes=True)
+    return inside_middleware(proposer_of(found, person.request), apply, lambda: [page], writes=True)
 
 
 def reject(request: HttpRequest, proposal_id: uuid.UUID, reason: str) -> Any:
     """Reject a proposal. The proposer's agent reads ``reason`` with ``entity_history``."""
-    _allowed_proposal(request, proposal_id, approving=False)
-    with _deciding(request, proposal_id, "rejected") as (_, proposal):
+    allowed_proposal(request, proposal_id, approving=False)
+    with _deciding(request.user, proposal_id, "rejected", _warn(request)) as (_, proposal):
         proposal.reason = reason.replace("\x00", "")
     return proposal
 
 
-def _allowed_proposal(request: HttpRequest, proposal_id: uuid.UUID, *, approving: bool) -> Any:
+def allowed_proposal(request: HttpRequest, proposal_id: uuid.UUID, *, approving: bool) -> Any:
     """Return the proposal, if this person may make this decision on it."""
     user = request.user
     logged_in = str(getattr(request, "session", {}).get(SESSION_KEY)) == str(user.pk) and user.is_active
@@ -95,9 +106,19 @@ def _allowed_proposal(request: HttpRequest, proposal_id: uuid.UUID, *, approving
         raise AccessError("Only a person who is logged in to the admin can decide on a proposal.")
     if (proposal := records("Proposal").filter(pk=proposal_id).first()) is None:
         raise InputError("There is no such proposal.")
-    if reason := refusal(Context(Caller(user=user, invoker=ADMIN, request=request)), proposal, approving=approving):
-        raise AccessError(reason)
+    require_may_decide(Caller(user=user, invoker=ADMIN, request=request), proposal, approving=approving)
     return proposal
+
+
+def require_may_decide(person: Caller, proposal: Any, *, approving: bool) -> None:
+    if not person.user.is_active:
+        raise AccessError("Your account is no longer active.")
+    if reason := refusal(Context(person), proposal, approving=approving):
+        raise AccessError(reason)
+
+
+def _warn(request: HttpRequest) -> Tell:
+    return partial(messages.warning, request, fail_silently=True)
 
 
 def _require_posts_admitted(approver: Context, writes: list[ProposedWrite]) -> None:
@@ -134,9 +155,8 @@ def _in_turn(write: ProposedWrite) -> ProposedWrite:
 
 
 @contextmanager
-def _deciding(request: HttpRequest, proposal_id: uuid.UUID, status: str) -> Iterator[tuple[UnitOfWork, Any]]:
-    user = request.user
-    with _reported_work(request) as work:
+def _deciding(user: Any, proposal_id: uuid.UUID, status: str, tell: Tell) -> Iterator[tuple[UnitOfWork, Any]]:
+    with _reported_work(tell) as work:
         # The lock makes the second of two approvals wait, and then find the first.
         proposal = records("Proposal").select_for_update().filter(pk=proposal_id).first()
         if proposal is None or proposal.state != "waiting":
@@ -149,7 +169,7 @@ def _deciding(request: HttpRequest, proposal_id: uuid.UUID, status: str) -> Iter
 
 
 @contextmanager
-def _reported_work(request: HttpRequest) -> Iterator[UnitOfWork]:
+def _reported_work(tell: Tell) -> Iterator[UnitOfWork]:
     """Open a transaction, and tell the person if the site's hooks were rolled back or failed after the commit."""
     work = UnitOfWork()
     try:
@@ -161,7 +181,7 @@ def _reported_work(request: HttpRequest) -> Iterator[UnitOfWork]:
         known = categorise(error, "The decision")
         raise ToolError(f"{known.message} {HOOKS_RAN}") from error
     for notice in work.notices():
-        messages.warning(request, notice, fail_silently=True)
+        tell(notice)
 
 
 def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
@@ -179,7 +199,7 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
 
     def perform_all() -> None:
         types, state = set[str](), Rehearsal.of(ctx)
-        for position, write in enumerate(map(_in_turn, writes)):
+        for position, write in enumerate(with_progress(ctx, map(_in_turn, writes), len(writes))):
             draft = drafts.get(write.handle or "")
             if write.verb == "add" and draft is not None and draft.key is not None:
                 raise InputError("This row has been added already, by another proposal from the same draft.")

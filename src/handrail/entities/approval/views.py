@@ -21,7 +21,7 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.clickjacking import xframe_options_deny
 
 from handrail.db.transactions import UnitOfWork
-from handrail.entities.approval import queue, summaries
+from handrail.entities.approval import jobs, queue, summaries
 from handrail.entities.approval.apply import approve, reject
 from handrail.entities.approval.reviewing import Review, may_see
 from handrail.entities.approval.withdrawal import withdraw
@@ -30,6 +30,9 @@ from handrail.entities.drafts.tables import records
 from handrail.entities.drafts.uploads import open_upload
 from handrail.entities.fields.scalars import with_plain_line_ends
 from handrail.entities.policies.access import faults_of
+from handrail.jobs.backend import has_workers
+from handrail.jobs.display import shown
+from handrail.jobs.store import OPEN
 from handrail.tools import Context, InputError
 from handrail.tools.pipeline import categorise
 
@@ -120,7 +123,13 @@ class ProposalViews:
     def review(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
         form, error = DecisionForm(request.POST or None), None
         if form.is_valid() and not (error := self._decide(request, pk, form)):
-            return self._go_on(request, records("Proposal").get(pk=pk), DECISIONS[form.cleaned_data["decision"]][1])
+            if (decided := records("Proposal").get(pk=pk)).state == "waiting":
+                return HttpResponseRedirect(request.get_full_path())  # A job is approving it.
+            return self._go_on(request, decided, DECISIONS[form.cleaned_data["decision"]][1])
+        job = jobs.job_of(pk) if has_workers() else None
+        if job and job.status in OPEN and job.user_id == request.user.pk and not error:
+            # This page reloads itself, so it leaves out the rows, which take long to read.
+            return self.page(request, "job", title=job.title, job=shown(job))
         # Read only now: the decision may have waited for someone else's.
         ctx = self.context(request)
         review = Review(ctx, proposal := _visible(ctx, pk))
@@ -138,7 +147,7 @@ class ProposalViews:
             next_url=following and f"{self.url('change', following.pk)}?queue",
             files=[(name, self.url("file", pk, position)) for position, (_, name) in enumerate(review.files)],
             form=form,
-            error=error,
+            error=error or _failure_of(job, request, proposal),
             **(self._table(request, review) if is_large else {"diff": render(sections)}),
         )
 
@@ -193,7 +202,7 @@ class ProposalViews:
                 with UnitOfWork().atomic():
                     withdraw(ctx, str(pk))
             elif decision == "approve":
-                approve(request, _visible(ctx, pk).pk)
+                (jobs.start_approval if jobs.is_long(_visible(ctx, pk)) else approve)(request, pk)
             else:
                 reject(request, _visible(ctx, pk).pk, form.cleaned_data["reason"])
         except Http404 as missing:
@@ -213,7 +222,7 @@ class ProposalViews:
                 if error := self._decide(request, pk := uuid.UUID(text), form):
                     link = format_html('<a href="{}">{}</a>', self.url("change", pk), gettext("One was not decided."))
                     _say(request, messages.ERROR, format_html("{} {}", link, self._out_of_date(request, pk) or error))
-                count += not error
+                count += not error and not records("Proposal").filter(pk=pk, status="waiting").exists()
         if count:
             counted = ngettext("%d proposal:", "%d proposals:", count) % count
             _say(request, messages.SUCCESS, f"{counted} {DECISIONS[form.cleaned_data['decision']][1]}")
@@ -240,6 +249,12 @@ class ProposalViews:
         return HttpResponseRedirect(
             f"{self.url('change', following.pk)}?queue" if following else self.url("changelist")
         )
+
+
+def _failure_of(job: Any, request: HttpRequest, proposal: Any) -> str | None:
+    """Return why the job with which this person approved a proposal has left it waiting."""
+    has_failed = job and job.status == "failed" and job.user_id == request.user.pk and proposal.state == "waiting"
+    return shown(job)["words"] if has_failed else None
 
 
 def _visible(ctx: Context, pk: uuid.UUID) -> Any:

@@ -18,6 +18,7 @@ from handrail.entities.catalogue.importing import entity_import
 from handrail.entities.catalogue.questions import entity_aggregate, entity_search
 from handrail.entities.catalogue.reading import entity_diff, entity_load, field_get_value, handle_read
 from handrail.entities.catalogue.steps import run_steps
+from handrail.jobs import job_cancel, job_status
 
 TOOLS = (
     entity_types,
@@ -44,5 +45,7 @@ TOOLS = (
     file_read,
     file_upload_link,
     handle_read,
+    job_status,
+    job_cancel,
     run_steps,
 )

@@ -42,7 +42,7 @@ class Messages(Chosen):
     url: NotRequired[str]
 
 
-@tool(permission=to_any_type("change"), operation="write")
+@tool(permission=to_any_type("change"), operation="write", background="when_long")
 def entity_update_many(
     ctx: Context,
     type: Type,
@@ -76,7 +76,7 @@ def entity_update_many(
     return Result(outputs, message=f"This {verb} {count} of the {len(rows)} rows.")
 
 
-@tool(permission=to_any_type("delete"), operation="write", idempotent=True)
+@tool(permission=to_any_type("delete"), operation="write", idempotent=True, background="when_long")
 def entity_delete(
     ctx: Context,
     entity: Model | None = None,
@@ -113,7 +113,7 @@ def entity_delete(
     return Result(outputs, message="Deleted." if deleted.gone else "The site's own code ran, and removed no row.")
 
 
-@tool(permission=to_any_type("change"), operation="write", open_world=True)
+@tool(permission=to_any_type("change"), operation="write", open_world=True, background="when_long")
 def entity_action(
     ctx: Context,
     action: str,

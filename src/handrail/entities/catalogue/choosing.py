@@ -11,6 +11,7 @@ from handrail.entities.policies.access import Access, access_by_type
 from handrail.entities.policies.base import Verb
 from handrail.entities.query.filters import has_condition
 from handrail.entities.query.listing import select
+from handrail.entities.writes.progress import expect_rows
 from handrail.tools import Context, InputError
 
 All = Annotated[bool, Field(description="Every row, in place of filters or entities.")]
@@ -53,6 +54,7 @@ def chosen_rows(
             f"{len(rows)} rows match, not {expect_count}, so nothing was saved. Look at them with entity_list.",
             path="expect_count",
         )
+    expect_rows(access.ctx, len(rows))
     return rows
 
 

@@ -1,11 +1,13 @@
 """The tool that gives a link to an export, and what it stores for the view behind that link."""
 
 import json
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from importlib.util import find_spec
-from typing import Annotated, Any, ClassVar
+from tempfile import TemporaryFile
+from typing import IO, Annotated, Any, ClassVar
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponseBase
@@ -13,6 +15,7 @@ from pydantic import Field
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
+from handrail.conf import setting
 from handrail.entities.catalogue.choosing import SameFilters
 from handrail.entities.catalogue.common import Type
 from handrail.entities.catalogue.files import link_to
@@ -20,24 +23,30 @@ from handrail.entities.catalogue.finding import Search
 from handrail.entities.display.export_files import Format
 from handrail.entities.fields.rows import reference_to
 from handrail.entities.policies.access import access_by_type, to_any_type
-from handrail.entities.query.exports import ExportQuery, count_of
+from handrail.entities.query.exports import ExportQuery, count_of, export_file
 from handrail.entities.writes.downloads import HOURS
 from handrail.entities.writes.origins import origin_of
 from handrail.handles.storage import PREFIX, Entry, HandleStorage, new_handle
+from handrail.handles.store import cipher
 from handrail.tools import Context, InputError, Result, tool
 
-_KIND = "export"
+_KIND, _PART = "export", "export part"
+PART_BYTES = 1024 * 1024
+ROWS_PER_WRITE = 20
+"""So many rows are exported in about the time that one takes to save."""
 
 
 @dataclass(frozen=True, slots=True)
 class StoredExport:
-    """What a link stands for: a query, and the call that asked for it. It holds no row."""
+    """What a link stands for: a query, and the call that asked for it."""
 
     query: ExportQuery
     tool: str
     invoker: str
     connection: str
     origin: dict[str, Any] | None
+    parts: Sequence[str] = ()
+    """The handles of the file, if it would take too long to make at the download. They are encrypted."""
 
     serve: ClassVar[Callable[[HttpRequest, UUID], HttpResponseBase]]
     """The view behind a link. It knows about tokens and logins, so the app's ``ready()`` sets it."""
@@ -48,7 +57,7 @@ class Exported(TypedDict):
     count: int
 
 
-@tool(permission=to_any_type("view"), operation="read")
+@tool(permission=to_any_type("view"), operation="read", background="when_long")
 def entity_export(
     ctx: Context,
     type: Type,
@@ -67,10 +76,36 @@ def entity_export(
     query = ExportQuery(label, search, filters or {}, order or [], fields or [], limit or None, format)
     count, handle = count_of(ctx, query), new_handle()
     url = link_to(ctx, "handrail-export", handle.removeprefix(PREFIX), "makes no exports")
-    export = StoredExport(query, ctx.tool.name, ctx.invoker.id, ctx.caller.connection, origin_of(ctx))
+    if is_long := count > setting("JOB_ROWS") * ROWS_PER_WRITE:
+        ctx.become_job()
+    # Steps may be rolled back, and their rows with them.
+    parts = _store_file(ctx, query) if is_long and ctx.client.has_time and ctx.parent is None else ()
+    export = StoredExport(query, ctx.tool.name, ctx.invoker.id, ctx.caller.connection, origin_of(ctx), parts)
     HandleStorage(ctx.user).add({handle: Entry(_KIND, to_json(export, fallback=reference_to))}, timedelta(hours=HOURS))
     message = f"Give the user the url. It works for {HOURS} hours, and only for them, once they have logged in."
     return Result(Exported(url=url, count=count), message=message)
+
+
+def _store_file(ctx: Context, query: ExportQuery) -> list[str]:
+    parts = []
+    with export_file(ctx.caller, query) as file, ctx.work.atomic():
+        while part := file.read(PART_BYTES):
+            parts.append(handle := new_handle())
+            entry = Entry(_PART, cipher().encrypt(zlib.compress(part)))
+            HandleStorage(ctx.user).add({handle: entry}, timedelta(hours=HOURS))
+    return parts
+
+
+def stored_file(user: Any, export: StoredExport) -> IO[bytes]:
+    """Return a temporary file with the export that a job has made."""
+    file = TemporaryFile()  # noqa: SIM115 - the response closes it
+    for handle in export.parts:
+        if (entry := HandleStorage(user).read([handle]).get(handle)) is None:
+            file.close()
+            raise InputError("This export has expired. Ask for a new one.")
+        file.write(zlib.decompress(cipher().decrypt(entry.data)))
+    file.seek(0)
+    return file
 
 
 def download(request: HttpRequest, key: UUID) -> HttpResponseBase:

@@ -156,7 +156,7 @@ def _proposals(bound: BoundDraft) -> Iterator[dict[str, Any]]:
         } | {name: str(value) for name, value in facts.items() if value}
 
 
-@tool(permission=to_any_type("change", "delete"), operation="write", idempotent=True)
+@tool(permission=to_any_type("change", "delete"), operation="write", idempotent=True, background="when_long")
 def entity_undo(
     ctx: Context,
     changes: Annotated[list[str] | None, Field(description=f"Ids. At most {MAX_EDITS} rows in all.")] = None,

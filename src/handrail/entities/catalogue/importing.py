@@ -1,5 +1,7 @@
 """The tool that saves the rows of a table."""
 
+from contextlib import ExitStack
+from tempfile import TemporaryFile
 from typing import Annotated, Any, NotRequired
 
 from pydantic import Field
@@ -8,11 +10,12 @@ from handrail.entities.catalogue.common import WRITERS, DryRun, Type, Written, w
 from handrail.entities.drafts.uploads import open_upload
 from handrail.entities.imports.headers import Headings, find_header
 from handrail.entities.imports.keys import Key
-from handrail.entities.imports.plan import Plan
+from handrail.entities.imports.plan import LINES_AT_ONCE, Plan
+from handrail.entities.imports.spools import SpooledRows
 from handrail.entities.imports.tables import Table, table_of_objects, tables_of_csv
 from handrail.entities.imports.workbooks import is_workbook, tables_of_workbook
 from handrail.entities.policies.access import access_by_type
-from handrail.entities.writes.batches import save_batch
+from handrail.entities.writes.batches import BatchRows, save_batch
 from handrail.tools import Context, InputError, Problem, Result, tool
 from handrail.tools.wording import listed, quoted
 
@@ -29,7 +32,7 @@ class Imported(Written):
     dropped_keys: NotRequired[dict[str, Any]]
 
 
-@tool(permission=WRITERS, operation="write")
+@tool(permission=WRITERS, operation="write", background="when_long")
 def entity_import(
     ctx: Context,
     type: Type,
@@ -53,16 +56,16 @@ def entity_import(
         access.require("change")
     argument = _only_source(rows=rows, text=text, file=file)
     headings = Headings(access)
-    try:
-        header = find_header(headings, _tables(ctx, rows, text, file), columns or {})
-        plan = Plan(headings, header, Key(headings, header, key or [], create=create), create=create)
-        plan.survey(day_first=day_first, decimal_comma=decimal_comma)
-        planned = plan.rows()
-    except InputError as error:
-        raise InputError(problems=[Problem(p.path or (argument,), p.message) for p in error.problems]) from None
-    changing = [row for row in planned if row.stored is None or row.values or row.links or row.problems]
-    batch = save_batch(access, changing, dry_run=dry_run, max_problems=MAX_PROBLEMS)
-    unchanged = batch.unchanged + len(planned) - len(changing)
+    with ExitStack() as files:
+        try:
+            header = find_header(headings, _tables(ctx, rows, text, file), columns or {})
+            plan = Plan(headings, header, Key(headings, header, key or [], create=create), create=create)
+            plan.survey(day_first=day_first, decimal_comma=decimal_comma)
+            changing = _changing_rows(plan, files)
+        except InputError as error:
+            raise InputError(problems=[Problem(p.path or (argument,), p.message) for p in error.problems]) from None
+        batch = save_batch(access, changing, dry_run=dry_run, max_problems=MAX_PROBLEMS)
+    unchanged = batch.unchanged + plan.count - len(changing)
     outputs = Imported(
         created=batch.created,
         updated=batch.updated,
@@ -71,13 +74,20 @@ def entity_import(
         **written(ctx),  # type: ignore[typeddict-item]
     )
     verbs = ("added", "changed") if outputs["saved"] or not changing else ("would add", "change")
-    message = f"This {verbs[0]} {batch.created} and {verbs[1]} {batch.updated} of the {len(planned)} rows."
+    message = f"This {verbs[0]} {batch.created} and {verbs[1]} {batch.updated} of the {plan.count} rows."
     if batch.dropped_keys:
         outputs["dropped_keys"] = batch.dropped_keys
     if ignored := plan.ignored:
         outputs["ignored"] = ignored
         message += f" These columns set no field, and were left out: {listed(map(quoted, ignored))}."
     return Result(outputs, message=message)
+
+
+def _changing_rows(plan: Plan, files: ExitStack) -> BatchRows:
+    rows = (row for row in plan.rows() if row.stored is None or row.values or row.links or row.problems)
+    if plan.access.ctx.client.has_time and plan.count > LINES_AT_ONCE and not plan.may_link_lines:
+        return SpooledRows(plan.access, rows, files.enter_context(TemporaryFile()))
+    return list(rows)
 
 
 def _only_source(**sources: Any) -> str:

@@ -17,6 +17,7 @@ from handrail.entities.query.filters import MAX_DEPTH, MAX_LOOKUPS
 from handrail.entities.query.paging import MAX_ORDER
 from handrail.entities.query.search import MAX_SEARCH_WORDS
 from handrail.entities.query.selection import MAX_RELATIONS
+from handrail.jobs.backend import has_workers
 from handrail.tools import Definition, Invoker, Transform
 from handrail.tools.base import BaseTool
 from handrail.tools.schema.json_schema import Schema, described
@@ -49,6 +50,7 @@ def _is_explained_elsewhere(name: str, schema: Schema, definition: Definition) -
 def _with_limits(name: str, schema: Schema) -> Schema:
     items, words = f"{setting('MAX_LIST_LENGTH')} items", f"{MAX_SEARCH_WORDS} words"
     values = f"{items} a list, {setting('MAX_UPLOAD_BYTES')} bytes a file"
+    rows = setting("MAX_JOB_ROWS" if has_workers() else "MAX_LIST_LENGTH")
     limits = {
         "filters": f"{MAX_LOOKUPS} lookups, {MAX_DEPTH} levels, {MAX_RELATIONS} relations or {MAX_JSON_KEYS} JSON keys "
         f"a path, {MAX_VALUES} values, {MAX_PATTERN} characters",
@@ -56,8 +58,8 @@ def _with_limits(name: str, schema: Schema) -> Schema:
         "query": words,
         "order": f"{MAX_ORDER} fields",
         "steps": f"{setting('MAX_STEPS')} steps",
-        "text": f"{setting('MAX_LIST_LENGTH')} rows, {MAX_COLUMNS} columns, {csv.field_size_limit()} characters a cell",
-        "file": f"{setting('MAX_LIST_LENGTH')} rows, {MAX_CELLS} cells, {MAX_UNPACKED_BYTES // 2**20} MiB unpacked",
+        "text": f"{rows} rows, {MAX_COLUMNS} columns, {csv.field_size_limit()} characters a cell",
+        "file": f"{rows} rows, {MAX_CELLS} cells, {MAX_UNPACKED_BYTES // 2**20} MiB unpacked",
         # Only an export's limit has no maximum of its own.
         "limit": f"{setting('MAX_EXPORT_ROWS')} rows",
         "value": values,

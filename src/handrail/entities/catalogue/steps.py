@@ -40,7 +40,7 @@ class Results(Written):
     results: list[dict[str, Any]]
 
 
-@tool(permission=ANY_USER, operation="write")
+@tool(permission=ANY_USER, operation="write", background="when_long")
 def run_steps(
     ctx: Context, steps: Annotated[list[Step], Field(min_length=1)], dry_run: DryRun = False
 ) -> Result[Results]:

@@ -42,6 +42,13 @@ def receipt_of(ctx: Context, row: Model | None = None) -> Receipt:
     )
 
 
+def release_edits(ctx: Context) -> None:
+    """Work out now what the receipt needs from the call's edits so far, and keep them in memory no longer."""
+    change_set = ChangeSet.of(ctx)
+    _why_not(ctx, change_set)
+    change_set.edits[:] = [None] * change_set.written
+
+
 def _why_not(ctx: Context, change_set: ChangeSet) -> str:
     """Return why the change cannot be undone. A call checks each edit once."""
     checked, reason = earlier = change_set.undo_check

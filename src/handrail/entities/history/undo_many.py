@@ -21,6 +21,7 @@ from handrail.entities.history.undone import not_undone, undos_of
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.journal import rewritten
+from handrail.entities.writes.progress import expect_rows, with_progress
 from handrail.entities.writes.proposals import propose
 from handrail.entities.writes.rehearsals import Rehearsal, followed, left_to_real_run, rehearse
 from handrail.entities.writes.restore import may_know_of
@@ -66,6 +67,8 @@ class _Selection:
         edits = records("Edit").filter(change__in={*ids.values()} - {None}).order_by("pk")
         if len(ids) > 1 and edits[MAX_EDITS:].exists():
             raise InputError(f"These changes have more than {MAX_EDITS} rows. Undo the newer ones first.")
+        if ctx.deferral.is_possible():
+            expect_rows(ctx, edits.count())
         self.edits = list(edits)
         self.rows = dict(zip(self.edits, drafts_of_edits(ctx, self.edits, locked=True), strict=True))
         known = {edit.change for edit, bound in self.rows.items() if bound or edit.user_id == ctx.user.pk}
@@ -148,7 +151,7 @@ class _Run:
     def _take_all(self, take: Any) -> None:
         ctx = self.ctx
         rewritten(ctx).clear()
-        for step in self.steps:
+        for step in with_progress(ctx, self.steps, len(self.steps)):
             try:
                 with ctx.work.atomic(), followed(ctx, step is not self.steps[-1]):
                     altered = take(step)

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import islice
@@ -12,6 +12,7 @@ from typing import Any
 from django.db.models import Model
 
 from handrail.conf import setting
+from handrail.db.scratch import Sightings
 from handrail.entities.display.cells import HIDDEN_CELL, cell_text
 from handrail.entities.display.values import HIDDEN, values_of
 from handrail.entities.fields.base import Field, adapter_of
@@ -28,6 +29,7 @@ from handrail.entities.imports.tables import ABSENT, Line, is_blank
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.list_access import ListAccess
 from handrail.entities.writes.batches import BatchRow, Link
+from handrail.entities.writes.progress import expect_rows
 from handrail.tools import InputError, Problem
 from handrail.tools.wording import listed, quoted
 
@@ -85,31 +87,48 @@ class Plan:
         """Read every line, and refuse a table that is empty or too long."""
         for column in self.columns:
             column.choose_notation(self.table, day_first=day_first, decimal_comma=decimal_comma)
-        noted, limit = [column for column in self.columns if column.notation], setting("MAX_LIST_LENGTH")
+        ctx, noted = self.access.ctx, [column for column in self.columns if column.notation]
+        has_time = ctx.client.has_time or ctx.deferral.is_possible()
+        name = "MAX_JOB_ROWS" if has_time and not self.may_link_lines else "MAX_LIST_LENGTH"
+        limit = setting(name)
         for line in self.header.lines():
             self.count, self._last = self.count + 1, line.number
             if self.count > limit:
-                raise InputError(f"An import may have {limit} rows (MAX_LIST_LENGTH), and this has more. Split it.")
+                raise InputError(f"An import may have {limit} rows ({name}), and this has more. Split it.")
             for column in noted:
                 column.note(_Entry(line).cell(column))
         if not self.count:
             raise InputError("There are no rows to import: this has only a header.")
+        expect_rows(ctx, self.count)
 
-    def rows(self) -> list[BatchRow]:
-        """Return a row for each line. Its stored row is locked, and it has no values where it changes nothing."""
-        entries, path = list(self._entries()), (self.table.argument,)
+    @property
+    def may_link_lines(self) -> bool:
+        """Whether a cell may name the new row of another line. All lines must then be in memory together."""
+        return any(map(self._leads_to_new_rows, self.columns))
+
+    def rows(self) -> Iterator[BatchRow]:
+        """Yield a row for each line. Its stored row is locked, and it has no values where it changes nothing."""
+        with closing(Sightings()) as seen:
+            if not self.may_link_lines:
+                yield from map(self._row, self._entries(seen))
+                return
+            entries = list(self._entries(seen))
         if any(entry.postponed for entry in entries):
             self._read_postponed(entries)
-        return in_order_of_links(
-            [BatchRow(each.stored, each.values, self._place(each), path, each.problems, each.links) for each in entries]
-        )
+        yield from in_order_of_links(list(map(self._row, entries)))
+
+    def _row(self, entry: _Entry) -> BatchRow:
+        path = (self.table.argument,)
+        return BatchRow(entry.stored, entry.values, self._place(entry), path, entry.problems, entry.links)
 
     def _place(self, entry: _Entry) -> str:
         return self.table.place(entry.line.number)
 
-    def _entries(self) -> Iterator[_Entry]:
-        lines, seen = self.header.lines(), dict[Any, int]()
+    def _entries(self, seen: Sightings) -> Iterator[_Entry]:
+        lines, client = self.header.lines(), self.access.ctx.client
         while entries := [_Entry(line) for line in islice(lines, LINES_AT_ONCE)]:
+            if client.has_time and self.count > LINES_AT_ONCE:
+                client.progress(0, self.count, f"Reading {self._place(entries[0])}")
             for relation in self.relations.values():
                 relation.prepare([self._value_or_none(relation.column, entry) for entry in entries])
             for entry in entries:
@@ -154,7 +173,7 @@ class Plan:
                 "quotation marks around one that has the delimiter in it."
             )
 
-    def _match(self, entries: Sequence[_Entry], seen: dict[Any, int]) -> None:
+    def _match(self, entries: Sequence[_Entry], seen: Sightings) -> None:
         """Give each entry its stored row. ``seen`` has the line of each key so far."""
         for entry in entries:
             if not entry.problems and self.key.columns:
@@ -168,7 +187,7 @@ class Plan:
             with entry.reporting():
                 if entry.key is not None:
                     identity, number = self.key.identity(entry.key), entry.line.number
-                    if (first := seen.setdefault(identity, number)) != number:
+                    if (first := seen.first(identity, number)) != number:
                         raise InputError(
                             f"This repeats the {self.key.described(entry.key)} of {self.table.place(first)}. Give "
                             "each row once."
@@ -227,7 +246,10 @@ class Plan:
                     self._set_value(column, value, entry)
 
     def _may_name_new_row(self, column: Column, value: Any) -> bool:
-        if not self.create or column.kind != "relation" or column.is_id or not value or is_explicit(value):
+        return self._leads_to_new_rows(column) and bool(value) and not is_explicit(value)
+
+    def _leads_to_new_rows(self, column: Column) -> bool:
+        if not self.create or column.kind != "relation" or column.is_id:
             return False
         return issubclass(self.access.model, self.relations[column.name].rows.model)
 

@@ -75,13 +75,15 @@ def _checked_count(query: ExportQuery, columns: Columns, first: Page) -> int:
 
 def _rows(caller: Caller, query: ExportQuery, kinds: dict[str, str]) -> Iterator[dict[str, Any]]:
     """Yield each row's values, starting with its id. The columns that they have go into ``kinds``."""
-    left, cursor = query.limit or setting("MAX_EXPORT_ROWS"), None
+    most = query.limit or setting("MAX_EXPORT_ROWS")
+    left, total, cursor = most, 0, None
     while left:
         # A context keeps what it has learnt of each row, so every batch has its own.
         use_replicas(ctx := Context(caller))
         columns, found = _batch(ctx, query, min(left, BATCH_ROWS), cursor)
         if cursor is None:
-            _checked_count(query, columns, found)
+            total = _checked_count(query, columns, found)
+        caller.client.progress(most - left, total)
         key = "id" if _is_id_free(columns) else "pk"
         rows = [
             {key: id_of(row, row.pk)} | own for row, own in zip(found.rows, _values(columns, found.rows), strict=True)

@@ -1,13 +1,16 @@
 """Saving many rows of one type as one change or one proposal: all of them, or none."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from django.db.models import Model
 
+from handrail.conf import setting
 from handrail.db.querysets import with_keys
+from handrail.db.scratch import Sightings
 from handrail.entities.display.diffs import drafted_changes, keys_dropped_by
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import ValueChange
@@ -15,7 +18,9 @@ from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.rows import columns_of, copy_of, id_of, reference_to
 from handrail.entities.forms.replacing import set_or_replace
 from handrail.entities.policies.access import Access
-from handrail.entities.writes.gate import checking, together
+from handrail.entities.writes.change_set import ChangeSet
+from handrail.entities.writes.gate import checking, sharing_watch, together
+from handrail.entities.writes.progress import with_progress
 from handrail.entities.writes.proposals import map_texts
 from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, rehearsal
 from handrail.entities.writes.save import save_draft
@@ -50,6 +55,13 @@ class BatchRow:
     """Further values, for the relations that lead to a new row of this batch."""
 
 
+class BatchRows(Protocol):
+    """The rows of a batch, which is read more than once. Only a sequence of them can have links."""
+
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[BatchRow]: ...
+
+
 @dataclass(slots=True)
 class BatchResult:
     """What a batch has saved or, in a dry run or a proposal, would save."""
@@ -63,18 +75,25 @@ class BatchResult:
     """For each JSON field, the keys that any of the rows loses."""
 
 
-def save_batch(access: Access, rows: Sequence[BatchRow], *, dry_run: bool, max_problems: int) -> BatchResult:
+def save_batch(access: Access, rows: BatchRows, *, dry_run: bool, max_problems: int) -> BatchResult:
     """Save every row, or propose that. If any row is wrong, save none and report up to about ``max_problems``."""
     ctx, several = access.ctx, len(rows) > 1
-    save = partial(_save_each, access, rows, max_problems)
+
+    def save() -> BatchResult:
+        with closing(Sightings()) as taken, sharing_watch(ctx):
+            return _save_each(access, rows, max_problems, taken)
+
     with rehearsal(ctx, dry_run=dry_run), followed(ctx, several):
         return together(ctx, partial(checked_first, ctx, save) if several else save)
 
 
-def _save_each(access: Access, rows: Sequence[BatchRow], max_problems: int) -> BatchResult:
-    ctx, result, problems, taken = access.ctx, BatchResult(), list[Problem](), set[Any]()
+def _save_each(access: Access, rows: BatchRows, max_problems: int, taken: Sightings) -> BatchResult:
+    ctx, result, problems = access.ctx, BatchResult(), list[Problem]()
     state, added = Rehearsal.of(ctx), dict[str, Model | None]()
-    for position, row in enumerate(rows):
+    linked = {link.place for row in rows for link in row.links.values()} if isinstance(rows, Sequence) else set()
+    for position, row in enumerate(with_progress(ctx, rows, len(rows))):
+        if position == setting("MAX_LIST_LENGTH") and ChangeSet.of(ctx).proposed:
+            raise InputError(f"This needs approval, and a proposal may have {position} rows. Split it.")
         if len(problems) >= max_problems:
             left = len(rows) - position
             raise InputError(f"Nothing was saved. The last {left} of the rows were not checked.", problems=problems)
@@ -91,14 +110,14 @@ def _save_each(access: Access, rows: Sequence[BatchRow], max_problems: int) -> B
             if stored is not None and not bound.draft.changes and not row.links:
                 result.unchanged += 1
                 continue
-            _require_distinct(bound, taken)
+            _require_distinct(bound, taken, position)
             entry = _count(result, bound, row.place)
             # After a failure the other rows are only checked, to report more than the first.
             state.last_row, is_only_checked = None, bool(problems) and not ctx.work.dry_run
             with rehearsal(ctx, dry_run=is_only_checked):
                 if save_draft(bound).saved and entry and bound.draft.stored is not None:
                     entry["ref"] = reference_to(bound.draft.stored)  # A new row has had none until now.
-            if stored is None and not is_only_checked:
+            if stored is None and not is_only_checked and place in linked:
                 added[str(place)] = bound.draft.stored or state.last_row
         except AccessError:
             verb = "add" if stored is None else "change"
@@ -164,17 +183,15 @@ def _read_again(access: Access, row: Model) -> Model | None:
     return None
 
 
-def _require_distinct(bound: BoundDraft, taken: set[Any]) -> None:
+def _require_distinct(bound: BoundDraft, taken: Sightings, position: int) -> None:
     """Fail if an earlier row took a unique value. The form cannot tell, where that row is only proposed."""
     changed, readable = ValueChange.among(bound.draft.changes), bound.fields.readable
     for names in _unique_sets(bound.access.model):
         if changed.keys().isdisjoint(names) or not readable.keys() >= {*names}:
             continue
         values = [adapter_of(readable[name]).read(bound.draft.instance) for name in names]
-        if None not in values:
-            if (names, repr(values)) in taken:
-                raise InputError(f"Each row needs its own {' and '.join(names)}.", path=names[0])
-            taken.add((names, repr(values)))
+        if None not in values and taken.first((names, values), position) != position:
+            raise InputError(f"Each row needs its own {' and '.join(names)}.", path=names[0])
 
 
 def _unique_sets(model: type[Model]) -> list[tuple[str, ...]]:

@@ -44,7 +44,8 @@ class ChangeSet:
             ctx = ctx.parent
         self.id = uuid.uuid4()
         self.edits: list[Any] = []
-        """The history entries that the call has written, oldest first."""
+        """The history entries that the call has written, oldest first. A long import lets go of the checked ones."""
+        self.drop_last_edit = self.edits.pop
         self.adjusted: dict[str, dict[str, Any]] = {}
         """``Receipt.adjusted`` for each saved row, by its reference."""
         self.deleted: Counter[str] = Counter()
@@ -128,5 +129,6 @@ def note(ctx: Context, row: Model, verb: str, *, label: str = "", irreversible: 
     check_fit(database(), edit.values())
     edits = table("Edit")
     change_set.edits += edits.bulk_create([edits.model(**edit)])
-    ctx.work.on_rollback(change_set.edits.pop)
-    sweep()
+    ctx.work.on_rollback(change_set.drop_last_edit)
+    if change_set.written == 1:
+        sweep()

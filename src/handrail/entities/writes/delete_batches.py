@@ -15,6 +15,7 @@ from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.delete import cascade, counted, delete
 from handrail.entities.writes.deletions import Deletion
 from handrail.entities.writes.gate import together
+from handrail.entities.writes.progress import with_progress
 from handrail.entities.writes.rehearsals import checked_first, rehearsal
 from handrail.tools import AccessError, Context, InputError, Problem
 
@@ -54,6 +55,8 @@ def _checked(rows: Sequence[BoundDraft], name_rows: bool) -> list[tuple[BoundDra
     """Return each row with its cascade, or report the rows that cannot be deleted."""
     checked, problems = [], list[Problem]()
     for bound in rows:
+        if bound.ctx.client.has_time and len(rows) > 1:
+            bound.ctx.client.progress(0, len(rows))
         try:
             with _naming(bound) if name_rows else nullcontext():
                 checked.append((bound, cascade(bound)))
@@ -70,7 +73,7 @@ def _checked(rows: Sequence[BoundDraft], name_rows: bool) -> list[tuple[BoundDra
 
 def _delete_each(ctx: Context, checked: Sequence[tuple[BoundDraft, Cascade]], name_rows: bool) -> list[Deletion]:
     deletions: list[Deletion] = []
-    for first, found in checked:
+    for first, found in with_progress(ctx, checked, len(checked)):
         with _naming(first) if name_rows else nullcontext():
             if not deletions or ctx.work.dry_run or ChangeSet.of(ctx).proposed:
                 deletions.append(delete(first, found))

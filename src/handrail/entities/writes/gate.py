@@ -4,6 +4,8 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from django.core.signals import request_finished
@@ -62,6 +64,8 @@ class Gate:
         if ctx.work.dry_run:
             return False
         ctx.work.note_hooks()
+        if (shared := ctx.work.made(_SharedWatch)) and shared.owners != self.owners:
+            shared.finish(ctx)
         if self.owners:
             self.watch.enter_context(_guarding(ctx, self.owners))
         return True
@@ -105,9 +109,44 @@ def checking(ctx: Context) -> Iterator[None]:
         ) from None
 
 
+@dataclass
+class _SharedWatch:
+    """The watch over ``on_commit`` hooks that the writes of a batch share, so that a row adds no hooks of ours."""
+
+    is_on: bool = False
+    owners: Mapping[str, str] | None = None
+    end: Callable[[], None] | None = None
+
+    def set(self, ctx: Context, owners: Mapping[str, str] | None, end: Callable[[], None] | None) -> None:
+        ctx.work.on_rollback(partial(vars(self).update, owners=self.owners, end=self.end))
+        self.owners, self.end = owners, end
+
+    def finish(self, ctx: Context) -> None:
+        if self.end is not None:
+            ctx.work.on_commit(self.end)
+            self.set(ctx, None, None)
+
+
+@contextmanager
+def sharing_watch(ctx: Context) -> Iterator[None]:
+    """Use this around many saves between which no other code adds an ``on_commit`` hook."""
+    shared = ctx.work.once(_SharedWatch, _SharedWatch)
+    was_on, shared.is_on = shared.is_on, True
+    try:
+        yield
+        shared.finish(ctx)
+    finally:
+        shared.is_on = was_on
+
+
 @contextmanager
 def _guarding(ctx: Context, owners: Mapping[str, str]) -> Iterator[None]:
     """Keep the block from these tables, and also the ``on_commit`` hooks that it leaves."""
+    shared = ctx.work.once(_SharedWatch, _SharedWatch)
+    if shared.owners == owners:
+        with watching_writes(owners.__contains__, _Touched):
+            yield
+        return
 
     def stop(table: str) -> Exception:
         # The save is committed, so it is too late to make a proposal of it.
@@ -135,7 +174,10 @@ def _guarding(ctx: Context, owners: Mapping[str, str]) -> Iterator[None]:
     ctx.work.on_commit(start)
     with watching_writes(owners.__contains__, _Touched):
         yield
-    ctx.work.on_commit(end)
+    if shared.is_on:
+        shared.set(ctx, owners, end)
+    else:
+        ctx.work.on_commit(end)
     ctx.work.afterwards(watch.close)
 
 

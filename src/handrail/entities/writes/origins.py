@@ -16,11 +16,14 @@ from handrail.tools.sessions import SomeKeys
 _ADDRESS = ("HTTP_HOST", "SERVER_NAME", "SERVER_PORT", "SCRIPT_NAME", "PATH_INFO")
 
 
-def origin_of(ctx: Context) -> dict[str, Any] | None:
-    """Return the call's session keys and, where middleware could read them, its address and ``X-`` headers."""
+def origin_of(ctx: Context, *, for_links: bool = False) -> dict[str, Any] | None:
+    """Return the call's session keys and, where middleware could read them, its address and ``X-`` headers.
+
+    ``for_links`` keeps the address on any site, so that the call gives the same links when it is made again.
+    """
     request = ctx.site_request
     origin: dict[str, Any] = {"session": dict(request.given_keys or {}), "complete": request.session.is_complete}
-    if not has_middleware():
+    if not has_middleware() and not (for_links and request.web_request):
         return origin
     if (real := request.web_request) is None:
         # Without a request of its own, the call ran in the middleware of some view that Handrail has not seen.

@@ -18,6 +18,7 @@ from handrail.entities.fields.rows import reference_to
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.origins import origin_of, place_of
 from handrail.handles.store import cipher, dumps
+from handrail.jobs.starting import hold_key, is_job
 from handrail.tools import Context, Definition, InputError, Invoker, Outcome, Result, ToolError, Transform
 from handrail.tools.base import BaseTool
 from handrail.tools.pipeline import Answered
@@ -59,6 +60,8 @@ class Repeats(Transform):
 
         assert ctx.tool is not None
         key = _key(arguments.pop(KEY, None))
+        if key is not None and is_job(ctx):
+            return arguments  # The call that made the job has taken the key.
         try:
             request = [ctx.tool.name, to_jsonable_python(arguments, bytes_mode="base64", fallback=_name_of)]
         except ValueError:
@@ -70,6 +73,7 @@ class Repeats(Transform):
             slot, request = Slot(KEY, ctx.user.pk, key), request + place_of(origin_of(ctx))
             if not slot.take(KEY_HOURS * 3600):
                 raise Answered(_first_result(ctx, slot.read(), request))
+            hold_key(ctx, slot.key)
             ctx.work.once((self, ctx), lambda: _Claim(slot, sealers()[0].fingerprint(request)))
         return arguments
 

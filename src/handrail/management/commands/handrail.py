@@ -8,7 +8,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
 
-from handrail.management import access, tools, upkeep, uploads  # noqa: F401 - they register the subcommands
+from handrail.management import access, jobs, tools, upkeep, uploads  # noqa: F401 - they register the subcommands
 from handrail.management.base import SUBCOMMANDS
 
 

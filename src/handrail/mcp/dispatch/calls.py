@@ -1,10 +1,12 @@
 """This module serves the requests that run a site's function."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
+from handrail.jobs.starting import NeedsJob, unfinished_job
 from handrail.mcp.app import app_uri
+from handrail.mcp.dispatch import tasks
 from handrail.mcp.dispatch.client import CAPABILITIES, RemoteClient, has_answers, progress_token
 from handrail.mcp.dispatch.exchange import Exchange
 from handrail.mcp.protocol.formats import for_revision, tool_result
@@ -17,7 +19,7 @@ from handrail.mcp.protocol.jsonrpc import (
 )
 from handrail.mcp.readers import NotFound, Reader, Resource
 from handrail.tools import CallError, Context, Failure, Outcome, Result, Tool, execute
-from handrail.tools.client import Ability, Question, Unanswered, Unsupported
+from handrail.tools.client import Ability, Question, Unanswered, Unsupported, questions_in
 from handrail.tools.pipeline import stopped
 from handrail.tools.wording import nearest, quoted
 
@@ -76,7 +78,7 @@ class Call:
         try:
             outcome = self.run()
         except* Unanswered as group:
-            self.questions = dict(_questions(group))
+            self.questions = dict(questions_in(group))
         if self.client.has_reported:
             _reports[self.tool] = True
         elif isinstance(outcome, Result):
@@ -142,6 +144,11 @@ class ToolCall(Call):
 
     def encode(self, outcome: Outcome) -> bytes:
         revision = self.exchange.peer.revision
+        if revision.stateless and isinstance(outcome, Failure) and isinstance(outcome.error, NeedsJob):
+            raise tasks.missing_extension(outcome.message)
+        job = self.client.takes_tasks and unfinished_job(self.tool, outcome)
+        if job and (task := tasks.created(self.exchange, job)):
+            return task
         if not outcome.ok:
             self.exchange.failure = "tool_error"
         return self.exchange.encode(revision.complete, tool_result(outcome, revision))
@@ -213,12 +220,3 @@ def find_reader(exchange: Exchange, readers: Mapping[str, R], name: str, noun: s
 def _error(failure: Failure) -> ProtocolError:
     code = INTERNAL_ERROR if failure.category == "runtime" else INVALID_PARAMS
     return ProtocolError(code, failure.message, failure.details())
-
-
-def _questions(raised: Any) -> Iterator[tuple[str, Question]]:
-    # An async tool's task group may raise several at once.
-    if isinstance(raised, Unanswered):
-        yield from raised.questions.items()
-    else:
-        for inner in raised.exceptions:
-            yield from _questions(inner)

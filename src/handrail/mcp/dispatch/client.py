@@ -18,7 +18,7 @@ from pydantic_core import from_json
 
 from handrail.mcp.catalogue import INVOKER
 from handrail.mcp.dispatch.exchange import Cancelled, Exchange, NoAnswer
-from handrail.mcp.protocol.formats import chat_message
+from handrail.mcp.protocol.formats import Revision, chat_message
 from handrail.mcp.protocol.jsonrpc import INVALID_PARAMS, Json, ProtocolError, present
 from handrail.tools import Client, ToolError
 from handrail.tools.client import LEVELS, Ability, Answer, Level, Question, Unanswered, Unsupported
@@ -51,6 +51,8 @@ class RemoteClient(Client):
         self._answers: dict[str, Json | NoAnswer] = {}
         self._used: dict[str, Json] = {}
         self._asked: list[str] = []
+        self._given: dict[str, tuple[Question, Any]] = {}
+        self.takes_tasks = exchange.peer.takes_tasks and exchange.method == "tools/call"
 
     def supports(self, ability: Ability) -> bool:
         return ability in self._exchange.peer.abilities
@@ -64,17 +66,17 @@ class RemoteClient(Client):
             raise ToolError(str(answer))
         if answer is not None:
             self._used[key] = answer
-            parsed = _parse_answer(question.ability, answer)
-            if question.ability == "form" and parsed:
-                revision = self._exchange.peer.revision
-                return Answer("accept", revision.form_answer(question.details["schema"], parsed.data or {}))
-            return parsed
+            self._given[key] = question, parse_answer(self._exchange.peer.revision, question, answer)
+            return self._given[key][1]
         if self._rounds >= MAX_ROUNDS:
             raise ToolError(
                 f"This call has had its {MAX_ROUNDS} rounds of questions. A question that is worded differently on "
                 "each run needs key=."
             )
         raise Unanswered({key: question})
+
+    def answered(self) -> list[tuple[Question, Any]]:
+        return [self._given[key] for key in self._asked if key in self._given]
 
     def _key(self, question: Question) -> str:
         """Return the key of an answer, which depends on the user, the arguments and the question."""
@@ -166,23 +168,28 @@ class RemoteClient(Client):
         return _digest([exchange.owner, exchange.method, target, exchange.arguments or {}])
 
     def _request(self, question: Question, key: str) -> Json:
-        revision, details = self._exchange.peer.revision, question.details
-        match question.ability:
-            case "sample":
-                params = present(
-                    messages=[chat_message(message) for message in details["messages"]],
-                    systemPrompt=details["system"] and str(details["system"]),
-                    maxTokens=details["max_tokens"],
-                    temperature=details["temperature"],
-                )
-                return {"method": "sampling/createMessage", "params": params}
-            case "form":
-                params = {"message": details["message"], "requestedSchema": revision.form_schema(details["schema"])}
-            case "url":
-                params = revision.url_params(details["message"], details["url"], key)
-            case "roots":
-                return {"method": "roots/list", "params": {}}
-        return {"method": "elicitation/create", "params": params}
+        return request_for(self._exchange.peer.revision, question, key)
+
+
+def request_for(revision: Revision, question: Question, key: str) -> Json:
+    """Return a question as a request to the client."""
+    details = question.details
+    match question.ability:
+        case "sample":
+            params = present(
+                messages=[chat_message(message) for message in details["messages"]],
+                systemPrompt=details["system"] and str(details["system"]),
+                maxTokens=details["max_tokens"],
+                temperature=details["temperature"],
+            )
+            return {"method": "sampling/createMessage", "params": params}
+        case "form":
+            params = {"message": details["message"], "requestedSchema": revision.form_schema(details["schema"])}
+        case "url":
+            params = revision.url_params(details["message"], details["url"], key)
+        case "roots":
+            return {"method": "roots/list", "params": {}}
+    return {"method": "elicitation/create", "params": params}
 
 
 def has_answers(params: Json) -> bool:
@@ -195,8 +202,15 @@ def progress_token(params: Json) -> str | int | None:
     return token if type(token) in (str, int) else None
 
 
-def _parse_answer(ability: Ability, answer: Json) -> Any:
+def parse_answer(revision: Revision, question: Question, answer: Json) -> Any:
     """Convert the client's answer to what ``Client.ask`` returns."""
+    parsed = _parse(question.ability, answer)
+    if question.ability == "form" and parsed:
+        return Answer("accept", revision.form_answer(question.details["schema"], parsed.data or {}))
+    return parsed
+
+
+def _parse(ability: Ability, answer: Json) -> Any:
     try:
         if ability == "roots":
             return [str(root.uri) for root in mcp_types.ListRootsResult.model_validate(answer).roots]

@@ -110,6 +110,7 @@ class Exchange:
             credential=self.grant.name,
             connection=self.grant.connection,
             client_name=self.peer.name,
+            server=self.server.name,
         )
 
     def inside_middleware(self, step: Callable[[], T], tool: Tool | None = None, *, again: bool = False) -> T:

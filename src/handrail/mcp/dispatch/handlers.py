@@ -9,12 +9,13 @@ from mcp_types.methods import CLIENT_REQUESTS, validate_client_request
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from handrail.mcp.dispatch import subscriptions
+from handrail.jobs.backend import has_workers
+from handrail.mcp.dispatch import subscriptions, tasks
 from handrail.mcp.dispatch.calls import Call, PromptGet, ResourceRead, ToolCall, find_reader, visible
 from handrail.mcp.dispatch.client import has_answers
 from handrail.mcp.dispatch.exchange import Exchange
 from handrail.mcp.dispatch.tool_changes import tools_version
-from handrail.mcp.protocol.formats import REVISIONS, SERVER_INFO_KEY, icon_list
+from handrail.mcp.protocol.formats import REVISIONS, SERVER_INFO_KEY, TASKS, icon_list
 from handrail.mcp.protocol.jsonrpc import (
     FORBIDDEN,
     INTERNAL_ERROR,
@@ -39,6 +40,8 @@ UnitOfWork = bytes | Call | subscriptions.Listening
 def begin(exchange: Exchange) -> UnitOfWork:
     """Return the request's result, or the work that will give it. Raises ``ProtocolError``."""
     method, params, revision = exchange.method, exchange.params, exchange.peer.revision
+    if method in tasks.METHODS and revision.stateless:
+        return tasks.METHODS[method](exchange)
     handler, offered = _METHODS.get(method, (None, None))
     if handler is None or (method, revision.name) not in CLIENT_REQUESTS or (offered and not offered(exchange)):
         status = 404 if revision.stateless else 200
@@ -101,6 +104,8 @@ def _introduction(exchange: Exchange) -> tuple[Json, Json]:
     """Return the server's identity and capabilities."""
     server = exchange.server
     extensions = {name: value for one in server.resources.values() for name, value in one.extensions.items()}
+    if exchange.peer.revision.stateless and has_workers():
+        extensions[TASKS] = {}
     capabilities = present(
         tools={"listChanged": True} if subscriptions.can_notify(exchange) else {},
         logging={},

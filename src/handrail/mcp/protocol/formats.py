@@ -15,6 +15,7 @@ from handrail.tools.results import reply_parts
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
 SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
+TASKS = "io.modelcontextprotocol/tasks"
 SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
 # The SDK has these too, but an App is defined with the URLs, and importing the SDK would slow every command.
 APPS_EXTENSION = "io.modelcontextprotocol/ui"

@@ -15,6 +15,7 @@ from handrail.mcp.protocol.formats import (
     LATEST_HANDSHAKE,
     LOG_LEVEL_KEY,
     REVISIONS,
+    TASKS,
     VERSION_KEY,
     Revision,
 )
@@ -34,6 +35,7 @@ class Peer:
     session: str = ""
     log_level: str | None = None
     shows_apps: bool = False
+    takes_tasks: bool = False
     tools_version: str = ""
     """This is the version that the server's tools had at the handshake."""
 
@@ -49,7 +51,8 @@ def has_envelope(params: Mapping[str, Any]) -> bool:
 
 
 def from_envelope(message: Json, headers: Mapping[str, Any] | None = None) -> Peer:
-    route = classify_inbound_request(message, headers=headers)
+    named_by = "taskId" if message["method"] in ("tasks/get", "tasks/update", "tasks/cancel") else None
+    route = classify_inbound_request(message, headers=headers, name_param=named_by)
     if isinstance(route, InboundLadderRejection):
         raise ProtocolError(route.code, route.message, route.data, status=400)
     capabilities = route.client_capabilities
@@ -60,9 +63,9 @@ def from_envelope(message: Json, headers: Mapping[str, Any] | None = None) -> Pe
         raise ProtocolError(INVALID_PARAMS, f"The logLevel must be one of: {', '.join(LEVELS)}.", status=400)
     revision = REVISIONS[route.protocol_version]
     abilities = revision.abilities(capabilities) if capabilities else frozenset()
-    return Peer(
-        revision, abilities, _name(route.client_info), "", level, bool(capabilities) and _shows_apps(capabilities)
-    )
+    takes_tasks = isinstance(extensions := capabilities.get("extensions"), dict) and TASKS in extensions
+    shows_apps = bool(capabilities) and _shows_apps(capabilities)
+    return Peer(revision, abilities, _name(route.client_info), "", level, shows_apps, takes_tasks=takes_tasks)
 
 
 def check_param_headers(schema: Json, arguments: Mapping[str, Any], headers: Mapping[str, str]) -> None:
