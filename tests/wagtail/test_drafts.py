@@ -176,7 +176,9 @@ def test_a_draft_may_lack_a_required_field_until_it_is_published(site):
 
 def test_a_revision_that_was_never_live_is_not_published_by_its_id(site):
     save(site.editor, site.event, title="Unchecked")
-    message = refused_action("input", site.moderator, site.event, "publish", revision=fresh(site.event).latest_revision_id)
+    message = refused_action(
+        "input", site.moderator, site.event, "publish", revision=fresh(site.event).latest_revision_id
+    )
 
     assert f"{site.event.live_revision_id} (" in message
     assert fresh(site.event).title == "Regatta"

@@ -7,13 +7,11 @@ from wagtail.contrib.redirects.models import Redirect
 
 from handrail import DefinitionError, entities
 from handrail.contrib import wagtail
-from handrail.contrib.wagtail.pages import PagePolicy
-from handrail.models import Proposal
-from tests.wagtail.calls import act, add, load, refused_action, save, undo
+from tests.wagtail.calls import act, add, refused_action, save, undo
 from tests.wagtail.cms.models import EventPage, IndexPage, Speaker
 from tests.wagtail.content import fresh, latest, publish
 from tests.wagtail.editor import client_of, database
-from tests.wire import exposed, ok, ref, refused
+from tests.wire import ok, ref, refused
 
 
 def events(site, count):
@@ -29,10 +27,10 @@ def test_every_type_is_described_listed_and_totalled(site):
     types = [each["type"] for each in ok(site.moderator, "entity_types")["types"]]
 
     assert {"cms.eventpage", "cms.notice", "wagtailcore.page", "wagtailredirects.redirect"} <= {*types}
-    for type in types:
-        assert ok(site.moderator, "entity_describe", type=type)["fields"]
-        count = ok(site.moderator, "entity_list", type=type)["count"]
-        assert ok(site.moderator, "entity_aggregate", type=type, totals={"n": "count"})["groups"] == [{"n": count}]
+    for name in types:
+        assert ok(site.moderator, "entity_describe", type=name)["fields"]
+        count = ok(site.moderator, "entity_list", type=name)["count"]
+        assert ok(site.moderator, "entity_aggregate", type=name, totals={"n": "count"})["groups"] == [{"n": count}]
 
 
 def test_a_move_keeps_to_the_trees_rules_and_is_undone(site):
@@ -92,19 +90,22 @@ def test_search_and_totals(site):
     assert site.event
 
     assert [item["ref"] for item in ok(site.editor, "entity_search", query="Regatta")["items"]] == [ref(site.event)]
-    totals = ok(site.editor, "entity_aggregate", type="cms.eventpage", group_by=["place"], totals={"n": {"sum": "seats"}})
+    totals = ok(
+        site.editor, "entity_aggregate", type="cms.eventpage", group_by=["place"], totals={"n": {"sum": "seats"}}
+    )
     assert sorted((group["place"], group["n"]) for group in totals["groups"]) == [("Lido", 20), ("Pier", 40)]
 
 
 @pytest.mark.parametrize("type", ["cms.eventpage", "wagtailcore.page"])
 def test_a_list_makes_no_query_for_each_page(site, type):
     counts = []
-    for more in (1, 1, 6):
-        events(site, more + len(counts))
+    for more in (1, 6):
+        events(site, more)
+        ok(site.editor, "entity_list", type=type)  # It fills Wagtail's caches.
         with CaptureQueriesContext(connection) as queries:
             ok(site.editor, "entity_list", type=type)
         counts.append(len(queries))
-    assert counts[1] == counts[2]
+    assert counts[0] == counts[1]
 
 
 def test_a_bulk_edit_makes_drafts_and_a_bulk_publish_is_undone_whole(site):
@@ -116,15 +117,6 @@ def test_a_bulk_edit_makes_drafts_and_a_bulk_publish_is_undone_whole(site):
     assert [fresh(page).seats for page in pages] == [15, 15]
     undo(site.moderator, published)
     assert [fresh(page).seats for page in pages] == [10, 10]
-
-
-def test_an_export_imports_again_without_taking_a_draft_back(site):
-    save(site.editor, site.event, place="Quay", tags=["sea"])
-    url = ok(site.editor, "entity_export", type="cms.eventpage", format="csv")["url"]
-    text = b"".join(client_of(site.editor).get(url).streaming_content).decode("utf-8-sig")
-
-    assert ok(site.editor, "entity_import", type="cms.eventpage", text=text, key="id")["unchanged"] == 1
-    assert latest(site.event).place == "Quay"
 
 
 def test_an_import_adds_pages_as_drafts(site):
@@ -140,7 +132,10 @@ def test_an_import_adds_pages_as_drafts(site):
 def test_steps_make_a_page_and_one_under_it_and_publish_them(site):
     child = {"parent": {"$from": "1.ref"}, "title": "Race", "place": "Lido"}
     steps = [
-        {"tool": "entity_new", "arguments": {"type": "cms.indexpage", "values": {"parent": ref(site.home), "title": "Sport"}}},
+        {
+            "tool": "entity_new",
+            "arguments": {"type": "cms.indexpage", "values": {"parent": ref(site.home), "title": "Sport"}},
+        },
         {"tool": "entity_save", "arguments": {"entity": {"$from": "0.entity"}}},
         {"tool": "entity_new", "arguments": {"type": "cms.eventpage", "values": child}},
         {"tool": "entity_save", "arguments": {"entity": {"$from": "2.entity"}}},
@@ -161,23 +156,6 @@ def test_steps_that_save_and_publish_are_undone_together(site):
     undo(site.moderator, done)
 
     assert (fresh(site.event).place, latest(site.event).place) == ("Pier", "Pier")
-
-
-def approve(user):
-    from handrail.entities.approval.apply import approve
-
-    return approve(Proposal.objects.get(), user)
-
-
-def test_a_save_waits_for_approval(site):
-    assert site.event
-    with exposed(EventPage, policy=PagePolicy, write=True, approval=True):
-        before = database()
-        assert save(site.editor, site.event, place="Quay", speakers={"add": [{"name": "Cy"}]})["approval_url"]
-        assert database() == before
-        approve(site.editor)
-
-    assert (fresh(site.event).place, load(site.editor, site.event)["place"]) == ("Pier", "Quay")
 
 
 def test_expose_takes_only_wagtails_own_content():

@@ -107,7 +107,7 @@ def test_someone_who_may_unlock_lifts_a_colleagues_lock(site):
 
 @pytest.mark.parametrize("name", ["event", "notice"])
 def test_an_editor_submits_and_only_a_reviewer_decides(site, name):
-    row, reviewer = getattr(site, name), member("reviewer")
+    row, reviewer = getattr(site, name), member("reviewer", site.home, ["publish"], ["publish_notice"])
     site.workflow.tasks.get().specific.groups.add(reviewer.groups.get())
     save(site.editor, row, title="Changed")
     assert "permission" in refused_action("access", site.editor, row, "publish")
@@ -117,7 +117,8 @@ def test_an_editor_submits_and_only_a_reviewer_decides(site, name):
 
     assert "awaiting moderation" in refused_save("access", site.editor, row, title="Again")
     refused_action("access", site.editor, row, "approve")
-    assert refs(reviewer, ref(row).partition(":")[0]) == [ref(row)]
+    for wanted, found in ((True, [ref(row)]), (False, [])):
+        assert refs(reviewer, ref(row).partition(":")[0], filters={"in_review": wanted}) == found
     act(reviewer, row, "reject", comment="Shorter.")
     save(site.editor, row, title="Short")
     act(site.editor, row, "submit")
@@ -227,3 +228,25 @@ def test_a_page_whose_editor_a_hook_closes_shows_no_content(site):
     with hooks.register_temporarily("before_edit_page", close):
         assert "Closed." in refused("access", site.editor, "entity_load", entity=ref(closed)).message
         assert refs(site.editor, "cms.eventpage", filters={"place": "Pier"}) == [ref(other)]
+
+
+def test_the_tree_lacks_what_a_hook_takes_out_of_the_explorer(site):
+    hidden = site.event
+
+    def narrow(parent, pages, request):
+        return pages.exclude(pk=hidden.pk) if parent.slug == "news" else pages
+
+    assert ref(hidden) in refs(site.editor, "wagtailcore.page")
+    with hooks.register_temporarily("construct_explorer_page_queryset", narrow):
+        assert refs(site.editor, "wagtailcore.page")[-2:] == [ref(site.home), ref(site.news)]
+
+
+def closed_admin(get_response):
+    return lambda request: HttpResponse(status=403) if request.path.startswith("/admin/") else get_response(request)
+
+
+def test_middleware_that_guards_wagtails_admin_guards_the_tools(site, settings):
+    settings.MIDDLEWARE = [*settings.MIDDLEWARE, f"{__name__}.closed_admin"]
+
+    assert not run(site.editor, "entity_load", entity=ref(site.news)).ok
+    assert not run(site.editor, "entity_list", type="wagtailcore.page").ok

@@ -3,9 +3,9 @@
 import pytest
 from django.urls import reverse
 
+from tests.wagtail.calls import act, add, save
 from tests.wagtail.cms.models import Category
 from tests.wagtail.editor import address, assert_same, inputs_of, post, submit
-from tests.wagtail.calls import act, add, save
 from tests.wire import ok, ref
 
 

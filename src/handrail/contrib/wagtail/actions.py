@@ -20,6 +20,7 @@ from handrail.contrib.wagtail.visits import Visit
 
 SHOWN_REVISIONS = 10
 Inputs = Mapping[str, Any]
+_VERSION = ("latest_revision_id", "latest_revision_created_at")
 _COMMENT = {"name": "comment", "type": "text"}
 _SUBPAGES = {"name": "subpages", "type": "boolean"}
 
@@ -66,7 +67,7 @@ class Actions:
                 partial(self._run, getattr(self, name), [each["name"] for each in inputs]),
                 inputs,
                 refusal=partial(self._refusal, name),
-                depends_on=["latest_revision_id"] if hasattr(self.policy.model, "latest_revision") else [],
+                depends_on=[each for each in _VERSION if hasattr(self.policy.model, each)],
             )
             for name, (description, inputs) in known.items()
             if self.policy.has_action(name)

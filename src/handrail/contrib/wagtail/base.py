@@ -6,12 +6,12 @@ from typing import Any
 
 from django.apps import apps
 from django.conf import settings
-from django.contrib.contenttypes.models import ContentType
 from django.db.models import Model
 from wagtail.models import DraftStateMixin, LockableMixin, RevisionMixin, TaskState, TranslatableMixin, WorkflowMixin
 
 from handrail import Context, entities
 from handrail.contrib.wagtail.actions import Actions
+from handrail.contrib.wagtail.fields import base_type
 from handrail.contrib.wagtail.visits import Visit, plain
 
 _OF_STORED_ROW = ("url_path", "live_revision_id", "first_published_at", "last_published_at", "expired")
@@ -38,6 +38,8 @@ class UniformPages(entities.Pages):
 
 class ContentPolicy(entities.Policy):
     """The rules for a model that may have drafts, locks, workflows and translations."""
+
+    entrance = "wagtailadmin_home"
 
     @abstractmethod
     def address(self, name: str, row: Any = None, *args: Any) -> str:
@@ -66,6 +68,7 @@ class ContentPolicy(entities.Policy):
         """Return the names that tell a row's status. The editor's panels add the rest."""
         return [
             *(["live", "has_unpublished_changes", "first_published_at", "last_published_at"] * self.has_drafts),
+            *(["in_review"] if issubclass(self.model, WorkflowMixin) else []),
             *(["locked"] if issubclass(self.model, LockableMixin) else []),
             *(["locale"] if issubclass(self.model, TranslatableMixin) else []),
         ]
@@ -96,12 +99,12 @@ class ContentPolicy(entities.Policy):
 
         def keys() -> list[str]:
             states = TaskState.objects.reviewable_by(ctx.user)
-            states = states.filter(workflow_state__base_content_type=ContentType.objects.get_for_model(base, False))
+            states = states.filter(workflow_state__base_content_type=base)
             return list(states.values_list("workflow_state__object_id", flat=True))
 
         if not issubclass(self.model, WorkflowMixin):
             return []
-        base = (self.model, *self.model._meta.get_parent_list())[-1]
+        base = base_type(self.model)
         return ctx.work.once((TaskState, base), keys)
 
     def has_worked(self, visit: Visit, row: Any) -> bool:

@@ -82,6 +82,9 @@ def _adapt(formset: Any) -> None:
             form.fields[ORDERING_FIELD_NAME].widget = forms.HiddenInput()
         if position and position not in form.fields:
             form.fields[position] = forms.IntegerField(required=False, min_value=0, help_text="The first row has 0.")
+            if form.is_bound:
+                # A form does not put a column that is not editable on its instance.
+                form.fields[position].validators.append(partial(setattr, form.instance, position))
             form.initial[position] = getattr(form.instance, position)
 
     for index, form in enumerate(vars(formset).get("forms", ())):
@@ -122,9 +125,6 @@ def ready_to_save(formset: Any) -> None:
             form.instance.pk, form.instance._state.adding = None, True
             # Of the rows without a key, the formset keeps only those that have changed.
             form.has_changed = lambda: True
-    for form in formset.extra_forms:
-        if isinstance(form.instance.pk, int) and form.instance.pk < 0:
-            form.instance.pk = None
     if position := _position_field(formset):
         kept = [form for form in formset.forms if form not in formset.deleted_forms]
         wanted = {form: form.cleaned_data.get(position) for form in kept}

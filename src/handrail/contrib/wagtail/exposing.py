@@ -24,6 +24,9 @@ def policies() -> Iterator[tuple[type[Model], type[entities.Policy]]]:
     if apps.is_installed("wagtail.snippets"):
         from wagtail.snippets.models import get_snippet_models
 
+        names = [app.name for app in apps.get_app_configs()]
+        if not apps.ready and names.index("handrail") < names.index("wagtail.snippets"):
+            raise DefinitionError('Put "handrail" after "wagtail.snippets" in INSTALLED_APPS, to find every snippet.')
         yield from ((model, SnippetPolicy) for model in get_snippet_models())
     if apps.is_installed("wagtail.contrib.redirects"):
         yield apps.get_model("wagtailredirects.Redirect"), RedirectPolicy

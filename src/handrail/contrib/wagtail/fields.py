@@ -1,4 +1,4 @@
-"""Adapters for a page's place in the tree, its address, and the tags that are kept in revisions."""
+"""Adapters for a page's place in the tree, its address, its review, and the tags that are kept in revisions."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -6,18 +6,20 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from django import forms
+from django.contrib.contenttypes.models import ContentType
 from django.db import models
 from django.db.models import Model, Q
 from django.http import QueryDict
 from django.urls import NoReverseMatch, reverse
 from django.utils import translation
-from wagtail.models import Site
+from wagtail.models import Site, WorkflowMixin, WorkflowState
 
 from handrail import InputError, entities
 from handrail.contrib.taggit import TagsAdapter
 
 BasePage: Any = Site._meta.get_field("root_page").related_model
 """The model that every page type derives from. From Wagtail 8 a site may have its own."""
+_BOOLEAN = models.BooleanField()
 
 
 def page_id(sent: Any) -> int:
@@ -29,18 +31,27 @@ def page_id(sent: Any) -> int:
     return int(key)
 
 
-class ParentAdapter(entities.FieldAdapter):
+class DerivedAdapter(entities.FieldAdapter):
+    """Serves a value that is worked out from a row, and that is no attribute of it."""
+
+    has_order = False
+
+    def __init__(self, field: Any) -> None:
+        super().__init__(field)
+        field.value_from_object = self.get
+
+    def set(self, row: Model, value: Any) -> None:
+        pass
+
+
+class ParentAdapter(DerivedAdapter):
     """Serves ``parent``, which the tree keeps in each page's path. Its data is the parent's ``ref`` and ``label``."""
 
     kind = "page"
     lookups = ("exact", "in")
-    has_order = False
 
     def get(self, row: Any) -> Any:
         return self.read_many([row])[0]
-
-    def set(self, row: Model, value: Any) -> None:
-        pass
 
     def read_many(self, rows: Sequence[Any]) -> list[Any]:
         paths = [row.path[: -row.steplen] for row in rows]
@@ -78,18 +89,14 @@ class ParentAdapter(entities.FieldAdapter):
         return children
 
 
-class UrlAdapter(entities.FieldAdapter):
+class UrlAdapter(DerivedAdapter):
     """Serves ``url``, the address at which visitors find a live page."""
 
     kind = "url"
     lookups = ("exact",)
-    has_order = False
 
     def get(self, row: Any) -> Any:
         return row.get_full_url() if row.live and row.pk else None
-
-    def set(self, row: Model, value: Any) -> None:
-        pass
 
     def filter(self, parts: Sequence[str], sent: Any, reveal: Collection[str] = ()) -> Q:
         self.require_storable(sent)
@@ -110,6 +117,34 @@ def _tree_paths(url: str) -> Iterator[str]:
                 yield root.root_path + path.removeprefix(start)
 
 
+def base_type(model: type[Model]) -> ContentType:
+    """Return the content type under which workflows know a model's rows."""
+    return ContentType.objects.get_for_model((model, *model._meta.get_parent_list())[-1], for_concrete_model=False)
+
+
+class ReviewAdapter(DerivedAdapter):
+    """Serves ``in_review``, which tells whether a workflow waits for a reviewer's decision."""
+
+    kind = "boolean"
+    lookups = ("exact",)
+
+    def get(self, row: Model) -> Any:
+        return self.read_many([row])[0]
+
+    def _waiting(self, **filters: Any) -> list[str]:
+        states = WorkflowState.objects.filter(base_content_type=base_type(self.field.model), **filters)
+        return list(states.filter(status=WorkflowState.STATUS_IN_PROGRESS).values_list("object_id", flat=True))
+
+    def read_many(self, rows: Sequence[Model]) -> list[Any]:
+        waiting = {*self._waiting(object_id__in=[str(row.pk) for row in rows if row.pk is not None])}
+        return [str(row.pk) in waiting for row in rows]
+
+    def filter(self, parts: Sequence[str], sent: Any, reveal: Collection[str] = ()) -> Q:
+        if list(parts) not in ([], ["exact"]) or (wanted := entities.adapter_of(_BOOLEAN).parse(sent)) is None:
+            raise InputError("in_review takes true or false.")
+        return Q(pk__in=self._waiting(), _negated=not wanted)
+
+
 class DraftTagsAdapter(TagsAdapter):
     """Serves ``ClusterTaggableManager``. The tags of a draft are in its revision, where no query finds them."""
 
@@ -128,5 +163,10 @@ def _page_fields(model: type[Model]) -> list[entities.FieldAdapter]:
     ]
 
 
+def _workflow_fields(model: type[Model]) -> list[entities.FieldAdapter]:
+    return [ReviewAdapter(models.BooleanField(name="in_review", default=False, editable=False))]
+
+
 entities.register_extra_fields(BasePage, _page_fields)
+entities.register_extra_fields(WorkflowMixin, _workflow_fields)
 entities.register_field("modelcluster.contrib.taggit.ClusterTaggableManager", DraftTagsAdapter)

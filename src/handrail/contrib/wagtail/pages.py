@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from django import forms
@@ -13,11 +13,13 @@ from wagtail.admin.viewsets.pages import page_viewset_registry
 from wagtail.models import PageSubscription
 
 from handrail import Context, InputError, entities
-from handrail.contrib.wagtail.base import ContentPolicy, UniformPages, is_admitted
+from handrail.contrib.wagtail.base import ContentPolicy, is_admitted
 from handrail.contrib.wagtail.editors import Bind, Editor
 from handrail.contrib.wagtail.fields import BasePage
 from handrail.contrib.wagtail.panels import Layout, is_same_for_all_rows
 from handrail.contrib.wagtail.visits import Visit
+
+_EXPLORER_HOOK = "construct_explorer_page_queryset"
 
 
 def _rules() -> Any:
@@ -157,16 +159,31 @@ class AnyPagePolicy(ContentPolicy):
         return model if row.permissions_for_user(ctx.user).can_edit() else self.model  # type: ignore[no-any-return]
 
 
+class Explorer(entities.Pages):
+    """Wagtail's list of pages, which has no form."""
+
+    @cached_property
+    def is_uniform(self) -> bool:
+        return not hooks.get_hooks(_EXPLORER_HOOK)
+
+
 class TreePolicy(AnyPagePolicy):
     """Lists the pages of every type, as Wagtail's explorer does. A page is changed under its own type."""
 
-    pages_class = UniformPages
+    pages_class = Explorer
 
     def rows(self, ctx: Context) -> QuerySet[Any]:
         return explorable(ctx)
 
     def allows(self, ctx: Context, verb: str, row: Any) -> bool:
-        return verb == "view" and is_admitted(ctx) and _rules().explorable_root_instance(ctx.user) is not None
+        if verb != "view" or not is_admitted(ctx) or _rules().explorable_root_instance(ctx.user) is None:
+            return False
+        if row is None or row.is_root() or not (narrowers := hooks.get_hooks(_EXPLORER_HOOK)):
+            return True
+        parent, pages = row.get_parent().specific, BasePage.objects.filter(pk=row.pk)
+        for narrow in narrowers:
+            pages = narrow(parent, pages, Visit(ctx, reverse("wagtailadmin_explore", args=[parent.pk])))
+        return bool(pages.filter(pk=row.pk).exists())
 
     def fields(self, ctx: Context, row: Any) -> Sequence[str]:
         return ["title", "draft_title", "slug", "depth", "latest_revision_created_at", *super().fields(ctx, row)]

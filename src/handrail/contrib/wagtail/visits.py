@@ -72,8 +72,10 @@ class Visit(HttpRequest):
         try:
             with LogContext(user=self.user):
                 return (view or match.func)(self, *match.args, **match.kwargs)
-        except (PermissionDenied, Http404):
-            raise AccessError("Wagtail's admin does not let you do this.") from None
+        except PermissionDenied as error:
+            raise AccessError(f"Wagtail's admin does not let you do this. {error}".strip()) from None
+        except Http404:
+            raise AccessError("Wagtail's admin has no such page for you.") from None
 
     def answer_of_hooks(self, name: str, *args: Any) -> Any:
         """Call the site's hooks of this name until one answers in the view's place, and return that answer."""

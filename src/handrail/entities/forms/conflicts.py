@@ -109,11 +109,11 @@ def _ends_at(field: Field, change: FieldChange, value: Any) -> bool:
 
 def _from_admin_log(access: Access, row: Model, fields: FieldAccess, name: str, edit: Any) -> Author | None:
     """Return the last person whom the row's History page names for this field, after ``edit``."""
+    if not isinstance(access.policy, AdminPolicy) or name not in fields.form.fields:
+        return None
     from django.contrib.admin.models import LogEntry
     from django.contrib.admin.options import get_content_type_for_model
 
-    if not isinstance(access.policy, AdminPolicy) or name not in fields.form.fields:
-        return None
     with translation.override(None):  # The log has untranslated labels.
         label = str(fields.form.fields[name].label or name)
     log = LogEntry.objects.filter(content_type=get_content_type_for_model(row), object_id=str(row.pk))

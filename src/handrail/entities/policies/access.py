@@ -27,6 +27,7 @@ from handrail.entities.policies.pages import Page, Pages, without_members
 from handrail.entities.policies.replicas import primary_of, routed
 from handrail.entities.policies.scans import Scan
 from handrail.tools import AccessError, CallError, Context, InputError, Permission, ToolError
+from handrail.tools.middleware import has_middleware, refusal_of_page
 from handrail.tools.pipeline import logger
 from handrail.tools.wording import nearest, quoted
 
@@ -69,7 +70,20 @@ class Access:
 
     @cached_property
     def _is_admitted(self) -> bool:
-        return not isinstance(self.policy, AdminPolicy) or is_admitted(self.ctx, self.policy)
+        if isinstance(self.policy, AdminPolicy):
+            return is_admitted(self.ctx, self.policy)
+        return self.policy.entrance is None or self._may_open(self.policy.entrance)
+
+    def _may_open(self, page: str) -> bool:
+        """Whether the middleware lets this call through at a URL name. If not, a failure gives the reason."""
+        if not has_middleware():
+            return True
+        request = self.ctx.site_request
+        if page not in request.admin_answers:
+            request.admin_answers[page] = refusal_of_page(request, self.ctx.user, page)
+        if refusal := request.admin_answers[page]:
+            request.reasons[str(refusal)] = None
+        return not refusal
 
     @cached_property
     def _add_refusal(self) -> CallError | None:

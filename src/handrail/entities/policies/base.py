@@ -81,6 +81,8 @@ class Policy(ABC):
 
     model: type[Model]
     """Set by ``expose``."""
+    entrance: str | None = None
+    """The URL name of a page that the site's middleware must let the user open, such as the start of an admin."""
     pages_class: Any = None
     """A subclass of ``Pages``, for a policy whose forms are opened and saved by views of its own."""
 

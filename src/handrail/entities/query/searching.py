@@ -1,7 +1,7 @@
 """One search in several types, each through its own list."""
 
 from collections.abc import Sequence
-from itertools import chain, islice, zip_longest
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 from django.db import OperationalError
@@ -61,9 +61,13 @@ def search_types(types: Sequence[Access], text: str) -> Found:
     if errors and not matches and all(isinstance(error, InputError) for error in errors.values()):
         raise InputError(_reason(next(iter(errors.values()))), path="query")
     in_turn = filter(None, chain.from_iterable(zip_longest(*matches.values())))
-    hits = list(islice(in_turn, FOUND_ROWS))
-    more |= {hit.access.type for hit in in_turn}
-    return Found(hits, sorted(more), {name: _reason(error) for name, error in errors.items()})
+    # A parent model's list may give a row the same ref as its own type does.
+    distinct: dict[str, Hit] = {}
+    for hit in in_turn:
+        distinct.setdefault(hit.link["ref"], hit)
+    hits = list(distinct.values())
+    more |= {hit.access.type for hit in hits[FOUND_ROWS:]}
+    return Found(hits[:FOUND_ROWS], sorted(more), {name: _reason(error) for name, error in errors.items()})
 
 
 def _reason(error: CallError) -> str:
