@@ -170,7 +170,7 @@ def entity_undo(
         raise InputError("Give the ids of the changes to undo. entity_history lists them.", path="changes")
     with rehearsal(ctx, dry_run=dry_run):
         count, blockers = together(ctx, lambda: undo(ctx, paths, skip_conflicts=skip_conflicts))
-    outputs = Undone(count=count, **written(ctx))
+    outputs = Undone(count=count, **written(ctx))  # type: ignore[typeddict-item]
     if blockers:
         outputs["skipped"] = described(ctx, blockers)
     if dry_run:
