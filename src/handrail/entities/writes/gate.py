@@ -12,7 +12,7 @@ from django.core.signals import request_finished
 
 from handrail.db.statements import tables_of, watching_writes
 from handrail.entities.fields.rows import reference_to, type_of
-from handrail.entities.policies.exposures import Exposure, exposures
+from handrail.entities.policies.exposures import Exposure, exposure_of, exposures
 from handrail.entities.writes.change_set import ChangeSet, Write
 from handrail.entities.writes.rehearsals import Rehearsal, without_raw_writes
 from handrail.tools import AccessError, Context, ToolError
@@ -213,6 +213,7 @@ def _concerns(exposure: Exposure, write: Write) -> bool:
 
 
 def _needs_approval(ctx: Context, exposure: Exposure, write: Write) -> bool:
-    # The site's callable is not asked about a link table, a parent model or a sibling.
+    # The site's callable is not asked about a link table, a parent model or a sibling, unless that has the same one.
     own = issubclass(write.model, exposure.model._meta.concrete_model or exposure.model)
+    own = own or getattr(exposure_of(write.model), "approval", None) is exposure.approval
     return not (own and callable(exposure.approval)) or bool(synchronous(exposure.approval)(ctx, write))
