@@ -128,6 +128,14 @@ def test_the_database_does_the_work_for_a_plain_inline(administer, root, pens, s
     assert len(more) <= len(few)
 
 
+def test_narrowing_the_parents_brings_a_question_within_the_limit(administer, root, pens, settings):
+    settings.HANDRAIL = {"MAX_LIST_LENGTH": 2}
+    administer(Enclosure, fields=("name",), inlines=[animals(form=MaskingForm)])
+    question = {"type": ENCLOSURE, "totals": LEGS, "filters": {"animals__legs__gt": 1}}
+    assert "Narrow the filters" in refused("input", root, "entity_aggregate", **question).message
+    assert groups(root, filters={"animals__legs__gt": 1, "name": "vault"}) == [{"legs": 2, "animals": 1}]
+
+
 def test_what_no_page_shows_is_no_field(administer, root, pens):
     administer(Enclosure, fields=("name",), inlines=[animals(fields=("name",))])
     assert "no field" in refused("input", root, "entity_aggregate", type=ENCLOSURE, totals=LEGS).message

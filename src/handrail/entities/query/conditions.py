@@ -34,9 +34,8 @@ def _group(selection: Selection, given: Filter) -> Group:
     problems: list[Problem] = []
     parts: list[Condition | Group] = []
     with collecting(problems):
-        parts += (
-            c.negated(selection.every_row) if given.negated else c for c in conditions_of(selection, given.lookups)
-        )
+        conditions = conditions_of(selection, given.lookups, all_hold=not given.negated)
+        parts += (each.negated(selection.every_row) if given.negated else each for each in conditions)
     for inner in given.nested:
         with collecting(problems):
             parts.append(_group(selection, inner))
@@ -45,7 +44,7 @@ def _group(selection: Selection, given: Filter) -> Group:
     return Group(parts, given.any_holds)
 
 
-def conditions_of(selection: Selection, lookups: Sequence[Lookup]) -> list[Condition]:
+def conditions_of(selection: Selection, lookups: Sequence[Lookup], *, all_hold: bool = True) -> list[Condition]:
     """Return the conditions of one filter object. The lookups through one relation make a single condition."""
     problems: list[Problem] = []
     conditions: list[Condition] = []
@@ -60,9 +59,10 @@ def conditions_of(selection: Selection, lookups: Sequence[Lookup]) -> list[Condi
                 conditions.append(condition)
             else:
                 followed[field].append(lookup.inside())
+    own = Group(conditions if all_hold else ()).query
     for field, inside in followed.items():
         with collecting(problems, inside[0].path):
-            conditions.append(_related_condition(selection, field, inside))
+            conditions.append(_related_condition(selection, field, inside, own))
     if problems:
         raise InputError(problems=problems)
     return conditions
@@ -136,8 +136,11 @@ def _is_empty(selection: Selection, field: Field) -> Q:
     return ~_linked(selection, field, Q()) if field.many_to_many else Q(**{f"{field.name}__isnull": True})
 
 
-def _related_condition(selection: Selection, field: Field, lookups: Sequence[Lookup]) -> Condition:
-    """Return the condition that one and the same related row meets all of ``lookups``."""
+def _related_condition(selection: Selection, field: Field, lookups: Sequence[Lookup], own: Q) -> Condition:
+    """Return the condition that one and the same related row meets all of ``lookups``.
+
+    It need only be right for the rows that meet ``own``, so the site is not asked about the other rows' related rows.
+    """
     problems: list[Problem] = []
     wanted, inside = Q(), list[Lookup]()
     for lookup in lookups:
@@ -155,6 +158,9 @@ def _related_condition(selection: Selection, field: Field, lookups: Sequence[Loo
     if not inside and not is_reverse(field):
         return Condition(_linked(selection, field, wanted), selection.names.reads(field), match=Match(field, wanted))
     other = selection.through(field.related_model, field.name)
+    if own and field.one_to_many and not other.is_uniform:
+        owners = selection.every_row.filter(own).values("pk")
+        other.queryset = other.queryset.filter(**{f"{field.field.name}__pk__in": owners})
     conditions = [*conditions_of(other, inside), *([Condition(wanted)] if wanted else [])]
     other.keep(Group(conditions))
     query = (

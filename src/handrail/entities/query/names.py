@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from functools import cached_property, partial
+from typing import Any
 
 from django.db.models import ForeignObjectRel, Model
 
@@ -114,7 +115,7 @@ class FieldNames:
         access = self.access
         if not (others := [each for each in access.model._meta.related_objects if each.name not in self._from_exposed]):
             return {}
-        found = unless_broken(access.ctx, access.model, partial(inline_rows_of, access), {})
+        found = unless_broken(access.ctx, access.model, partial(inline_rows_of, access), dict[Any, InlineRows]())
         return {relation.name: found[relation] for relation in others if relation in found}
 
     def leads_to(self, name: str, model: type[Model]) -> Access | None:
