@@ -22,7 +22,7 @@ from django.views.decorators.http import require_GET
 
 from handrail import tokens
 from handrail.connections.listing import find
-from handrail.entities.catalogue.exporting import StoredExport, entity_export, open_export, stored_file
+from handrail.entities.catalogue.exporting import StoredExport, entity_export, locks_of, open_export, stored_file
 from handrail.entities.display.export_files import WRITERS
 from handrail.entities.policies.access import access_by_type
 from handrail.entities.policies.admin_guards import page_of
@@ -31,7 +31,8 @@ from handrail.entities.query.exports import export_file
 from handrail.entities.writes.origins import caller_from
 from handrail.mcp.auth import bearer
 from handrail.mcp.oauth.addresses import login_url, to_login
-from handrail.tools import AccessError, Caller, Context
+from handrail.mcp.server import servers
+from handrail.tools import AccessError, Caller, Context, Tool
 from handrail.tools.middleware import inside_middleware
 from handrail.tools.pipeline import categorise
 
@@ -82,6 +83,14 @@ def _is_connected(export: StoredExport) -> bool:
     return connection.token is None or connection.token.tools is None or export.tool in connection.token.tools
 
 
+def _tool_of(export: StoredExport) -> Tool | None:
+    """Return the tool that made the link as its server offers it now, unless it has gone or has other locks."""
+    if not export.server:
+        return entity_export
+    tool = server.catalogue().get(export.tool) if (server := servers().get(export.server)) else None
+    return tool if tool is not None and locks_of(tool) == export.locked else None
+
+
 def _file(request: HttpRequest, user: Any, export: StoredExport, *, by_login: bool) -> IO[bytes]:
     """Make the file inside the site's middleware, with the address and session keys of the call that made the link."""
 
@@ -95,7 +104,9 @@ def _file(request: HttpRequest, user: Any, export: StoredExport, *, by_login: bo
             raise AccessError(" ".join([gettext("You may not see these rows."), *ctx.site_request.reasons])) from None
 
     def make(caller: Caller) -> IO[bytes]:
-        if refusal := entity_export.refusal(Context(caller)):
+        if (tool := _tool_of(export)) is None:
+            raise AccessError(gettext("An administrator has changed what may be exported. Ask for a new link."))
+        if refusal := tool.refusal(Context(caller)):
             raise AccessError(refusal)
         if export.parts:
             admit(caller)

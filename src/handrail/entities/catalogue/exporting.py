@@ -45,6 +45,10 @@ class StoredExport:
     invoker: str
     connection: str
     origin: dict[str, Any] | None
+    server: str = ""
+    """The server that offered the tool, whose rules may change while the link lasts."""
+    locked: str = ""
+    """The tool's locked inputs at the time, as ``locks_of`` gives them."""
     parts: Sequence[str] = ()
     """The handles of the file, if it would take too long to make at the download. They are encrypted."""
 
@@ -80,7 +84,10 @@ def entity_export(
         ctx.become_job()
     # Steps may be rolled back, and their rows with them.
     parts = _store_file(ctx, query) if is_long and ctx.client.has_time and ctx.parent is None else ()
-    export = StoredExport(query, ctx.tool.name, ctx.invoker.id, ctx.caller.connection, origin_of(ctx), parts)
+    caller, name, locked = ctx.caller, ctx.tool.name, locks_of(ctx.tool)
+    # A tool of the site's may call this one on a server that does not offer it.
+    server = caller.server if caller.tools.get(name) is ctx.tool else ""
+    export = StoredExport(query, name, ctx.invoker.id, caller.connection, origin_of(ctx), server, locked, parts)
     HandleStorage(ctx.user).add({handle: Entry(_KIND, to_json(export, fallback=reference_to))}, timedelta(hours=HOURS))
     message = f"Give the user the url. It works for {HOURS} hours, and only for them, once they have logged in."
     return Result(Exported(url=url, count=count), message=message)
@@ -106,6 +113,11 @@ def stored_file(user: Any, export: StoredExport) -> IO[bytes]:
         file.write(zlib.decompress(cipher().decrypt(entry.data)))
     file.seek(0)
     return file
+
+
+def locks_of(tool: Any) -> str:
+    """Return a tool's locked inputs as text to compare."""
+    return to_json(dict(tool.locked), fallback=str).decode()
 
 
 def download(request: HttpRequest, key: UUID) -> HttpResponseBase:
