@@ -70,7 +70,9 @@ def test_every_listed_tool_has_a_page(signed_in, chief):
 )
 def test_it_shows_what_a_client_gets(explorer, desk, tool, arguments):
     sent = desk.call(tool, **arguments)
-    del sent["resultType"]
+    del sent["resultType"], sent["_meta"]["io.modelcontextprotocol/serverInfo"]
+    if not sent["_meta"]:
+        del sent["_meta"]
     assert whole(run(explorer, tool, **arguments)) == sent
 
 
