@@ -1,6 +1,7 @@
 """A load reads a page's latest revision, and a save makes a new one."""
 
 import pytest
+from wagtail.models import Comment, PageSubscription
 
 from tests.wagtail.calls import act, add, load, refused_action, save, undo
 from tests.wagtail.cms.models import Category, EventPage, Notice
@@ -182,3 +183,23 @@ def test_a_revision_that_was_never_live_is_not_published_by_its_id(site):
 
     assert f"{site.event.live_revision_id} (" in message
     assert fresh(site.event).title == "Regatta"
+
+
+def test_several_inline_rows_are_added_at_once_and_copied(site):
+    save(site.editor, site.notice, lines={"add": [{"text": "One"}, {"text": "Two"}, {"text": "Two"}]})
+    assert len({line["id"] for line in load(site.editor, site.notice)["lines"]}) == 3
+    new = ok(site.editor, "entity_new", copy_of=ref(site.notice), include=["lines"])
+    ok(site.editor, "entity_save", entity=new["entity"])
+    act(site.moderator, site.notice, "publish")
+
+    assert [[line.text for line in each.lines.all()] for each in Notice.objects.all()] == [["One", "Two", "Two"]] * 2
+
+
+def test_comments_and_the_subscription_to_them_are_kept(site):
+    comment = Comment.objects.create(page=site.event, user=site.moderator, text="Which pier?", contentpath="place")
+    PageSubscription.objects.create(page=site.event, user=site.moderator, comment_notifications=True)
+    save(site.moderator, site.event, place="Quay")
+    act(site.moderator, site.event, "publish")
+
+    assert list(fresh(site.event).wagtail_admin_comments.all()) == [comment]
+    assert PageSubscription.objects.get().comment_notifications

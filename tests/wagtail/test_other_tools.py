@@ -1,17 +1,22 @@
 """The tree's actions, redirects, and the tools for many rows, on Wagtail's types."""
 
+import re
+from pathlib import Path
+
 import pytest
+from django.core import checks
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from wagtail.contrib.redirects.models import Redirect
 
 from handrail import DefinitionError, entities
 from handrail.contrib import wagtail
-from tests.wagtail.calls import act, add, refused_action, save, undo
+from handrail.contrib.wagtail.pages import PagePolicy
+from tests.wagtail.calls import act, add, load, refused_action, save, undo
 from tests.wagtail.cms.models import EventPage, IndexPage, Speaker
 from tests.wagtail.content import fresh, latest, publish
 from tests.wagtail.editor import client_of, database
-from tests.wire import ok, ref, refused
+from tests.wire import exposed, ok, ref, refused
 
 
 def events(site, count):
@@ -164,3 +169,21 @@ def test_expose_takes_only_wagtails_own_content():
     with pytest.raises(DefinitionError, match="about one model"):
         wagtail.expose_all(fields=["title"])
     assert not entities.is_exposed(Speaker)
+
+
+def test_an_exposure_may_name_the_fields_that_no_column_holds(site):
+    with exposed(EventPage, policy=PagePolicy, write=True, fields=["title", "parent", "url"]):
+        assert checks.run_checks(tags=["handrail"]) == []
+        assert save(site.editor, site.event, title="Race")["label"] == "Race"
+        assert [*load(site.editor, site.event)] == ["title", "parent", "url"]
+    assert (latest(site.event).place, latest(site.event).speakers.count()) == ("Pier", 2)
+
+
+def test_the_reference_has_every_action_with_its_inputs(site):
+    table = (Path(__file__).parents[2] / "docs/reference/wagtail.md").read_text().partition("\n## Actions")[2]
+    rows = re.findall(r"^\| `(\w+)` \|(.*?)\|", table.partition("\n## ")[0], re.MULTILINE)
+    actions = ok(site.moderator, "entity_describe", type="cms.eventpage")["actions"]
+
+    assert {name: re.findall(r"\w+", inputs) for name, inputs in rows} == {
+        action["name"]: [each["name"] for each in action.get("inputs", ())] for action in actions
+    }

@@ -109,7 +109,7 @@ class Actions:
     ) -> entities.ActionResult:
         if unknown := sorted((inputs or {}).keys() - {*known}):
             raise InputError(f"This action takes {', '.join(known) or 'no inputs'}.", path=("inputs", unknown[0][:80]))
-        messages, reversals = [], {}
+        messages, reversals = [], dict[Any, entities.Reversal]()
         for key in list(rows.order_by("pk").values_list("pk", flat=True)):
             # Read now, since the action on an earlier row may have moved or changed this one.
             row = self._stored(key)

@@ -77,7 +77,9 @@ def _adapt(formset: Any) -> None:
     def adapted(form: Any, index: int | None) -> None:
         add_fields(form, index)
         if isinstance(field := form.fields.get(key.name), forms.ModelChoiceField) and not key.is_relation:
-            form.fields[key.name] = forms.Field(initial=field.initial, required=False, widget=forms.HiddenInput)
+            form.fields[key.name] = forms.CharField(
+                initial=field.initial, required=False, empty_value=None, widget=forms.HiddenInput
+            )
         if ORDERING_FIELD_NAME in form.fields:
             form.fields[ORDERING_FIELD_NAME].widget = forms.HiddenInput()
         if position and position not in form.fields:

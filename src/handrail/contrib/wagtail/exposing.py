@@ -29,7 +29,9 @@ def policies() -> Iterator[tuple[type[Model], type[entities.Policy]]]:
             raise DefinitionError('Put "handrail" after "wagtail.snippets" in INSTALLED_APPS, to find every snippet.')
         yield from ((model, SnippetPolicy) for model in get_snippet_models())
     if apps.is_installed("wagtail.contrib.redirects"):
-        yield apps.get_model("wagtailredirects.Redirect"), RedirectPolicy
+        from wagtail.contrib.redirects.models import Redirect
+
+        yield Redirect, RedirectPolicy
 
 
 def expose(model: type[Model], **options: Any) -> None:

@@ -96,7 +96,7 @@ class PageEditor(Editor):
         pages = explorable(self.ctx).exact_type(*model.allowed_parent_page_models())  # type: ignore[attr-defined]
         return (found := pages.first()) and found.specific
 
-    def _add_address(self, parent: Model) -> str:
+    def _add_address(self, parent: Any) -> str:
         options = self.policy.model._meta
         return address("add", options.app_label, options.model_name, parent.pk)
 
@@ -139,24 +139,27 @@ class AnyPagePolicy(ContentPolicy):
         return ["parent", "url", *super().fields(ctx, row)]
 
     def label(self, ctx: Context, row: Any) -> str:
-        return str(row.get_admin_display_title() if row.pk else row.title)
+        return str(row.get_admin_display_title() if row.pk and "draft_title" in vars(row) else row.title)
 
     def ordering(self, ctx: Context) -> Sequence[Any]:
         return ["path"]
 
     def links(self, ctx: Context, row: Any) -> dict[str, str]:
+        # The row comes without the columns that its exposure leaves out.
+        if withheld := row.get_deferred_fields():
+            row = self.model._base_manager.get(pk=row.pk)
         if not row.permissions_for_user(ctx.user).can_edit():
             links = {"admin_url": reverse("wagtailadmin_explore", args=[row.pk])}
         else:
             links = {"admin_url": address("edit", row.pk)}
             links |= {"preview_url": address("view_draft", row.pk)} if row.is_previewable() else {}
-        return links | ({"url": url} if row.live and (url := row.get_full_url()) else {})
+        return links | ({"url": url} if row.live and "slug" not in withheld and (url := row.get_full_url()) else {})
 
     def type_of(self, ctx: Context, row: Any) -> type[Model]:
         model = row.specific_class
         if model is self.model or model is None or not entities.is_exposed(model):
             return self.model
-        return model if row.permissions_for_user(ctx.user).can_edit() else self.model  # type: ignore[no-any-return]
+        return model if row.permissions_for_user(ctx.user).can_edit() else self.model
 
 
 class Explorer(entities.Pages):
@@ -190,6 +193,9 @@ class TreePolicy(AnyPagePolicy):
 
     def load(self, ctx: Context, row: Any) -> Any:
         return row
+
+    def why_not(self, ctx: Context, verb: str, row: Any) -> str:
+        return "" if verb == "view" else "Use a page's own type. Its ref has that type if you may edit the page."
 
     def has_action(self, name: str) -> bool:
         return False

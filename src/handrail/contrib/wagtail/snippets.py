@@ -45,7 +45,8 @@ class GenericEditor(Editor):
         if row is None and self._add_locale(form):
             layout.fields.append("locale")
         user = {"for_user": self.ctx.user} if isinstance(form, WagtailAdminModelForm) else {}
-        return self.page_of(form, partial(type(form), **user), layout, row)
+        form_class: Any = type(form)
+        return self.page_of(form, partial(form_class, **user), layout, row)
 
     def _add_locale(self, form: Any) -> bool:
         """Give a new row's form its locale as a field. The editor takes that from its address."""
@@ -112,7 +113,7 @@ class GenericPolicy(ContentPolicy):
         return self.permits(ctx, "change")
 
     def links(self, ctx: Context, row: Any) -> dict[str, str]:
-        links = super().links(ctx, row) if getattr(row, "live", True) else {}
+        links = super().links(ctx, row) if not self.has_drafts or vars(row).get("live") else {}
         return links | {"admin_url": self.address("edit", row)}
 
     def delete(self, ctx: Context, row: Any) -> None:

@@ -364,6 +364,8 @@ def _inline_lines(access: Access, inline: InlineAccess, change: InlineChange) ->
 
 
 def _existing(inline: InlineAccess, ids: list[str]) -> set[str]:
+    if inline.inline.in_revision:
+        return set()  # A row that only the table has is not hidden, but removed in a draft.
     keys = {key: row_id for row_id in ids if (key := key_of(inline.model, row_id)) is not None}
     rows = inline.model._base_manager.using(inline.formset.get_queryset().db).filter(pk__in=keys)
     return {keys[key] for key in rows.values_list("pk", flat=True)}

@@ -144,7 +144,7 @@ def _fault_in_revealing(exposure: Exposure, entry: str) -> str | None:
 def declared_names(exposure: Exposure, named: Collection[str]) -> list[str]:
     """Return what ``fields`` may name: model fields, inlines, the form's own fields, methods and list filters."""
     options = exposure.model._meta
-    names = [field.name for field in options.get_fields()]
+    names = [*dict.fromkeys([*(field.name for field in options.get_fields()), *model_fields(exposure.model)])]
     names += [relation.get_accessor_name() or "" for relation in options.related_objects]
     model_admin = None if exposure.policy.check() else getattr(exposure.policy, "admin", None)
     for form in (getattr(model_admin, "form", None), getattr(model_admin, "add_form", None)):

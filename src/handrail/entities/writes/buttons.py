@@ -51,7 +51,7 @@ def press_button(ctx: Context, row: Model, button: Mapping[str, str], values: Ma
     access.pages.submit(forms.fields.page, stored, forms)
 
 
-def _filled(access: Access, row: Model, button: Mapping[str, str], values: Mapping[str, Any]) -> DraftForms:
+def _filled(access: Access, row: Model, button: Mapping[str, str] | None, values: Mapping[str, Any]) -> DraftForms:
     # A draft of its own: what a handle has pending is not saved along.
     bound = BoundDraft.apart(access, row)
     set_values(bound, values)
