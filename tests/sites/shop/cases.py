@@ -223,6 +223,19 @@ def test_my_order_is_listed_with_its_lines(root):
     assert (item["ref"], item["values"]) == (ref(mine), {"lines__quantity": [3]})
 
 
+def test_lines_that_are_only_an_inline_are_totalled_by_product(root):
+    order, kettle = make("order.order"), make("catalogue.product")
+    for product, quantity in ((kettle, 2), (kettle, 3), (make("catalogue.product"), 7)):
+        make("order.line", order=order, product=product, quantity=quantity)
+    question = {"type": "order.order", "totals": {"sold": {"sum": "lines__quantity"}}}
+    with exposed(line := apps.get_model("order.line")):
+        entities.unexpose(line)
+        assert ok(root, "entity_aggregate", **question)["groups"] == [{"sold": 12}]
+        filters = {"lines__product": ref(kettle)}
+        [group] = ok(root, "entity_aggregate", **question, filters=filters, group_by=["lines__product"])["groups"]
+    assert (group["lines__product"]["ref"], group["sold"]) == (ref(kettle), 5)
+
+
 def test_a_category_under_its_own_descendant_is_refused_with_the_reason(root):
     shelf = make("catalogue.category")
     child = type(shelf).objects.add_child(shelf, {"name": "Pots"})
