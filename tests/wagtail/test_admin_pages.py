@@ -3,6 +3,7 @@
 import re
 from urllib.parse import urlencode, urlsplit
 
+import django
 import pytest
 from django.contrib.auth.models import Permission
 from django.core.files.base import ContentFile
@@ -13,7 +14,8 @@ from wagtail.log_actions import registry as log
 from handrail import entities, tokens
 from handrail.contrib.wagtail.pages import PagePolicy
 from handrail.contrib.wagtail.snippets import SnippetPolicy
-from handrail.models import Token
+from handrail.models import Job, Token
+from tests.browsers import look_at, screenshot
 from tests.wagtail.cms.models import Category, IndexPage
 from tests.wagtail.content import fresh, latest, member
 from tests.wire import exposed, ok, ref
@@ -21,7 +23,9 @@ from tests.wire import exposed, ok, ref
 pytestmark = pytest.mark.urls("tests.wagtail.oauth_urls")
 
 HOME = "/admin/handrail"
-PAGES = [f"{HOME}/{name}/" for name in ("proposals", "history", "connections", "tokens/add", "tokens/add-agent")]
+PAGES = [
+    f"{HOME}/{name}/" for name in ("proposals", "history", "jobs", "connections", "tokens/add", "tokens/add-agent")
+]
 
 
 @pytest.fixture
@@ -152,3 +156,92 @@ def test_consent_and_export_links_lead_through_wagtails_login(site, client):
     assert "Helper" in client.get(consent).text
     assert client.post(consent, {"allow": "read"})["Location"].startswith(f"{back}?code=")
     assert b"From the harbour." in client.get(export).getvalue()
+
+
+@pytest.fixture
+def queued(site, approval, settings):
+    """The page of a proposal that is large enough to be approved by a job, on a site whose worker is not running."""
+    package = "django.tasks" if django.VERSION >= (6, 0) else "django_tasks"
+    settings.TASKS = {"default": {"BACKEND": f"{package}.backends.dummy.DummyBackend"}}
+    Category.objects.bulk_create([Category(name="Boats"), Category(name="Piers")])
+    url = ok(site.editor, "entity_update_many", type="cms.category", all=True, values={"rank": 2})["approval_url"]
+    settings.HANDRAIL = settings.HANDRAIL | {"JOB_ROWS": 1}
+    return urlsplit(url).path
+
+
+def log_in(page, client, user, url):
+    client.force_login(user)
+    page.context.add_cookies([{"name": "sessionid", "value": client.session.session_key, "url": url}])
+
+
+@pytest.mark.browser
+def test_a_moderator_follows_and_cancels_a_job_in_a_browser(live_server, site, queued, page, client):
+    log_in(page, client, site.moderator, live_server.url)
+    page.goto(live_server.url + queued)
+    page.get_by_role("button", name="Approve").click()
+    page.get_by_text("Waiting for a worker").wait_for()
+    screenshot(page, "wagtail-job")  # It reloads itself, which would end a longer look.
+    page.get_by_role("button", name="Cancel").click()
+    page.get_by_text("Cancelled").first.wait_for()
+    look_at(page, "wagtail-jobs")
+    assert (page.url, Job.objects.get().status) == (f"{live_server.url}{HOME}/jobs/", "cancelled")
+
+
+@pytest.mark.browser
+def test_a_moderator_uses_every_page_in_a_browser(live_server, site, approval, page, client):
+    def follow(title):
+        page.get_by_role("button", name="Agents").click()
+        page.locator("#wagtail-sidebar").get_by_role("link", name=title).click()
+
+    category = Category.objects.create(name="Boats")
+    proposed(site.editor, category, name="Ships", rank=3)
+    proposed(site.editor, site.news, intro="From the old pier.", title="Harbour news")
+    log_in(page, client, with_tokens(site.moderator), live_server.url)
+    page.goto(f"{live_server.url}/admin/")
+
+    follow("Proposals (2)")
+    look_at(page, "wagtail-proposals")
+    page.locator("a.steps").first.click()
+    look_at(page, "wagtail-proposal")
+    page.get_by_role("button", name="Approve").click()
+    page.get_by_text("Approved and saved.").wait_for()
+    page.fill("[name=reason]", "We say boats.")
+    page.get_by_role("button", name="Reject").click()
+    page.get_by_text("Nothing waits for you.").wait_for()
+    assert (latest(site.news).intro, fresh(category).name) == ("From the old pier.", "Boats")
+
+    follow("History")
+    look_at(page, "wagtail-history")
+    page.check("tbody [name=change]")
+    page.get_by_role("button", name="Undo selected").click()
+    page.get_by_text("This alters 1 row").wait_for()
+    look_at(page, "wagtail-undo")
+    page.go_back()
+    page.locator("tbody th a").click()
+    look_at(page, "wagtail-change")
+    page.get_by_role("button", name="Undo").click()
+    page.get_by_role("button", name="Approve").click()
+    page.get_by_text("Approved and saved.").wait_for()
+    assert latest(site.news).intro == "From the harbour."
+
+    follow("Connections")
+    page.get_by_role("link", name="Add token").click()
+    look_at(page, "wagtail-new-token")
+    page.fill("[name=name]", "Laptop")
+    page.get_by_role("button", name="Make the token").click()
+    assert tokens.verify(page.inner_text("#secret")).user == site.moderator
+    look_at(page, "wagtail-secret")
+    page.get_by_role("link", name="Done").click()
+    page.get_by_role("link", name="Add agent").click()
+    page.get_by_role("button", name="Add the agent").click()
+    page.get_by_text("This field is required.").wait_for()
+    look_at(page, "wagtail-new-agent")
+    page.fill("[name=name]", "Nightly check")
+    page.get_by_role("button", name="Add the agent").click()
+    assert page.inner_text("#client-id") == Token.objects.get(name="Nightly check").client_id
+    look_at(page, "wagtail-agent")
+    page.get_by_role("link", name="Done").click()
+    look_at(page, "wagtail-connections")
+    page.get_by_role("button", name="End Laptop").click()
+    page.get_by_text("can no longer connect").wait_for()
+    assert not Token.objects.get(name="Laptop").is_live

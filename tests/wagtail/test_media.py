@@ -15,7 +15,7 @@ from wagtail.log_actions import registry as log
 from wagtail.models import CollectionViewRestriction
 
 from handrail.ui import picker
-from tests.wagtail.content import fresh, member
+from tests.wagtail.content import fresh, latest, member
 from tests.wagtail.media import allow, collection, document, image, png, upload
 from tests.wire import ok, ref, refused, run
 
@@ -210,4 +210,5 @@ def test_the_picker_shows_renditions_of_the_images_that_the_user_may_choose(site
 
     entity = shown.outputs["target"]["entity"]
     ok(user, picker.media_choose, entity=entity, field="cover", image=ref(boat))
-    assert ok(user, "field_get_value", entity=entity, field="cover")["value"]["ref"] == ref(boat)
+    ok(user, "entity_save", entity=entity)
+    assert latest(site.article).cover == boat

@@ -21,6 +21,12 @@ def caller(request: HttpRequest, **options: Any) -> Caller:
     return Caller(user=request.user, invoker=INVOKER, request=request, middleware=False, **options)
 
 
+def repeatable(view: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a view whose form does no harm when it is sent twice."""
+    vars(view)["is_repeatable"] = True
+    return view
+
+
 def guarded(view: Callable[..., Any]) -> Callable[..., Any]:
     """Return a view that takes a form once, and explains a record of a later release. Put it behind a login."""
 
@@ -30,7 +36,7 @@ def guarded(view: Callable[..., Any]) -> Callable[..., Any]:
         except UnknownFormat as error:
             return HttpResponse(error.message, "text/plain; charset=utf-8", status=409)
 
-    return once(wraps(view)(answer))
+    return wraps(view)(answer) if getattr(view, "is_repeatable", False) else once(wraps(view)(answer))
 
 
 class Section:

@@ -17,6 +17,7 @@ from handrail.entities.approval import queue
 from handrail.entities.drafts.formats import UnknownFormat
 from handrail.views.base import guarded
 from handrail.views.connections import ConnectionSection, TokenSection
+from handrail.views.jobs import JobSection
 from handrail.views.records import HistorySection, ProposalSection
 
 MAX_COUNTED = 9
@@ -24,6 +25,7 @@ MAX_COUNTED = 9
 _SECTIONS = {
     "proposal": (ProposalSection, "proposals", _("Proposals")),
     "edit": (HistorySection, "history", _("History")),
+    "job": (JobSection, "jobs", _("Jobs")),
     "connection": (ConnectionSection, "connections", _("Connections")),
     "token": (TokenSection, "tokens", None),
 }

@@ -1,4 +1,4 @@
-"""The app's ``ready()`` registers the adapters of Wagtail's fields."""
+"""The app's ``ready()`` registers the adapters of Wagtail's fields, and makes links lead to its admin."""
 
 from importlib import import_module
 
@@ -11,5 +11,5 @@ class WagtailConfig(AppConfig):
     verbose_name = "Handrail for Wagtail"
 
     def ready(self) -> None:
-        for module in ("fields", "rich_text", "blocks"):
+        for module in ("fields", "rich_text", "blocks", "admin_pages"):
             import_module(f"{self.name}.{module}")

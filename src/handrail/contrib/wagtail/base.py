@@ -86,7 +86,7 @@ class ContentPolicy(entities.Policy):
 
     def lock_of(self, ctx: Context, row: Any) -> str:
         """Return what Wagtail says of a lock that keeps this user from editing the row, or an empty text."""
-        lock = row.get_lock() if hasattr(row, "get_lock") else None
+        lock = row.get_lock() if isinstance(row, LockableMixin) else None
         if lock is None or not lock.for_user(ctx.user):
             return ""
         return plain(lock.get_message(ctx.user) or lock.get_description(ctx.user))

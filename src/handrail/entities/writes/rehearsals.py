@@ -5,9 +5,11 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from django.apps import apps
 from django.db.models import Model
 
-from handrail.db.statements import watching_writes
+from handrail.db.statements import table_name, watching_writes
+from handrail.entities.policies.exposures import exposures
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.tools import CallError, Context, InputError
 
@@ -116,4 +118,8 @@ def without_raw_writes(ctx: Context, occasion: str) -> AbstractContextManager[No
 
 
 def _is_the_sites(state: Rehearsal, table: str) -> bool:
-    return not (state.is_writing or table.startswith("handrail_") or table == "django_content_type")
+    if state.is_writing or table.startswith("handrail_") or table == "django_content_type":
+        return False
+    # A view may write its bookkeeping before it has a form, as Wagtail's editor subscribes the user to a page.
+    models = [model for model in apps.get_models() if table_name(model._meta.db_table) == table]
+    return not any(exposure.policy.is_own(model) for model in models for exposure in exposures.values())
