@@ -12,7 +12,7 @@ PIP = -m pip install --quiet --disable-pip-version-check
 WAGTAIL_RELEASE = $(if $(filter lts,$(WAGTAIL)),wagtail==7.4.5 django==5.2.20,wagtail==8.1.1)
 MANAGE = $(VENV)/bin/python example/manage.py
 
-.PHONY: help demo serve test test-packages test-wagtail load load-tests lint bench scale jobs
+.PHONY: help demo serve test test-packages test-wagtail load load-tests lint bench bench-wagtail scale jobs
 
 help:
 	@echo "make demo    drive the example site with the official MCP client"
@@ -23,6 +23,7 @@ help:
 	@echo "make load    run the load and fault tests (DATABASE=sqlite|postgres|mariadb, SIZE=full|quick)"
 	@echo "make lint    check style, types, import rules and migrations"
 	@echo "make bench   time Handrail beside its peers (ARGS=--help for the options)"
+	@echo "make bench-wagtail  count the calls, bytes and CPU of a page edit beside wagtail-mcp"
 	@echo "make scale   time each feature through each caller, and at ten times the size"
 	@echo "make jobs    count the calls and bytes of 25 jobs of shop and support staff (ARGS=serve serves their site)"
 
@@ -60,6 +61,9 @@ lint: $(VENV)/.dev
 bench: $(BENCH_VENV)/.bench
 	@$(BENCH_VENV)/bin/python -m benchmarks $(ARGS)
 
+bench-wagtail: $(WAGTAIL_VENV)/peer
+	@$(WAGTAIL_VENV)/bin/python -m benchmarks.wagtail $< $(ARGS)
+
 scale: $(VENV)/.example
 	@$(VENV)/bin/python -m benchmarks.scale $(ARGS)
 
@@ -95,6 +99,10 @@ $(WAGTAIL_VENV)/.wagtail: Makefile pyproject.toml requirements-example.txt requi
 	@echo "Installing Handrail and Wagtail in $(WAGTAIL_VENV) ..."
 	@$(WAGTAIL_VENV)/bin/python $(PIP) --no-compile --editable ".[wagtail]" --requirement requirements-wagtail.txt $(WAGTAIL_RELEASE)
 	@touch $@
+
+$(WAGTAIL_VENV)/peer: requirements-wagtail-mcp.txt | $(WAGTAIL_VENV)/.wagtail
+	@rm -rf $@
+	@$(WAGTAIL_VENV)/bin/python $(PIP) --no-deps --target $@ --requirement $<
 
 $(BENCH_VENV)/.bench: pyproject.toml requirements-bench.txt | $(BENCH_VENV)/bin/python
 	@echo "Installing Handrail and its peers in $(BENCH_VENV) ..."

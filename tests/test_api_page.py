@@ -14,7 +14,7 @@ from tests import docs
 from tests.servers import ROOT
 
 PAGE = "docs/reference/api.md"
-MODULES = ["", ".admin", ".agents", ".entities", ".entities.policies", ".mcp", ".mcp.oauth", ".testing"]
+MODULES = ["", ".admin", ".agents", ".entities", ".entities.policies", ".mcp", ".mcp.oauth", ".testing", ".views"]
 ENTRY = re.compile(r"^(handrail[\w.]*)(\(.*?\))?$", re.MULTILINE | re.DOTALL)
 ENTRIES = dict(entry for block in docs.blocks(PAGE, "py") for entry in ENTRY.findall(block.code))
 TABLES = {"docs/reference/policies.md": entities.Policy, "docs/how-to/field-adapters.md": entities.FieldAdapter}

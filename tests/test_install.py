@@ -6,6 +6,7 @@ import venv
 import zipfile
 from dataclasses import replace
 
+import httpx2
 import pytest
 
 from tests import docs
@@ -65,3 +66,38 @@ async def rename_group(url, token):
         group = (await outputs(client, "entity_load", type="auth.group", id="1"))["entity"]
         await outputs(client, "field_set_value", entity=group, field="name", value="New")
         await outputs(client, "entity_save", entity=group)
+
+
+def test_the_wagtail_guide_takes_a_new_project_to_a_connected_client(wheel, tmp_path):
+    guide = "docs/how-to/wagtail.md"
+    venv.create(tmp_path / "venv", with_pip=True)
+    (tmp_path / "site").mkdir()
+
+    with Reader(tmp_path / "site", tmp_path / "venv/bin/python") as reader, httpx2.Client(trust_env=False) as browser:
+        reader.environment |= {"DJANGO_SUPERUSER_PASSWORD": "sesame", "DJANGO_SUPERUSER_EMAIL": "admin@example.org"}
+        printed = {}
+        for step in docs.blocks(guide, "sh", "python"):
+            code = step.code.replace(PLACEHOLDER, str(wheel)).replace("createsuperuser", "createsuperuser --noinput")
+            printed |= reader.follow(replace(step, code=code))
+        token = printed["python manage.py handrail token admin"].strip()
+        url = re.search(rf"`(http://{ADDRESS}\S*)`", (ROOT / guide).read_text())[1].replace(ADDRESS, reader.address)
+        link, home = asyncio.run(rename_home_page(url, token)), f"http://{reader.address}/"
+
+        def submit(address, **fields):
+            return browser.post(address, data={"csrfmiddlewaretoken": browser.cookies["csrftoken"], **fields})
+
+        login = browser.get(link, follow_redirects=True).url
+        assert login.path == "/admin/login/"
+        submit(login, username="admin", password="sesame")
+        assert "Agents (1)" in browser.get(link).text
+        assert "Harbour Bakery" not in browser.get(home).text
+        submit(link, decision="approve")
+        assert "Harbour Bakery" in browser.get(home).text
+
+
+async def rename_home_page(url, token):
+    """Return the link at which a person approves publishing it."""
+    async with connect(url, token) as client:
+        [home] = (await outputs(client, "entity_list", type="home.homepage"))["items"]
+        await outputs(client, "entity_save", entity=home["ref"], values={"title": "Harbour Bakery"})
+        return (await outputs(client, "entity_action", action="publish", entities=[home["ref"]]))["approval_url"]

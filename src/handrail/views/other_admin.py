@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from django.contrib.auth.decorators import login_required
 from django.db.models import Model
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
@@ -51,17 +52,23 @@ class OtherAdmin:
             name: type(section.__name__, (_Mounted, section), {})(self, name)
             for name, (section, _folder, _title) in _SECTIONS.items()
         }
-        other_admins[namespace] = login_url
+        self.login_url = other_admins[namespace] = login_url
 
     @property
     def urls(self) -> tuple[list[URLPattern], str, str]:
-        """The pages, for ``path()``. Put them behind the admin's login."""
+        """The pages, for ``path()``. They ask for a login, and the admin adds its own check."""
         patterns = [
-            path(f"{folder}/{pattern}", _view(view), name=f"handrail_{name}_{last}")
+            path(f"{folder}/{pattern}", self._view(view), name=f"handrail_{name}_{last}")
             for name, (_section, folder, _title) in _SECTIONS.items()
             for pattern, view, last in self._sections[name].routes()
         ]
         return patterns, self.namespace, self.namespace
+
+    def _view(self, view: Any) -> Any:
+        """Return a view behind the login and the CSRF check. It begins any transaction itself."""
+        return without_request_transaction(
+            never_cache(login_required(csrf_protect(guarded(view)), login_url=self.login_url))
+        )
 
     def menu(self, request: HttpRequest) -> list[MenuEntry]:
         """Return the sections that the site uses."""
@@ -87,11 +94,6 @@ class OtherAdmin:
 
     def log_token(self, request: HttpRequest, token: Model) -> None:
         """Override this to note a new token or unattended agent in the admin's own log."""
-
-
-def _view(view: Any) -> Any:
-    """Return a view with the CSRF check, even on a site without that middleware. It begins any transaction itself."""
-    return without_request_transaction(never_cache(csrf_protect(guarded(view))))
 
 
 class _Mounted:
