@@ -14,10 +14,11 @@ from wagtail.images.models import Image
 from wagtail.log_actions import registry as log
 from wagtail.models import CollectionViewRestriction
 
+from handrail.contrib.wagtail.media import ImagePolicy
 from handrail.ui import picker
 from tests.wagtail.content import fresh, latest, member
 from tests.wagtail.media import allow, collection, document, image, png, upload
-from tests.wire import ok, ref, refused, run
+from tests.wire import exposed, ok, ref, refused, run
 
 IMAGE, DOCUMENT = "wagtailimages.image", "wagtaildocs.document"
 
@@ -212,3 +213,24 @@ def test_the_picker_shows_renditions_of_the_images_that_the_user_may_choose(site
     ok(user, picker.media_choose, entity=entity, field="cover", image=ref(boat))
     ok(user, "entity_save", entity=entity)
     assert latest(site.article).cover == boat
+
+
+def test_an_svg_is_taken_only_where_the_site_allows_it(press, settings):
+    user = allow(member("pat"), press, "add", "change")
+    svg = upload("logo.svg", b'<svg xmlns="http://www.w3.org/2000/svg" width="40" height="20"></svg>')
+    refused("input", user, "entity_save", entity=ref(image("Boat", press)), values={"file": svg})
+
+    settings.WAGTAILIMAGES_EXTENSIONS = ["png", "svg"]
+    added(user, IMAGE, title="Logo", file=svg)
+    assert Image.objects.get(title="Logo").width == 40
+
+
+def test_a_proposed_image_is_shown_to_its_approver_and_stored_as_its_proposers(press, client):
+    user, approver = allow(member("pat"), press, "add"), allow(member("kim"), press, "add", "change")
+    client.force_login(approver)
+    with exposed(Image, policy=ImagePolicy, write=True, approval=True):
+        url = added(user, IMAGE, title="Boat", file=upload("boat.png", png()))["approval_url"]
+        assert not Image.objects.exists()
+        assert "data:image/webp" in client.get(url).text
+        client.post(url, {"decision": "approve"})
+    assert (Image.objects.get().uploaded_by_user, Image.objects.get().file.read()) == (user, png())

@@ -21,7 +21,7 @@ from handrail.models import Token
 from handrail.views.connections import TokenSection
 
 
-class TokenAdmin(TokenSection, Pages):
+class TokenAdmin(TokenSection, Pages):  # type: ignore[misc]
     """``add_token`` lets people make, see and revoke their own. The other permissions are about everyone's."""
 
     list_display = ["__str__", "user", "prefix", "reach", "state", "last_used_at", "expires_at"]
