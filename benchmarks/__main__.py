@@ -8,6 +8,7 @@ import tempfile
 from contextlib import ExitStack
 from importlib.metadata import version
 
+from benchmarks import bulk
 from benchmarks.contenders import CONTENDERS
 from benchmarks.databases import DATABASES, has_postgresql
 from benchmarks.lane import Remote
@@ -16,7 +17,8 @@ from benchmarks.works import WORKS
 
 def arguments():
     parser = argparse.ArgumentParser(prog="make bench ARGS=...", description=__doc__)
-    parser.add_argument("--work", nargs="+", choices=WORKS, default=list(WORKS))
+    parser.add_argument("--work", nargs="+", choices=[*WORKS, *bulk.WORKS, "bulk"], default=[*WORKS, "bulk"])
+    parser.add_argument("--rows", type=int, help="the rows of each bulk work (default: 10,000, or 30 with --quick)")
     parser.add_argument("--contender", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--database", nargs="+", choices=DATABASES, help="default: both, where PostgreSQL is installed")
     parser.add_argument("--measure", nargs="+", choices=["cpu", "http"], default=["cpu", "http"])
@@ -27,6 +29,9 @@ def arguments():
     parser.add_argument("--quick", action="store_true", help="short CPU readings, on SQLite unless told otherwise")
     parser.add_argument("--profile", action="store_true", help="profile Handrail's side instead, and show its queries")
     options = parser.parse_args()
+    options.rows = options.rows or (30 if options.quick else 10_000)
+    options.bulk = [work for work in bulk.WORKS if {work, "bulk"} & {*options.work}]
+    options.work = [work for work in options.work if work in WORKS]
     if options.quick or options.profile:
         options.database = options.database or ["sqlite"]
     if options.quick:
@@ -91,6 +96,8 @@ def run(database, options):
             if lanes:
                 print(f"\n### {WORKS[work].title} ({database})\n", flush=True)
                 report(work, lanes, options)
+        if options.bulk:
+            bulk.report(options.bulk, database, create(), options)
 
 
 def report(work, lanes, options):
@@ -106,6 +113,7 @@ def report(work, lanes, options):
 def main():
     options = arguments()
     packages = ["Django", *(CONTENDERS[name].distribution for name in options.contender)]
+    packages += ["django-import-export"] if options.bulk else []
     print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores")
     print(", ".join(f"{package} {version(package)}" for package in packages), flush=True)
     for database in options.database:

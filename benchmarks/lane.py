@@ -10,6 +10,8 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import cache
+from importlib import import_module
 from multiprocessing import get_context
 
 import django
@@ -85,13 +87,8 @@ class Lane:
 
         profiler, before = cProfile.Profile(), self.requests.count
         self.cpu(seconds, profiler.runcall)
-        print(f"\n{self.requests.count - before} requests, kept in {file}:")
-        profiler.dump_stats(file)
-        stats = pstats.Stats(profiler)
-        for function in list(stats.stats):
-            stats.stats[(function[0].rpartition("site-packages/")[2], *function[1:])] = stats.stats.pop(function)
-        stats.sort_stats("cumulative").print_stats(70).sort_stats("tottime").print_stats(25)
-        sys.stdout.flush()
+        print(f"\n{self.requests.count - before} requests")
+        print_profile(profiler, file)
 
     def finish(self):
         self.open.close()
@@ -100,16 +97,31 @@ class Lane:
         require(found == (expected, expected), f"After {expected} updates, the rows and the history hold {found}.")
 
 
-_lane = Lane()
+def print_profile(profiler, file):
+    print(f"The whole profile is kept in {file}.")
+    profiler.dump_stats(file)
+    stats = pstats.Stats(profiler)
+    for function in list(stats.stats):
+        stats.stats[(function[0].rpartition("site-packages/")[2], *function[1:])] = stats.stats.pop(function)
+    stats.sort_stats("cumulative").print_stats(70).sort_stats("tottime").print_stats(25)
+    sys.stdout.flush()
 
 
-def _call(method, *arguments):
-    return getattr(_lane, method)(*arguments)
+@cache
+def _lane(module):
+    return import_module(module).Lane()
+
+
+def _call(module, method, *arguments):
+    return getattr(_lane(module), method)(*arguments)
 
 
 class Remote(ProcessPoolExecutor):
-    def __init__(self):
+    """The ``Lane`` of a module, in a process of its own."""
+
+    def __init__(self, module=__name__):
         super().__init__(max_workers=1, mp_context=get_context("spawn"))
+        self.module = module
 
     def __call__(self, method, *arguments):
-        return self.submit(_call, method, *arguments).result()
+        return self.submit(_call, self.module, method, *arguments).result()

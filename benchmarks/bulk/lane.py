@@ -1,0 +1,59 @@
+"""The process in which both sides of a bulk work take turns, each on freshly filled tables."""
+
+import cProfile
+import gc
+import json
+import os
+import statistics
+import tempfile
+import time
+
+import django
+from django.db import connection
+
+from benchmarks.lane import print_profile
+
+
+class Lane:
+    def start(self, database):
+        os.environ.update(DJANGO_SETTINGS_MODULE="benchmarks.bulk.settings", BENCH_DATABASE=json.dumps(database))
+        os.environ["BENCH_CONTENDER"] = "handrail"
+        django.setup()
+        from benchmarks.bulk import sides
+
+        self.sides, self.shop = sides.SIDES, sides.Shop()
+
+    def measure(self, work, rows, seconds):
+        """Return each side's median CPU seconds and its queries. There are more turns until ``seconds`` are spent."""
+        for side in self.sides[work]:
+            self._turn(side, min(rows, 10))  # This imports the code and fills its caches.
+        turns, end = [], time.process_time() + seconds
+        while not turns or time.process_time() < end:
+            turns.append([self._turn(side, rows) for side in self.sides[work]])
+        return [(statistics.median(spent for spent, _ in own), own[-1][1]) for own in zip(*turns, strict=True)]
+
+    def profile(self, work, rows):
+        profiler, side = cProfile.Profile(), self.sides[work][0]
+        self._turn(side, min(rows, 10))
+        self._turn(side, rows, profiler.runcall)
+        print_profile(profiler, f"{tempfile.gettempdir()}/handrail-{work}.prof")
+
+    def _turn(self, side, rows, call=lambda run: run()):
+        """A side is a generator: it prepares, yields what to time, is sent the result, and checks it."""
+        steps, queries = side(self.shop, rows), []
+        run = next(steps)
+
+        def count(execute, *arguments):
+            queries.append(None)
+            return execute(*arguments)
+
+        gc.collect()
+        with connection.execute_wrapper(count):
+            started = time.process_time()
+            result = call(run)
+            spent = time.process_time() - started
+        try:
+            steps.send(result)
+        except StopIteration:
+            return spent, len(queries)
+        raise AssertionError("A side yields once.")
