@@ -1,11 +1,14 @@
 """A ready-made write of many rows, a long export and a large approval become jobs."""
 
+import json
+
 import jsonschema
 import pytest
 from django.db.models.signals import post_save
 
 from blog.models import Article, Tag
-from handrail import tokens
+from handrail import entities, tokens
+from handrail.agents import Toolbox
 from handrail.models import Edit, Handle, Job, Proposal
 from tests.jobs.conftest import Agent, deliver
 from tests.wire import exposed
@@ -142,3 +145,15 @@ def test_an_approver_who_has_lost_the_right_is_refused(client, admin_user, propo
     assert (Tag.objects.count(), Proposal.objects.get().status) == (0, "waiting")
     admin_user.save()
     assert "errornote" in client.get(proposal_url).text
+
+
+def test_an_agent_in_the_sites_own_process_gets_a_job(editor):
+    toolbox = Toolbox(editor, entities.TOOLS)
+    job = toolbox.call("entity_import", {"type": "blog.tag", "text": csv(5), "create": True}).outputs["job"]
+    deliver()
+    assert toolbox.call("job_status", {"job": job}).outputs["result"]["created"] == 5
+
+
+def test_the_list_of_ready_made_tools_stays_short_with_workers(admin_user):
+    listed = Agent(tokens.issue(admin_user)[1]).tools()
+    assert len(json.dumps([listed[tool.name] for tool in entities.TOOLS], separators=(",", ":"))) < 30_000

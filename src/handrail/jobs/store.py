@@ -170,9 +170,10 @@ def words_for(job: Any) -> str:
     """Return one line on a job that has no outcome."""
     if job.status == "working" and not job.stage:
         return f"Working: {job.done:g} of {job.total:g}." if job.total else "Working."
-    return {
+    words = {
         "queued": "Waiting for a worker.",
         "working": job.stage,
         "input_required": "Waiting for the answers to its questions.",
         "cancelled": "Cancelled. Nothing was saved.",
-    }.get(job.status, job.reason)  # type: ignore[no-any-return]
+    }
+    return str(words.get(job.status, job.reason))
