@@ -57,7 +57,7 @@ class Article:
         ]
 
     def save(self, body=None, user=None, **values):
-        return ok(user or self.user, "entity_save", entity=self.ref, values=values or {"body": body})
+        return ok(user or self.user, "entity_save", entity=self.ref, values=values | ({"body": body} if body else {}))
 
     def draft(self, body):
         return ok(self.user, "field_set_value", entity=self.ref, field="body", value=body)["entity"]

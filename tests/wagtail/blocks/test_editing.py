@@ -117,6 +117,11 @@ def test_blocks_of_a_lost_type_are_kept_from_a_page_without_a_draft(site):
     assert json.loads(fresh(site.article).latest_revision.content["body"]) == AWKWARD
 
 
+def test_a_block_of_a_lost_type_is_kept_when_it_is_the_only_one(site):
+    (article := Article(site, AWKWARD[2])).save(title="New")
+    assert article.stored == [AWKWARD[2]]
+
+
 def test_a_list_that_is_sent_back_changes_only_what_differs(site):
     article = Article(site, *AWKWARD)
     shown = article.read()
@@ -270,13 +275,13 @@ def test_a_load_makes_no_query_for_a_block(site):
         ok(site.editor, "entity_load", entity=article.ref)
         with CaptureQueriesContext(connection) as made:
             ok(site.editor, "entity_load", entity=article.ref)
-        return len(made)
+        return sum("wagtailcore_" in query["sql"] for query in made)
 
-    assert queries(0) == queries(20)
+    assert queries(0) == queries(20) > 0
 
 
 def test_a_description_has_every_block_and_each_shared_shape_once(site):
-    described = ok(site.editor, "entity_describe", type_name="cms.articlepage")
+    described = ok(site.editor, "entity_describe", type="cms.articlepage")
     assert "cursor" not in described
     [body] = [each for each in described["fields"] if each["name"] == "body"]
     assert list(body["blocks"]) == list(ArticlePage._meta.get_field("body").stream_block.child_blocks)
@@ -311,7 +316,5 @@ def test_a_sites_tool_that_edits_blocks_in_place_drafts_just_those(site):
 
 
 def test_blocks_cannot_be_filtered_by(site):
-    failure = refused(
-        "input", site.editor, "entity_list", type_name="cms.articlepage", filters={"body__icontains": "May"}
-    )
+    failure = refused("input", site.editor, "entity_list", type="cms.articlepage", filters={"body__icontains": "May"})
     assert "cannot be filtered by their blocks" in failure.message

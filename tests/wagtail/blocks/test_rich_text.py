@@ -63,6 +63,7 @@ def test_what_the_editor_cannot_hold_is_refused_with_the_reason(site, text):
         '<p><a linktype="page" id="9999">a</a></p>': "no page that you may choose",
         f'<embed embedtype="image" id="{image().pk}" format="left" alt=""/>': "no image that you may choose",
         "<p><b>a</p></b>": "Close <b> first",
+        "<p>a</script></p>": "</script> is out of place",
         "<p>a": "<p> is never closed",
         "<li>a</li>": "belongs directly inside a list",
         "<ul><li><p>a</p></li></ul>": "cannot keep <p> inside <li>",

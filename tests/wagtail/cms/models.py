@@ -61,6 +61,21 @@ class NoticeLine(Orderable):
     text = models.CharField(max_length=80)
 
 
+@register_snippet
+class Sidebar(ClusterableModel):
+    """A snippet without drafts, with blocks of its own and in an inline panel."""
+
+    body = StreamField(Body(), min_num=1)
+    note = RichTextField(null=True, blank=True)
+
+    panels = ["body", "note", InlinePanel("boxes")]
+
+
+class Box(Orderable):
+    sidebar = ParentalKey(Sidebar, related_name="boxes")
+    body = StreamField(Body(), blank=True)
+
+
 class HomePage(Page):
     template = "cms/page.html"
     parent_page_types = ["wagtailcore.Page"]

@@ -93,7 +93,12 @@ class Features:
             what = str(tag)[:100] if tag.name else "A comment"
             raise InputError(f"{what} is not among this text's features. It takes only: {self}")
         if form := _LINKS_AND_EMBEDS.get(selector):
-            if tag.attributes.keys() != tag_of(form).attributes.keys():
+            usual = tag_of(form).attributes.keys()
+            # A site's own rule for links may keep more, such as a target.
+            is_kept = (
+                tag.name == "a" and "href" in usual and tag.attributes.keys() > usual and not self._lost_attributes(tag)
+            )
+            if tag.attributes.keys() != usual and not is_kept:
                 raise InputError(f"Write {str(tag)[:100]} with exactly these attributes: {form}")
             try:
                 _require_target(ctx, tag)
@@ -120,7 +125,7 @@ class Features:
         """Refuse tags in an order that the editor could not open, or would rearrange."""
         open_tags: list[Tag] = []
         for tag in tags:
-            if tag.name in ("", "script", "style", *EMPTY_ELEMENTS):
+            if tag.name in EMPTY_ELEMENTS or (tag.name in ("", "script", "style") and not tag.is_end):
                 continue
             parent = open_tags[-1] if open_tags else None
             if tag.is_end:
@@ -162,7 +167,7 @@ def _paired(old: list[tuple[int, str]], new: list[tuple[int, str]]) -> Iterator[
 def _require_target(ctx: Context, tag: Tag) -> None:
     """Refuse a link or an embed that leads where the editor's choosers do not."""
     attributes = tag.attributes
-    if "id" not in attributes:
+    if "href" in attributes or "url" in attributes:
         if not check_url(attributes.get("href") or attributes.get("url") or ""):
             raise InputError("An address is relative, or starts with https:, http:, ftp:, mailto: or tel:.")
         return

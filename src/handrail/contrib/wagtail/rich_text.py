@@ -41,7 +41,7 @@ class RichTextAdapter(entities.TextAdapter):
         return bool(before == now or markup.normalised(before or "") == markup.normalised(now or ""))
 
 
-def fields_of_kind(form: Any, kind: type) -> list[Any]:
+def fields_of_kind(form: Any, kind: Any) -> list[Any]:
     """Return the model fields of one class that a form has."""
     columns = form.instance._meta.concrete_fields if isinstance(form, forms.BaseModelForm) else ()
     return [column for column in columns if isinstance(column, kind) and column.name in form.fields]

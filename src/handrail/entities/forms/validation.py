@@ -310,7 +310,7 @@ def _restore_exactly(form: Form, changes: Changes, path: Path) -> None:
         is_tidying = type(field).__module__.startswith("django.") or value in field.empty_values
         try:
             is_tidying = is_tidying and adapter_of(column).same(
-                cleaned, adapter_of(column).encode(clean_alone(field, value))
+                cleaned, adapter_of(column).encode(clean_alone(field, value, adapter_of(column).post))
             )
         except ValidationError:
             is_tidying = False

@@ -13,9 +13,8 @@ from django.http import QueryDict
 from django.utils.html import strip_tags
 
 from handrail import Context, InputError, Problem, entities
-from handrail.contrib.wagtail.blocks.base import NEW, BlockAdapter, Edit, Line, as_json, decoded
+from handrail.contrib.wagtail.blocks.base import MISFITS, NEW, BlockAdapter, Edit, Line, as_json, decoded
 from handrail.contrib.wagtail.blocks.definitions import adapter_for, described
-from handrail.contrib.wagtail.blocks.fields import MISFITS
 from handrail.contrib.wagtail.blocks.sequences import StreamBlockAdapter
 from handrail.contrib.wagtail.blocks.values import ExactStream, data_of
 
@@ -121,7 +120,7 @@ class StreamAdapter(entities.FieldAdapter):
     def _follow(self, shown: Any, path: Sequence[str]) -> tuple[list[BlockAdapter], Any]:
         """Return the blocks that a path's first steps lead through, and the value after them."""
         adapter: BlockAdapter = self.stream
-        passed = []
+        passed: list[BlockAdapter] = []
         while len(passed) < len(path) and (found := adapter.step(shown, path[len(passed)])):
             passed.append(adapter)
             adapter, shown = found

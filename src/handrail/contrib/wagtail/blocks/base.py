@@ -14,6 +14,8 @@ from handrail import Context, InputError, Problem, entities
 
 NEW: Any = object()
 """Stands for the earlier data of a block that did not exist."""
+MISFITS = (ValueError, TypeError, ArithmeticError, LookupError, AttributeError)
+"""What a block's own code may raise for a value that it was not written for."""
 Path: TypeAlias = tuple[str, ...]
 EditText: TypeAlias = Callable[[str], str]
 
@@ -83,7 +85,10 @@ class BlockAdapter:
 
     def default(self) -> Any:
         """Return the data that the editor starts a new block with."""
-        return as_json(self.block.get_prep_value(self.block.get_default()))
+        with suppress(*MISFITS):
+            data = self.block.get_prep_value(self.block.get_default())
+            return json.loads(json.dumps(data, cls=DjangoJSONEncoder), object_hook=_without_id)
+        return None
 
     def show(self, data: Any) -> Any:
         """Return data as a caller reads it."""
@@ -176,6 +181,13 @@ class BlockAdapter:
     def change_at(self, step: str, sent: Any) -> Any:
         """Return what a caller sends to change only the block at one step of a path."""
         return {step: sent}
+
+
+def _without_id(item: dict[str, Any]) -> Any:
+    """Return a stored child without the id that Wagtail makes anew for each default."""
+    if item.keys() != {"type", "value", "id"}:
+        return item
+    return item["value"] if item["type"] == "item" else {"type": item["type"], "value": item["value"]}
 
 
 def inside(step: str, clashes: Sequence[str]) -> list[str]:

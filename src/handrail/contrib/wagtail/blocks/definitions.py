@@ -13,7 +13,7 @@ from handrail.contrib.wagtail.blocks import fields, sequences, structs, tables
 from handrail.contrib.wagtail.blocks.base import BlockAdapter, is_sites_own
 
 # Subclasses come before their parents.
-_STORED_AS_USUAL: dict[type, type[BlockAdapter]] = {
+_STORED_AS_USUAL: dict[Any, type[BlockAdapter]] = {
     blocks.BaseStreamBlock: sequences.StreamBlockAdapter,
     blocks.ListBlock: sequences.ListBlockAdapter,
     blocks.BaseStructBlock: structs.StructAdapter,

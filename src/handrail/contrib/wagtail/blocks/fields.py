@@ -14,13 +14,20 @@ from wagtail import blocks
 
 from handrail import InputError
 from handrail.contrib.wagtail import markup
-from handrail.contrib.wagtail.blocks.base import NEW, BlockAdapter, Edit, EditText, as_json, decoded, is_sites_own
+from handrail.contrib.wagtail.blocks.base import (
+    MISFITS,
+    NEW,
+    BlockAdapter,
+    Edit,
+    EditText,
+    as_json,
+    decoded,
+    is_sites_own,
+)
 from handrail.contrib.wagtail.choosers import chosen_key
 from handrail.contrib.wagtail.features import Features
 
 SHOWN_CHOICES = 50
-MISFITS = (ValueError, TypeError, ArithmeticError, LookupError, AttributeError)
-"""What a block's own code may raise for a value that it was not written for."""
 # Subclasses come before their parents.
 _KINDS: dict[str, Any] = {
     "boolean": forms.BooleanField,
@@ -130,6 +137,7 @@ class FormFieldAdapter(BlockAdapter):
         return edit(data) if self.kind == "text" and not self.converts and data and isinstance(data, str) else data
 
     def meaning(self, data: Any) -> Any:
+        data = self.show(data)
         if self.kind == "boolean":
             return bool(data)
         if self.kind == "datetime" and isinstance(data, str):

@@ -208,7 +208,7 @@ class SequenceAdapter(BlockAdapter):
             if child.id in moves:
                 yield Line((child.id, "after"), (name,), (label, "moved"), f"place {place + 1}")
             is_same_type = twin is not None and twin.type == child.type
-            if twin and is_same_type and twin.value == child.value:
+            if twin and self._is_alike(twin, child):
                 continue
             lines = [
                 line for line in adapter.lines(child.value, twin.value if twin and is_same_type else NEW) if line.text

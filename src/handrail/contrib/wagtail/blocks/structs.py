@@ -15,7 +15,7 @@ from handrail.contrib.wagtail.blocks.base import (
     problems_under,
     under,
 )
-from handrail.contrib.wagtail.blocks.sequences import SequenceAdapter
+from handrail.contrib.wagtail.blocks.sequences import ListBlockAdapter, SequenceAdapter
 
 
 class StructAdapter(BlockAdapter):
@@ -57,8 +57,9 @@ class StructAdapter(BlockAdapter):
                 raise InputError(f"There is no such key. The keys are: {', '.join(self.children)}.", path=name)
         if old is NEW:
             # The editor starts a list with one blank item, which would be no use here.
-            blank = {name: [] for name, child in self.children.items() if child.kind == "list"}
-            data = self._stored(self.default()) | blank
+            data = self._stored(self.default())
+            lists = {name: child for name, child in self.children.items() if isinstance(child, ListBlockAdapter)}
+            data |= {name: [] for name, child in lists.items() if data.get(name) == [child.item.default()]}
         for name, child, value in self._members(data):
             if name in sent:
                 with under(name):

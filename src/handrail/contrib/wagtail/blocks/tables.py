@@ -106,7 +106,7 @@ class TypedTableAdapter(BlockAdapter):
     def parse(self, sent: Any, old: Any, edit: Edit) -> Any:
         if not isinstance(sent := decoded(sent), dict) or not sent.keys() <= {"columns", "rows", "caption"}:
             raise InputError(f"Send a table as {_TYPED_TABLE}.")
-        table = {"columns": [], "rows": [], "caption": ""} | _object(old) | sent
+        table: Any = {"columns": [], "rows": [], "caption": ""} | _object(old) | sent
         columns, rows, caption = table["columns"], table["rows"], table["caption"] or ""
         if not _is_list_of(columns, dict) or not all(
             str(column.get("type")) in self.children and isinstance(column.get("heading"), str) for column in columns

@@ -40,7 +40,7 @@ def _as_changed(stream: StreamBlockAdapter, item: Any, now: Any) -> Any:
     return item | {"value": adapter.write(now["value"], item["value"], Edit(None))}
 
 
-class ExactStream(StreamValue):
+class ExactStream(StreamValue):  # type: ignore[misc]
     """A ``StreamValue`` that is saved as its data stands. Wagtail's own adds ids, and rewrites each block that is read.
 
     ``stored`` gives the data that the row has now, whose blocks of a type that no longer exists are put back.
@@ -58,6 +58,10 @@ class ExactStream(StreamValue):
     @cached_property
     def _stored(self) -> Any:
         return self._read_stored()
+
+    def __bool__(self) -> bool:
+        """Return whether there is anything to store. Wagtail stores a false value as an empty list."""
+        return bool(len(self) or self.get_prep_value())
 
     def get_prep_value(self) -> list[Any]:
         return self._stream.with_unknown(self._stream.known(data_of(self._stream, self)), self._stored)
