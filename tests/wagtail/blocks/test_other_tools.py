@@ -96,9 +96,11 @@ def test_a_person_reads_a_proposal_and_its_history_by_block(live_server, site, p
             "Body: Heading (block 1)",
         ]
         assert "Monday | <9:00>" in page.locator(".handrail-diff dd").nth(2).inner_text()
-        page.get_by_role("button", name="Approve").click()
+        with page.expect_navigation():
+            page.get_by_role("button", name="Approve").click()
         page.goto(f"{live_server.url}/admin/handrail/history/")
-        page.locator("tbody a").first.click()
+        with page.expect_navigation():
+            page.locator("tbody a").first.click()
         assert page.locator(".handrail-diff dt").all_inner_texts() == labels
         look_at(page, "blocks-history")
 

@@ -74,8 +74,13 @@ class Editor(entities.Pages, ABC):
             if is_draft and hasattr(form, "defer_required_fields"):
                 form.defer_required_fields()
             forms.bind_formsets(lambda: formsets)
+            # A revision's copies of these times are old or rounded, which a proposal would show as a change.
+            times = {"first_published_at", "last_published_at"} - form.fields.keys()
+            copies = {name: vars(form.instance)[name] for name in times if row is not None and self.policy.has_drafts}
+            vars(form.instance).update({name: getattr(row, name) for name in copies})
             if not forms.admit():
                 raise _Declined
+            vars(form.instance).update(copies)
             for formset in formsets:
                 children.ready_to_save(formset)
             return form
