@@ -33,7 +33,7 @@ def measured(remote, tool, **arguments):
 
 
 def test_ten_times_the_rows_take_hardly_more_memory(token):
-    peaks, counts = [], size((600, 3000), (10_000, 100_000))
+    peaks, counts = [], size((1500, 4500), (10_000, 100_000))
     with serve_site(limits=LIMITS, overrides={"TASKS": DATABASE_TASKS}) as served:
         remote = Remote(served, token)
         for count in counts:
@@ -44,4 +44,4 @@ def test_ten_times_the_rows_take_hardly_more_memory(token):
             peaks.append((importing, exporting))
     assert Tag.objects.count() == sum(counts)
     # The CSV text itself is in memory. Rows would take some kilobytes each.
-    assert max(large - small for small, large in zip(*peaks, strict=True)) < size(4, 20), peaks
+    assert max(large - small for small, large in zip(*peaks, strict=True)) < size(3, 20), peaks
