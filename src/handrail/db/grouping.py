@@ -54,7 +54,7 @@ class Table:
 
 
 class Total(NamedTuple):
-    """``count``, ``count_distinct``, ``sum``, ``avg``, ``min`` or ``max`` of a column."""
+    """``count``, ``count_distinct``, ``sum``, ``avg``, ``median``, ``min`` or ``max`` of a column."""
 
     function: str
     column: Column
@@ -125,12 +125,21 @@ def _select(
         listed = [f"{column} AS {name}" for name, column in values.items()]
         listed += [f"{key} AS k{n}" for n, key in enumerate(key for table in counted for key in table.keys)]
         source = f"(SELECT DISTINCT {', '.join(listed)} FROM {source}) d"
-        sources = {name: name for name in values}
+        sources = {name: f"d.{name}" for name in values}
     else:
         sources = {name: str(column) for name, column in values.items()}
-    listed = [f"{sources[f'g{n}']} AS g{n}" for n in range(len(groups))]
+    keys = [sources[f"g{n}"] for n in range(len(groups))]
+    sources |= {f"v{n}": _middle(sources[f"v{n}"], keys) for n in own if totals[n].function == "median"}
+    listed = [f"{key} AS g{n}" for n, key in enumerate(keys)]
     listed += [f"{sources.get(f'v{n}') or _null(connection, total.column)} AS v{n}" for n, total in enumerate(totals)]
     return f"SELECT {', '.join(listed)} FROM {source}", params
+
+
+def _middle(value: str, keys: Sequence[str]) -> str:
+    """Return SQL that is null for all but the one or two middle values of each group. Their average is the median."""
+    group = f"PARTITION BY {', '.join(keys)}" if keys else ""
+    position = f"ROW_NUMBER() OVER ({group} ORDER BY {value} IS NULL, {value})"
+    return f"CASE WHEN 2 * {position} - COUNT({value}) OVER ({group}) BETWEEN 0 AND 2 THEN {value} END"
 
 
 def _null(connection: Any, column: Column) -> str:
@@ -139,8 +148,8 @@ def _null(connection: Any, column: Column) -> str:
 
 
 def _reader(connection: Any, total: Total, name: str) -> "_Value":
-    if total.function in ("sum", "avg"):
-        return _Sum(connection, total.column.field, name, is_average=total.function == "avg")
+    if total.function in ("sum", "avg", "median"):
+        return _Sum(connection, total.column.field, name, is_average=total.function != "sum")
     if total.function in ("min", "max"):
         return _Value(connection, total.column.field, f"{total.function.upper()}({name})")
     return _Value(connection, None, f"COUNT({name})" if total.function == "count" else f"COUNT(DISTINCT {name})")

@@ -96,6 +96,17 @@ def test_the_hint_says_what_the_handle_is(editor, article):
         assert fact in hint
 
 
+def test_a_hint_leaves_out_an_empty_language(editor):
+    @reads
+    def plain() -> Note:
+        """One note."""
+        return Note.objects.create(text="a", language="")
+
+    [hint] = run(editor, plain).hints
+    assert "zoo.note" in hint
+    assert "language" not in hint
+
+
 def test_a_list_gets_one_hint_with_subtypes_and_languages(editor):
     @reads
     def mixed() -> list[Note]:

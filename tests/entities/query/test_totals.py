@@ -5,6 +5,7 @@ from collections import defaultdict
 from datetime import UTC, date, datetime, timedelta
 from decimal import ROUND_HALF_UP, Decimal
 from itertools import product
+from statistics import median_high, median_low
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -67,7 +68,7 @@ NUMBERS = st.none() | st.integers(0, 2)
 def questions(draw):
     model = draw(st.sampled_from(list(PATHS)))
     keys, values = PATHS[model]
-    function = st.sampled_from(["count", "sum", "avg", "min", "max", "count_distinct"])
+    function = st.sampled_from(["count", "sum", "avg", "median", "min", "max", "count_distinct"])
     totals = draw(st.lists(st.tuples(function, st.sampled_from(values)), min_size=1, max_size=4))
     return model, draw(st.lists(st.sampled_from(keys), max_size=2, unique=True)), [("count", "id"), *totals]
 
@@ -119,7 +120,9 @@ def computed(function, values):
         return len(values if function == "count" else set(values))
     if not values:
         return None
-    if function != "avg":
+    if function == "median":
+        values = [median_low(values), median_high(values)]
+    elif function != "avg":
         return shown("", {"sum": sum, "min": min, "max": max}[function](values))
     if isinstance(values[0], int):
         return pytest.approx(sum(values) / len(values))

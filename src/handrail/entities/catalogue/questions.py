@@ -44,7 +44,8 @@ def entity_aggregate(
         dict[str, Any] | None,
         Field(
             max_length=10,
-            description='{"orders": "count", "revenue": {"sum": "lines__price"}}. Also avg, min, max, count_distinct.',
+            description='{"orders": "count", "revenue": {"sum": "lines__price"}}. '
+            "Also avg, median, min, max, count_distinct.",
         ),
     ] = None,
     order: Annotated[list[str] | None, Field(max_length=5, description='Such as "-revenue".')] = None,

@@ -211,7 +211,7 @@ def _facts(ctx: Context, draft: Draft) -> str:
         return f"a {kind} that you may not see"
     facts = [f"{kind} {'unsaved' if draft.key is None else 'id ' + id_of(draft.model, draft.key)}"]
     languages = [name for name in _LANGUAGE_FIELDS if name in draft.instance.__dict__]
-    if languages and languages[0] in visible_columns(ctx, draft):
+    if languages and getattr(draft.instance, languages[0]) and languages[0] in visible_columns(ctx, draft):
         facts.append(f"language {quoted(str(getattr(draft.instance, languages[0])))}")
     facts.append(quoted(label_of(ctx, draft.instance)))
     if pending := pending_of(ctx, draft):

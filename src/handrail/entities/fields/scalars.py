@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from decimal import ROUND_HALF_UP, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
 from django.conf import settings
@@ -28,6 +28,7 @@ from handrail.tools.wording import quoted
 TEXT_LOOKUPS = ("iexact", "contains", "icontains", "startswith", "istartswith", "endswith", "iendswith")
 _DATE_PARTS = "year iso_year quarter month week day week_day iso_week_day hour minute second"
 _LAST_YEAR = 9998
+_BOUND_ROUNDING = {"gt": ROUND_FLOOR, "lte": ROUND_FLOOR, "gte": ROUND_CEILING, "lt": ROUND_CEILING}
 _DAY = re.compile(r"\s*\d{4}-\d\d?-\d\d?\s*")
 
 
@@ -82,7 +83,8 @@ class NumberAdapter(FieldAdapter):
     kind = "integer"
 
     @property
-    def places(self) -> int:
+    def places(self) -> int | None:
+        """The decimal places that the field keeps. Django 6.1 lets a decimal field have no limit."""
         return getattr(self.column, "decimal_places", 0)
 
     def require_storable(self, sent: Any) -> None:
@@ -94,12 +96,30 @@ class NumberAdapter(FieldAdapter):
 
     def fit(self, amount: Decimal, advice: str) -> Any:
         """Return a number as this field's type. It is never rounded unasked."""
+        if self.places is None:
+            return amount
         whole, _, fraction = format(amount, "f").partition(".")
         if fraction[self.places :].strip("0"):
             raise InputError(f"{amount:f} has too many decimal places: this field keeps {self.places}. {advice}")
         if self.kind == "integer":
             return int(whole)
         return Decimal(f"{whole}.{fraction[: self.places].ljust(self.places, '0')}")
+
+    def compare(self, name: str, parts: Sequence[str], sent: Any, others: Collection[str] = ()) -> Q:
+        if (lookup := "__".join(parts)) in _BOUND_ROUNDING:
+            sent = self._bound(lookup, sent)
+        elif lookup == "range" and len(ends := several_values(sent)) == 2:
+            sent = [self._bound("gte", ends[0]), self._bound("lte", ends[1])]
+        return super().compare(name, parts, sent, others)
+
+    def _bound(self, lookup: str, sent: Any) -> Any:
+        """Return a bound that fits the field and matches the same rows: above 4.585 is above 4.58 for a price."""
+        if self.kind == "number" or self.places is None or not NUMBER.fullmatch(text := str(sent).strip()):
+            return sent
+        if len(f"{(amount := Decimal(text)):f}".partition(".")[2]) <= self.places:
+            return sent
+        step = Decimal(1).scaleb(-self.places)
+        return f"{amount.quantize(step, _BOUND_ROUNDING[lookup], Context(prec=len(text))):f}"
 
     def is_relative(self, sent: Any) -> bool:
         return isinstance(decoded(sent), dict)

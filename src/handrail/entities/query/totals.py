@@ -26,7 +26,7 @@ from handrail.tools import InputError, Problem
 from handrail.tools.schema.coercion import decoded
 from handrail.tools.wording import listed, nearest, quoted
 
-FUNCTIONS = ("count", "sum", "avg", "min", "max", "count_distinct")
+FUNCTIONS = ("count", "sum", "avg", "median", "min", "max", "count_distinct")
 AVERAGE_PLACES = 4
 """An average has up to this many more decimal places than its field."""
 _NUMBERS = (models.IntegerField, models.DecimalField, models.FloatField, models.DurationField)
@@ -201,7 +201,7 @@ def _totalled(function: str, target: Target) -> Column:
     if function in ("min", "max") and not isinstance(stored, _ORDERED):
         raise InputError(f"{function} takes a number, a date, a time or a text. To count each value, use group_by.")
     # A field that converts what it stores may do so in any way, so a sum of the stored values means nothing.
-    if function in ("sum", "avg") and (not isinstance(stored, _NUMBERS) or hasattr(stored, "from_db_value")):
+    if function in ("sum", "avg", "median") and (not isinstance(stored, _NUMBERS) or hasattr(stored, "from_db_value")):
         raise InputError(f"{function} takes a number or a duration, which {field.name} does not store. Use count.")
     return column
 
@@ -270,7 +270,7 @@ def _shown_total(total: Total, value: Any) -> Any:
     if not isinstance(value, Decimal) or total.function in ("min", "max"):
         return _shown(field, value)
     if (places := places_of(column := adapter_of(field).column)) is None:
-        return float(value) if total.function == "avg" else adapter_of(_INTEGER).show(int(value))
+        return float(value) if total.function != "sum" else adapter_of(_INTEGER).show(int(value))
     rounded = value.quantize(Decimal(1).scaleb(-places - AVERAGE_PLACES), ROUND_HALF_UP, EXACT)
     short = value.quantize(Decimal(1).scaleb(-(column.decimal_places or 0)), ROUND_HALF_UP, EXACT)
     return f"{short if short == rounded else rounded.normalize(EXACT):f}"
