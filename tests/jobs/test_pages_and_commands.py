@@ -31,7 +31,7 @@ def test_a_long_call_on_the_command_line_runs_there_with_a_bar(editor):
     arguments = {"type": "blog.tag", "text": "name\na\nb\nc\nd", "create": True}
     out, err = handrail("call", "entity_import", "--user=editor", "--json", json.dumps(arguments))
     assert (json.loads(out)["created"], Job.objects.count()) == (4, 0)
-    assert f"[{'#' * 22:<30}]  75% Row 3 of 4\n" in err
+    assert f"[{'#' * 22:<30}]  75% Row 4 of 4\n" in err
 
 
 def test_the_command_lists_follows_and_cancels(agent):

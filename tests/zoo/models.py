@@ -8,6 +8,7 @@ from django.db import models
 from django.db.models import F
 from django.utils import timezone
 
+from tests.zoo.feeds import Feed  # noqa: F401 - a model of this app
 from tests.zoo.habitats import Pond  # noqa: F401 - a model of this app
 from tests.zoo.oddities import Pony  # noqa: F401 - a model of this app
 from tests.zoo.quantities import Sack  # noqa: F401 - a model of this app

@@ -2,7 +2,7 @@
 
 import copy
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -17,6 +17,7 @@ from django.utils import timezone
 
 from handrail.db.querysets import with_keys
 from handrail.db.transactions import HOOKS_RAN, UnitOfWork
+from handrail.entities.approval.bulk_approval import apply_in_bulk, may_apply_in_bulk
 from handrail.entities.approval.reviewing import drafts_of_writes, may_write, refusal
 from handrail.entities.approval.staleness import ADVICE, cascades_of, deleted_by, require_as_proposed
 from handrail.entities.approval.tenants import Limits, limits_of, require_within
@@ -30,6 +31,7 @@ from handrail.entities.fields.base import adapter_of, model_fields
 from handrail.entities.policies.admin_guards import page_of
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.writes.actions import act
+from handrail.entities.writes.bulk_saves import all_in_bulk, left_over
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.delete import delete
 from handrail.entities.writes.deletions import approved_deletes
@@ -197,9 +199,15 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
         for row in require_as_proposed(bound_drafts, write)
     )
 
+    in_bulk = may_apply_in_bulk(writes, locked)
+
+    def perform_run(run: Sequence[tuple[int, ProposedWrite]]) -> None:
+        apply_in_bulk([(writes[position], locked[position][0]) for position, _ in run], limits)
+
     def perform_all() -> None:
         types, state = set[str](), Rehearsal.of(ctx)
-        for position, write in enumerate(with_progress(ctx, map(_in_turn, writes), len(writes))):
+        numbered = enumerate(with_progress(ctx, map(_in_turn, writes), len(writes)))
+        for position, write in left_over(ctx, numbered, perform_run) if in_bulk else numbered:
             draft = drafts.get(write.handle or "")
             if write.verb == "add" and draft is not None and draft.key is not None:
                 raise InputError("This row has been added already, by another proposal from the same draft.")
@@ -223,7 +231,9 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
                 _drop_applied(draft, write.changes, bound_drafts[0].draft)
                 storage.replace({draft.handle: Entry(ENTITY_KIND, draft.dump())}, kinds=[ENTITY_KIND])
 
-    if len(writes) > 1:
+    if in_bulk:
+        all_in_bulk(ctx, perform_all, partial(checked_first, ctx, perform_all))
+    elif len(writes) > 1:
         checked_first(ctx, perform_all)
     else:
         perform_all()

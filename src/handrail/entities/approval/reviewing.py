@@ -25,6 +25,7 @@ from handrail.entities.policies.exposures import exposures
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.list_access import ListAccess
 from handrail.entities.policies.related import accepted_rows
+from handrail.entities.policies.site_code import save_runs_site_code
 from handrail.entities.writes.actions import allowed_action
 from handrail.entities.writes.delete import cascade
 from handrail.tools import AccessError, CallError, Context, InputError
@@ -78,10 +79,11 @@ def _present(ctx: Context, writes: Sequence[ProposedWrite]) -> _Present | None:
             bound_drafts = drafts_of_writes(ctx, kept)
     if bound_drafts is None:
         return None
-    # Every new row of a type has the same form, which is slow to build.
-    firsts: dict[str, BoundDraft] = {}
+    # Every new row of a type has the same form, which is slow to build. So has every stored one of a plain admin.
+    firsts: dict[tuple[str, bool], BoundDraft] = {}
     for write, own in zip(kept, bound_drafts, strict=True):
-        if not write.ids and (first := firsts.setdefault(write.type, own[0])) is not own[0]:
+        first = firsts.setdefault((write.type, bool(write.ids)), own[0])
+        if first is not own[0] and not (write.ids and save_runs_site_code(first.access, first.draft.stored)):
             own[0].fields = first.fields
     return _Present(kept, bound_drafts, gone)
 
@@ -337,6 +339,7 @@ def _may_write_inline(bound: BoundDraft, name: str, change: InlineChange) -> boo
 
 def _may_set(access: Access, fields: FieldAccess, changes: Changes) -> bool:
     """Return whether the form has these fields, and offers the related rows that they name."""
+    offered_before: set[object] = access.ctx.work.once(_may_set, set)
     for name, change in changes.items():
         column = fields.columns.get(name)
         if name not in fields.editable:
@@ -348,9 +351,10 @@ def _may_set(access: Access, fields: FieldAccess, changes: Changes) -> bool:
         else:
             target, new = column.target_field.name, change.sides[1]
             keys = [] if new is None else [adapter_of(column).decode(new)]
-        if not keys:
+        if not keys or (asked := (fields, name, *keys)) in offered_before:
             continue
         offered = accepted_rows(access, fields, name).filter(**{f"{target}__in": keys})
         if offered.values("pk").distinct().count() < len(keys):
             return False
+        offered_before.add(asked)
     return True

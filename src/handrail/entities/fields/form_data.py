@@ -41,6 +41,10 @@ def register_form(adapter: FormAdapter) -> None:
     _form_adapters.append(adapter)
 
 
+def form_adapters() -> Sequence[FormAdapter]:
+    return _form_adapters
+
+
 def adapted(form: forms.BaseForm, shown: Sequence[str]) -> Sequence[str]:
     """Apply the registered adapters to a form, and return the names of the fields that it then shows."""
     for adapter in _form_adapters:
@@ -172,9 +176,20 @@ def messages_of(error: forms.ValidationError) -> Iterator[str]:
 
 def clean_alone(field: forms.Field, value: Any, post: Callable[..., None] = post) -> Any:
     """Validate one value with its form field, apart from the rest of the form."""
-    submission, field = new_submission(), copy.copy(field)
-    if _is_split_array(field.widget) and len(value or ()) > field.widget.size:
-        raise forms.ValidationError(f"This takes at most {field.widget.size} items.")
-    post(submission.data, "value", field, value)
-    keep_moment(field, value)
-    return field.clean(field.widget.value_from_datadict(submission.data, submission.files, "value"))
+    return cleaner(field, post)(value)
+
+
+def cleaner(field: forms.Field, post: Callable[..., None] = post) -> Callable[[Any], Any]:
+    """Return a function that does what ``clean_alone`` does, for one value after another."""
+    submission, own = new_submission(), copy.copy(field)
+
+    def clean(value: Any) -> Any:
+        if _is_split_array(field.widget) and len(value or ()) > field.widget.size:
+            raise forms.ValidationError(f"This takes at most {field.widget.size} items.")
+        submission.data.clear()
+        post(submission.data, "value", own, value)
+        vars(own).pop("compress", None)
+        keep_moment(own, value)
+        return own.clean(own.widget.value_from_datadict(submission.data, submission.files, "value"))
+
+    return clean

@@ -242,7 +242,7 @@ class RowForm:
             if getattr(self.form.instance, name) != cleaned:
                 continue
             if name in self._touched or self.stored is None:
-                if name in self._drafted and self._drafted[name].exact and _is_same_text(column, value, cleaned):
+                if name in self._drafted and self._drafted[name].exact and is_same_text(column, value, cleaned):
                     self._put_back(name, value)
             elif name in self.fields.secret:
                 # The form's own data stays blank, which is how it knows that no password was typed.
@@ -298,7 +298,7 @@ class RowForm:
                 )
 
 
-def _is_same_text(column: Field, drafted: Any, cleaned: Any) -> bool:
+def is_same_text(column: Field, drafted: Any, cleaned: Any) -> bool:
     """Whether the form did no more than strip a text, and the column takes it unstripped. More may be a sanitiser."""
     if not isinstance(drafted, str) or drafted.strip() != cleaned:
         return False

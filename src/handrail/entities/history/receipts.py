@@ -56,7 +56,7 @@ def _why_not(ctx: Context, change_set: ChangeSet) -> str:
         if (days := setting("HISTORY_DAYS")) is not None and days <= 0:
             reason = "This site keeps no history."
         else:
-            reason = obstacle(ctx, change_set.edits[checked:], are_newest=True)
+            reason = obstacle(ctx, [*filter(None, change_set.edits[checked:])], are_newest=True)
         change_set.undo_check = change_set.written, reason
         ctx.work.on_rollback(lambda: setattr(change_set, "undo_check", earlier))
     return reason

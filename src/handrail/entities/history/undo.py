@@ -300,7 +300,7 @@ def _prepare(bound: BoundDraft, verb: str, data: EditData, undone: Sequence[Mode
             raise InputError("Other rows have come to depend on it since it was added.")
         return found
     bound.require_write()
-    changes = _inverse(bound.fields, row, {name: change for name, change in recorded.items() if name not in inlines})
+    changes = inverse_of(bound.fields, row, {name: change for name, change in recorded.items() if name not in inlines})
     added = [r for n, i in inlines.items() if i for key, r in i.rows.items() if key in of_inlines[n].added]
     for name, inline in inlines.items():
         if inline and not (change := _inverse_inline(inline, of_inlines[name], data, added)).is_empty:
@@ -309,7 +309,8 @@ def _prepare(bound: BoundDraft, verb: str, data: EditData, undone: Sequence[Mode
     return None
 
 
-def _inverse(fields: FieldAccess, row: Model, recorded: Changes) -> Changes:
+def inverse_of(fields: FieldAccess, row: Model, recorded: Changes) -> Changes:
+    """Return the changes that take back the recorded ones, as far as the row still has those."""
     changes: Changes = {}
     now = snapshot(fields, row, recorded)
     for name, change in recorded.items():
@@ -358,7 +359,7 @@ def _inverse_inline(inline: InlineAccess, recorded: InlineChange, data: EditData
         raise InputError("Other rows have come to depend on those that it added.", path=inline.name)
     if gone := recorded.change.keys() - inline.rows.keys():
         raise InputError(f"Row {min(gone)} has been removed since.", path=inline.name)
-    changed = {key: _inverse(inline.row(key), inline.rows[key], row) for key, row in recorded.change.items()}
+    changed = {key: inverse_of(inline.row(key), inline.rows[key], row) for key, row in recorded.change.items()}
     keys = [key for key in recorded.remove if key not in inline.rows]
     fields = inline.new_row
     returning = [

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from handrail.entities.drafts.bound import BoundDraft
@@ -14,11 +14,14 @@ from handrail.entities.drafts.formats import ProposedWrite, data_of
 from handrail.entities.drafts.remains import Remains
 from handrail.entities.drafts.tables import records
 from handrail.entities.fields.base import model_fields
+from handrail.entities.forms.columns import NeedsView
 from handrail.entities.history.blockers import Blocker, refusal
+from handrail.entities.history.bulk_undo import is_plain_edit, undo_in_bulk
 from handrail.entities.history.reading import drafts_of_edits, of_earlier_rows
 from handrail.entities.history.undo import Step, steps_of, table_place, undo_step
 from handrail.entities.history.undone import not_undone, undos_of
 from handrail.entities.policies.exposures import exposures
+from handrail.entities.writes.bulk_saves import BulkSave, all_in_bulk, left_over, may_save_in_bulk
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.journal import rewritten
 from handrail.entities.writes.progress import expect_rows, with_progress
@@ -39,6 +42,18 @@ def undo(ctx: Context, changes: dict[str, Any], *, skip_conflicts: bool = False)
     ``changes`` gives, for each id, the path of the argument that it came in.
     """
     selection = _Selection(ctx, changes)
+    checked = partial(_undo_checked, selection, skip_conflicts=skip_conflicts)
+
+    def unchecked() -> tuple[int, list[Blocker]]:
+        (only := _Run(selection, selection.steps, goes_on=False)).run()
+        return len(only.altered), []
+
+    return all_in_bulk(ctx, unchecked, checked) if selection.in_bulk else checked()
+
+
+def _undo_checked(selection: "_Selection", *, skip_conflicts: bool) -> tuple[int, list[Blocker]]:
+    """Rehearse the steps, and then take them."""
+    ctx = selection.ctx
     rehearsal = _Run(selection, selection.steps, goes_on=True)
     if len(selection.edits) > 1:
         rehearse(ctx, rehearsal.run)
@@ -75,6 +90,12 @@ class _Selection:
         known |= {e.change for e in self.edits if e.change not in known and e.verb == "delete" and may_know_of(ctx, e)}
         if unknown := [Problem(changes[text], _UNKNOWN) for text, change in ids.items() if change not in known]:
             raise InputError(problems=unknown)
+
+    @cached_property
+    def in_bulk(self) -> bool:
+        """Whether it is worth trying to undo many steps at once, to judge by the newest."""
+        bound = self.rows[self.steps[0].edit] if len(self.steps) > 1 and is_plain_edit(self.steps[0]) else None
+        return bound is not None and may_save_in_bulk(bound.access, bound.draft.stored)
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -127,7 +148,7 @@ class _Run:
 
     def __init__(self, selection: _Selection, steps: Sequence[Step], *, goes_on: bool) -> None:
         self.ctx, self.steps, self.goes_on = selection.ctx, steps, goes_on
-        self.gone = _Gone(selection.rows)
+        self.gone, self.in_bulk = _Gone(selection.rows), selection.in_bulk
         self.only_row = next(iter(selection.rows.values())) if len(selection.rows) == 1 else None
         self.altered: set[Place] = set()
         self.blockers: list[Blocker] = []
@@ -151,7 +172,8 @@ class _Run:
     def _take_all(self, take: Any) -> None:
         ctx = self.ctx
         rewritten(ctx).clear()
-        for step in with_progress(ctx, self.steps, len(self.steps)):
+        steps = with_progress(ctx, self.steps, len(self.steps))
+        for step in left_over(ctx, steps, self._undo_in_bulk) if self.in_bulk else steps:
             try:
                 with ctx.work.atomic(), followed(ctx, step is not self.steps[-1]):
                     altered = take(step)
@@ -163,6 +185,13 @@ class _Run:
                     self._left_to_hooks.add(_place(step.edit))
             else:
                 self._note(step, altered)
+
+    def _undo_in_bulk(self, steps: Sequence[Step]) -> None:
+        rows = [self.gone.rows[step.edit] for step in steps]
+        if not all(rows) or (first := rows[0]) is None:
+            raise NeedsView
+        undone = undo_in_bulk(first.access, steps, BulkSave(first.access, first.draft.stored))
+        self.altered.update(_place(step.edit) for step in undone)
 
     def _undo(self, step: Step) -> set[Place]:
         edit = step.edit

@@ -180,7 +180,8 @@ class Access:
         for row in found:
             # Drafts and history tell rows apart by their database, and a replica's row is its primary's.
             row._state.db = primary_of(self.ctx, row._state.db)
-        return {row.pk: self.policy.load(self.ctx, row) for row in found if self.can("view", row)}
+        sees_all = len(found) > 1 and self._admin is not None and self.views_all and self.can("view")
+        return {row.pk: self.policy.load(self.ctx, row) for row in found if sees_all or self.can("view", row)}
 
     def fields(self, row: Model | None, *, with_members: bool = True) -> FieldAccess:
         """Return the fields of a stored row's page, or of the page to add one. The page may refuse the user."""

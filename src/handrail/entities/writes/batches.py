@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
 from django.db.models import Model
@@ -13,11 +14,15 @@ from handrail.db.querysets import with_keys
 from handrail.db.scratch import Sightings
 from handrail.entities.display.diffs import drafted_changes, keys_dropped_by
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import ValueChange
+from handrail.entities.drafts.changes import Changes, ValueChange
 from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.rows import columns_of, copy_of, id_of, reference_to
+from handrail.entities.forms.bulk_editing import BulkEditor
+from handrail.entities.forms.columns import NeedsView, RowChange, unique_sets
 from handrail.entities.forms.replacing import set_or_replace
 from handrail.entities.policies.access import Access
+from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.writes.bulk_saves import BulkSave, all_in_bulk, left_over, may_save_in_bulk
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.gate import checking, sharing_watch, together
 from handrail.entities.writes.progress import with_progress
@@ -78,20 +83,30 @@ class BatchResult:
 def save_batch(access: Access, rows: BatchRows, *, dry_run: bool, max_problems: int) -> BatchResult:
     """Save every row, or propose that. If any row is wrong, save none and report up to about ``max_problems``."""
     ctx, several = access.ctx, len(rows) > 1
+    in_bulk = several and _may_save_in_bulk(access, rows)
 
     def save() -> BatchResult:
         with closing(Sightings()) as taken, sharing_watch(ctx):
-            return _save_each(access, rows, max_problems, taken)
+            return _save_each(access, rows, max_problems, taken, in_bulk=in_bulk)
 
     with rehearsal(ctx, dry_run=dry_run), followed(ctx, several):
-        return together(ctx, partial(checked_first, ctx, save) if several else save)
+        checked = partial(together, ctx, partial(checked_first, ctx, save) if several else save)
+        return all_in_bulk(ctx, save, checked) if in_bulk else checked()
 
 
-def _save_each(access: Access, rows: BatchRows, max_problems: int, taken: Sightings) -> BatchResult:
+def _may_save_in_bulk(access: Access, rows: BatchRows) -> bool:
+    if isinstance(rows, Sequence) and any(row.links for row in rows):
+        return False
+    return may_save_in_bulk(access, next(iter(rows)).stored)
+
+
+def _save_each(access: Access, rows: BatchRows, max_problems: int, taken: Sightings, *, in_bulk: bool) -> BatchResult:
     ctx, result, problems = access.ctx, BatchResult(), list[Problem]()
     state, added = Rehearsal.of(ctx), dict[str, Model | None]()
     linked = {link.place for row in rows for link in row.links.values()} if isinstance(rows, Sequence) else set()
-    for position, row in enumerate(with_progress(ctx, rows, len(rows))):
+    save_run = partial(_save_in_bulk, access, result, taken, problems, max_problems)
+    numbered = enumerate(with_progress(ctx, rows, len(rows)))
+    for position, row in left_over(ctx, numbered, save_run) if in_bulk else numbered:
         if position == setting("MAX_LIST_LENGTH") and ChangeSet.of(ctx).proposed:
             raise InputError(f"This needs approval, and a proposal may have {position} rows. Split it.")
         if len(problems) >= max_problems:
@@ -110,7 +125,7 @@ def _save_each(access: Access, rows: BatchRows, max_problems: int, taken: Sighti
             if stored is not None and not bound.draft.changes and not row.links:
                 result.unchanged += 1
                 continue
-            _require_distinct(bound, taken, position)
+            _require_distinct(bound.fields, bound.draft.instance, bound.draft.changes, taken, position)
             entry = _count(result, bound, row.place)
             # After a failure the other rows are only checked, to report more than the first.
             state.last_row, is_only_checked = None, bool(problems) and not ctx.work.dry_run
@@ -130,6 +145,57 @@ def _save_each(access: Access, rows: BatchRows, max_problems: int, taken: Sighti
         passing = {reference_to(row) for row in added.values() if row}
         result.sample = map_texts(lambda text: None if text in passing else text, result.sample)
     return result
+
+
+def _save_in_bulk(
+    access: Access,
+    result: BatchResult,
+    taken: Sightings,
+    problems: Sequence[Problem],
+    max_problems: int,
+    run: Sequence[tuple[int, BatchRow]],
+) -> None:
+    """Save and count all of these numbered rows, or raise ``NeedsView`` and leave ``result`` as it is."""
+    has_stopped = len(problems) >= max_problems or (problems and not access.ctx.work.dry_run)
+    if has_stopped or any(row.problems for _, row in run):
+        raise NeedsView
+    # New rows go first, so that none takes a unique value that a later line gives up.
+    firsts = {row.stored is not None: row.stored for _, row in run}
+    saves = {is_stored: BulkSave(access, firsts[is_stored]) for is_stored in sorted(firsts)}
+    editors = {
+        is_stored: BulkEditor(
+            access, save.checks, (row.values for _, row in run if (row.stored is not None) == is_stored)
+        )
+        for is_stored, save in saves.items()
+    }
+    changing, unique = dict[int, RowChange](), {name for names in unique_sets(access.model) for name in names}
+    for position, row in run:
+        editor = editors[row.stored is not None]
+        if (changes := editor.changes_of(row.stored, row.values)) or row.stored is None:
+            changing[position] = RowChange(row.stored, changes)
+        if not unique.isdisjoint(changes):
+            try:
+                _require_distinct(
+                    editor.fields, editor.bound(row.stored, changes).draft.instance, changes, taken, position
+                )
+            except InputError:
+                raise NeedsView from None
+    places, sample = {position: row.place for position, row in run}, dict[int, dict[str, Any]]()
+    for position, each in islice(changing.items(), SAMPLE_ROWS - len(result.sample)):
+        sample[position] = _sample_entry(
+            editors[each.stored is not None].bound(each.stored, each.changes), places[position]
+        )
+    with access.ctx.work.atomic():
+        for is_stored, save in saves.items():
+            own = {position: each for position, each in changing.items() if (each.stored is not None) == is_stored}
+            for position, saved in zip(own, save.save(list(own.values())), strict=False):
+                if position in sample:
+                    sample[position]["ref"] = reference_to(saved)
+    created = sum(each.stored is None for each in changing.values())
+    result.created += created
+    result.updated += len(changing) - created
+    result.unchanged += len(run) - len(changing)
+    result.sample += sample.values()
 
 
 def _linked(ctx: Context, row: BatchRow, added: Mapping[str, Model | None]) -> dict[str, str]:
@@ -168,9 +234,14 @@ def _count(result: BatchResult, bound: BoundDraft, place: str) -> dict[str, Any]
         result.dropped_keys[name] = sorted({*result.dropped_keys.get(name, ()), *keys})
     if len(result.sample) >= SAMPLE_ROWS:
         return None
-    entry = {"ref": None if stored is None else reference_to(stored), "changes": drafted_changes(bound)}
-    result.sample.append({"place": place, **entry} if place else entry)
+    result.sample.append(_sample_entry(bound, place))
     return result.sample[-1]
+
+
+def _sample_entry(bound: BoundDraft, place: str) -> dict[str, Any]:
+    stored = bound.draft.stored
+    entry = {"ref": None if stored is None else reference_to(stored), "changes": drafted_changes(bound)}
+    return {"place": place, **entry} if place else entry
 
 
 def _read_again(access: Access, row: Model) -> Model | None:
@@ -183,23 +254,12 @@ def _read_again(access: Access, row: Model) -> Model | None:
     return None
 
 
-def _require_distinct(bound: BoundDraft, taken: Sightings, position: int) -> None:
+def _require_distinct(fields: FieldAccess, row: Model, changes: Changes, taken: Sightings, position: int) -> None:
     """Fail if an earlier row took a unique value. The form cannot tell, where that row is only proposed."""
-    changed, readable = ValueChange.among(bound.draft.changes), bound.fields.readable
-    for names in _unique_sets(bound.access.model):
+    changed, readable = ValueChange.among(changes), fields.readable
+    for names in unique_sets(fields.model):
         if changed.keys().isdisjoint(names) or not readable.keys() >= {*names}:
             continue
-        values = [adapter_of(readable[name]).read(bound.draft.instance) for name in names]
+        values = [adapter_of(readable[name]).read(row) for name in names]
         if None not in values and taken.first((names, values), position) != position:
             raise InputError(f"Each row needs its own {' and '.join(names)}.", path=names[0])
-
-
-def _unique_sets(model: type[Model]) -> list[tuple[str, ...]]:
-    """Return the names of each set of fields in which no two rows may agree."""
-    return sorted(
-        {
-            *((column.name,) for column in model._meta.concrete_fields if column.unique),
-            *map(tuple, model._meta.unique_together),
-            *(tuple(constraint.fields) for constraint in model._meta.total_unique_constraints),
-        }
-    )

@@ -2,7 +2,7 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -15,7 +15,7 @@ from handrail.entities.drafts.formats import EditData, ProposedWrite, edit_colum
 from handrail.entities.drafts.labels import label_of
 from handrail.entities.drafts.tables import digest, table
 from handrail.entities.fields.rows import id_of, type_of
-from handrail.handles.expiry import database, sweep
+from handrail.handles.expiry import sweep
 from handrail.tools import Context
 
 
@@ -44,7 +44,7 @@ class ChangeSet:
             ctx = ctx.parent
         self.id = uuid.uuid4()
         self.edits: list[Any] = []
-        """The history entries that the call has written, oldest first. A long import lets go of the checked ones."""
+        """The history entries that the call has written, oldest first. One that needs no check is ``None``."""
         self.drop_last_edit = self.edits.pop
         self.adjusted: dict[str, dict[str, Any]] = {}
         """``Receipt.adjusted`` for each saved row, by its reference."""
@@ -114,8 +114,13 @@ class Write:
 
 def note(ctx: Context, row: Model, verb: str, *, label: str = "", irreversible: str = "", **data: Any) -> None:
     """Add an edit of ``row`` to this call's change."""
+    store_edits(ctx, [edit_of(ctx, row, verb, label or label_of(ctx, row), irreversible=irreversible, **data)])
+
+
+def edit_of(ctx: Context, row: Model, verb: str, label: str, *, irreversible: str = "", **data: Any) -> dict[str, Any]:
+    """Return the columns of an edit of ``row`` in this call's change."""
     change_set = ChangeSet.of(ctx)
-    edit = dict(
+    return dict(
         **change_set.attribution,
         change=change_set.id,
         approver=change_set.approver,
@@ -124,11 +129,17 @@ def note(ctx: Context, row: Model, verb: str, *, label: str = "", irreversible: 
         row_digest=digest(row),
         verb=verb,
         irreversible=irreversible[:255],
-        **edit_columns(type(row), EditData(db=row._state.db, label=label or label_of(ctx, row), **data)),
+        **edit_columns(type(row), EditData(db=row._state.db, label=label, **data)),
     )
-    check_fit(database(), edit.values())
-    edits = table("Edit")
-    change_set.edits += edits.bulk_create([edits.model(**edit)])
-    ctx.work.on_rollback(change_set.drop_last_edit)
-    if change_set.written == 1:
+
+
+def store_edits(ctx: Context, edits: Sequence[Mapping[str, Any]], *, undo_alike: bool = False) -> None:
+    """Add edits to this call's change. ``undo_alike`` says that all of them can be undone if the last one can."""
+    change_set, rows = ChangeSet.of(ctx), table("Edit")
+    check_fit(rows.db, [value for edit in edits for value in edit.values()])
+    is_first, stored = not change_set.written, rows.bulk_create([rows.model(**edit) for edit in edits])
+    change_set.edits += [*[None] * (len(stored) - 1), stored[-1]] if undo_alike else stored
+    for _ in stored:
+        ctx.work.on_rollback(change_set.drop_last_edit)
+    if is_first:
         sweep()

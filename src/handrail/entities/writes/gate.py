@@ -9,6 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from django.core.signals import request_finished
+from django.db.models import Model
 
 from handrail.db.statements import tables_of, watching_writes
 from handrail.entities.fields.rows import reference_to, type_of
@@ -179,6 +180,14 @@ def _guarding(ctx: Context, owners: Mapping[str, str]) -> Iterator[None]:
     else:
         ctx.work.on_commit(end)
     ctx.work.afterwards(watch.close)
+
+
+def may_hold(ctx: Context, *models: type[Model]) -> bool:
+    """Return whether the gate might keep a write to one of these models for approval."""
+    if not (guarded := _guarded(ctx)) or (ctx.work.dry_run and not Rehearsal.of(ctx).precedes_real_run):
+        return False
+    change_set, tables = ChangeSet.of(ctx), {table for model in models for table in tables_of(model, links=False)}
+    return bool(change_set.proposes_all or change_set.proposed or tables & _owners(guarded).keys())
 
 
 def _guarded(ctx: Context) -> list[Exposure]:

@@ -25,7 +25,9 @@ def with_progress(ctx: Context, rows: Iterable[T], total: int) -> Iterator[T]:
         yield from rows
         return
     # A rehearsal is the first half of the work, and the real run the second.
-    start, share = (0, 0.5) if Rehearsal.of(ctx).precedes_real_run else (0, 1) if ctx.work.dry_run else (total / 2, 0.5)
+    state = Rehearsal.of(ctx)
+    is_only_pass = ctx.work.dry_run or state.is_left_out
+    start, share = (0, 0.5) if state.precedes_real_run else (0, 1) if is_only_pass else (total / 2, 0.5)
     stage = gettext("Checking row %(row)s of %(total)s") if ctx.work.dry_run else gettext("Row %(row)s of %(total)s")
     for position, row in enumerate(rows):
         ctx.client.progress(int(start + position * share), total, stage % {"row": position + 1, "total": total})

@@ -67,14 +67,8 @@ class Recorder:
 
     def record(self, row: Model) -> None:
         bound = self.bound
-        changes = differences(
-            bound.fields, self.before, snapshot(bound.fields, row, None if self.before is None else self.drafted)
-        )
-        for name in changes.keys() - self.drafted.keys():
-            changes[name].derived = True
-        for name, change in ValueChange.among(changes).items():
-            if isinstance(sent := self.drafted.get(name), ValueChange):
-                change.secret_keys = sent.secret_keys
+        after = snapshot(bound.fields, row, None if self.before is None else self.drafted)
+        changes = column_changes(bound.fields, self.drafted, self.before, after)
         changes |= {name: SecretChange() for name in self.unrecorded}
         for inline in self.inlines.values():
             after = InlineAccess(inline.inline, self._parent(inline, row), visible=True, writable=False)
@@ -132,6 +126,19 @@ class Recorder:
             keys=added,
             seals={key: seals(rows[key], but=values[key]) for key in added},
         )
+
+
+def column_changes(
+    fields: FieldAccess, drafted: Changes, before: dict[str, Any] | None, after: dict[str, Any]
+) -> Changes:
+    """Return what the history keeps of a row's own fields, given their snapshots."""
+    changes = differences(fields, before, after)
+    for name, change in changes.items():
+        if (sent := drafted.get(name)) is None:
+            change.derived = True
+        elif isinstance(change, ValueChange) and isinstance(sent, ValueChange):
+            change.secret_keys = sent.secret_keys
+    return changes
 
 
 def _snapshots(inline: InlineAccess) -> dict[str, dict[str, Any]]:

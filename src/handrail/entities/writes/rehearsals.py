@@ -25,6 +25,8 @@ class Rehearsal:
     """Whether more comes after the current write, so that its rows must be written for the time being."""
     is_writing: bool = False
     """Whether the statements now sent are Handrail's own, for such rows."""
+    is_left_out: bool = False
+    """Whether the call is trying to save all of its rows in bulk, which needs no rehearsal."""
     gap: str = ""
     """How the rows are known to differ from what a real run would have made of them."""
     written: set[str] = field(default_factory=set)

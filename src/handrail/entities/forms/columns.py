@@ -1,0 +1,251 @@
+"""Validating many rows a column at a time, with the fields of the form that they share.
+
+That is all that Django's own ``ModelForm`` does. This only ever says yes: at any doubt it raises ``NeedsView``, and the
+row's own form has the last word, so every error has one source.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import connections
+from django.db.models import CheckConstraint, Model, QuerySet
+
+from handrail.db.querysets import on_primary
+from handrail.entities.drafts.changes import Changes, ValueChange
+from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.form_data import cleaner, offered_rows
+from handrail.entities.fields.rows import detached
+from handrail.entities.forms.row_form import is_same_text
+from handrail.entities.policies.field_access import FieldAccess
+
+_SETTABLE = frozenset(
+    {
+        "text",
+        "email",
+        "url",
+        "slug",
+        "integer",
+        "decimal",
+        "number",
+        "boolean",
+        "uuid",
+        "relation",
+        "date",
+        "time",
+        "datetime",
+        "duration",
+    }
+)
+_REFUSED = object()
+
+
+class NeedsView(Exception):
+    """One of these rows is not known to be valid, or not known to be saved as the admin's view would save it."""
+
+
+@dataclass(slots=True)
+class RowChange:
+    """A stored row, or ``None`` for a new one, and its changes."""
+
+    stored: Model | None
+    changes: Changes
+    values: dict[str, Any] = field(default_factory=dict)
+    """What validation has made of it: the value of each column to write, by attribute name."""
+
+
+def unique_sets(model: type[Model]) -> list[tuple[str, ...]]:
+    """Return the names of each set of fields in which no two rows may agree."""
+    return sorted(
+        {
+            *((column.name,) for column in model._meta.concrete_fields if column.unique),
+            *map(tuple, model._meta.unique_together),
+            *(tuple(constraint.fields) for constraint in model._meta.total_unique_constraints),
+        }
+    )
+
+
+class ColumnChecks:
+    """The checks of one form, for stored rows or for new ones. No code of the site's may have a part in that form."""
+
+    def __init__(self, fields: FieldAccess, alias: str) -> None:
+        self.fields, self.model, self.alias = fields, fields.model, alias
+        self.is_adding = fields.form.instance._state.adding
+
+    @cached_property
+    def are_complete(self) -> bool:
+        """Whether these checks and the database's own constraints cover all that the form checks."""
+        options, fields = self.model._meta, self.fields
+        has_checks = connections[self.alias].features.supports_table_check_constraints
+        return (
+            options.managed
+            and all(
+                (has_checks and isinstance(each, CheckConstraint))
+                or (each in options.total_unique_constraints and getattr(each, "nulls_distinct", None) is None)
+                for each in options.constraints
+            )
+            and not (fields.passwords or fields.masked_fields or fields.page.in_list)
+            and all(map(self._is_covered, fields.form.fields))
+        )
+
+    def _is_covered(self, name: str) -> bool:
+        column, form_field = self.fields.columns.get(name), self.fields.form.fields[name]
+        if column is None or name not in self.fields.shown or form_field.disabled:
+            return False
+        if column.unique_for_date or column.unique_for_month or column.unique_for_year:
+            return False
+        if column.is_relation:
+            rows = offered_rows(form_field)
+            return rows is not None and on_primary(rows).db == self.alias and not column.remote_field.limit_choices_to
+        return adapter_of(column).is_file or adapter_of(column).kind in (*_SETTABLE, "json")
+
+    def takes(self, name: str) -> bool:
+        """Return whether a change to this field can be checked here."""
+        is_open = name in self.fields.editable and name in self.fields.readable
+        return is_open and adapter_of(self.fields.readable[name]).kind in _SETTABLE
+
+    def validate(self, rows: Sequence[RowChange]) -> None:
+        """Fill in each row's ``values``. The fields that a row leaves alone must be valid too."""
+        if not all(map(self.takes, {name for row in rows for name in row.changes})):
+            raise NeedsView
+        columns = [self.fields.columns[name] for name in self.fields.form.fields]
+        for column in columns:
+            if adapter_of(column).is_file:
+                self._check_files(column, rows)
+            elif not column.many_to_many:
+                self._clean_column(column, rows)
+        # The queries come last, since most doubts show without one.
+        for column in columns:
+            if column.is_relation:
+                (self._check_members if column.many_to_many else self._check_keys)(column, rows)
+        for names in unique_sets(self.model):
+            self._check_unique([self.fields.columns[name] for name in names], rows)
+
+    def accepts(self, name: str, data: Any) -> bool:
+        """Return whether a field takes this data, as an undo would give it back. A related row is not looked for."""
+        column = self.fields.columns[name]
+        return self._cleaners[name](adapter_of(column).decode(data)) is not _REFUSED
+
+    @cached_property
+    def _cleaners(self) -> dict[str, Callable[[Any], Any]]:
+        return {name: self._cleaner(self.fields.columns[name]) for name in self.fields.form.fields}
+
+    def _cleaner(self, column: Field) -> Callable[[Any], Any]:
+        """Return a function that gives what the form's field and then the model's make of a value."""
+        form_field, known = self.fields.form.fields[column.name], dict[str, Any]()
+        clean_posted = cleaner(form_field, adapter_of(column).post)
+
+        def clean(value: Any) -> Any:
+            if column.is_relation:
+                if value is None and (form_field.required or not column.null):
+                    return _REFUSED
+                column.run_validators(value)
+                return value
+            cleaned = clean_posted(value)
+            if column.blank and cleaned in column.empty_values:
+                return cleaned
+            return cleaned if column.clean(cleaned, None) == cleaned else _REFUSED
+
+        def clean_once(value: Any) -> Any:
+            if (key := repr(value)) not in known:
+                try:
+                    known[key] = clean(value)
+                except ValidationError:
+                    known[key] = _REFUSED
+            return known[key]
+
+        return clean_once
+
+    def _clean_column(self, column: Field, rows: Sequence[RowChange]) -> None:
+        name, adapter, clean = column.name, adapter_of(column), self._cleaners[column.name]
+        # The form puts back what it has only tidied, but it checks constraints before that.
+        is_constrained = bool(self.model._meta.constraints) or any(name in each for each in unique_sets(self.model))
+        for row in rows:
+            change: Any = row.changes.get(name)
+            if change is not None:
+                value = adapter.decode(change.new)
+            else:
+                value = self._initial(column) if row.stored is None else adapter.get(row.stored)
+            if (cleaned := clean(value)) is _REFUSED:
+                raise NeedsView
+            if row.stored is None and not cleaned and name in self.fields.page.prepopulated:
+                raise NeedsView
+            if change is not None:
+                row.values[column.attname] = self._as_drafted(column, change, value, cleaned, is_constrained)
+            elif row.stored is None:
+                row.values[column.attname] = detached(cleaned)
+            elif is_constrained and cleaned != value:
+                raise NeedsView
+
+    def _as_drafted(self, column: Field, change: ValueChange, value: Any, cleaned: Any, is_constrained: bool) -> Any:
+        if cleaned == value:
+            return cleaned
+        if change.exact and cleaned and not is_constrained and is_same_text(column, value, cleaned):
+            return value
+        raise NeedsView
+
+    def _initial(self, column: Field) -> Any:
+        form = self.fields.form
+        value = form.get_initial_for_field(form.fields[column.name], column.name)
+        if hasattr(value, "resolve_expression") or isinstance(value, Model):
+            raise NeedsView
+        return value
+
+    def _values(self, column: Field, rows: Iterable[RowChange]) -> list[Any]:
+        name, blank = column.attname, self.fields.form.instance
+        return [
+            row.values[name] if name in row.values else getattr(blank if row.stored is None else row.stored, name)
+            for row in rows
+        ]
+
+    def _check_keys(self, column: Field, rows: Sequence[RowChange]) -> None:
+        keys = {*self._values(column, rows)} - {None}
+        offered: Any = offered_rows(self.fields.form.fields[column.name])
+        target = column.target_field.attname
+        found = offered.using(self.alias).filter(**{f"{target}__in": keys}).order_by().values_list(target, flat=True)
+        if keys and {*found} != keys:
+            raise NeedsView
+
+    def _check_members(self, column: Field, rows: Sequence[RowChange]) -> None:
+        """Check a many-to-many field that stays as it is. Its form field offers every row, so any member will do."""
+        form_field = self.fields.form.fields[column.name]
+        if column.validators or (self.is_adding and (form_field.required or form_field.initial)):
+            raise NeedsView
+        if form_field.required:
+            keys = [row.stored.pk for row in rows if row.stored]
+            if self._table.filter(pk__in=keys, **{f"{column.name}__isnull": True}).exists():
+                raise NeedsView
+
+    def _check_files(self, column: Field, rows: Sequence[RowChange]) -> None:
+        """Check a file that stays as it is."""
+        for file in self._values(column, rows):
+            if not file and column.blank:
+                continue
+            try:
+                column.clean(file or None, None)
+            except ValidationError:
+                raise NeedsView from None
+
+    def _check_unique(self, columns: Sequence[Field], rows: Sequence[RowChange]) -> None:
+        """Raise ``NeedsView`` if a row takes values that any row has now, even one that is about to give them up."""
+        names = [column.attname for column in columns]
+        changing = [row for row in rows if not row.values.keys().isdisjoint(names)]
+        taken = [each for each in zip(*(self._values(c, changing) for c in columns), strict=True) if None not in each]
+        if not taken:
+            return
+        if len(folded := {*map(_folded, taken)}) < len(taken):
+            raise NeedsView
+        near = self._table.filter(**{f"{name}__in": {each[n] for each in taken} for n, name in enumerate(names)})
+        if any(len(names) == 1 or _folded(each) in folded for each in near.order_by().values_list(*names)):
+            raise NeedsView
+
+    @property
+    def _table(self) -> QuerySet[Any]:
+        return QuerySet(self.model, using=self.alias)
+
+
+def _folded(values: Sequence[Any]) -> tuple[Any, ...]:
+    """Return values as a database may compare them, whatever its collation."""
+    return tuple(value.casefold().rstrip() if isinstance(value, str) else value for value in values)

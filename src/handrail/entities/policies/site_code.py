@@ -1,0 +1,155 @@
+"""Telling whether any code of the site's, or of a package's, runs in a save. At any doubt the answer is yes.
+
+``__str__``, ``get_queryset`` and database routers do not count: they decide nothing about the values of a save.
+"""
+
+from collections.abc import Collection, Iterator
+from types import FunctionType
+from typing import Any
+
+from django.contrib.admin import AdminSite, ModelAdmin
+from django.contrib.admin.options import InlineModelAdmin
+from django.db.models import Manager, Model, signals
+from django.forms import BaseInlineFormSet, ModelForm
+
+from handrail.entities.fields.base import adapter_of, model_fields
+from handrail.entities.fields.form_data import form_adapters
+from handrail.entities.policies.access import Access
+from handrail.entities.policies.admin import AdminPolicy
+
+_BESIDE_A_SAVE = frozenset(
+    {
+        *("__str__", "__repr__", "check", "media", "get_queryset", "get_ordering", "get_urls"),
+        *("changelist_view", "get_changelist", "get_changelist_instance", "get_paginator", "lookup_allowed"),
+        *("get_list_display", "get_list_display_links", "get_list_filter", "get_list_select_related"),
+        *("get_search_fields", "get_search_results", "get_sortable_by", "get_actions", "response_action"),
+        *("delete", "delete_model", "delete_queryset", "history_view", "has_module_permission", "get_model_perms"),
+    }
+)
+"""The methods of a model or an admin that have no part in saving a row."""
+_SAVE_SIGNALS = (signals.pre_init, signals.post_init, signals.pre_save, signals.post_save)
+_STOCK_DEFAULTS = ("builtins", "datetime", "uuid", "django.utils.timezone")
+
+
+def save_runs_site_code(access: Access, row: Model | None) -> bool:
+    """Return whether any code of the site's runs as a stored row is saved or, without ``row``, as one is added.
+
+    The answer holds for every row of the type. It covers the policy, the admin and its views, the form, the inlines,
+    the models and their fields, the admin's log, and signal receivers.
+    """
+    from django.contrib.admin.models import LogEntry
+
+    def find_out() -> bool:
+        policy = access.policy
+        if not isinstance(policy, AdminPolicy) or replaces_methods(policy, AdminPolicy, {"rows", "label", "links"}):
+            return True
+        return (
+            access.pages.may_refuse(row)
+            or replaces_methods(policy.site, AdminSite, {*dir(AdminSite)} - {"has_permission"})
+            or not all(map(_is_ours, form_adapters()))
+            or admin_runs_site_code(policy.admin)
+            or any(admin_runs_site_code(inline(policy.model, policy.site)) for inline in policy.admin.inlines)
+            or replaces_methods(LogEntry.objects, type(LogEntry.objects))
+            or has_receivers(LogEntry, *_SAVE_SIGNALS)
+        )
+
+    return access.ctx.work.once((access, "runs site code", row is None), find_out)
+
+
+def admin_runs_site_code(options: Any) -> bool:
+    """Return whether a ``ModelAdmin`` or an inline, its form or its model has code of its own for a save."""
+    is_inline = isinstance(options, InlineModelAdmin)
+    widgets = [each.get("widget") for each in options.formfield_overrides.values()]
+    makers = [each.get("form_class") for each in options.formfield_overrides.values()]
+    return (
+        replaces_methods(options, InlineModelAdmin if is_inline else ModelAdmin, _BESIDE_A_SAVE)
+        or options.form is not ModelForm
+        or _is_patched(ModelForm)
+        or (is_inline and options.formset is not BaseInlineFormSet)
+        or not all(_is_djangos(each) for each in (*widgets, *makers) if each)
+        or not all(each.keys() <= {"widget", "form_class"} for each in options.formfield_overrides.values())
+        or model_runs_site_code(options.model)
+    )
+
+
+def model_runs_site_code(model: type[Model]) -> bool:
+    """Return whether code of the site's runs as a row of this model is built, validated or saved, with its links."""
+    options: Any = model._meta
+    links = [getattr(field.remote_field, "through", None) for field in options.many_to_many]
+    return (
+        replaces_methods(model, Model, _BESIDE_A_SAVE)
+        or type(model._base_manager) is not Manager
+        or has_receivers(model, *_SAVE_SIGNALS)
+        or any(map(_field_runs_site_code, (*options.concrete_fields, *options.many_to_many)))
+        or not all(map(_is_djangos, (*options.private_fields, *options.constraints)))
+        or not all(_is_ours(adapter_of(field)) and _is_djangos(field) for field in model_fields(model).values())
+        or any(has_receivers(link, signals.m2m_changed) for link in links)
+    )
+
+
+def _field_runs_site_code(field: Any) -> bool:
+    if not _is_djangos(field) or any(_is_replaced(field, name, ()) for name in vars(field)):
+        return True
+    if field.is_relation:
+        managers = field.related_model._base_manager, field.related_model._default_manager
+        if callable(field.remote_field.limit_choices_to) or any(
+            type(each).get_queryset is not Manager.get_queryset for each in managers
+        ):
+            return True
+    if callable(field.default) and field.has_default() and _module_of(field.default) not in _STOCK_DEFAULTS:
+        return True
+    parts = [*field.validators, *filter(None, (getattr(field, name, None) for name in ("encoder", "decoder")))]
+    return (
+        not isinstance(field.choices, list | None)
+        or not all(map(_is_djangos, parts))
+        or any(callable(getattr(part, "limit_value", None)) for part in parts)
+    )
+
+
+def has_receivers(sender: Any, *among: Any) -> bool:
+    """Return whether a receiver that is not Handrail's hears one of these signals from this sender."""
+    # ``has_listeners`` is always true, since Handrail listens itself. Django has no public way to list the receivers.
+    return not all(_is_ours(each) for signal in among for group in signal._live_receivers(sender) for each in group)
+
+
+def replaces_methods(subject: Any, base: type, but: Collection[str] = ()) -> bool:
+    """Return whether a class or an instance has its own version of any method of ``base``, or ``base`` is patched."""
+    kind = subject if isinstance(subject, type) else type(subject)
+    holders = [subject, *(each for each in kind.__mro__ if each not in base.__mro__)]
+    names = {name for holder in holders if holder is not base for name in vars(holder)}
+    return any(_is_replaced(base, name, but) for name in names) or _is_patched(base, but)
+
+
+def _is_replaced(stock: Any, name: str, but: Collection[str]) -> bool:
+    """Return whether an attribute of this name hides a method of a class, or of an instance's class."""
+    kind = stock if isinstance(stock, type) else type(stock)
+    method = next((vars(each)[name] for each in kind.__mro__ if name in vars(each)), None)
+    is_method = isinstance(method, FunctionType | classmethod) or name in ("__setattr__", "__getattribute__")
+    return is_method and name not in but
+
+
+def _is_patched(base: type, but: Collection[str] = ()) -> bool:
+    # functools.wraps copies __module__ to a patch, but not its globals.
+    but = {*but, "__class_getitem__"}  # django-stubs-ext adds this one, for type annotations.
+    homes = (method.__globals__["__name__"] for name, method in _methods(base) if name not in but)
+    return not all(home.startswith(("django.", "handrail.")) for home in homes)
+
+
+def _methods(kind: type) -> Iterator[tuple[str, FunctionType]]:
+    for each in kind.__mro__:
+        for name, value in vars(each).items():
+            if isinstance(method := value.__func__ if isinstance(value, classmethod) else value, FunctionType):
+                yield name, method
+
+
+def _module_of(code: Any) -> str:
+    """Return the module of a function, of a class, or of an instance's class. ``date.today`` names none itself."""
+    return str(getattr(code, "__module__", None) or getattr(code, "__self__", type(code)).__module__)
+
+
+def _is_djangos(code: Any) -> bool:
+    return _module_of(code).startswith("django.")
+
+
+def _is_ours(code: Any) -> bool:
+    return _module_of(code).startswith("handrail.")

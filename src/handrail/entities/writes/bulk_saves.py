@@ -1,0 +1,231 @@
+"""Saving many rows of one type with a few statements, where no code of the site's would run for any of them.
+
+The result is that of ``save_draft`` for each row. At any doubt nothing is written, and the row goes to ``save_draft``.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
+from types import SimpleNamespace
+from typing import Any, TypeVar
+
+from django.contrib.admin.utils import construct_change_message
+from django.core.exceptions import ValidationError
+from django.db import DatabaseError, connections, router
+from django.db.models import Model, QuerySet
+
+from handrail.db.querysets import may_exclude_rows
+from handrail.db.transactions import is_deadlock, is_timeout
+from handrail.db.updates import update_each
+from handrail.entities.drafts.changes import ValueChange, snapshot
+from handrail.entities.drafts.conflicts import conflicts_in
+from handrail.entities.drafts.labels import labels_of
+from handrail.entities.drafts.seals import key_id, seals
+from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.rows import reference_to
+from handrail.entities.forms.columns import ColumnChecks, NeedsView, RowChange
+from handrail.entities.policies.access import Access
+from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.site_code import save_runs_site_code
+from handrail.entities.writes.change_set import ChangeSet, edit_of, store_edits
+from handrail.entities.writes.gate import may_hold
+from handrail.entities.writes.journal import Journal
+from handrail.entities.writes.recording import column_changes
+from handrail.entities.writes.rehearsals import Rehearsal
+from handrail.tools import CallError, Context
+
+T = TypeVar("T")
+ROWS_AT_ONCE = 500
+
+
+class _NeedsRehearsal(BaseException):
+    """Ends a run that began without a rehearsal, before its first row that needs the admin's view."""
+
+
+def all_in_bulk(ctx: Context, run: Callable[[], T], otherwise: Callable[[], T]) -> T:
+    """Return ``run()`` if it saves every row in bulk. No hook runs then, so no rehearsal need come first.
+
+    If it cannot, take back what it did, and return ``otherwise()``.
+    """
+    if not ctx.work.dry_run:
+        state = Rehearsal.of(ctx)
+        state.is_left_out = True
+        try:
+            with suppress(_NeedsRehearsal), ctx.work.atomic():
+                return run()
+        finally:
+            state.is_left_out = False
+    return otherwise()
+
+
+def may_save_in_bulk(access: Access, row: Model | None) -> bool:
+    """Return whether it is worth offering rows like this stored one, or new rows, to a ``BulkSave``."""
+    with suppress(NeedsView):
+        return bool(BulkSave(access, row))
+    return False
+
+
+def left_over(ctx: Context, items: Iterable[T], save: Callable[[Sequence[T]], object]) -> Iterator[T]:
+    """Offer runs of items to ``save``, and yield, in its turn, each item for which that raises ``NeedsView``.
+
+    A run that fails is halved, so that one doubtful row does not slow down its neighbours.
+    """
+    source, waiting, size = iter(items), list[T](), ROWS_AT_ONCE
+    while waiting := waiting + list(islice(source, max(size - len(waiting), 0))):
+        run = waiting[:size]
+        try:
+            save(run)
+        except NeedsView:
+            if (size := len(run) // 2) == 0:
+                if Rehearsal.of(ctx).is_left_out:
+                    raise _NeedsRehearsal from None
+                size = 1
+                yield waiting.pop(0)
+        else:
+            del waiting[: len(run)]
+            size = min(2 * size, ROWS_AT_ONCE)
+
+
+class BulkSave:
+    """One run of stored rows like ``row``, or of new rows. Making or using one may raise ``NeedsView``."""
+
+    def __init__(self, access: Access, row: Model | None) -> None:
+        from django.contrib.admin.models import LogEntry
+
+        self.access, self.ctx, self.is_adding = access, access.ctx, row is None
+        if save_runs_site_code(access, row) or may_hold(self.ctx, access.model, LogEntry):
+            raise NeedsView
+        if (shared := self.ctx.work.once((BulkSave, access, self.is_adding), lambda: self._shared(row))) is None:
+            raise NeedsView
+        self.fields, self.alias = shared
+        self.checks = ColumnChecks(self.fields, self.alias)
+
+    def _shared(self, row: Model | None) -> tuple[FieldAccess, str] | None:
+        """Return the fields that all the rows have, and their database, if nothing about the type needs the view."""
+        access, options = self.access, self.access.model._meta
+        own: Any = options.concrete_model
+        is_one_table = not (own._meta.parents or options.is_composite_pk or options.order_with_respect_to)
+        if not is_one_table or access.policy.admin.inlines or not access.can_write(row):  # type: ignore[attr-defined]
+            return None
+        fields, alias = access.fields(row, with_members=False), access.rows().db
+        if self.is_adding and not connections[alias].features.can_return_rows_from_bulk_insert:
+            return None
+        return (fields, alias) if ColumnChecks(fields, alias).are_complete else None
+
+    def save(self, rows: Sequence[RowChange]) -> list[Model]:
+        """Validate and write rows that each have changes, and are locked and freshly read. Return them as stored."""
+        ctx, state = self.ctx, Rehearsal.of(self.ctx)
+        if not rows:
+            return []
+        self._require_no_conflict(rows)
+        self.checks.validate(rows)
+        with self._writing():
+            new = self._insert(rows) if self.is_adding else []
+            keys = [row.pk for row in new] if self.is_adding else self._update(rows)
+            if ctx.work.dry_run:
+                if state.precedes_real_run:
+                    state.written.update(str(reference_to(row.stored)) for row in rows if row.stored)
+                return []
+            saved = self._read_again(rows, keys)
+            self._record(rows, saved)
+            self._log(rows, saved)
+        return saved
+
+    def _require_no_conflict(self, rows: Sequence[RowChange]) -> None:
+        adjusted, keys = ChangeSet.of(self.ctx).adjusted, {row.stored.pk for row in rows if row.stored}
+        if len(keys) != (0 if self.is_adding else len(rows)):
+            raise NeedsView
+        for row in rows:
+            if any(type(change) is not ValueChange for change in row.changes.values()):
+                raise NeedsView
+            if (stored := row.stored) is None:
+                continue
+            if any(conflicts_in(row.changes, stored, self.fields)) or (adjusted and reference_to(stored) in adjusted):
+                raise NeedsView
+            if router.db_for_write(type(stored), instance=stored) != self.alias:
+                raise NeedsView
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Take the block back if the database refuses it. The row's own form then says why."""
+        ctx, state = self.ctx, Rehearsal.of(self.ctx)
+        ctx.work.join(self.alias)
+        state.is_writing = True
+        try:
+            # This may run inside a hook or an action, whose journal must not take these writes for the site's.
+            with ctx.work.atomic(), Journal(ctx, "hook", lambda statement: True).watching():
+                yield
+        except (DatabaseError, ValidationError, CallError, OverflowError) as error:
+            if is_deadlock(error) or is_timeout(error):
+                raise
+            raise NeedsView from error
+        finally:
+            state.is_writing = False
+
+    @property
+    def _table(self) -> QuerySet[Any]:
+        return QuerySet(self.access.model, using=self.alias)
+
+    def _insert(self, rows: Sequence[RowChange]) -> list[Model]:
+        model = self.access.model
+        new = [model(**row.values) for row in rows]
+        if any(router.db_for_write(model, instance=row) != self.alias for row in new):
+            raise NeedsView
+        return self._table.bulk_create(new)
+
+    def _update(self, rows: Sequence[RowChange]) -> list[Any]:
+        fields: Any = self.access.model._meta.concrete_fields
+        stamps = {f.attname: f.pre_save(SimpleNamespace(), False) for f in fields if getattr(f, "auto_now", False)}
+        values = {row.stored.pk: row.values | stamps for row in rows if row.stored}
+        update_each(self._table, values)
+        return list(values)
+
+    def _read_again(self, rows: Sequence[RowChange], keys: Sequence[Any]) -> list[Model]:
+        """Return the rows as the database has stored them, with what the policy's query had added to them."""
+        found = {row.pk: row for row in self._table.filter(pk__in=keys).order_by()}
+        if found.keys() != {*keys}:
+            raise NeedsView
+        for row in rows:
+            if row.stored is not None:
+                vars(stored := found[row.stored.pk]).update(vars(row.stored) | vars(stored))
+        return [found[key] for key in keys]
+
+    def _record(self, rows: Sequence[RowChange], saved: Sequence[Model]) -> None:
+        ctx, fields, key, edits = self.ctx, self.fields, key_id(), []
+        verb = "add" if self.is_adding else "change"
+        for row, stored, label in zip(rows, saved, labels_of(ctx, saved), strict=True):
+            after = snapshot(fields, stored, None if self.is_adding else ())
+            # A value that the database has altered is reported as adjusted, which takes the row's own form.
+            if not all(adapter_of(fields.columns[n]).same(after[n], each.sides[1]) for n, each in row.changes.items()):
+                raise NeedsView
+            before = None if row.stored is None else snapshot(fields, row.stored, ())
+            changes = column_changes(fields, row.changes, before, after)
+            sealed = seals(stored, but=changes) if self.is_adding else {}
+            edits.append(edit_of(ctx, stored, verb, label, changes=changes, seals=sealed, key=key))
+        store_edits(ctx, edits, undo_alike=all(self._alike_to_undo(rows, saved)))
+
+    def _alike_to_undo(self, rows: Sequence[RowChange], saved: Sequence[Model]) -> Iterator[bool]:
+        """Yield whether the user still sees every row, and then whether the form takes each of their earlier values."""
+        visible = self.access.rows()
+        if may_exclude_rows(visible.query):
+            yield len({*visible.filter(pk__in=[row.pk for row in saved]).values_list("pk", flat=True)}) == len(saved)
+        earlier: dict[str, set[Any]] = defaultdict(set)
+        for row in () if self.is_adding else rows:
+            for name, change in row.changes.items():
+                earlier[name].add(change.sides[0])
+        for name, values in earlier.items():
+            yield all(self.checks.accepts(name, data) for data in values)
+
+    def _log(self, rows: Sequence[RowChange], saved: Sequence[Model]) -> None:
+        from django.contrib.admin.models import ADDITION, CHANGE, LogEntry
+
+        form_fields, groups = self.fields.form.fields, defaultdict(list)
+        for row, stored in zip(rows, saved, strict=True):
+            # The admin names a row by the values of its form, whose decimals and times the database writes its own way.
+            vars(stored).update(row.values)
+            groups[() if self.is_adding else tuple(name for name in form_fields if name in row.changes)].append(stored)
+        for names, group in groups.items():
+            form: Any = SimpleNamespace(changed_data=names, fields=form_fields)
+            message = construct_change_message(form, [], self.is_adding)
+            LogEntry.objects.log_actions(self.ctx.user.pk, group, ADDITION if self.is_adding else CHANGE, message)
