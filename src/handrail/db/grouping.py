@@ -13,7 +13,7 @@ from datetime import timedelta
 from decimal import MAX_PREC, Context, Decimal
 from typing import Any, NamedTuple
 
-from django.db import connections
+from django.db import OperationalError, connections
 from django.db.models import QuerySet
 
 from handrail.db.querysets import read_as, sql_of
@@ -68,9 +68,26 @@ def grouped(
     ``order`` has positions in such a list, each with whether it is descending. A sum or an average is a ``Decimal``,
     a ``float`` or a ``timedelta``.
     """
+    try:
+        return _grouped(first, groups, totals, order, limit, has_overflowed=False)
+    except OperationalError as error:
+        if str(error) != "integer overflow":  # Only SQLite says this, and its transaction goes on.
+            raise
+    return _grouped(first, groups, totals, order, limit, has_overflowed=True)
+
+
+def _grouped(
+    first: Table,
+    groups: Sequence[Column],
+    totals: Sequence[Total],
+    order: Sequence[tuple[int, bool]],
+    limit: int,
+    *,
+    has_overflowed: bool,
+) -> tuple[list[list[Any]], int]:
     connection = connections[first.rows.db]
     readers = [_Value(connection, column.field, f"g{n}") for n, column in enumerate(groups)]
-    readers += [_reader(connection, total, f"v{n}") for n, total in enumerate(totals)]
+    readers += [_reader(connection, total, f"v{n}", has_overflowed=has_overflowed) for n, total in enumerate(totals)]
     start, params = sql_of(first.rows)
     selects = []
     for counted in dict.fromkeys(_counted(total.column) for total in totals):
@@ -147,9 +164,11 @@ def _null(connection: Any, column: Column) -> str:
     return f"NULL::{column.field.cast_db_type(connection)}" if connection.vendor == "postgresql" else "NULL"
 
 
-def _reader(connection: Any, total: Total, name: str) -> "_Value":
+def _reader(connection: Any, total: Total, name: str, *, has_overflowed: bool) -> "_Value":
     if total.function in ("sum", "avg", "median"):
-        return _Sum(connection, total.column.field, name, is_average=total.function != "sum")
+        return _Sum(
+            connection, total.column.field, name, is_average=total.function != "sum", has_overflowed=has_overflowed
+        )
     if total.function in ("min", "max"):
         return _Value(connection, total.column.field, f"{total.function.upper()}({name})")
     return _Value(connection, None, f"COUNT({name})" if total.function == "count" else f"COUNT(DISTINCT {name})")
@@ -169,12 +188,14 @@ class _Value:
 class _Sum(_Value):
     """A sum or an average. SQLite has no decimals, so there it adds whole numbers of the field's smallest unit."""
 
-    def __init__(self, connection: Any, field: Any, name: str, *, is_average: bool) -> None:
+    def __init__(self, connection: Any, field: Any, name: str, *, is_average: bool, has_overflowed: bool) -> None:
         super().__init__(connection, None, f"SUM({name})")
         field = field.output_field if field.generated else field
         self._kind, self._is_average = field.get_internal_type(), is_average
         self._places = places = places_of(field) or 0
         self._is_scaled = connection.vendor == "sqlite" and self._kind != "FloatField"
+        # Whole numbers seldom overflow, and a bare sum of them takes half the time.
+        self._is_scaled &= has_overflowed or self._kind == "DecimalField"
         if self._is_scaled:
             units = f"CAST(ROUND({name} * 1e{places:d}) AS INTEGER)" if places else name
             bound = f"1e{_SMALL_DIGITS - places:d}"

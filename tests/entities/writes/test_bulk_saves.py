@@ -246,6 +246,14 @@ def test_one_bad_row_does_not_send_the_others_through_the_view(site, root):
     assert not any([Delivery.objects.filter(sacks=999), Edit.objects.all(), LogEntry.objects.all()])
 
 
+def test_long_texts_go_in_statements_that_a_database_takes(site, root):
+    deliveries(40)
+    with captured_queries() as queries:
+        ok(root, "entity_update_many", type="zoo.delivery", all=True, values={"notes": "Oats and bran." * 5000})
+    assert max(len(query["sql"]) for query in queries) < 1_000_000
+    assert Edit.objects.count() == Delivery.objects.filter(notes__startswith="Oats").count() == 40
+
+
 def test_a_row_that_an_edit_hides_cannot_be_undone(administer, root):
     administer(Delivery, get_queryset=lambda self, request: Delivery.objects.exclude(sacks=1))
     Delivery.objects.bulk_create(Delivery(notes="Oats", sacks=sacks) for sacks in (0, 5, 6))

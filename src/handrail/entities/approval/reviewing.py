@@ -152,6 +152,18 @@ class Review:
         self.rows_left_out = max(rows - limit, 0) if limit else 0
         self._read = first_rows(self.writes, limit) if limit else self.writes
 
+    @property
+    def is_of_plain_saves(self) -> bool:
+        """Whether each write sets columns of one row, so that its diff can be made apart from the others."""
+        return all(
+            write.verb in ("add", "change") and not (write.note or write.touches or InlineChange.among(write.changes))
+            for write in self.writes
+        )
+
+    def keep_to(self, positions: Sequence[int]) -> None:
+        """Read only these writes of a proposal that ``is_of_plain_saves``, in this order."""
+        self._read, self.rows_left_out = [self.writes[n] for n in positions], len(self.writes) - len(positions)
+
     @cached_property
     def cannot_approve(self) -> str | None:
         """Why this user may not approve the proposal."""

@@ -10,6 +10,7 @@ from django import forms
 from django.contrib import messages
 from django.contrib.messages.storage.base import Message
 from django.core.paginator import Paginator
+from django.db import OperationalError, transaction
 from django.db.models import Model
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.loader import render_to_string
@@ -25,7 +26,7 @@ from handrail.entities.approval import jobs, queue, summaries
 from handrail.entities.approval.apply import approve, reject
 from handrail.entities.approval.reviewing import Review, may_see
 from handrail.entities.approval.withdrawal import withdraw
-from handrail.entities.display.diffs import render, with_pictures
+from handrail.entities.display.diffs import RowDiff, render, with_pictures
 from handrail.entities.drafts.tables import records
 from handrail.entities.drafts.uploads import open_upload
 from handrail.entities.fields.scalars import with_plain_line_ends
@@ -33,12 +34,14 @@ from handrail.entities.policies.access import faults_of
 from handrail.jobs.backend import has_workers
 from handrail.jobs.display import shown
 from handrail.jobs.store import OPEN
+from handrail.notes import Slot
 from handrail.tools import Context, InputError
 from handrail.tools.pipeline import categorise
 
 FEW_ROWS = 5
 """A proposal with no more rows is shown whole, even in the list. A larger one gets a summary and a table."""
 TABLE_ROWS = 25
+ORDER_SECONDS = 3600
 STATES = {
     "waiting": _("Waiting"),
     "approved": _("Approved"),
@@ -133,7 +136,11 @@ class ProposalViews:
         # Read only now: the decision may have waited for someone else's.
         ctx = self.context(request)
         review = Review(ctx, proposal := _visible(ctx, pk))
-        sections, is_large = review.sections, len(review.sections) > FEW_ROWS
+        rows = self._later_page(request, review) if request.method == "GET" else None
+        if rows is None:
+            is_large = len(review.sections) > FEW_ROWS
+            rows = self._table(request, review) if is_large else {"diff": render(review.sections)}
+        files = () if "is_later_page" in rows else review.files
         following = queue.next_after(ctx, proposal)
         return self.page(
             request,
@@ -145,24 +152,39 @@ class ProposalViews:
             change_url=proposal.change and self.history_url(proposal.change),
             undoes_url=proposal.undoes and self.history_url(proposal.undoes),
             next_url=following and f"{self.url('change', following.pk)}?queue",
-            files=[(name, self.url("file", pk, position)) for position, (_, name) in enumerate(review.files)],
+            files=[(name, self.url("file", pk, position)) for position, (_, name) in enumerate(files)],
             form=form,
             error=error or _failure_of(job, request, proposal),
-            **(self._table(request, review) if is_large else {"diff": render(sections)}),
+            **rows,
         )
 
     def _table(self, request: HttpRequest, review: Review) -> dict[str, Any]:
         rows = summaries.unusual_first(review.sections)
-        paginator = Paginator(rows, TABLE_ROWS)
-        page = paginator.get_page(request.GET.get("page"))
+        page = Paginator(rows, TABLE_ROWS).get_page(request.GET.get("page"))
+        if page.has_other_pages() and review.is_of_plain_saves:
+            positions = {id(each): position for position, each in enumerate(review.sections)}
+            # A long write may hold SQLite's lock. The further pages then work the order out themselves.
+            with suppress(OperationalError), transaction.atomic((slot := _order_of(review)).database):
+                slot.write([(positions[id(each)], remarks) for each, remarks in rows], ORDER_SECONDS)
         return {
             "steps": summaries.steps_of(review.writes),
             "fields": summaries.fields_of(review.sections),
             "consequences": summaries.consequences_of(review.sections),
             "unusual": sum(bool(remarks) for _, remarks in rows),
-            "table": list(zip(with_pictures([each for each, _ in page]), [own for _, own in page], strict=True)),
-            "page": page,
-            "page_numbers": list(paginator.get_elided_page_range(page.number)),
+            **_page_of_table(page, [each for each, _ in page]),
+        }
+
+    def _later_page(self, request: HttpRequest, review: Review) -> dict[str, Any] | None:
+        """Return a further page of the table, in the order that the first page found. Only its own rows are read."""
+        if "page" not in request.GET or (order := _order_of(review).read()) is None:
+            return None
+        if (page := Paginator(order, TABLE_ROWS).get_page(request.GET["page"])).number == 1:
+            return None
+        review.keep_to([position for position, _ in page])
+        return {
+            "is_later_page": True,
+            "steps": summaries.steps_of(review.writes),
+            **_page_of_table(page, review.sections),
         }
 
     def download(self, request: HttpRequest, pk: uuid.UUID, position: int) -> HttpResponse:
@@ -255,6 +277,19 @@ def _failure_of(job: Any, request: HttpRequest, proposal: Any) -> str | None:
     """Return why the job with which this person approved a proposal has left it waiting."""
     has_failed = job and job.status == "failed" and job.user_id == request.user.pk and proposal.state == "waiting"
     return shown(job)["words"] if has_failed else None
+
+
+def _order_of(review: Review) -> Slot:
+    """Return where a viewer's order of the table is kept: each row's position and remarks, and none of its values."""
+    return Slot("proposal's order", str(review.proposal.pk), review.proposal.state, str(review.ctx.user.pk))
+
+
+def _page_of_table(page: Any, sections: list[RowDiff]) -> dict[str, Any]:
+    return {
+        "table": list(zip(with_pictures(sections), [remarks for _, remarks in page], strict=True)),
+        "page": page,
+        "page_numbers": list(page.paginator.get_elided_page_range(page.number)),
+    }
 
 
 def _visible(ctx: Context, pk: uuid.UUID) -> Any:

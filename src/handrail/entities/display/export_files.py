@@ -41,9 +41,15 @@ def _write_csv(file: IO[bytes], kinds: Kinds, rows: Rows) -> None:
     # Without the byte-order mark, Excel reads the file in the computer's own code page.
     writer = csv.writer(codecs.getwriter("utf-8-sig")(file))
     writer.writerow(map(as_csv_text, kinds))
-    for row in rows:
-        texts = ((_text(row, name, kind), _is_number(row.get(name), kind)) for name, kind in kinds.items())
-        writer.writerow(text if is_number else as_csv_text(text) for text, is_number in texts)
+    columns = list(kinds.items())
+    writer.writerows([_csv_cell(row, name, kind) for name, kind in columns] for row in rows)
+
+
+def _csv_cell(row: Mapping[str, Any], name: str, kind: str) -> str:
+    value = row.get(name)
+    text = value if type(value) is str and kind != "json" else _text(row, name, kind)
+    escaped = as_csv_text(text)
+    return text if escaped is text or _is_number(value, kind) else escaped
 
 
 def _write_json(file: IO[bytes], kinds: Kinds, rows: Rows) -> None:

@@ -129,6 +129,13 @@ class _Forecast:
             raise InputError(conflict)
         self.restorations.append(restoration)
 
+    def _needs_no_page(self, bound: BoundDraft, data: EditData) -> bool:
+        """Return whether the row's fields are known without opening its page."""
+        pages, row = bound.access.pages, bound.draft.instance
+        if not pages.may_refuse(row):
+            return True
+        return len(self.edits) > 1 and not InlineChange.among(data.changes) and pages.glance(row) is not None
+
     def _check_save(self, edit: Any, data: EditData, bound: BoundDraft) -> None:
         access, row = bound.access, bound.draft.stored
         if edit.verb == "add" and not access.can("delete", row):
@@ -137,7 +144,7 @@ class _Forecast:
         if bound in self.seen:
             return
         self.seen.add(bound)
-        alike = None if access.pages.may_refuse(row) else access.fields_like(row)
+        alike = access.fields_like(row) if self._needs_no_page(bound, data) else None
         if alike is not None and alike.editable and not overrides_init(alike.form):
             bound.fields = alike  # This spares a bulk edit a form for each row.
         _prepare(bound, edit.verb, data, self.rows)

@@ -28,6 +28,7 @@ from handrail.entities.imports.siblings import NewRows, in_order_of_links
 from handrail.entities.imports.tables import ABSENT, Line, is_blank
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.list_access import ListAccess
+from handrail.entities.policies.site_code import save_runs_site_code
 from handrail.entities.writes.batches import BatchRow, Link
 from handrail.entities.writes.progress import expect_rows
 from handrail.tools import InputError, Problem
@@ -73,6 +74,8 @@ class Plan:
         self.columns = [each for each in dict.fromkeys([*header.columns, *key.columns]) if each not in unused]
         self.relations = {each.name: RelationCells(headings, each) for each in self.columns if each.is_relation}
         self.count, self._last = 0, 0
+        self._shared_fields: dict[bool, FieldAccess] = {}
+        """The fields that all new rows have, and those of all stored rows where they cannot differ."""
         positions = {*header.ignored, *(each.position for each in unused)} - {each.position for each in key.columns}
         self.ignored = [str(header.line.cells[position]).strip() for position in sorted(positions)]
         """The headers of the columns that are left out."""
@@ -219,7 +222,11 @@ class Plan:
             raise InputError("This is a row of totals, and not one to import. Remove it.")
 
     def _fields_of(self, row: Model | None) -> FieldAccess:
-        return self.access.fields_like(None) if row is None else ListAccess.of(self.access).fields_like(row)
+        if (fields := self._shared_fields.get(row is None)) is None:
+            fields = self.access.fields_like(None) if row is None else ListAccess.of(self.access).fields_like(row)
+            if row is None or not save_runs_site_code(self.access, row):
+                self._shared_fields[row is None] = fields
+        return fields
 
     def _read_stored(self, entries: Sequence[_Entry]) -> None:
         alike: dict[FieldAccess, list[_Entry]] = defaultdict(list)

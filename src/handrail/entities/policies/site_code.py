@@ -45,7 +45,7 @@ def save_runs_site_code(access: Access, row: Model | None) -> bool:
             return True
         return (
             access.pages.may_refuse(row)
-            or replaces_methods(policy.site, AdminSite, {*dir(AdminSite)} - {"has_permission"})
+            or replaces_methods(policy.admin.admin_site, AdminSite, {*dir(AdminSite)} - {"has_permission"})
             or not all(map(_is_ours, form_adapters()))
             or admin_runs_site_code(policy.admin)
             or any(admin_runs_site_code(inline(policy.model, policy.site)) for inline in policy.admin.inlines)

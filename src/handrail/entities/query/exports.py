@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -49,10 +50,10 @@ def export_file(caller: Caller, query: ExportQuery) -> IO[bytes]:
     kinds: dict[str, str] = {}
     # The header comes first in the file, and any row may show a field that the others hide.
     with TemporaryFile("w+") as spool, ExitStack() as on_failure:
-        spool.writelines(json.dumps(row) + "\n" for row in _rows(caller, query, kinds))
+        spool.writelines(json.dumps(rows) + "\n" for rows in _rows(caller, query, kinds))
         spool.seek(0)
         file = on_failure.enter_context(TemporaryFile())
-        WRITERS[query.format].write(file, kinds, map(json.loads, spool))
+        WRITERS[query.format].write(file, kinds, chain.from_iterable(map(json.loads, spool)))
         on_failure.pop_all()
     file.seek(0)
     return file
@@ -73,8 +74,8 @@ def _checked_count(query: ExportQuery, columns: Columns, first: Page) -> int:
     return count
 
 
-def _rows(caller: Caller, query: ExportQuery, kinds: dict[str, str]) -> Iterator[dict[str, Any]]:
-    """Yield each row's values, starting with its id. The columns that they have go into ``kinds``."""
+def _rows(caller: Caller, query: ExportQuery, kinds: dict[str, str]) -> Iterator[list[dict[str, Any]]]:
+    """Yield batches of rows' values, each starting with its id. The columns that they have go into ``kinds``."""
     most = query.limit or setting("MAX_EXPORT_ROWS")
     left, total, cursor = most, 0, None
     while left:
@@ -91,7 +92,7 @@ def _rows(caller: Caller, query: ExportQuery, kinds: dict[str, str]) -> Iterator
         ctx.check_session()
         names = dict.fromkeys([key, *columns.names, *(name for row in rows for name in row)])
         kinds |= {name: _kind(columns, name) for name in names if name not in kinds}
-        yield from rows
+        yield rows
         left, cursor = left - len(rows), found.cursor
         if cursor is None:
             return

@@ -37,6 +37,8 @@ from handrail.tools import CallError, Context
 
 T = TypeVar("T")
 ROWS_AT_ONCE = 500
+CHARACTERS_AT_ONCE = 500_000
+"""The most text in the changes of one run. MariaDB hangs up on a statement of more than 16 MB."""
 
 
 class _NeedsRehearsal(BaseException):
@@ -118,6 +120,9 @@ class BulkSave:
         ctx, state = self.ctx, Rehearsal.of(self.ctx)
         if not rows:
             return []
+        sides = (side for row in rows for change in row.changes.values() for side in change.sides)
+        if sum(len(side) for side in sides if isinstance(side, str)) > CHARACTERS_AT_ONCE:
+            raise NeedsView
         self._require_no_conflict(rows)
         self.checks.validate(rows)
         with self._writing():

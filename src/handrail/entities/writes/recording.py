@@ -67,8 +67,8 @@ class Recorder:
 
     def record(self, row: Model) -> None:
         bound = self.bound
-        after = snapshot(bound.fields, row, None if self.before is None else self.drafted)
-        changes = column_changes(bound.fields, self.drafted, self.before, after)
+        now = snapshot(bound.fields, row, None if self.before is None else self.drafted)
+        changes = column_changes(bound.fields, self.drafted, self.before, now)
         changes |= {name: SecretChange() for name in self.unrecorded}
         for inline in self.inlines.values():
             after = InlineAccess(inline.inline, self._parent(inline, row), visible=True, writable=False)
