@@ -26,7 +26,7 @@ class Lane:
     def measure(self, work, rows, seconds):
         """Return each side's median CPU seconds and its queries. There are more turns until ``seconds`` are spent."""
         for side in self.sides[work]:
-            self._turn(side, min(rows, 10))  # This imports the code and fills its caches.
+            self._warm(work, side, rows)
         turns, end = [], time.process_time() + seconds
         while not turns or time.process_time() < end:
             turns.append([self._turn(side, rows) for side in self.sides[work]])
@@ -34,9 +34,13 @@ class Lane:
 
     def profile(self, work, rows):
         profiler, side = cProfile.Profile(), self.sides[work][0]
-        self._turn(side, min(rows, 10))
+        self._warm(work, side, rows)
         self._turn(side, rows, profiler.runcall)
         print_profile(profiler, f"{tempfile.gettempdir()}/handrail-{work}.prof")
+
+    def _warm(self, work, side, rows):
+        """Import the code and fill its caches. The totals share one table, which takes long to fill."""
+        self._turn(side, rows if work.startswith("bulk-total") else min(rows, 10))
 
     def _turn(self, side, rows, call=lambda run: run()):
         """A side is a generator: it prepares, yields what to time, is sent the result, and checks it."""
