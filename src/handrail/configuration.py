@@ -21,7 +21,7 @@ from django.db.models.signals import post_delete, post_migrate, post_save, pre_m
 from django.utils.translation import gettext as _
 
 from handrail.conf import setting
-from handrail.entities.catalogue.locks import unknown_types
+from handrail.entities.catalogue.locks import unknown_fields, unknown_types
 from handrail.tools import Context, InputError, Tool, registry
 from handrail.tools.base import NAME
 from handrail.tools.tool import lock_problems
@@ -92,6 +92,9 @@ def derive(rule: Rule, listed: Mapping[str, Tool]) -> Tool:
         problems = list(too_large.problems)
     if problems:
         raise InvalidRule("locked", _("The tool refuses a locked value. %s") % "; ".join(map(str, problems)))
+    if unknown_fields(tool):
+        # The site's code may still give such a field to some users. For the others, every call would fail.
+        tool = _requiring(tool, partial(_has_locked_fields, tool))
     if rule.groups:
         tool = _requiring(tool, partial(_is_member, rule.group_names))
     # An open server is open only for the tools that its code lists.
@@ -126,6 +129,10 @@ def _requiring(tool: Tool, condition: Callable[[Context], bool]) -> Tool:
     """Return the tool with one more condition in its permission."""
     own = tool.permission.test
     return replace(tool, permission=replace(tool.permission, test=lambda ctx: condition(ctx) and (not own or own(ctx))))
+
+
+def _has_locked_fields(tool: Tool, ctx: Context) -> bool:
+    return not unknown_fields(tool, ctx)
 
 
 def _is_member(groups: list[str], ctx: Context) -> bool:

@@ -97,8 +97,9 @@ def test_a_lock_to_what_does_not_exist_is_refused_or_flagged(signed_in, chief, t
     assert 'class="handrail-fault"' in signed_in(chief).get(LIST).text
 
 
-def test_a_server_withholds_a_tool_whose_type_is_not_exposed(desk):
-    configure(tool="entity_list", server="bureau", name="mine", locked={"type": "blog.artcle"})
+@pytest.mark.parametrize(("tool", "locked", "words"), MISTYPED)
+def test_a_server_withholds_a_tool_that_is_locked_to_what_does_not_exist(desk, tool, locked, words):
+    configure(tool=tool, server="bureau", name="mine", locked=locked)
     assert "mine" not in desk.tools()
 
 
