@@ -25,7 +25,7 @@ from handrail.entities.drafts.changes import (
 from handrail.entities.drafts.conflicts import conflicts_of
 from handrail.entities.drafts.formats import UNREADABLE, EditData, data_of
 from handrail.entities.drafts.remains import Remains
-from handrail.entities.drafts.seals import KEY_IS_GONE, is_key_gone, is_nobodys_work, is_unfilled, sealers
+from handrail.entities.drafts.seals import KEY_IS_GONE, is_key_gone, is_nobodys_work, is_tree, is_unfilled, sealers
 from handrail.entities.drafts.states import is_in_state
 from handrail.entities.fields.base import Field, adapter_of, model_fields
 from handrail.entities.fields.form_data import clean_alone
@@ -52,6 +52,7 @@ _UNRECORDED = (
     "This holds a value that the history has no record of, so it counts as edited after the row was added, and "
     f"deleting the row would lose that.{TO_DELETE}"
 )
+_TREE_COLUMNS = ("path", "depth", "numchild")
 _HOOKS = "The site's code also wrote to other rows, and unless it takes that back itself, the undo fails: "
 _HOOKS_LEFT = "What the site's code wrote to other rows is no part of this proposal. Check those after the approval."
 
@@ -412,6 +413,8 @@ def _require_unedited(
     }
     _require_key(row, intact, data.key, path)
     for name, field in columns.items():
+        if name in _TREE_COLUMNS and "parent" in columns and is_tree(type(row)):
+            continue  # These change as other nodes come and go. A move shows in the row's parent.
         # A column without a seal is the site's own, unless a migration has made it editable since.
         if name in intact or (name in sealed and not field.editable):
             problem = "" if intact.get(name, True) else _EDITED
