@@ -11,6 +11,7 @@ from django.utils.translation import gettext
 from handrail.conf import setting
 from handrail.db.querysets import keyed, may_exclude_rows
 from handrail.entities.approval.staleness import added_since, stale_reasons
+from handrail.entities.approval.taken_values import TakenValues
 from handrail.entities.approval.tenants import OTHER_TENANT, is_of_other_tenant
 from handrail.entities.display.diffs import DiffLine, RowDiff, section, without_past_values, without_replaced_values
 from handrail.entities.drafts.bound import BoundDraft
@@ -209,7 +210,7 @@ class Review:
         found = drafts_of_rows(ctx, places)
         gone = _gone(ctx, self._read) if found.keys() != {*places} else set()
         added = added_since(self.proposal, self._read) if is_waiting else set()
-        sections = []
+        taken, sections = TakenValues(self.writes, self._read if is_waiting else ()), []
         for write in self._read:
             access = access_for(ctx, write.type)
             if access is None or not _is_same_database(access, write) or not (write.ids or access.can("add")):
@@ -227,6 +228,8 @@ class Review:
                 reasons = stale_reasons(write, list(filter(None, rows)), is_trusted=is_trusted)
                 if write.verb == "add" and write.handle in added:
                     reasons = [[gettext("This row has been added already, from the same draft.")]]
+                elif self._is_trusted and rows[0] and not any(reasons):
+                    reasons[0] = list(taken.reasons(write, rows[0]))
                 shown = [replace(each, stale=own) for each, own in zip(shown, reasons, strict=True)]
             missing = [key for key, bound in zip(write.ids, rows, strict=False) if bound is None]
             sections += [*shown, *(self._missing(write, key, is_gone=(write.type, key) in gone) for key in missing)]

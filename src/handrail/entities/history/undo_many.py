@@ -159,8 +159,7 @@ class _Run:
 
     def run(self) -> None:
         ctx, edits = self.ctx, [step.edit for step in self.steps]
-        are_independent = len({(e.verb, e.type) for e in edits}) < 2 and len({e.row_id for e in edits}) == len(edits)
-        if are_independent or ctx.work.dry_run or not ChangeSet.of(ctx).proposes_all:
+        if ctx.work.dry_run or not ChangeSet.of(ctx).proposes_all or _are_independent(edits):
             self._take_all(self._undo)
             return
         with ctx.work.atomic(keep=False):
@@ -246,6 +245,24 @@ class _Run:
 
 def _place(edit: Any) -> Place:
     return edit.type, edit.row_id
+
+
+def _are_independent(edits: Sequence[Any]) -> bool:
+    """Return whether these edits are alike, of different rows, and none has taken a unique value from another."""
+    if len({(edit.verb, edit.type) for edit in edits}) > 1 or len({edit.row_id for edit in edits}) < len(edits):
+        return False
+    if not edits or edits[0].type not in exposures:
+        return True
+    options = exposures[edits[0].type].model._meta
+    unique = {field.name for field in options.concrete_fields if field.unique}
+    unique.update(*options.unique_together, *(getattr(each, "fields", ()) for each in options.constraints))
+    changes = [
+        (name, change)
+        for edit in (edits if edits[0].verb == "change" else ())
+        for name, change in ValueChange.among(data_of(edit).changes).items()
+        if name in unique
+    ]
+    return {(name, repr(c.old)) for name, c in changes}.isdisjoint((name, repr(c.new)) for name, c in changes)
 
 
 def _sets_only_columns(write: ProposedWrite) -> bool:
