@@ -284,6 +284,7 @@ PROBES = {
     "entity_discard": [
         *({"entity": entity} for entity in ENTITIES),
         *({"entity": entity, "fields": [field]} for entity in (DRAFT, SEALED_SINCE) for field in FIELDS),
+        {"proposal": "00000000-0000-0000-0000-000000000000"},
     ],
     "entity_save": [
         *({"entity": entity} for entity in ENTITIES),
