@@ -20,7 +20,7 @@ from handrail.handles.expiry import database, sweep
 from handrail.jobs import backend
 from handrail.jobs.formats import dump_outcome, load_outcome, load_question, seal, unseal
 from handrail.jobs.heartbeats import heartbeat_of, table
-from handrail.tools import Outcome
+from handrail.tools import Outcome, Result
 from handrail.tools.client import Question
 
 KEPT = timedelta(hours=24)
@@ -30,6 +30,7 @@ WORKER_STOPPED = (
     "sending mail, has happened. Start the job again."
 )
 NO_WORKER = "No worker took the job, so nothing was done. The site's task workers may not be running."
+RESULT_ERASED = "The site has erased this job's result."
 logger = logging.getLogger("handrail")
 
 
@@ -144,6 +145,13 @@ def cancel(job: Any) -> Any:
 def outcome_of(job: Any) -> Outcome | None:
     """Return what the job's call returned. A job that never came to that has none, and may have a ``reason``."""
     return load_outcome(unseal(job.result)) if job.result else None
+
+
+def erase_results() -> int:
+    """Erase what each ended job has returned, and count them. Its status stays, so that nobody runs it again."""
+    ended = table().exclude(result=None)
+    failed = ended.exclude(status="completed").update(result=None, stage="", reason=RESULT_ERASED)
+    return failed + ended.update(result=seal(dump_outcome(Result({}, RESULT_ERASED))), stage="")
 
 
 def questions_of(job: Any) -> dict[str, Question]:

@@ -138,7 +138,7 @@ def purge(command: BaseCommand, *, format: str, **_: Any) -> None:
     JSON,
 )
 def forget(command: BaseCommand, *, ref: str, database: str | None, format: str, **_: Any) -> None:
-    """Erase a deleted row, and what went with it, from history, proposals and drafts.
+    """Erase a deleted row, and what went with it, from history, proposals, drafts and kept results.
 
     Its delete can then no longer be undone. A row that still exists is not deleted, but loses its history.
     """
@@ -153,7 +153,7 @@ def forget(command: BaseCommand, *, ref: str, database: str | None, format: str,
     if (alias := database or router.db_for_write(model)) not in connections:
         raise CommandError(f"There is no database {quoted(alias)}. {nearest(alias, list(connections), 'databases')}")
     erased = erasure.forget(model, key, alias)
-    counts = {name: erased[name] for name in ("edits", "proposals", "drafts")}
+    counts = {name: erased[name] for name in ("edits", "proposals", "drafts", "results", "downloads", "values")}
     exists = QuerySet(model, using=alias).filter(pk=key).exists()
     if format == "json":
         write_json(command, counts | {"row_exists": exists})

@@ -30,7 +30,7 @@ from handrail.handles.storage import PREFIX, Entry, HandleStorage, new_handle
 from handrail.handles.store import cipher
 from handrail.tools import Context, InputError, Result, tool
 
-_KIND, _PART = "export", "export part"
+EXPORT_KIND, EXPORT_PART_KIND = "export", "export part"
 PART_BYTES = 1024 * 1024
 ROWS_PER_WRITE = 20
 """So many rows are exported in about the time that one takes to save."""
@@ -88,7 +88,9 @@ def entity_export(
     # A tool of the site's may call this one on a server that does not offer it.
     server = caller.server if caller.tools.get(name) is ctx.tool else ""
     export = StoredExport(query, name, ctx.invoker.id, caller.connection, origin_of(ctx), server, locked, parts)
-    HandleStorage(ctx.user).add({handle: Entry(_KIND, to_json(export, fallback=reference_to))}, timedelta(hours=HOURS))
+    HandleStorage(ctx.user).add(
+        {handle: Entry(EXPORT_KIND, to_json(export, fallback=reference_to))}, timedelta(hours=HOURS)
+    )
     message = f"Give the user the url. It works for {HOURS} hours, and only for them, once they have logged in."
     return Result(Exported(url=url, count=count), message=message)
 
@@ -98,7 +100,7 @@ def _store_file(ctx: Context, query: ExportQuery) -> list[str]:
     with export_file(ctx.caller, query) as file, ctx.work.atomic():
         while part := file.read(PART_BYTES):
             parts.append(handle := new_handle())
-            entry = Entry(_PART, cipher().encrypt(zlib.compress(part)))
+            entry = Entry(EXPORT_PART_KIND, cipher().encrypt(zlib.compress(part)))
             HandleStorage(ctx.user).add({handle: entry}, timedelta(hours=HOURS))
     return parts
 
@@ -127,7 +129,7 @@ def download(request: HttpRequest, key: UUID) -> HttpResponseBase:
 def open_export(user: Any, key: object) -> StoredExport | None:
     """Return the export that a link names, unless it has expired or is someone else's."""
     entry = HandleStorage(user).read([handle := f"{PREFIX}{key}"]).get(handle)
-    if entry is None or entry.kind != _KIND:
+    if entry is None or entry.kind != EXPORT_KIND:
         return None
     stored = json.loads(entry.data)
     return StoredExport(**stored | {"query": ExportQuery(**stored["query"])})

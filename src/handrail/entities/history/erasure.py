@@ -33,6 +33,7 @@ from handrail.entities.drafts.remains import Remains, undo_deadline
 from handrail.entities.drafts.session import ENTITY_KIND
 from handrail.entities.drafts.tables import records, table
 from handrail.entities.fields.rows import id_of, key_of, type_of
+from handrail.entities.history.copies import erase_copies
 from handrail.entities.history.reading import of_earlier_rows
 from handrail.entities.history.renames import REMOVED, Renames
 from handrail.handles.storage import PREFIX
@@ -255,12 +256,12 @@ class Forgetting(Erasure):
 
 
 def forget(model: type[Model], key: Any, db: str) -> Counter[str]:
-    """Erase a row from every record now, and count the edits, proposals and drafts that have lost values."""
+    """Erase a row from every record now, and count the records of each kind that have lost values."""
     erasure = Forgetting(model, key, db)
     for rows, erase in _records(erasure):
         for batch in _batches(rows):
             erase(batch)
-    return erasure.counts
+    return erasure.counts + erase_copies(f"{place.type}:{place.id}" for place in erasure.named | erasure.taken)
 
 
 def erase_due(*, whole: bool) -> None:

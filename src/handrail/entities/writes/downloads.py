@@ -12,7 +12,7 @@ from handrail.handles.storage import PREFIX, Entry, HandleStorage, new_handle
 from handrail.tools import Context, ToolError
 
 HOURS = 24
-_KIND = "download"
+DOWNLOAD_KIND = "download"
 
 
 def download_url(ctx: Context, file: "File[bytes]", label: str) -> str:
@@ -21,14 +21,16 @@ def download_url(ctx: Context, file: "File[bytes]", label: str) -> str:
     if (path := admin_path("handrail_edit_download", handle.removeprefix(PREFIX), label)) is None:
         raise ToolError("The action answered with a file, but the site's URLs have no admin page to download it from.")
     name = "".join(filter(str.isprintable, file.name or "download"))
-    HandleStorage(ctx.user).add({handle: Entry(_KIND, name.encode() + b"\n" + file.read())}, timedelta(hours=HOURS))
+    HandleStorage(ctx.user).add(
+        {handle: Entry(DOWNLOAD_KIND, name.encode() + b"\n" + file.read())}, timedelta(hours=HOURS)
+    )
     return absolute(ctx, path) or path
 
 
 def open_download(user: Any, key: object) -> "ContentFile[bytes] | None":
     """Return the file that an address names, unless it has expired or is someone else's."""
     entry = HandleStorage(user).read([handle := f"{PREFIX}{key}"]).get(handle)
-    if entry is None or entry.kind != _KIND:
+    if entry is None or entry.kind != DOWNLOAD_KIND:
         return None
     name, _, content = entry.data.partition(b"\n")
     return ContentFile(content, name.decode())

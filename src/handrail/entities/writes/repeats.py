@@ -1,6 +1,7 @@
 """A caller that has lost a reply sends its write again. An ``idempotency_key`` makes that safe."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
@@ -90,6 +91,17 @@ class Repeats(Transform):
             # It may hold the values of encrypted fields.
             claim.slot.fill(cipher().encrypt(dumps(kept)).decode())
         return outcome
+
+
+def erase_first_results() -> int:
+    """Erase the result of every key, and count them. The keys stay taken, so that a repeat still runs nothing."""
+    notes, count = table("Note"), 0
+    for key, data in notes.exclude(data=None).values_list("key", "data").iterator(chunk_size=100):
+        # A note's key is a hash. These are known by their encryption, which no other note has.
+        with suppress(InvalidToken):
+            cipher().decrypt(bytes(data).strip(b'"'))
+            count += notes.filter(key=key).update(data=None)
+    return count
 
 
 def _key(given: Any) -> str | None:
