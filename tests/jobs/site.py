@@ -5,7 +5,8 @@ import time
 from pathlib import Path
 
 from django.contrib import admin
-from django.urls import path
+from django.urls import path, reverse
+from django.utils import timezone
 
 from blog.models import Tag
 from handrail import ANY_USER, Context, ImageBlock, InputError, Result, entities, tool
@@ -17,14 +18,14 @@ if os.environ.get("HANDRAIL_TEST_PARENT"):
 
 
 @tool(permission="blog.add_tag", operation="write", background=True)
-def add_tag_slowly(ctx: Context, name: str, file: str = "") -> int:
+def add_tag_slowly(ctx: Context, name: str, file: str = "", quietly: bool = False) -> int:
     """Add a tag, put this worker's id in the file, and go on reporting for as long as the file is there."""
     key = Tag.objects.create(name=name).pk
     ctx.client.progress(1, 4, "Holding on.")
     if file:
         Path(file).write_text(f"{os.getpid()}\n")
     for _ in range(3000):
-        ctx.client.progress(1, 4, "Holding on.")
+        ctx.client.check_cancelled() if quietly else ctx.client.progress(1, 4, "Holding on.")
         if not (file and Path(file).exists()):
             return key
         time.sleep(0.02)
@@ -40,6 +41,12 @@ def describe_job(ctx: Context, text: str = "") -> Result[dict[str, str]]:
     return Result(facts, "Described.", content=[ImageBlock(b"\xff\x00", "image/png")])
 
 
+@tool(permission=ANY_USER, operation="read", background=True)
+def describe_surroundings() -> list[str]:
+    """Give the offset of the current time zone, and the admin's address."""
+    return [f"{timezone.localtime():%z}", reverse("admin:index")]
+
+
 @tool(permission=ANY_USER, operation="write", background="when_long")
 def ask_around_a_job(ctx: Context) -> list[str]:
     """Ask once in the request, and once in the job."""
@@ -51,7 +58,7 @@ def ask_around_a_job(ctx: Context) -> list[str]:
 server = Server(
     "working",
     tools=[
-        *(*entities.TOOLS, add_tag_slowly, ask_around_a_job, describe_job),
+        *(*entities.TOOLS, add_tag_slowly, ask_around_a_job, describe_job, describe_surroundings),
         describe_job.variant(name="describe_locked", locked={"text": "locked"}),
     ],
 )

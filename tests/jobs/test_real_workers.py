@@ -12,9 +12,9 @@ from tests.jobs.workers import DB_WORKER, started, worker
 from tests.load.clients import eventually
 
 
-def holding(agent, file, name):
+def holding(agent, file, name, **options):
     """Start a job, and return it with its worker's id once it has written a row and reported."""
-    job = agent.start("add_tag_slowly", name=name, file=str(file))
+    job = agent.start("add_tag_slowly", name=name, file=str(file), **options)
     eventually(lambda: agent.status(job)["done"] and file.exists())
     return job, int(file.read_text())
 
@@ -55,7 +55,7 @@ def test_a_worker_reports_stops_at_a_cancel_and_leaves_nothing_when_killed(
         assert '<progress max="100" value="25"' in client.get("/admin/handrail/job/").text
         agent.ok("job_cancel", job=job)
         assert ended(agent, job)["status"] == "cancelled"
-        job, _ = holding(agent, tmp_path / "clicked", "clicked")
+        job, _ = holding(agent, tmp_path / "clicked", "clicked", quietly=True)
         client.post("/admin/handrail/job/", {"cancel": job})
         assert ended(agent, job)["status"] == "cancelled"
 

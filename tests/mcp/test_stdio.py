@@ -29,11 +29,21 @@ def test_piped_requests_are_all_answered_and_only_protocol_bytes_reach_the_outpu
         timeout=60,
         check=True,
     )
-    replies = {reply["id"]: reply for reply in map(json.loads, done.stdout.splitlines())}
+    replies = {reply.get("id"): reply for reply in map(json.loads, done.stdout.splitlines())}
     assert replies[1]["result"]["structuredContent"] == {"result": "Grüße ☃"}
     assert "read-only" in replies[2]["result"]["content"][0]["text"]
     assert replies[3]["error"]["code"] == -32602
     assert b"Gr??e" in done.stderr
+
+
+def test_an_error_for_a_line_without_a_readable_id_has_no_id(editor):
+    unreadable = [call(given, "echo_text") for given in (None, 1.5, True, "\ud800")]
+    tolerated = json.dumps({"jsonrpc": "2.0", "id": None, "method": "notifications/initialized"})
+    lines = [*unreadable, "not JSON", "[" * 100_000, "", tolerated, call(1, "echo_text", text="\ud800")]
+    env = environment(urlconf=URLCONF)
+    output = subprocess.check_output(stdio_command(editor), input="\n".join(lines), env=env, text=True, timeout=60)
+    errors = [(reply.get("id", "absent"), reply["error"]["code"]) for reply in map(json.loads, output.splitlines())]
+    assert errors == [("absent", -32600)] * 4 + [("absent", -32700)] * 2 + [(1, -32700)]
 
 
 def test_the_end_of_the_input_ends_a_call_that_waits_for_an_answer(editor, tags):

@@ -45,6 +45,14 @@ def by_header(get_response):
     return _setting_tenant(get_response, lambda request: request.headers.get("X-Tenant"))
 
 
+def by_anything(get_response):
+    def find(request):
+        sent = {"tenant": request.headers.get("Tenant") or request.headers.get("X-Api-Key")}
+        return (sent | request.COOKIES | request.GET.dict())["tenant"]
+
+    return _setting_tenant(get_response, find)
+
+
 def by_host(get_response):
     return _setting_tenant(get_response, lambda request: request.get_host().partition(".")[0])
 

@@ -3,6 +3,7 @@
 import pytest
 from django.test import RequestFactory
 
+from handrail.models import Handle
 from handrail.tools import registry
 from tests.exports import browser_of, content, csv_rows, fetch
 
@@ -32,6 +33,14 @@ def test_a_tenant_from_a_header_holds_though_no_browser_sends_it(use, editor):
     use("by_header")
     url = link(editor, request=RequestFactory().post("/mcp", headers={"X-Tenant": "south"}), session={})
     assert names(fetch(browser_of(editor), url)) == ["south pier"]
+
+
+@pytest.mark.parametrize(("path", "headers"), [("/mcp", {"Tenant": "south"}), ("/mcp?tenant=south&api_key=hush", {})])
+def test_so_does_one_from_any_other_header_or_the_query_string(use, editor, path, headers):
+    use("by_anything")
+    url = link(editor, request=RequestFactory().post(path, headers=headers | {"Authorization": "hush"}), session={})
+    assert names(fetch(browser_of(editor), url)) == ["south pier"]
+    assert b"hush" not in bytes(Handle.objects.get().data)
 
 
 def test_the_browser_must_pass_the_admins_second_factor_too(use, editor):

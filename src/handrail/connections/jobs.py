@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from handrail.connections.listing import find
+from handrail.connections.listing import find, is_listed_kind
 from handrail.entities.writes.origins import caller_from, origin_of, place_of
 from handrail.jobs.client import JobClient
 from handrail.mcp import servers
@@ -23,9 +23,11 @@ def place(ctx: Context) -> str:
 def describe(ctx: Context) -> dict[str, Any] | None:
     """Return the caller as JSON, or ``None`` if it depends on something that only this process has."""
     assert ctx.tool is not None
-    caller, origin = ctx.caller, origin_of(ctx, for_links=True)
+    caller, origin = ctx.caller, origin_of(ctx, for_job=True)
     if origin is None or (not caller.middleware and caller.request is None):
         return None  # The code around the call has set up its tenant.
+    if is_listed_kind(caller.connection) and origin.get("meta"):
+        origin["meta"].pop("HTTP_AUTHORIZATION", None)  # Only a hash of such a token is ever stored.
     tools = {**caller.tools, ctx.tool.name: ctx.tool}
     homes: Mapping[str, str | None]
     if caller.server:
@@ -68,7 +70,7 @@ def run_tool(user: Any, call: dict[str, Any], client: JobClient) -> Outcome:
         limited_to=stored["limited_to"],
         client=client,
     )
-    if caller.connection.startswith(("token:", "oauth:")):
+    if is_listed_kind(caller.connection):
         if (connection := find(caller.connection)) is None:
             raise AccessError("The connection that started this job has ended.")
         caller.read_only |= not connection.can_write

@@ -50,6 +50,11 @@ def connections(whose: Q, count: int) -> list[Connection]:
     return sorted(found, key=lambda connection: connection.active_at, reverse=True)[:count]
 
 
+def is_listed_kind(connection: str) -> bool:
+    """Return whether an id is that of a token or a grant. A site's own authenticator may give others."""
+    return connection.startswith(("token:", "oauth:"))
+
+
 def find(connection: str) -> Connection | None:
     """Return the connection with this id, unless it has ended."""
     kind, _, key = connection.partition(":")

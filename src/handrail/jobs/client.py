@@ -75,9 +75,12 @@ class JobClient(Client):
         state = {"asked": {key: dump_question(each) for key, each in questions.items()}, "answers": self._answers()}
         store.held_by(self.job).update(status="input_required", questions=seal(state), updated_at=timezone.now())
 
-    def progress(self, done: float, total: float | None = None, message: str | Promise = "") -> None:
+    def check_cancelled(self) -> None:
         if self._must_stop:
             raise Stopped
+
+    def progress(self, done: float, total: float | None = None, message: str | Promise = "") -> None:
+        self.check_cancelled()
         stage = "".join(filter(str.isprintable, str(message)[:255]))
         self.latest = Progress(float(done), None if total is None else float(total), stage)
 

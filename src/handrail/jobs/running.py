@@ -5,7 +5,6 @@ from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.db import router
-from django.utils import translation
 
 from handrail.db import sqlite
 from handrail.db.transactions import UnitOfWork
@@ -14,6 +13,7 @@ from handrail.jobs import store
 from handrail.jobs.client import JobClient, Stopped
 from handrail.jobs.formats import dump_outcome, seal, unseal
 from handrail.jobs.heartbeats import table
+from handrail.jobs.surroundings import activated
 from handrail.tools import Failure, Outcome
 from handrail.tools.client import Unanswered, questions_in
 from handrail.tools.pipeline import categorise
@@ -48,7 +48,7 @@ def run(job_id: str) -> None:
 def _outcome(job: Any, client: JobClient) -> Outcome:
     try:
         call = unseal(job.call)
-        with translation.override(call["language"]):
+        with activated(call["surroundings"]):
             return runners[call["kind"]](_user_of(job), call, client)
     except Exception as error:
         return Failure(categorise(error, "The job"))

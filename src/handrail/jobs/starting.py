@@ -8,12 +8,23 @@ from typing import Any, ClassVar, get_args
 
 from django.core.signals import setting_changed
 from django.dispatch import receiver
-from django.utils.translation import get_language
 
+from handrail.db.users import read_afresh
 from handrail.jobs import store
 from handrail.jobs.backend import has_workers
 from handrail.jobs.client import JobClient, questions_column
-from handrail.tools import ENTITIES_AS_HANDLES, Context, Definition, Invoker, Outcome, Result, ToolError, Transform
+from handrail.jobs.surroundings import surroundings
+from handrail.tools import (
+    ENTITIES_AS_HANDLES,
+    AccessError,
+    Context,
+    Definition,
+    Invoker,
+    Outcome,
+    Result,
+    ToolError,
+    Transform,
+)
 from handrail.tools.base import BaseTool
 from handrail.tools.client import Ability
 from handrail.tools.context import Deferral
@@ -78,7 +89,7 @@ def call_or_defer(ctx: Context, arguments: Mapping[str, Any] | None, function: C
         pass
     client = ctx.client
     abilities = [each for each in get_args(Ability) if client.takes_tasks and client.supports(each)]
-    call = {"kind": "tool", "language": get_language(), "arguments": arguments, "abilities": abilities}
+    call = {"kind": "tool", "surroundings": surroundings(), "arguments": arguments, "abilities": abilities}
     with ctx.work.atomic():
         job = store.add(
             ctx.user,
@@ -112,6 +123,12 @@ def is_job(ctx: Context) -> bool:
     return ctx.outer is None and isinstance(ctx.client, JobClient)
 
 
+def require_user_exists(user: Any) -> None:
+    """Refuse a user whom their model's manager now hides. Call it inside the middleware, which sets the tenant."""
+    if not user.is_anonymous and read_afresh(user).is_anonymous:
+        raise AccessError("The user who started this job no longer exists.")
+
+
 def unfinished_job(tool: BaseTool, outcome: Outcome) -> str | None:
     """Return the id of the job that an outcome stands in for."""
     is_pending = tool.background and isinstance(outcome, Result) and outcome.outputs.get("incomplete") == NOT_DONE
@@ -135,6 +152,7 @@ class Jobs(Transform):
 
     def arguments(self, ctx: Context, arguments: dict[str, Any]) -> dict[str, Any]:
         if is_job(ctx) and isinstance(ctx.client, JobClient):
+            require_user_exists(ctx.user)
             ctx.client.start_run()
         return arguments
 

@@ -22,7 +22,8 @@ def job_of(ctx: Context, job_id: object) -> Any:
     """Return a job of this user and tenant. Another connection than the job's own must be able to call its tool."""
     caller, job = ctx.caller, store.find(ctx.user, job_id)
     if job is not None and job.place == Callers.place(ctx):
-        if job.connection == caller.connection and job.tool:
+        # Callers without a connection id cannot be told apart, so all that they share is why a job has failed.
+        if job.connection == caller.connection and job.tool and (job.connection or job.status == "failed"):
             return job
         if job.tool in caller.tools and ctx.find(job.tool).permits(ctx):
             return job

@@ -48,6 +48,8 @@ class Authenticator:
 
     sets_state: ClassVar[bool] = True
     """It may set a tenant on the thread or the request, so it runs again after the site's middleware."""
+    extensions: ClassVar[Collection[str]] = ()
+    """A server with this authenticator declares these extensions of MCP."""
 
     def authenticate(self, request: HttpRequest, server: Any) -> Grant | None:
         """Return a grant, or ``None`` to let the next authenticator try. May raise ``Unauthenticated``."""

@@ -20,6 +20,7 @@ from handrail.mcp import Server
 from handrail.mcp.oauth import OAuth
 from handrail.models import Edit, Note, Token
 from tests.browsers import log_in, look_at
+from tests.mcp.clients import Wire
 from tests.mcp.oauth import urls
 from tests.mcp.oauth.logins import FORM, RESOURCE, SITE, call, encoded, register, works
 from tests.mcp.oauth.signing import Key
@@ -146,6 +147,17 @@ def test_only_an_agents_own_credentials_get_a_token(add, editor):
     assert ask({}, headers={"Authorization": "Basic é"}).status_code == 401
     basic = b64encode(":".join(agent.values()).encode()).decode()
     assert works(access({}, headers={"Authorization": f"Basic {basic}"}))
+
+
+def test_a_misspelt_scope_does_not_get_the_right_to_write(add):
+    agent = add()
+    assert ask(agent, scope="read").json()["error"] == "invalid_scope"
+    assert ask(agent, scope="mcp:read offline_access").json()["scope"] == "mcp:read"
+
+
+def test_the_server_declares_the_extension(add):
+    offered = Wire(access(add())).result("server/discover")["capabilities"]["extensions"]
+    assert offered["io.modelcontextprotocol/oauth-client-credentials"] == {}
 
 
 def test_a_token_keeps_to_the_agents_limits_and_the_scope_asked_for(add, article):

@@ -4,7 +4,7 @@ import uuid
 from typing import Any
 
 from django.http import HttpRequest
-from django.utils.translation import get_language, gettext
+from django.utils.translation import gettext
 
 from handrail.conf import setting
 from handrail.db.transactions import UnitOfWork
@@ -15,6 +15,8 @@ from handrail.entities.writes.origins import caller_from, origin_of
 from handrail.jobs import store
 from handrail.jobs.backend import has_workers
 from handrail.jobs.client import JobClient
+from handrail.jobs.starting import require_user_exists
+from handrail.jobs.surroundings import surroundings
 from handrail.tools import Caller, Context, InputError, Outcome, Result
 from handrail.tools.middleware import inside_middleware
 
@@ -35,10 +37,10 @@ def start_approval(request: HttpRequest, proposal_id: uuid.UUID) -> None:
     proposal = allowed_proposal(request, proposal_id, approving=True)
     if (earlier := job_of(proposal_id)) is not None and earlier.status in store.OPEN:
         return
-    origin = origin_of(Context(Caller(user=request.user, invoker=ADMIN, request=request)), for_links=True)
+    origin = origin_of(Context(Caller(user=request.user, invoker=ADMIN, request=request)), for_job=True)
     title = gettext("Approve the proposal by %s") % proposal.username
     with UnitOfWork().atomic():
-        call = {"kind": "approval", "language": get_language(), "origin": origin}
+        call = {"kind": "approval", "surroundings": surroundings(), "origin": origin}
         store.add(request.user, call, title=title[:255], proposal=proposal_id)
 
 
@@ -52,6 +54,7 @@ def run_approval(user: Any, call: dict[str, Any], client: JobClient) -> Outcome:
     def approve(approver: Caller) -> None:
         if (proposal := records("Proposal").filter(pk=client.job.proposal).first()) is None:
             raise InputError("There is no such proposal.")
+        require_user_exists(user)
         require_may_decide(approver, proposal, approving=True)
         approve_as(approver, proposal, notices.append, client, before_commit=lambda: client.complete(result()))
 

@@ -1,8 +1,10 @@
 """A proposal keeps what the site's middleware knew of its call, so that it is applied with the proposer's tenant."""
 
+import re
 from contextlib import suppress
 from io import BytesIO
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
 from django.core.handlers.wsgi import WSGIRequest
 from django.http import HttpRequest
@@ -14,16 +16,19 @@ from handrail.tools.middleware import has_middleware
 from handrail.tools.sessions import SomeKeys
 
 _ADDRESS = ("HTTP_HOST", "SERVER_NAME", "SERVER_PORT", "SCRIPT_NAME", "PATH_INFO")
+# These may hold a credential or a call's arguments, though no field of such a name would be a secret.
+_PRIVATE_HEADER = re.compile(r"^HTTP_MCP_|REFERER|JWT|ASSERTION|AUTHENTICATION|SIGNATURE")
 
 
-def origin_of(ctx: Context, *, for_links: bool = False) -> dict[str, Any] | None:
-    """Return the call's session keys and, where middleware could read them, its address and ``X-`` headers.
+def origin_of(ctx: Context, *, for_job: bool = False) -> dict[str, Any] | None:
+    """Return the call's session keys and, where middleware could read them, its address, query string and headers.
 
-    ``for_links`` keeps the address on any site, so that the call gives the same links when it is made again.
+    Any of those may name the tenant. Cookies and secrets are left out, except ``for_job``: a job's call is stored
+    encrypted, and only until it ends. A job needs its address on any site, to give the same links.
     """
     request = ctx.site_request
     origin: dict[str, Any] = {"session": dict(request.given_keys or {}), "complete": request.session.is_complete}
-    if not has_middleware() and not (for_links and request.web_request):
+    if not has_middleware() and not (for_job and request.web_request):
         return origin
     if (real := request.web_request) is None:
         # Without a request of its own, the call ran in the middleware of some view that Handrail has not seen.
@@ -31,9 +36,15 @@ def origin_of(ctx: Context, *, for_links: bool = False) -> dict[str, Any] | None
     meta = {
         name: str(value)
         for name, value in real.META.items()
-        if name in (*_ADDRESS, "REMOTE_ADDR") or (name.startswith("HTTP_X_") and not is_secret_name(name))
+        if name in (*_ADDRESS, "REMOTE_ADDR") or (name.startswith("HTTP_") and (for_job or not _is_private(name)))
     }
+    query = parse_qsl(real.META.get("QUERY_STRING", ""), keep_blank_values=True)
+    meta["QUERY_STRING"] = urlencode([(name, value) for name, value in query if for_job or not is_secret_name(name)])
     return origin | {"meta": meta | {"wsgi.url_scheme": real.scheme}, "path_info": real.path_info}
+
+
+def _is_private(header: str) -> bool:
+    return is_secret_name(header) or _PRIVATE_HEADER.search(header) is not None
 
 
 def place_of(origin: dict[str, Any] | None) -> list[Any]:

@@ -104,6 +104,7 @@ def _introduction(exchange: Exchange) -> tuple[Json, Json]:
     """Return the server's identity and capabilities."""
     server = exchange.server
     extensions = {name: value for one in server.resources.values() for name, value in one.extensions.items()}
+    extensions |= {name: {} for one in server.auth for name in one.extensions}
     if exchange.peer.revision.stateless and has_workers():
         extensions[TASKS] = {}
     capabilities = present(

@@ -20,6 +20,7 @@ class OAuth(Authenticator):
     """This authenticator lets a person connect a client by logging in. It needs the ``oauth`` extra."""
 
     sets_state = False
+    extensions = ("io.modelcontextprotocol/oauth-client-credentials",)
 
     def authenticate(self, request: HttpRequest, server: Server) -> Grant | None:
         # A server may be defined before the models are loaded.

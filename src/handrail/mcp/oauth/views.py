@@ -224,7 +224,10 @@ def issue(request: HttpRequest, asserted: str | None) -> HttpResponse:
             audience, _server = named_server(request, request.POST.getlist("resource"))
         except LookupError as error:
             return _refusal("invalid_target", f"Send one of this site's MCP servers as the resource: {error}.")
-        return JsonResponse(issue_access(agent, audience, writes=_asks_to_write(request.POST.get("scope", ""))))
+        # No person sees this request, so a misspelt scope must not be taken for none, which asks for all.
+        if (scope := request.POST.get("scope", "").strip()) and set(SCOPES).isdisjoint(scope.split()):
+            return _refusal("invalid_scope", f"Send the scope {READ}, or {' '.join(SCOPES)}, or none.")
+        return JsonResponse(issue_access(agent, audience, writes=_asks_to_write(scope)))
     try:
         return _call_oauthlib(request, asserted, oauth_server().create_token_response)
     except ObjectDoesNotExist:

@@ -3,11 +3,11 @@
 import asyncio
 import sys
 import threading
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import IO, Any, TypeVar, cast
 
 import anyio
 import anyio.to_thread
@@ -31,6 +31,7 @@ from handrail.mcp.protocol import jsonrpc, peers
 from handrail.mcp.protocol.formats import OLDEST
 from handrail.mcp.protocol.jsonrpc import INTERNAL_ERROR, Json, ProtocolError
 from handrail.mcp.server import Server
+from handrail.mcp.transports.stdin import own_input, refusal_without_id
 from handrail.mcp.transports.streams import answer_seconds
 from handrail.tools.observability import is_tracing
 
@@ -52,11 +53,19 @@ class Connection:
 
     def serve(self) -> None:
         connections.close_all()
-        anyio.run(self._run)
+        with own_input() as source:
+            anyio.run(self._run, source)
 
-    async def _run(self) -> None:
+    async def _run(self, source: IO[str]) -> None:
+        async def lines() -> AsyncIterator[str]:
+            async for line in anyio.wrap_file(source):
+                if (refusal := refusal_without_id(line)) is None:
+                    yield line
+                else:
+                    await _write(writing, from_json(refusal.encode(None)))
+
         # While this lasts, the SDK sends anything else that is written to standard output to standard error.
-        async with stdio_server() as (reading, writing), anyio.create_task_group() as tasks:
+        async with stdio_server(cast("Any", lines())) as (reading, writing), anyio.create_task_group() as tasks:
             sys.stdout.flush()
             relaying, relayed = anyio.create_memory_object_stream[Any]()
             tasks.start_soon(self._relay, reading, relaying, writing)
@@ -101,8 +110,7 @@ class Connection:
             except Exception as error:
                 answer.append(from_json(as_protocol_error(error).encode(jsonrpc.id_of(message))))
         if answer:
-            # The SDK has no type for a batch, and writes any pydantic model.
-            await writing.send(SessionMessage(cast("Any", RootModel[Any](answer))))
+            await _write(writing, answer)
 
     def _reply(self, message: Json) -> bytes:
         with recycled_connections():
@@ -158,6 +166,11 @@ def _result(exchange: Exchange) -> bytes:
     if isinstance(exchange.channel, _StdioChannel):
         exchange.channel.levels = wanted_levels(exchange)
     return work.finish()
+
+
+async def _write(writing: Any, line: Any) -> None:
+    # The SDK has no type for a batch or for an error without an id, and writes any pydantic model.
+    await writing.send(SessionMessage(cast("Any", RootModel[Any](line))))
 
 
 def _batch_in(item: object) -> list[Any] | None:
