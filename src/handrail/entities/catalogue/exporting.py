@@ -24,13 +24,12 @@ from handrail.entities.display.export_files import Format
 from handrail.entities.fields.rows import reference_to
 from handrail.entities.policies.access import access_by_type, to_any_type
 from handrail.entities.query.exports import ExportQuery, count_of, export_file
-from handrail.entities.writes.downloads import HOURS
+from handrail.entities.writes.downloads import EXPORT_KIND, EXPORT_PART_KIND, HOURS
 from handrail.entities.writes.origins import origin_of
 from handrail.handles.storage import PREFIX, Entry, HandleStorage, new_handle
 from handrail.handles.store import cipher
 from handrail.tools import Context, InputError, Result, tool
 
-EXPORT_KIND, EXPORT_PART_KIND = "export", "export part"
 PART_BYTES = 1024 * 1024
 ROWS_PER_WRITE = 20
 """So many rows are exported in about the time that one takes to save."""

@@ -9,10 +9,9 @@ from collections.abc import Iterable
 
 from django.utils import timezone
 
-from handrail.entities.catalogue.exporting import EXPORT_KIND, EXPORT_PART_KIND
 from handrail.entities.drafts.tables import table
 from handrail.entities.query.paging import PLACE_KIND
-from handrail.entities.writes.downloads import DOWNLOAD_KIND
+from handrail.entities.writes.downloads import DOWNLOAD_KIND, EXPORT_KIND, EXPORT_PART_KIND
 from handrail.entities.writes.repeats import erase_first_results
 from handrail.handles.store import dumps
 from handrail.jobs.store import erase_results

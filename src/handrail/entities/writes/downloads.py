@@ -12,7 +12,8 @@ from handrail.handles.storage import PREFIX, Entry, HandleStorage, new_handle
 from handrail.tools import Context, ToolError
 
 HOURS = 24
-DOWNLOAD_KIND = "download"
+DOWNLOAD_KIND, EXPORT_KIND, EXPORT_PART_KIND = "download", "export", "export part"
+"""The kinds of handle that hold an action's file, an export's query, and a part of an export's file."""
 
 
 def download_url(ctx: Context, file: "File[bytes]", label: str) -> str:
