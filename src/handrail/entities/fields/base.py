@@ -32,6 +32,19 @@ _NEGATIONS = ("ne", "neq", "not", "not_in", "notin", "nin", "not__in", "exclude"
 _MISFITS = (ValueError, TypeError, ArithmeticError, LookupError, AttributeError)
 """What a field's own code may raise for a value that it was not written for."""
 _SAFE_INTEGER = 2**53 - 1
+_COLUMN_TYPES: dict[str, Any] = {
+    "serial": models.AutoField,
+    "integer": models.IntegerField,
+    "decimal": models.DecimalField,
+    "float": models.FloatField,
+    "duration": models.DurationField,
+    "datetime": models.DateTimeField,
+    "date": models.DateField,
+    "time": models.TimeField,
+    "text": (models.CharField, models.TextField),
+    "foreign_key": models.ForeignKey,
+}
+"""A class comes before the one that it derives from."""
 
 
 class RowTest(NamedTuple):
@@ -95,6 +108,11 @@ class FieldAdapter:
         self.field = field
         self.column: Field = field.output_field if getattr(field, "generated", False) else field
         """The field that says what type of value this is. It differs from ``field`` for a ``GeneratedField``."""
+
+    @property
+    def stored_as(self) -> str:
+        """What the database holds, whatever ``kind`` a caller sees: a price is stored as a ``decimal``."""
+        return next((name for name, classes in _COLUMN_TYPES.items() if isinstance(self.column, classes)), "other")
 
     @classmethod
     def for_field(cls, field: Field) -> "FieldAdapter":

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from django.apps import apps
 from django.db import connections
-from django.db.models import AutoField, Model, Q, QuerySet
+from django.db.models import Model, Q, QuerySet
 from django.utils import timezone
 
 from handrail.conf import setting
@@ -32,6 +32,7 @@ from handrail.entities.drafts.formats import (
 from handrail.entities.drafts.remains import Remains, undo_deadline
 from handrail.entities.drafts.session import ENTITY_KIND
 from handrail.entities.drafts.tables import records, table
+from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.rows import id_of, key_of, type_of
 from handrail.entities.history.copies import erase_copies
 from handrail.entities.history.reading import of_earlier_rows
@@ -362,7 +363,8 @@ def _plain_id(label: str, row_id: str) -> str:
     key: Any = (model := _model(label)) and model._meta.pk
     while key and key.is_relation:
         key = key.target_field
-    return row_id if key and (isinstance(key, AutoField) or key.get_internal_type() == "UUIDField") else ""
+    is_plain = key and (adapter_of(key).stored_as == "serial" or key.get_internal_type() == "UUIDField")
+    return row_id if is_plain else ""
 
 
 def _is_among(rows: set[tuple[str, str]], write: ProposedWrite) -> bool:

@@ -66,7 +66,7 @@ def _sparing(change_list_class: Any, reads_rows: bool) -> type:
             whole = self.queryset
             self.queryset = whole.all() if reads_rows else whole.none()
             given: Any = self.queryset.all()
-            given.__class__ = _watched(type(given))
+            given.__class__ = _watched(given.__class__)
             self.given = given
             try:
                 super().get_results(request)

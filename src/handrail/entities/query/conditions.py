@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from django.db.models import F, ForeignKey, ForeignObjectRel, Model, Q, QuerySet
+from django.db.models import F, ForeignObjectRel, Model, Q, QuerySet
 
 from handrail.db.querysets import keyed
 from handrail.entities.drafts.relations import ME, is_user_model, related_ids
@@ -92,8 +92,8 @@ def _field_comparison(selection: Selection, field: Field, lookup: Lookup) -> Con
     if not field.is_relation:
         return comparison(selection, field, rest, path)
     pair = field, selection.names.target(path[0])
-    are_keys = all(isinstance(each, ForeignKey) for each in pair) and not _without_key(path[1:]) and "in" not in rest
-    if not are_keys or field.target_field != pair[1].target_field:
+    are_keys = all(adapter_of(each).stored_as == "foreign_key" for each in pair)
+    if not are_keys or _without_key(path[1:]) or "in" in rest or field.target_field != pair[1].target_field:
         raise InputError("A foreign key can only equal another of the same row that leads to the same type.")
     # Two links to a hidden row would tell that it is the same one.
     query = Q(Q(**{field.name: F(pair[1].name)}), *(_linked(selection, each, Q()) for each in pair))

@@ -6,11 +6,11 @@ from functools import cached_property
 from itertools import count
 from typing import Any
 
-from django.db.models import Case, F, ForeignKey, Model, Q, QuerySet, When
+from django.db.models import Case, F, Model, Q, QuerySet, When
 
 from handrail.db.grouping import Column, Table
 from handrail.db.querysets import each_once, keyed, may_exclude_rows
-from handrail.entities.fields.base import Field
+from handrail.entities.fields.base import Field, adapter_of
 from handrail.entities.policies.list_access import fields_on
 from handrail.entities.policies.related import viewable_rows
 from handrail.entities.policies.scans import Scan
@@ -113,7 +113,7 @@ class RelatedSource(Source):
     def __init__(self, owner: Source, relation: Field) -> None:
         self.owner, self.relation = owner, relation
         forward = relation.field if is_reverse(relation) else relation
-        if not (forward.many_to_many or isinstance(forward, ForeignKey)):
+        if not (forward.many_to_many or adapter_of(forward).stored_as == "foreign_key"):
             raise InputError(f"{relation.name} has no column to join by. Use another field.")
         match = owner.selection.matches.get(relation, Match(relation, Q()))
         if match.selection is not None:

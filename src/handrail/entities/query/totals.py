@@ -29,8 +29,9 @@ from handrail.tools.wording import listed, nearest, quoted
 FUNCTIONS = ("count", "sum", "avg", "median", "min", "max", "count_distinct")
 AVERAGE_PLACES = 4
 """An average has up to this many more decimal places than its field."""
-_NUMBERS = (models.IntegerField, models.DecimalField, models.FloatField, models.DurationField)
-_ORDERED = (*_NUMBERS, models.DateField, models.TimeField, models.CharField, models.TextField)
+_NUMBERS = ("serial", "integer", "decimal", "float", "duration")
+_DATES = ("date", "datetime")
+_ORDERED = (*_NUMBERS, *_DATES, "time", "text")
 _INTEGER: Any = models.BigIntegerField()
 Show = Callable[[list[tuple[Any, ...]]], list[Any]]
 
@@ -166,7 +167,7 @@ def _own_column(target: Target) -> Column:
         other = field.model._meta.get_field(target.parts[target.part])
         return target.column(F(f"{target.prefix}{other.name}"), other)
     if target.part and not (target.parts and target.part == "amount"):
-        offered = PERIODS if isinstance(adapter.column, models.DateField) else target.parts
+        offered = PERIODS if adapter.stored_as in _DATES else target.parts
         advice = nearest(target.part, offered, "parts") if offered else "Name the field alone."
         raise InputError(f"{field.name} has no part {quoted(target.part)}. {advice}")
     if not field.concrete or not (adapter.has_order or target.parts):
@@ -176,10 +177,10 @@ def _own_column(target: Target) -> Column:
 
 def _period(target: Target) -> tuple[Column, str] | None:
     """Return the column and the name of the period that a path ends in, if it does."""
-    period, field = "day" if target.part == "date" else target.part, adapter_of(target.field).column
-    if period not in PERIODS or not isinstance(field, models.DateField):
+    period, stored_as = "day" if target.part == "date" else target.part, adapter_of(target.field).stored_as
+    if period not in PERIODS or stored_as not in _DATES:
         return None
-    has_time = isinstance(field, models.DateTimeField)
+    has_time = stored_as == "datetime"
     return target.column(period_start(target.source.table.rows, target.name, period, has_time=has_time)), period
 
 
@@ -197,11 +198,12 @@ def _totalled(function: str, target: Target) -> Column:
     if target.part in PERIODS:
         raise InputError(f'Put "{target.path}" in group_by. A total takes the field itself.')
     column = _own_column(target)
-    stored = adapter_of(column.field).column
-    if function in ("min", "max") and not isinstance(stored, _ORDERED):
+    adapter = adapter_of(column.field)
+    if function in ("min", "max") and adapter.stored_as not in _ORDERED:
         raise InputError(f"{function} takes a number, a date, a time or a text. To count each value, use group_by.")
     # A field that converts what it stores may do so in any way, so a sum of the stored values means nothing.
-    if function in ("sum", "avg", "median") and (not isinstance(stored, _NUMBERS) or hasattr(stored, "from_db_value")):
+    is_number = adapter.stored_as in _NUMBERS and not hasattr(adapter.column, "from_db_value")
+    if function in ("sum", "avg", "median") and not is_number:
         raise InputError(f"{function} takes a number or a duration, which {field.name} does not store. Use count.")
     return column
 
@@ -231,7 +233,7 @@ def _relation_key(target: Target) -> Key:
         return _row_key(related := target.source.through(field), related.table.keys)
     fields = selection.names.fields_with(field.name) or selection.names.fields
     form_field = fields.form.fields.get(field.name)
-    is_key = isinstance(field, models.ForeignKey) and field.target_field.primary_key
+    is_key = adapter_of(field).stored_as == "foreign_key" and field.target_field.primary_key
     if is_key and shows_every_row(selection.access, fields, field.name):
         return _row_key(target.source, [target.column()], field.related_model, form_field)
     columns = target.source.through(field).table.keys
