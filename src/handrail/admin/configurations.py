@@ -15,7 +15,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from pydantic_core import to_json
 
-from handrail.admin.pages import Pages, typed_json, unix_line_ends
+from handrail.admin.pages import AdminWithViews, typed_json, unix_line_ends
 from handrail.configuration import InvalidRule, Rule, derive, refresh
 from handrail.entities.catalogue.locks import unknown_fields
 from handrail.mcp import servers
@@ -184,7 +184,7 @@ class ToolConfigurationForm(MergingForm):
                 self.add_error(fault.field if fault.field in self.fields else None, str(fault))
 
 
-class ToolConfigurationAdmin(Pages):
+class ToolConfigurationAdmin(AdminWithViews):
     """This lists the rows, each with its effect."""
 
     form = ToolConfigurationForm

@@ -15,7 +15,7 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.debug import sensitive_post_parameters
 from pydantic_core import to_json
 
-from handrail.admin.pages import Pages, fieldsets, typed_json, unix_line_ends
+from handrail.admin.pages import AdminWithViews, fieldsets, typed_json, unix_line_ends
 from handrail.mcp import result_of, servers
 from handrail.tools import Context, Failure, Outcome, Tool, execute, registry
 from handrail.tools.schema.json_schema import Schema
@@ -101,7 +101,7 @@ def _field(name: str, schema: Schema, required: bool) -> forms.Field:
     return forms.CharField(strip=not may_be_text, widget=widget, **common)
 
 
-class ExplorerAdmin(Pages):
+class ExplorerAdmin(AdminWithViews):
     """This lists tools and runs them."""
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:

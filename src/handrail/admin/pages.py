@@ -50,7 +50,7 @@ def typed_json(text: str | None) -> Any:
 @method_decorator(once, name="changelist_view")
 @method_decorator(once, name="changeform_view")
 @method_decorator(once, name="delete_view")
-class Pages(ModelAdmin):
+class AdminWithViews(ModelAdmin):
     """This ``ModelAdmin`` has views of its own."""
 
     class Media:
@@ -87,7 +87,7 @@ class Pages(ModelAdmin):
         return [(label, url) for label, url in above if url != request.path]
 
 
-class Records(Pages, Section):
+class Records(AdminWithViews, Section):
     """These pages are open to all staff. The policies of the rows that a record is about say who sees it."""
 
     def get_urls(self) -> list[URLPattern]:

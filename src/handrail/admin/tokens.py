@@ -14,14 +14,14 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
 from handrail import tokens
-from handrail.admin.pages import PAGE_SIZE, Pages, fieldsets
+from handrail.admin.pages import PAGE_SIZE, AdminWithViews, fieldsets
 from handrail.connections.forms import TokenForm
 from handrail.connections.reach import reaches_no_tool
 from handrail.models import Token
 from handrail.views.connections import TokenSection
 
 
-class TokenAdmin(TokenSection, Pages):  # type: ignore[misc]
+class TokenAdmin(TokenSection, AdminWithViews):  # type: ignore[misc]
     """``add_token`` lets people make, see and revoke their own. The other permissions are about everyone's."""
 
     list_display = ["__str__", "user", "prefix", "reach", "state", "last_used_at", "expires_at"]

@@ -1,6 +1,6 @@
 """These helpers find and lock rows by key, and read what Django does not document about a queryset."""
 
-from collections.abc import Collection, Generator, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from functools import reduce
 from operator import or_
@@ -18,6 +18,34 @@ def sql_of(rows: QuerySet[Any]) -> tuple[str, list[Any]]:
     """Return a queryset's statement and its parameters, also for one that Django knows to be empty."""
     sql, params = rows.query.get_compiler(rows.db, elide_empty=False).as_sql()
     return sql, list(params)
+
+
+class Select:
+    """This is a queryset of model instances, compiled to SQL once and run many times."""
+
+    def __init__(self, rows: QuerySet[Any]) -> None:
+        self.alias, self.model = rows.db, rows.model
+        compiler: Any = rows.query.get_compiler(self.alias)
+        self.sql, self.params = compiler.as_sql()
+        selected = [column[0] for column in compiler.select]
+        self._names = [selected[position].target.attname for position in compiler.klass_info["select_fields"]]
+        self._converters = [
+            (position, convert, expression)
+            for position, (converters, expression) in compiler.get_converters(selected).items()
+            for convert in converters
+        ]
+
+    def run(self, params: Sequence[Any]) -> list[tuple[Any, Sequence[Any]]]:
+        """Return each instance, with the values of its annotations."""
+        connection, count, found = connections[self.alias], len(self._names), list[tuple[Any, Sequence[Any]]]()
+        with connection.cursor() as cursor:
+            cursor.execute(self.sql, params)
+            rows = cursor.fetchall()
+        for row in map(list, rows):
+            for position, convert, expression in self._converters:
+                row[position] = convert(row[position], expression, connection)
+            found.append((self.model.from_db(self.alias, self._names, row[:count]), row[count:]))
+        return found
 
 
 def read_as(field: Any, value: Any, connection: Any) -> Any:

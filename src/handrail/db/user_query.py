@@ -19,38 +19,12 @@ from django.db.models import F, Func, Manager, OuterRef, QuerySet, Subquery, Tex
 from django.db.models.functions import Concat
 from django.dispatch import receiver
 
+from handrail.db.querysets import Select
+
 _PLACEHOLDER = "handrail-placeholder"
 # MySQL is absent because its GROUP_CONCAT cuts long results short in silence.
 _JOINERS = {"sqlite": "GROUP_CONCAT", "postgresql": "STRING_AGG"}
 _SEPARATOR = "\x1f"
-
-
-class Select:
-    """This is a queryset of model instances, compiled to SQL once and run many times."""
-
-    def __init__(self, rows: QuerySet[Any]) -> None:
-        self.alias, self.model = rows.db, rows.model
-        compiler: Any = rows.query.get_compiler(self.alias)
-        self.sql, self.params = compiler.as_sql()
-        selected = [column[0] for column in compiler.select]
-        self._names = [selected[position].target.attname for position in compiler.klass_info["select_fields"]]
-        self._converters = [
-            (position, convert, expression)
-            for position, (converters, expression) in compiler.get_converters(selected).items()
-            for convert in converters
-        ]
-
-    def run(self, params: Sequence[Any]) -> list[tuple[Any, Sequence[Any]]]:
-        """Return each instance, with the values of its annotations."""
-        connection, count, found = connections[self.alias], len(self._names), list[tuple[Any, Sequence[Any]]]()
-        with connection.cursor() as cursor:
-            cursor.execute(self.sql, params)
-            rows = cursor.fetchall()
-        for row in map(list, rows):
-            for position, convert, expression in self._converters:
-                row[position] = convert(row[position], expression, connection)
-            found.append((self.model.from_db(self.alias, self._names, row[:count]), row[count:]))
-        return found
 
 
 class UserQuery:

@@ -54,11 +54,17 @@ class AdminPolicy(Policy):
 
     def rows(self, ctx: Context) -> QuerySet[Any]:
         request = self.request(ctx, "changelist")
-        # django-solo makes its one row when a person first opens the page.
-        key = getattr(self.admin, "singleton_instance_id", None)
-        if key is not None and self.admin.has_view_or_change_permission(request):
-            self.model._default_manager.get_or_create(pk=key)
+        if (key := getattr(self.admin, "singleton_instance_id", None)) is not None:
+            self._make_singleton(ctx, request, key)
         return self.admin.get_queryset(request)
+
+    def _make_singleton(self, ctx: Context, request: AdminRequest, key: Any) -> None:
+        """Make django-solo's one row, as its page does when a person first opens it. A call looks for it once."""
+        found: set[Any] = ctx.work.once((self, "singleton"), set)
+        if key not in found and self.admin.has_view_or_change_permission(request):
+            self.model._default_manager.get_or_create(pk=key)
+            found.add(key)
+            ctx.work.on_rollback(found.clear)
 
     def allows(self, ctx: Context, verb: Verb, row: Any) -> bool:
         model_admin = self.admin

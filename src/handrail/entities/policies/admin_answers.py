@@ -3,7 +3,6 @@
 import copy
 import json
 import mimetypes
-import re
 from collections.abc import Iterable, Mapping
 from email.message import Message
 from http import HTTPStatus
@@ -189,12 +188,6 @@ def _file_in(response: HttpResponseBase, action: str) -> "ContentFile[bytes]":
 def has_written(written: Mapping[tuple[str, str], int]) -> bool:
     """Whether the statements that ``counting_writes`` has seen changed a row."""
     return any(count or verb == "INSERT" for (verb, _), count in written.items())
-
-
-def without_message(messages: Iterable[str], template: str) -> list[str]:
-    """Return the messages less one of Django's own, which has placeholders for a model's and a row's name."""
-    pattern = ".*".join(map(re.escape, re.split(r"%\(\w+\)s|\{\w+\}", template)))
-    return [message for message in messages if not re.fullmatch(pattern, message, re.DOTALL)]
 
 
 def link(ctx: Context, place: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from django.contrib.admin import AdminSite
 from django.db.models import Model
 
+from handrail.db.querysets import sql_of
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.exposures import Exposure, exposures
 from handrail.tools import AccessError, Context
@@ -104,7 +105,7 @@ def _query_of(ctx: Context, policy: AdminPolicy) -> object:
     """Return the query for a user's rows, less its times, which may be the clock's. It is ``None`` if there is none."""
     try:
         rows = policy.rows(ctx)
-        sql, parameters = rows.query.get_compiler(rows.db).as_sql()
+        sql, parameters = sql_of(rows)
     except Exception:
         # An admin may fail for someone who has no right to it. Otherwise the call meets this error again.
         return None

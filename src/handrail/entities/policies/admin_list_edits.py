@@ -5,7 +5,6 @@ from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
 
-from django.contrib.messages import SUCCESS
 from django.db.models import Model
 from django.http import QueryDict
 from django.utils.http import urlencode
@@ -14,6 +13,7 @@ from handrail.db.querysets import on_primary
 from handrail.db.statements import counting_writes
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_answers import has_written
+from handrail.entities.policies.admin_confirmations import drop_confirmations
 from handrail.entities.policies.admin_lists import ListPage
 from handrail.entities.policies.admin_requests import tell
 from handrail.entities.policies.admin_results import spare_queries
@@ -96,8 +96,7 @@ class ListEdits:
             return None
         if not saved or response.status_code >= HTTPStatus.BAD_REQUEST:
             raise visit.failure(response, "change this row in its list")
-        if messages.last_level == SUCCESS:
-            messages.pop()
+        drop_confirmations(messages)
         require_saved(messages, saved[0], forms.form)
         tell(self.ctx, messages)
         return saved[0]

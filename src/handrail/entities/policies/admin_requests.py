@@ -30,14 +30,12 @@ class Messages(list[str]):
     has_error = False
     has_success = False
     """Whether any message is neither an error nor a warning."""
-    last_level: int | None = None
 
     def add(self, level: int, message: object, extra_tags: str = "") -> None:
         if message and level >= getattr(self, "level", getattr(settings, "MESSAGE_LEVEL", INFO)):
             self.append(str(message))
             self.has_error |= level >= ERROR
             self.has_success |= level < WARNING
-            self.last_level = level
 
 
 class AdminRequest(HttpRequest):

@@ -6,16 +6,14 @@ from functools import partial
 from http import HTTPStatus
 from typing import Any
 
-from django.contrib.messages import INFO, SUCCESS
 from django.db.models import Model
 from django.http import HttpResponse, HttpResponseBase
-from django.utils.html import escape
-from django.utils.safestring import SafeData
 
 from handrail.db.statements import counting_writes
 from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_answers import has_written
+from handrail.entities.policies.admin_confirmations import drop_confirmations
 from handrail.entities.policies.admin_requests import Messages, tell
 from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.admin_views import Visit
@@ -53,6 +51,7 @@ class FormPost:
         visit, messages = self.visit, self.visit.request.messages
         if (response := visit.run(inner=not visit.runs_site_code)) is None:
             return None
+        drop_confirmations(messages)
         # A refusal and a success may both be a redirect, so what tells is whether the hooks ran to their end.
         if self._row is None or not self._is_complete or response.status_code >= HTTPStatus.BAD_REQUEST:
             if self.is_admitted and response.status_code < HTTPStatus.BAD_REQUEST and (errors := self._late_errors()):
@@ -116,13 +115,6 @@ class FormPost:
     def _respond(self, respond: Method, request: Any, obj: Model, *args: Any, **kwargs: Any) -> HttpResponseBase:
         if not (self._has_own_response or self.visit.runs_site_code):
             return HttpResponse(status=HTTPStatus.FOUND)
-
-        def message_user(say: Method, request: Any, message: Any, level: Any = INFO, *args: Any, **kwargs: Any) -> None:
-            # Django's own "was changed successfully" links to the row, and tells a caller nothing.
-            if not (level == SUCCESS and isinstance(message, SafeData) and escape(obj) in str(message)):
-                say(request, message, level, *args, **kwargs)
-
-        self.visit.wrap("message_user", message_user)
         return respond(request, obj, *args, **kwargs)  # type: ignore[no-any-return]
 
 

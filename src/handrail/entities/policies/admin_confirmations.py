@@ -1,0 +1,27 @@
+"""Django's own "was changed successfully" messages, which tell a caller nothing that its reply does not."""
+
+import re
+
+from django.utils.translation import gettext, ngettext
+
+
+def drop_confirmations(messages: list[str]) -> None:
+    """Remove them from what a view has said after a save or a delete. The site's own messages stay."""
+    if messages:
+        pattern = "|".join(".*".join(map(re.escape, re.split(r"%\(\w+\)s|\{\w+\}", text))) for text in _templates())
+        messages[:] = [message for message in messages if not re.fullmatch(pattern, message, re.DOTALL)]
+
+
+def _templates() -> list[str]:
+    """Return the messages in the active language, with their placeholders for a model's and a row's name."""
+    added = gettext("The {name} “{obj}” was added successfully.")
+    return [
+        added,
+        " ".join([added, gettext("You may edit it again below.")]),
+        gettext("The {name} “{obj}” was added successfully. You may add another {name} below."),
+        gettext("The {name} “{obj}” was changed successfully."),
+        gettext("The {name} “{obj}” was changed successfully. You may edit it again below."),
+        gettext("The {name} “{obj}” was changed successfully. You may add another {name} below."),
+        gettext("The %(name)s “%(obj)s” was deleted successfully."),
+        ngettext("%(count)s %(name)s was changed successfully.", "%(count)s %(name)s were changed successfully.", 1),
+    ]
