@@ -37,12 +37,13 @@ def save_runs_site_code(access: Access, row: Model | None) -> bool:
     The answer holds for every row of the type. It covers the policy, the admin and its views, the form, the inlines,
     the models and their fields, the admin's log, and signal receivers.
     """
-    from django.contrib.admin.models import LogEntry
 
     def find_out() -> bool:
         policy = access.policy
         if not isinstance(policy, AdminPolicy) or replaces_methods(policy, AdminPolicy, {"rows", "label", "links"}):
             return True
+        from django.contrib.admin.models import LogEntry  # A site without the admin cannot import it.
+
         return (
             access.pages.may_refuse(row)
             or replaces_methods(policy.admin.admin_site, AdminSite, {*dir(AdminSite)} - {"has_permission"})

@@ -93,10 +93,12 @@ class BulkSave:
     """One run of stored rows like ``row``, or of new rows. Making or using one may raise ``NeedsView``."""
 
     def __init__(self, access: Access, row: Model | None) -> None:
-        from django.contrib.admin.models import LogEntry
-
         self.access, self.ctx, self.is_adding = access, access.ctx, row is None
-        if save_runs_site_code(access, row) or may_hold(self.ctx, access.model, LogEntry):
+        if save_runs_site_code(access, row):
+            raise NeedsView
+        from django.contrib.admin.models import LogEntry  # A site without the admin cannot import it.
+
+        if may_hold(self.ctx, access.model, LogEntry):
             raise NeedsView
         if (shared := self.ctx.work.once((BulkSave, access, self.is_adding), lambda: self._shared(row))) is None:
             raise NeedsView
