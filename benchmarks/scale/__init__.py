@@ -1,1 +1,1 @@
-"""Handrail alone, on the newsroom: every feature through every caller, and growth with size."""
+"""Handrail alone, on the newsroom and on Wagtail: every feature through every caller, and growth with size."""

@@ -6,13 +6,12 @@ import sys
 import tempfile
 import uuid
 from datetime import timedelta
-from itertools import islice
 from pathlib import Path
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.utils import timezone
 
-from benchmarks.scale.site import ARTICLE, milliseconds
+from benchmarks.scale.site import ARTICLE
 from blog.models import Tag
 from handrail.handles import expiry
 from handrail.models import Handle
@@ -27,7 +26,7 @@ urlpatterns += Server("mysite", tools=entities.TOOLS).urls
 """
 
 
-def start_up():
+def start_up(site):
     """``manage.py check`` in a new project, before and after the README's steps."""
     environment = {
         k: v for k, v in os.environ.items() if k not in ("DJANGO_SETTINGS_MODULE", "PYTHONDONTWRITEBYTECODE")
@@ -38,23 +37,28 @@ def start_up():
             subprocess.run([sys.executable, *words], cwd=folder, env=environment, check=True, capture_output=True)
 
         run("-m", "django", "startproject", "mysite", ".")
-        before = milliseconds(lambda _: run("manage.py", "check"), rounds=11)
+        before = site.milliseconds(lambda _: run("manage.py", "check"), seconds=3)
         for name, text in (("settings.py", 'INSTALLED_APPS += ["handrail"]\n'), ("urls.py", SITE)):
             with Path(folder, "mysite", name).open("a") as file:
                 file.write(text)
-        return before, milliseconds(lambda _: run("manage.py", "check"), rounds=11)
+        return before, site.milliseconds(lambda _: run("manage.py", "check"), seconds=3)
 
 
-def insert_rows(model, rows):
-    with transaction.atomic():
-        while batch := list(islice(rows, 10_000)):
-            model.objects.bulk_create(model(**row) for row in batch)
+def insert_rows(model, column, values, **same):
+    """Add rows that differ in one column. The ORM would take a minute over a million."""
+    blank = model(**same)
+    others = [field for field in model._meta.concrete_fields if field.name != column and not field.primary_key]
+    shared = [field.get_db_prep_save(field.pre_save(blank, add=True), connection) for field in others]
+    names = ", ".join(map(connection.ops.quote_name, [column, *(field.column for field in others)]))
+    statement = f"INSERT INTO {model._meta.db_table} ({names}) VALUES (%s{', %s' * len(others)})"
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.executemany(statement, ((value, *shared) for value in values))
 
 
 def add_handles(site, count, days):
     row = {"user_id": site.user.pk, "kind": "json", "data": b"1", "weight": 0}
     row["expires_at"] = timezone.now() + timedelta(days=days)
-    insert_rows(Handle, ({"id": uuid.uuid4(), **row} for _ in range(count)))
+    insert_rows(Handle, "id", sorted(uuid.uuid4().hex for _ in range(count)), **row)
 
 
 def with_handles(site):
@@ -62,8 +66,8 @@ def with_handles(site):
         handle = site.call("entity_load", type=ARTICLE, id=site.articles[2].pk)["entity"]
         site.call("field_set_value", entity=handle, field="body", value="word " * 1000)
 
-    batch = milliseconds(lambda _: expiry.purge_batch(), lambda: add_handles(site, expiry.BATCH, -1))
-    return milliseconds(edit, rounds=25), batch
+    batch = site.milliseconds(lambda _: expiry.purge_batch(), lambda: add_handles(site, expiry.BATCH, -1))
+    return site.milliseconds(edit, rounds=25), batch
 
 
 def pages(site):
@@ -75,9 +79,9 @@ def pages(site):
     # A cursor holds its place, so one that is taken now has the million before it.
     Tag.objects.bulk_create(Tag(name=f"zz {n:03}") for n in range(100))
     cursor = page()["cursor"]
-    insert_rows(Tag, ({"name": f"tag {n}"} for n in range(site.size(1_000_000))))
+    insert_rows(Tag, "name", (f"tag {n:07}" for n in range(site.size(1_000_000))))
     assert page(cursor=cursor)["items"][0]["label"].startswith("zz ")
-    return milliseconds(lambda _: page(), rounds=25), milliseconds(lambda _: page(cursor=cursor), rounds=25)
+    return site.milliseconds(lambda _: page(), rounds=25), site.milliseconds(lambda _: page(cursor=cursor), rounds=25)
 
 
 def resident():
@@ -97,14 +101,18 @@ def long_run(site, calls):
     return resident()
 
 
-def table(site):
+def rows(site):
     yield ["Measure", "Before", "After"]
-    yield ["`manage.py check` without and with Handrail, ms", *(f"{time:.0f}" for time in start_up())]
+    yield ["`manage.py check` without and with Handrail, ms", *(f"{time:.0f}" for time in start_up(site))]
     few = with_handles(site)
     add_handles(site, site.size(1_000_000), 7)
     names = ("Load and set, before and after storing a million handles, ms", "Purge a batch of 500, likewise, ms")
     for name, *times in zip(names, few, with_handles(site), strict=True):
         yield [name, *(f"{time:.1f}" for time in times)]
-    sizes = long_run(site, site.size(10_000)), long_run(site, site.size(100_000))
-    yield ["Resident MB after 10,000 calls, and after 100,000 more", *(f"{size:.0f}" for size in sizes)]
+    sizes = long_run(site, site.size(5000)), long_run(site, site.size(10_000))
+    yield ["Resident MB after 5,000 calls, and after 10,000 more", *(f"{size:.0f}" for size in sizes)]
     yield ["List the first page of a million rows, and a late one, ms", *(f"{time:.1f}" for time in pages(site))]
+
+
+def tables(site):
+    yield rows(site)
