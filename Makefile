@@ -64,8 +64,8 @@ bench: $(BENCH_VENV)/.bench
 bench-wagtail: $(WAGTAIL_VENV)/peer
 	@$(WAGTAIL_VENV)/bin/python -m benchmarks.wagtail $< $(ARGS)
 
-scale: $(VENV)/.example
-	@$(VENV)/bin/python -m benchmarks.scale $(ARGS)
+scale: $(VENV)/.example $(WAGTAIL_VENV)/.wagtail
+	@$(VENV)/bin/python -m benchmarks.scale --wagtail $(WAGTAIL_VENV)/bin/python $(ARGS)
 
 jobs: $(VENV)/.dev
 	@$(VENV)/bin/python -m benchmarks.jobs $(ARGS)
