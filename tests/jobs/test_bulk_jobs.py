@@ -117,7 +117,7 @@ def test_a_long_export_is_made_by_a_job_and_kept_encrypted(editor):
     Tag.objects.all().delete()
     file = agent.browser.get(url, headers={"Authorization": f"Bearer {secret}"}).getvalue()
     assert (len(file.splitlines()), b"tag 60" in file) == (62, True)
-    assert bytes(Handle.objects.get(kind="export part").data).startswith(b"gAAAA")
+    assert {bytes(part.data)[:5] for part in Handle.objects.filter(kind="export part")} == {b"gAAAA"}
 
 
 @pytest.fixture
@@ -137,10 +137,11 @@ def test_a_large_approval_is_one_job_however_often_it_is_clicked(client, editor,
     assert "Approved and saved." in client.get("/admin/handrail/job/").text
 
 
-def test_an_approver_who_has_lost_the_right_is_refused(client, admin_user, proposal_url):
+@pytest.mark.parametrize("right", ["is_superuser", "is_active"])
+def test_an_approver_who_has_lost_the_right_is_refused(client, admin_user, proposal_url, right):
     client.force_login(admin_user)
     client.post(proposal_url, {"decision": "approve"})
-    type(admin_user).objects.filter(pk=admin_user.pk).update(is_superuser=False)
+    type(admin_user).objects.filter(pk=admin_user.pk).update(**{right: False})
     deliver()
     assert (Tag.objects.count(), Proposal.objects.get().status) == (0, "waiting")
     admin_user.save()

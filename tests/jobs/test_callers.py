@@ -1,11 +1,13 @@
 """A worker makes a job's call as its caller made it, or refuses."""
 
 from datetime import timedelta, timezone
+from threading import Thread
 from zoneinfo import ZoneInfo
 
 import pytest
 from django.contrib.auth.models import User, UserManager
-from django.db import transaction
+from django.db import connection, connections, transaction
+from django.db.models.signals import post_save
 from django.test.utils import override_script_prefix
 from django.utils.timezone import override
 from django_tasks_db.models import DBTaskResult
@@ -53,6 +55,25 @@ def test_a_rollback_of_the_call_leaves_no_job_and_frees_its_key(editor):
         transaction.set_rollback(True)
     assert (Job.objects.count(), DBTaskResult.objects.count()) == (0, 0)
     assert toolbox.call("entity_import", arguments).outputs["job"] != first
+
+
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="The repeat would wait for the job's write lock.")
+def test_a_repeat_with_the_key_while_the_job_works_gives_that_job(agent):
+    arguments = {"type": "blog.tag", "text": "name\na\nb\nc\nd", "create": True, "idempotency_key": "one"}
+    seen = []
+
+    def repeat():
+        seen.append((again := agent.start("entity_import", **arguments), agent.status(again)["status"]))
+        connections.close_all()
+
+    def meanwhile(**kwargs):
+        (thread := Thread(target=repeat)).start()
+        thread.join()
+
+    job = agent.start("entity_import", **arguments)
+    post_save.connect(meanwhile, Tag)
+    deliver()
+    assert ({*seen}, Tag.objects.count(), Job.objects.count()) == ({(job, "working")}, 4, 1)
 
 
 def test_callers_without_a_connection_id_are_not_taken_for_one_connection(editor):

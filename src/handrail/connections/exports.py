@@ -2,7 +2,7 @@
 
 A link is no secret, since it stays in a conversation that others may read or steer. It serves only the user who made
 it: logged in with a browser, or sending the same token. The file is made then, with the rights that they have then,
-unless a job has made it already.
+unless a job has made it already. That one is served only while they may still see what is in it.
 """
 
 import uuid
@@ -21,12 +21,13 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
 from handrail import tokens
-from handrail.connections.listing import find
+from handrail.connections.listing import find, is_listed_kind
 from handrail.entities.catalogue.exporting import StoredExport, entity_export, locks_of, open_export, stored_file
 from handrail.entities.display.export_files import WRITERS
 from handrail.entities.policies.access import access_by_type
 from handrail.entities.policies.admin_guards import page_of
 from handrail.entities.policies.exposures import exposures
+from handrail.entities.query.export_rights import is_still_visible
 from handrail.entities.query.exports import export_file
 from handrail.entities.writes.origins import caller_from
 from handrail.mcp.auth import bearer
@@ -76,7 +77,7 @@ def _is_logged_in(request: HttpRequest) -> bool:
 
 def _is_connected(export: StoredExport) -> bool:
     """Return whether the token or grant that made the link could still make it. Other callers cannot be asked."""
-    if not export.connection.startswith(("token:", "oauth:")):
+    if not is_listed_kind(export.connection):
         return True
     if (connection := find(export.connection)) is None:
         return False
@@ -108,10 +109,13 @@ def _file(request: HttpRequest, user: Any, export: StoredExport, *, by_login: bo
             raise AccessError(gettext("An administrator has changed what may be exported. Ask for a new link."))
         if refusal := tool.refusal(Context(caller)):
             raise AccessError(refusal)
-        if export.parts:
-            admit(caller)
-            return stored_file(user, export)
-        return export_file(caller, export.query)
+        if not export.parts:
+            return export_file(caller, export.query)
+        admit(caller)
+        with stored_file(user, export.record) as record:
+            if not is_still_visible(record, caller, export.query.type, export.query.fields):
+                raise AccessError(gettext("You may no longer see all that is in this file. Ask for a new link."))
+        return stored_file(user, export.parts)
 
     if by_login:
         # The connection may have passed a second factor, or come from an allowed address, where this browser has not.

@@ -50,6 +50,8 @@ class StoredExport:
     """The tool's locked inputs at the time, as ``locks_of`` gives them."""
     parts: Sequence[str] = ()
     """The handles of the file, if it would take too long to make at the download. They are encrypted."""
+    record: Sequence[str] = ()
+    """The handles of the record of that file's rows and columns."""
 
     serve: ClassVar[Callable[[HttpRequest, UUID], HttpResponseBase]]
     """The view behind a link. It knows about tokens and logins, so the app's ``ready()`` sets it."""
@@ -82,11 +84,11 @@ def entity_export(
     if is_long := count > setting("JOB_ROWS") * ROWS_PER_WRITE:
         ctx.become_job()
     # Steps may be rolled back, and their rows with them.
-    parts = _store_file(ctx, query) if is_long and ctx.client.has_time and ctx.parent is None else ()
+    files = _make_now(ctx, query) if is_long and ctx.client.has_time and ctx.parent is None else ()
     caller, name, locked = ctx.caller, ctx.tool.name, locks_of(ctx.tool)
     # A tool of the site's may call this one on a server that does not offer it.
     server = caller.server if caller.tools.get(name) is ctx.tool else ""
-    export = StoredExport(query, name, ctx.invoker.id, caller.connection, origin_of(ctx), server, locked, parts)
+    export = StoredExport(query, name, ctx.invoker.id, caller.connection, origin_of(ctx), server, locked, *files)
     HandleStorage(ctx.user).add(
         {handle: Entry(EXPORT_KIND, to_json(export, fallback=reference_to))}, timedelta(hours=HOURS)
     )
@@ -94,9 +96,16 @@ def entity_export(
     return Result(Exported(url=url, count=count), message=message)
 
 
-def _store_file(ctx: Context, query: ExportQuery) -> list[str]:
+def _make_now(ctx: Context, query: ExportQuery) -> tuple[list[str], list[str]]:
+    """Make and store the file, and return the ``parts`` and the ``record`` of its ``StoredExport``."""
+    with TemporaryFile() as record, export_file(ctx.caller, query, record) as file:
+        record.seek(0)
+        return _store_file(ctx, file), _store_file(ctx, record)
+
+
+def _store_file(ctx: Context, file: IO[bytes]) -> list[str]:
     parts = []
-    with export_file(ctx.caller, query) as file, ctx.work.atomic():
+    with ctx.work.atomic():
         while part := file.read(PART_BYTES):
             parts.append(handle := new_handle())
             entry = Entry(EXPORT_PART_KIND, cipher().encrypt(zlib.compress(part)))
@@ -104,10 +113,10 @@ def _store_file(ctx: Context, query: ExportQuery) -> list[str]:
     return parts
 
 
-def stored_file(user: Any, export: StoredExport) -> IO[bytes]:
-    """Return a temporary file with the export that a job has made."""
+def stored_file(user: Any, parts: Sequence[str]) -> IO[bytes]:
+    """Return a temporary file with what a job has stored under these handles."""
     file = TemporaryFile()  # noqa: SIM115 - the response closes it
-    for handle in export.parts:
+    for handle in parts:
         if (entry := HandleStorage(user).read([handle]).get(handle)) is None:
             file.close()
             raise InputError("This export has expired. Ask for a new one.")

@@ -19,6 +19,7 @@ from handrail.entities.policies.list_access import fields_on
 from handrail.entities.policies.replicas import use_replicas
 from handrail.entities.policies.scans import TooMany
 from handrail.entities.query.columns import Columns
+from handrail.entities.query.export_rights import note_batch
 from handrail.entities.query.listing import select
 from handrail.entities.query.paging import Page, page
 from handrail.tools import Caller, Context, InputError
@@ -45,12 +46,15 @@ def count_of(ctx: Context, query: ExportQuery) -> int:
     return _checked_count(query, columns, first)
 
 
-def export_file(caller: Caller, query: ExportQuery) -> IO[bytes]:
-    """Return a temporary file with the whole export. A failure comes before any of it is sent."""
+def export_file(caller: Caller, query: ExportQuery, record: IO[bytes] | None = None) -> IO[bytes]:
+    """Return a temporary file with the whole export. A failure comes before any of it is sent.
+
+    ``record`` is given what ``is_still_visible`` needs.
+    """
     kinds: dict[str, str] = {}
     # The header comes first in the file, and any row may show a field that the others hide.
     with TemporaryFile("w+") as spool, ExitStack() as on_failure:
-        spool.writelines(json.dumps(rows) + "\n" for rows in _rows(caller, query, kinds))
+        spool.writelines(json.dumps(rows) + "\n" for rows in _rows(caller, query, kinds, record))
         spool.seek(0)
         file = on_failure.enter_context(TemporaryFile())
         WRITERS[query.format].write(file, kinds, chain.from_iterable(map(json.loads, spool)))
@@ -74,7 +78,9 @@ def _checked_count(query: ExportQuery, columns: Columns, first: Page) -> int:
     return count
 
 
-def _rows(caller: Caller, query: ExportQuery, kinds: dict[str, str]) -> Iterator[list[dict[str, Any]]]:
+def _rows(
+    caller: Caller, query: ExportQuery, kinds: dict[str, str], record: IO[bytes] | None
+) -> Iterator[list[dict[str, Any]]]:
     """Yield batches of rows' values, each starting with its id. The columns that they have go into ``kinds``."""
     most = query.limit or setting("MAX_EXPORT_ROWS")
     left, total, cursor = most, 0, None
@@ -89,6 +95,8 @@ def _rows(caller: Caller, query: ExportQuery, kinds: dict[str, str]) -> Iterator
         rows = [
             {key: id_of(row, row.pk)} | own for row, own in zip(found.rows, _values(columns, found.rows), strict=True)
         ]
+        if record is not None:
+            note_batch(record, columns, found.rows)
         ctx.check_session()
         names = dict.fromkeys([key, *columns.names, *(name for row in rows for name in row)])
         kinds |= {name: _kind(columns, name) for name in names if name not in kinds}
