@@ -134,3 +134,14 @@ def test_an_editor_reads_a_large_proposal_and_withdraws_their_own(page, site, ed
     expect(page.locator("#state")).to_have_text("Withdrawn")
     page.get_by_role("link", name="Home").click()
     expect(page.locator(".messagelist")).to_contain_text("1 proposal waits")
+
+
+def test_an_editor_sees_that_a_proposed_slug_has_been_taken(page, site, contributor):
+    first, second = articles(contributor.author, 2)
+    propose(contributor, first, slug="ferry")
+    Article.objects.filter(pk=second.pk).update(slug="ferry")
+    page.goto(f"{site.url}/admin/handrail/proposal/")
+    page.get_by_role("link", name="Change 1 article").click()
+    expect(page.locator(".stale")).to_have_text("Slug has been taken by another row since this was proposed.")
+    expect(button(page, "Approve")).to_be_disabled()
+    look(page, "taken-slug")
