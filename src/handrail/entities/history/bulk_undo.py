@@ -6,8 +6,9 @@ from handrail.entities.drafts.changes import ValueChange
 from handrail.entities.drafts.formats import data_of
 from handrail.entities.fields.rows import key_of
 from handrail.entities.forms.columns import NeedsView, RowChange
+from handrail.entities.history.inverses import inverse_of
 from handrail.entities.history.renames import removed_in
-from handrail.entities.history.undo import Step, inverse_of
+from handrail.entities.history.undo import Step
 from handrail.entities.policies.access import Access
 from handrail.entities.writes.bulk_saves import BulkSave
 from handrail.entities.writes.change_set import ChangeSet
