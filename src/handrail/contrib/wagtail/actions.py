@@ -16,7 +16,7 @@ from wagtail.models import Locale
 
 from handrail import AccessError, Context, InputError, entities
 from handrail.contrib.wagtail.fields import BasePage, page_id
-from handrail.contrib.wagtail.visits import Visit
+from handrail.contrib.wagtail.visits import WagtailRequest
 
 SHOWN_REVISIONS = 10
 Inputs = Mapping[str, Any]
@@ -128,7 +128,7 @@ class Actions:
 
     def _post(self, address: str, data: Inputs, has_worked: Callable[[], object]) -> None:
         """Post to one of the admin's views. A refusal and a success may both be a redirect, so the row tells."""
-        response = (visit := Visit(self.ctx, address, data)).run()
+        response = (visit := WagtailRequest(self.ctx, address, data)).run()
         if not has_worked():
             raise visit.refusal(response)
 
@@ -169,7 +169,7 @@ class Actions:
         )
 
     def _hooks(self, row: Any, name: str, instance: Any) -> None:
-        Visit(self.ctx, self.policy.address("edit", row), {}).run_hooks(self.policy.hook_name(name), instance)
+        WagtailRequest(self.ctx, self.policy.address("edit", row), {}).run_hooks(self.policy.hook_name(name), instance)
 
     def publish(self, row: Any, inputs: Inputs) -> Done:
         if inputs.get("revision") is None:
@@ -186,7 +186,7 @@ class Actions:
 
     def _follow(self, row: Any, name: str) -> None:
         """Run the hooks that follow a change. An answer of theirs only says where a browser goes next."""
-        visit = Visit(self.ctx, self.policy.address("edit", row), {})
+        visit = WagtailRequest(self.ctx, self.policy.address("edit", row), {})
         visit.answer_of_hooks(self.policy.hook_name(name), self._stored(row.pk))
 
     def unpublish(self, row: Any, inputs: Inputs) -> Done:

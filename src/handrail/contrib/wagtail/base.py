@@ -12,7 +12,7 @@ from wagtail.models import DraftStateMixin, LockableMixin, RevisionMixin, TaskSt
 from handrail import Context, entities
 from handrail.contrib.wagtail.actions import Actions
 from handrail.contrib.wagtail.fields import base_type
-from handrail.contrib.wagtail.visits import Visit, plain
+from handrail.contrib.wagtail.visits import WagtailRequest, plain
 
 _OF_STORED_ROW = ("url_path", "live_revision_id", "first_published_at", "last_published_at", "expired")
 """A revision has these as they were when it was saved, or as they would be if it were published."""
@@ -107,7 +107,7 @@ class ContentPolicy(entities.Policy):
         base = base_type(self.model)
         return ctx.work.once((TaskState, base), keys)
 
-    def has_worked(self, visit: Visit, row: Any) -> bool:
+    def has_worked(self, visit: WagtailRequest, row: Any) -> bool:
         """Return whether the editor has done what its button says. A hook may stop a publish after the save."""
         if "action-publish" not in visit.POST:
             return True

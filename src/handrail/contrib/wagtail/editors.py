@@ -11,7 +11,7 @@ from django.db.models import Model
 from handrail import InputError, entities
 from handrail.contrib.wagtail import children
 from handrail.contrib.wagtail.panels import NOT_CONTENT, Layout
-from handrail.contrib.wagtail.visits import Visit, with_mixin
+from handrail.contrib.wagtail.visits import WagtailRequest, with_mixin
 
 Bind = Callable[[Any, Callable[[], Any]], Any]
 """Takes a view's row and a function that makes its form, and returns that form once it is valid."""
@@ -27,7 +27,7 @@ class Editor(entities.Pages, ABC):
     policy: Any
 
     @abstractmethod
-    def post(self, row: Model | None, forms: entities.FilledForms) -> tuple[Visit, Any]:
+    def post(self, row: Model | None, forms: entities.FilledForms) -> tuple[WagtailRequest, Any]:
         """Return the request that sends these forms, and the view that takes it."""
 
     @abstractmethod

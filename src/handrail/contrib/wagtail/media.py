@@ -21,7 +21,7 @@ from handrail.contrib.wagtail.base import UniformPages, is_admitted
 from handrail.contrib.wagtail.editors import Bind
 from handrail.contrib.wagtail.panels import Layout, is_same_for_all_rows
 from handrail.contrib.wagtail.snippets import GenericEditor, GenericPolicy
-from handrail.contrib.wagtail.visits import Visit
+from handrail.contrib.wagtail.visits import WagtailRequest
 
 SEEING = ["change", "delete", "choose"]
 """With one of these permissions, a user finds a row in Wagtail's list or in its chooser."""
@@ -98,7 +98,7 @@ class DocumentEditor(MediaEditor):
     def file_url(self, row: Any, name: str, url: str | None) -> str | None:
         if name != "file":
             return url
-        visit = Visit(self.ctx, self.policy.address("edit", row))
+        visit = WagtailRequest(self.ctx, self.policy.address("edit", row))
         # A password that was typed into a browser opens nothing here.
         visit.session = {}  # type: ignore[assignment]
         if any(hasattr(hook(row, visit), "status_code") for hook in hooks.get_hooks("before_serve_document")):

@@ -17,7 +17,7 @@ from handrail.contrib.wagtail.base import ContentPolicy, is_admitted
 from handrail.contrib.wagtail.editors import Bind, Editor
 from handrail.contrib.wagtail.fields import BasePage
 from handrail.contrib.wagtail.panels import Layout, is_same_for_all_rows
-from handrail.contrib.wagtail.visits import Visit
+from handrail.contrib.wagtail.visits import WagtailRequest
 
 _EXPLORER_HOOK = "construct_explorer_page_queryset"
 
@@ -75,10 +75,10 @@ class PageEditor(Editor):
         ctx, model = self.ctx, self.policy.model
         if row is None:
             parent = self._any_parent()
-            visit, page = Visit(ctx, self._add_address(parent or BasePage(pk=0))), model(owner=ctx.user)
+            visit, page = WagtailRequest(ctx, self._add_address(parent or BasePage(pk=0))), model(owner=ctx.user)
             page.locale_id = parent and parent.locale_id
         else:
-            visit, page, parent = Visit(ctx, address("edit", row.pk)), copy.copy(row), row.get_parent()
+            visit, page, parent = WagtailRequest(ctx, address("edit", row.pk)), copy.copy(row), row.get_parent()
             visit.run_hooks("before_edit_page", page)
         panel = type(page).get_edit_handler()
         maker = partial(panel.get_form_class(), parent_page=parent, for_user=ctx.user)
@@ -100,14 +100,14 @@ class PageEditor(Editor):
         options = self.policy.model._meta
         return address("add", options.app_label, options.model_name, parent.pk)
 
-    def post(self, row: Model | None, filled: entities.FilledForms) -> tuple[Visit, Any]:
+    def post(self, row: Model | None, filled: entities.FilledForms) -> tuple[WagtailRequest, Any]:
         data = filled.submission.data
         try:
             parent = ParentField(self.ctx, self.policy.model).page(data.get("parent")) if row is None else None
         except forms.ValidationError as error:
             raise InputError(error.messages[0], path="parent") from None
         path = self._add_address(parent) if row is None else address("edit", row.pk)
-        visit = Visit(self.ctx, path, data, filled.submission.files)
+        visit = WagtailRequest(self.ctx, path, data, filled.submission.files)
         # From Wagtail 8 each page type may have its own views.
         views = page_viewset_registry.get_by_type(self.policy.model).views
         return visit, views.get("add" if row is None else "edit", visit.resolver_match.func)  # type: ignore[union-attr]
@@ -185,7 +185,7 @@ class TreePolicy(AnyPagePolicy):
             return True
         parent, pages = row.get_parent().specific, BasePage.objects.filter(pk=row.pk)
         for narrow in narrowers:
-            pages = narrow(parent, pages, Visit(ctx, reverse("wagtailadmin_explore", args=[parent.pk])))
+            pages = narrow(parent, pages, WagtailRequest(ctx, reverse("wagtailadmin_explore", args=[parent.pk])))
         return bool(pages.filter(pk=row.pk).exists())
 
     def fields(self, ctx: Context, row: Any) -> Sequence[str]:
@@ -270,6 +270,6 @@ class PagePolicy(AnyPagePolicy):
         return reverse("simple_translation:submit_page_translation", args=[row.pk])
 
     def delete(self, ctx: Context, row: Any) -> None:
-        response = (visit := Visit(ctx, address("delete", row.pk), {})).run()
+        response = (visit := WagtailRequest(ctx, address("delete", row.pk), {})).run()
         if BasePage.objects.filter(pk=row.pk).exists():
             raise visit.refusal(response)

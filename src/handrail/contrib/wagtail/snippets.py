@@ -17,14 +17,14 @@ from handrail import Context, entities
 from handrail.contrib.wagtail.base import ContentPolicy, UniformPages, is_admitted
 from handrail.contrib.wagtail.editors import Bind, Editor
 from handrail.contrib.wagtail.panels import Layout, is_same_for_all_rows
-from handrail.contrib.wagtail.visits import Visit, with_mixin
+from handrail.contrib.wagtail.visits import WagtailRequest, with_mixin
 
 
 class GenericEditor(Editor):
     """Wagtail's generic views to create and to edit a row, with whatever the site's viewset makes of them."""
 
-    def _visit(self, row: Model | None, *posted: Any) -> tuple[Visit, Any]:
-        visit = Visit(self.ctx, self.policy.address("add" if row is None else "edit", row), *posted)
+    def _visit(self, row: Model | None, *posted: Any) -> tuple[WagtailRequest, Any]:
+        visit = WagtailRequest(self.ctx, self.policy.address("add" if row is None else "edit", row), *posted)
         return visit, visit.resolver_match.func  # type: ignore[union-attr]
 
     def open(self, row: Model | None, *, brief: bool = False) -> entities.Page:
@@ -56,7 +56,7 @@ class GenericEditor(Editor):
         form.fields["locale"] = forms.ModelChoiceField(Locale.objects.all(), initial=form.instance.locale)
         return True
 
-    def post(self, row: Model | None, filled: entities.FilledForms) -> tuple[Visit, Any]:
+    def post(self, row: Model | None, filled: entities.FilledForms) -> tuple[WagtailRequest, Any]:
         visit, view = self._visit(row, filled.submission.data, filled.submission.files)
         if row is None and issubclass(self.policy.model, TranslatableMixin):
             for locale in Locale.objects.filter(pk=visit.POST.get("locale") or None):
@@ -117,7 +117,7 @@ class GenericPolicy(ContentPolicy):
         return links | {"admin_url": self.address("edit", row)}
 
     def delete(self, ctx: Context, row: Any) -> None:
-        response = (visit := Visit(ctx, self.address("delete", row), {})).run()
+        response = (visit := WagtailRequest(ctx, self.address("delete", row), {})).run()
         if self.rows(ctx).filter(pk=row.pk).exists():
             raise visit.refusal(response)
 
@@ -170,7 +170,7 @@ class SnippetPolicy(GenericPolicy):
         return reverse("simple_translation:submit_snippet_translation", args=names)
 
     def rows(self, ctx: Context) -> QuerySet[Any]:
-        rows = self.viewset.get_queryset(Visit(ctx, self.address("list")))
+        rows = self.viewset.get_queryset(WagtailRequest(ctx, self.address("list")))
         return super().rows(ctx) if rows is None else rows
 
     def is_uniform(self, ctx: Context) -> bool:

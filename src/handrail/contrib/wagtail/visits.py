@@ -34,7 +34,7 @@ class Messages(list[tuple[int, str]]):
         return [text for own, text in self if own >= level]
 
 
-class Visit(HttpRequest):
+class WagtailRequest(HttpRequest):
     """This user's request for one address. What the site's middleware put on the call's request shows through."""
 
     def __init__(self, ctx: Context, path: str, data: Mapping[str, Any] | None = None, files: Any = None) -> None:
