@@ -2,7 +2,6 @@
 
 import os
 import signal
-from contextlib import ExitStack
 
 import pytest
 
@@ -17,24 +16,24 @@ LIMITS = {"JOB_ROWS": 10, "JOB_SILENCE_SECONDS": 3}
 ROWS = 1000
 
 
-def test_an_import_whose_worker_is_killed_saves_nothing_and_its_repeat_saves_once(token):
-    site = {"urlconf": "tests.load.site", "overrides": {"TASKS": DATABASE_TASKS, "HANDRAIL": LIMITS}}
+def test_an_import_whose_worker_is_killed_saves_nothing_and_its_repeat_saves_once(token, tmp_path):
+    overrides = {"TASKS": DATABASE_TASKS, "HANDRAIL": LIMITS}
     with serve_site(workers=2, threads=4, limits=LIMITS, overrides={"TASKS": DATABASE_TASKS}) as served:
         remote, rounds = Remote(served, token), size(1, 4)
 
         def status_when(job, is_awaited):
             return eventually(lambda: is_awaited(status := remote.ok("job_status", job=job)) and status, 300)
 
-        with ExitStack() as workers:
-            process = workers.enter_context(worker(**site))
-            for number in range(rounds):
-                text = "name\n" + "".join(f"tag {number} {row}\n" for row in range(ROWS))
-                call = {"type": "blog.tag", "text": text, "create": True, "idempotency_key": str(number)}
-                job = remote.ok("entity_import", **call)["job"]
-                # The first half of the progress is the rehearsal, and the second the real saves.
-                status_when(job, lambda status, past=ROWS / 2 * (1 - number % 2): status["done"] > past)
+        for number in range(rounds):
+            text = "name\n" + "".join(f"tag {number} {row}\n" for row in range(ROWS))
+            call = {"type": "blog.tag", "text": text, "create": True, "idempotency_key": str(number)}
+            job, stalled = remote.ok("entity_import", **call)["job"], tmp_path / str(number)
+            # The worker dies once it has written history, or in every other round once it has written rows.
+            stall = {"STALL_TABLE": (Edit, Tag)[number % 2]._meta.db_table, "STALL_FILE": str(stalled)}
+            with worker(urlconf="tests.load.stalling_site", overrides=overrides | stall) as process:
+                eventually(stalled.exists, 300)
                 os.kill(process.pid, signal.SIGKILL)
-                process = workers.enter_context(worker(**site))
+            with worker(urlconf="tests.load.site", overrides=overrides):
                 assert "worker stopped" in status_when(job, lambda status: status["status"] != "working")["error"]
                 assert Tag.objects.count() == Edit.objects.count() == number * ROWS
 
