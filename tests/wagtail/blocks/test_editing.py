@@ -15,7 +15,7 @@ from handrail import Context, InputError, entities, tool
 from tests.wagtail.blocks.pages import Article, block, document, image
 from tests.wagtail.cms.models import ArticlePage, Category
 from tests.wagtail.content import fresh, latest
-from tests.wire import ok, ref, refused
+from tests.wire import ok, ref
 
 QUOTE = {"text": "Ahoy", "by": "Ada", "size": "m"}
 TABLE = {"data": [["Day", "Time"], ["Monday", "9:00"]], "table_header_choice": "row"}
@@ -313,8 +313,3 @@ def test_a_sites_tool_that_edits_blocks_in_place_drafts_just_those(site):
     article = Article(site, *AWKWARD)
     ok(site.editor, sign, page=article.ref)
     assert article.stored == [*AWKWARD[:5], block("thin", "quote", AWKWARD[5]["value"] | {"by": "Ben"}), *AWKWARD[6:]]
-
-
-def test_blocks_cannot_be_filtered_by(site):
-    failure = refused("input", site.editor, "entity_list", type="cms.articlepage", filters={"body__icontains": "May"})
-    assert "cannot be filtered by their blocks" in failure.message

@@ -169,3 +169,14 @@ class Speaker(Orderable, ClusterableModel):
 class Talk(Orderable):
     speaker = ParentalKey(Speaker, related_name="talks")
     title = models.CharField(max_length=40)
+
+
+class Berth(models.Model):
+    """A model with a ``ModelViewSet``, which is no snippet."""
+
+    name = models.CharField(max_length=40)
+    length = models.IntegerField(default=10)
+    is_reserved = models.BooleanField(default=False)
+
+    def __str__(self):
+        return self.name

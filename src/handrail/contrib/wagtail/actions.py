@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db.models import QuerySet
@@ -21,6 +22,9 @@ from handrail.contrib.wagtail.visits import WagtailRequest
 SHOWN_REVISIONS = 10
 Inputs = Mapping[str, Any]
 _VERSION = ("latest_revision_id", "latest_revision_created_at")
+_NEED_NO_EDITOR = ("move", "unpublish")
+"""An alias has these too."""
+_PASS_A_LOCK = ("unschedule", "cancel_review", "copy", "translate", "unlock")
 _COMMENT = {"name": "comment", "type": "text"}
 _SUBPAGES = {"name": "subpages", "type": "boolean"}
 
@@ -75,8 +79,9 @@ class Actions:
 
     def _refusal(self, name: str, row: Any) -> str:
         ctx, policy = self.ctx, self.policy
-        is_edit = name not in ("unschedule", "cancel_review", "copy", "translate", "unlock")
-        if row is not None and is_edit and not policy.allows(ctx, "change", row):
+        if row is not None and name in _NEED_NO_EDITOR and (lock := policy.lock_of(ctx, row)):
+            return str(lock)
+        if row is not None and name not in _NEED_NO_EDITOR + _PASS_A_LOCK and not policy.allows(ctx, "change", row):
             return str(policy.why_not(ctx, "change", row) or "You may not change it.")
         if not policy.may(ctx, name, row):
             return "You lack the permission in Wagtail."
@@ -178,8 +183,15 @@ class Actions:
         # Only what has been live is known to have passed the form, and any review.
         log = audit_log.get_logs_for_instance(row).filter(action__in=["wagtail.publish", "wagtail.publish.scheduled"])
         revision = self._revision(row, inputs, row.revisions.filter(pk__in=log.values("revision_id")))
+        earlier = revision.as_object()
+        if earlier.expire_at and earlier.expire_at <= timezone.now():
+            raise InputError("This revision has expired. Revert to it, save another expire_at, and publish that.")
+        if getattr(row, "current_workflow_state", None) and getattr(
+            settings, "WAGTAIL_WORKFLOW_CANCEL_ON_PUBLISH", True
+        ):
+            raise InputError("This would cancel the review of a newer draft. If that is wanted, cancel_review first.")
         self._hooks(row, "before_edit", self.policy.load(self.ctx, row))
-        self._hooks(row, "before_publish", revision.as_object())
+        self._hooks(row, "before_publish", earlier)
         revision.publish(user=self.ctx.user, previous_revision=revision)
         self._follow(row, "after_publish")
         return self._outcome(row, "is live.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.apps import apps
 from django.conf import settings
-from django.db.models import Model
+from django.db.models import Model, Q
 from wagtail.models import DraftStateMixin, LockableMixin, RevisionMixin, TaskState, TranslatableMixin, WorkflowMixin
 
 from handrail import Context, entities
@@ -16,6 +16,8 @@ from handrail.contrib.wagtail.visits import WagtailRequest, plain
 
 _OF_STORED_ROW = ("url_path", "live_revision_id", "first_published_at", "last_published_at", "expired")
 """A revision has these as they were when it was saved, or as they would be if it were published."""
+
+_ASKED_DRAFTS = 50
 
 _ACTIONS = {
     DraftStateMixin: ("publish", "unpublish", "schedule", "unschedule"),
@@ -79,20 +81,46 @@ class ContentPolicy(entities.Policy):
     def load(self, ctx: Context, row: Any) -> Model:
         if not (self.has_drafts and row.has_unpublished_changes and row.latest_revision_id):
             return row  # type: ignore[no-any-return]
+        row.latest_revision.content_object = row  # The revision would read its row again.
         draft: Model = row.get_latest_revision_as_object()
         vars(draft).update({name: vars(row)[name] for name in _OF_STORED_ROW if name in vars(row)})
         draft._state.db = row._state.db
         return draft
 
+    def query_notice(self, ctx: Context, name: str) -> str:
+        def has_draft_beside_row() -> bool:
+            # The editor writes a draft to the row itself only while that is not live.
+            was_live = Q(live=True) | Q(first_published_at__isnull=False)
+            rows = self.rows(ctx).filter(was_live, has_unpublished_changes=True)
+            return any(self.allows(ctx, "view", row) for row in rows[:_ASKED_DRAFTS])
+
+        if not self.has_drafts or name in self.fields(ctx, None):
+            return ""
+        if not ctx.work.once((self, "has drafts"), has_draft_beside_row):
+            return ""
+        return (
+            f"Some rows of {self.model._meta.label_lower} have a draft. Values shown are the draft's, but this call "
+            'matched, ordered and totalled by the published ones. {"has_unpublished_changes": true} lists the drafts.'
+        )
+
     def lock_of(self, ctx: Context, row: Any) -> str:
         """Return what Wagtail says of a lock that keeps this user from editing the row, or an empty text."""
-        lock = row.get_lock() if isinstance(row, LockableMixin) else None
-        if lock is None or not lock.for_user(ctx.user):
-            return ""
-        return plain(lock.get_message(ctx.user) or lock.get_description(ctx.user))
+        # A save asks several times about one instance, and Wagtail would query each time.
+        last: dict[str, Any] = ctx.work.once((self, "last lock"), dict)
+        if last.get("row") is not row:
+            lock = row.get_lock() if isinstance(row, LockableMixin) else None
+            applies = lock is not None and lock.for_user(ctx.user)
+            said = lock and applies and plain(lock.get_message(ctx.user) or lock.get_description(ctx.user))
+            last.update(row=row, said=said or "")
+        return str(last["said"])
+
+    def is_locked_by_hand(self, ctx: Context, row: Any) -> bool:
+        """Return whether a person's lock keeps this user out. It stops a delete too, which Wagtail's admin allows."""
+        return bool(isinstance(row, LockableMixin) and row.locked and self.lock_of(ctx, row))
 
     def why_not(self, ctx: Context, verb: str, row: Any) -> str:
-        return self.lock_of(ctx, row) if verb == "change" and row and self.allows(ctx, "view", row) else ""
+        is_stopped = verb == "change" or (verb == "delete" and self.is_locked_by_hand(ctx, row))
+        return self.lock_of(ctx, row) if is_stopped and row and self.allows(ctx, "view", row) else ""
 
     def in_review(self, ctx: Context) -> list[str]:
         """Return the keys of the rows that wait for this user's review, which lets them edit those."""

@@ -11,7 +11,9 @@ from handrail import DefinitionError, entities
 from handrail.contrib.wagtail.fields import BasePage
 from handrail.contrib.wagtail.media import CollectionPolicy, media_policies
 from handrail.contrib.wagtail.pages import PagePolicy, TreePolicy
+from handrail.contrib.wagtail.permissions import model_of
 from handrail.contrib.wagtail.snippets import LocalePolicy, RedirectPolicy, SnippetPolicy
+from handrail.contrib.wagtail.viewsets import ModelViewSetPolicy, viewset_of
 
 
 def policies() -> Iterator[tuple[type[Model], type[entities.Policy]]]:
@@ -20,7 +22,7 @@ def policies() -> Iterator[tuple[type[Model], type[entities.Policy]]]:
         yield model, TreePolicy if model is BasePage else PagePolicy
     yield Locale, LocalePolicy
     yield Collection, CollectionPolicy
-    yield from ((policy.installed_model(), policy) for policy in media_policies())
+    yield from ((model_of(policy.kind), policy) for policy in media_policies())
     if apps.is_installed("wagtail.snippets"):
         from wagtail.snippets.models import get_snippet_models
 
@@ -35,11 +37,13 @@ def policies() -> Iterator[tuple[type[Model], type[entities.Policy]]]:
 
 
 def expose(model: type[Model], **options: Any) -> None:
-    if (policy := dict(policies()).get(model)) is None:
+    policy = dict(policies()).get(model)
+    if policy is None and not (isinstance(model, type) and viewset_of(model)):
         raise DefinitionError(
-            f"{model!r} is not a page type, a snippet, an image or a document. Use handrail.entities.expose() for it."
+            f"{model!r} is not a page type, a snippet, an image, a document, or a model of yours with a ModelViewSet "
+            "and without revisions. Use handrail.entities.expose() for it."
         )
-    entities.expose(model, **{"policy": policy, **options})
+    entities.expose(model, **{"policy": policy or ModelViewSetPolicy, **options})
 
 
 def expose_all(**options: Any) -> None:

@@ -15,7 +15,7 @@ from wagtail.rich_text import features as registry
 from wagtail.whitelist import check_url
 
 from handrail import Context, InputError
-from handrail.contrib.wagtail.choosers import chosen_key, chosen_model
+from handrail.contrib.wagtail.choosers import chosen_key
 from handrail.contrib.wagtail.markup import (
     BLOCK_KEY,
     EMPTY_ELEMENTS,
@@ -25,6 +25,7 @@ from handrail.contrib.wagtail.markup import (
     tag_of,
     without_key,
 )
+from handrail.contrib.wagtail.permissions import model_of
 
 _INLINE = (handlers.InlineStyleElementHandler, handlers.InlineEntityElementHandler, handlers.LineBreakHandler)
 _LINKS_AND_EMBEDS = {
@@ -171,7 +172,7 @@ def _require_target(ctx: Context, tag: Tag) -> None:
         if not check_url(attributes.get("href") or attributes.get("url") or ""):
             raise InputError("An address is relative, or starts with https:, http:, ftp:, mailto: or tel:.")
         return
-    rows = chosen_model(attributes.get("linktype", "image"))._default_manager.all()
+    rows = model_of(attributes.get("linktype", "image"))._default_manager.all()
     if str(chosen_key(ctx, rows, attributes["id"])) != attributes["id"]:
         raise InputError("Write only the number in id.")
     if "format" in attributes:

@@ -8,18 +8,18 @@ from importlib import import_module
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
-from django.apps import apps
 from django.core.files import File
 from django.db.models import Model, Q, QuerySet
 from django.forms import NumberInput, modelform_factory
 from django.urls import NoReverseMatch
-from wagtail import hooks, permissions
+from wagtail import hooks
 from wagtail.models import Collection
 
 from handrail import AccessError, Context, entities
 from handrail.contrib.wagtail.base import UniformPages, is_admitted
 from handrail.contrib.wagtail.editors import Bind
 from handrail.contrib.wagtail.panels import Layout, is_same_for_all_rows
+from handrail.contrib.wagtail.permissions import model_of, permission_policy
 from handrail.contrib.wagtail.snippets import GenericEditor, GenericPolicy
 from handrail.contrib.wagtail.visits import WagtailRequest
 
@@ -109,24 +109,16 @@ class DocumentEditor(MediaEditor):
 class MediaPolicy(GenericPolicy):
     """The rules of a model whose permissions go by collection, and by who uploaded a row."""
 
-    app: str
+    kind: str
     in_chooser: Sequence[str]
     """The fields that Wagtail's chooser shows or searches."""
 
-    @classmethod
-    def installed_model(cls) -> type[Model]:
-        """Return the site's model, which may be its own."""
-        raise NotImplementedError
-
-    def base_form(self) -> type:
-        raise NotImplementedError
+    def base_form(self) -> Any:
+        return getattr(import_module(f"wagtail.{self.kind}s.forms"), f"get_{self.kind}_base_form")()
 
     @classmethod
     def rules(cls) -> Any:
-        """Return Wagtail's permission policy. From Wagtail 8 a site may register its own."""
-        if registry := getattr(permissions, "policy_registry", None):
-            return registry.get_by_type(cls.installed_model())
-        return import_module(f"{cls.app}.permissions").permission_policy
+        return permission_policy(cls.kind)
 
     def permits(self, ctx: Context, action: str, row: Any = None) -> bool:
         if row is None:
@@ -167,15 +159,8 @@ class MediaPolicy(GenericPolicy):
 class ImagePolicy(MediaPolicy):
     """The rules of images."""
 
-    app, namespace, pages_class = "wagtail.images", "wagtailimages", ImageEditor
+    kind, namespace, pages_class = "image", "wagtailimages", ImageEditor
     in_chooser = ("title", "file", "description", "collection", "tags", "width", "height", "created_at")
-
-    @classmethod
-    def installed_model(cls) -> type[Model]:
-        return import_module(cls.app).get_image_model()  # type: ignore[no-any-return]
-
-    def base_form(self) -> type:
-        return import_module(f"{self.app}.forms").get_image_base_form()  # type: ignore[no-any-return]
 
     def search_fields(self, ctx: Context) -> Sequence[str]:
         return ["title", "description", "tags__name"]
@@ -184,15 +169,8 @@ class ImagePolicy(MediaPolicy):
 class DocumentPolicy(MediaPolicy):
     """The rules of documents."""
 
-    app, namespace, pages_class = "wagtail.documents", "wagtaildocs", DocumentEditor
+    kind, namespace, pages_class = "document", "wagtaildocs", DocumentEditor
     in_chooser = ("title", "file", "collection", "tags", "created_at")
-
-    @classmethod
-    def installed_model(cls) -> type[Model]:
-        return import_module(cls.app).get_document_model()  # type: ignore[no-any-return]
-
-    def base_form(self) -> type:
-        return import_module(f"{self.app}.forms").get_document_base_form()  # type: ignore[no-any-return]
 
     def search_fields(self, ctx: Context) -> Sequence[str]:
         return ["title", "tags__name"]
@@ -205,7 +183,7 @@ class DocumentPolicy(MediaPolicy):
 
 def media_policies() -> list[type[MediaPolicy]]:
     """Return the policy of each kind of media that the site has installed."""
-    return [policy for policy in (ImagePolicy, DocumentPolicy) if apps.is_installed(policy.app)]
+    return [policy for policy in (ImagePolicy, DocumentPolicy) if model_of(policy.kind)]
 
 
 class CollectionPolicy(entities.Policy):

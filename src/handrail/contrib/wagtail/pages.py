@@ -8,7 +8,7 @@ from typing import Any
 from django import forms
 from django.db.models import Model, Q, QuerySet
 from django.urls import reverse
-from wagtail import hooks, permissions
+from wagtail import hooks
 from wagtail.admin.viewsets.pages import page_viewset_registry
 from wagtail.models import PageSubscription
 
@@ -17,15 +17,11 @@ from handrail.contrib.wagtail.base import ContentPolicy, is_admitted
 from handrail.contrib.wagtail.editors import Bind, Editor
 from handrail.contrib.wagtail.fields import BasePage
 from handrail.contrib.wagtail.panels import Layout, is_same_for_all_rows
+from handrail.contrib.wagtail.permissions import permission_policy
 from handrail.contrib.wagtail.visits import WagtailRequest
 
 _EXPLORER_HOOK = "construct_explorer_page_queryset"
-
-
-def _rules() -> Any:
-    """Return Wagtail's permission policy for pages. From Wagtail 8 a site may register its own."""
-    registry = getattr(permissions, "policy_registry", None)
-    return registry.get_by_type(BasePage) if registry else permissions.page_permission_policy
+_rules = partial(permission_policy, "page")
 
 
 def explorable(ctx: Context) -> QuerySet[Any]:
@@ -37,6 +33,11 @@ def explorable(ctx: Context) -> QuerySet[Any]:
 
 def address(name: str, *args: Any) -> str:
     return reverse(f"wagtailadmin_pages:{name}", args=args)
+
+
+def page_view(model: type[Model], name: str, usual: Any) -> Any:
+    """Return the view that adds or edits a page. From Wagtail 8 each page type may have its own."""
+    return page_viewset_registry.get_by_type(model).views.get(name, usual)
 
 
 class ParentField(forms.Field):
@@ -108,9 +109,8 @@ class PageEditor(Editor):
             raise InputError(error.messages[0], path="parent") from None
         path = self._add_address(parent) if row is None else address("edit", row.pk)
         visit = WagtailRequest(self.ctx, path, data, filled.submission.files)
-        # From Wagtail 8 each page type may have its own views.
-        views = page_viewset_registry.get_by_type(self.policy.model).views
-        return visit, views.get("add" if row is None else "edit", visit.resolver_match.func)  # type: ignore[union-attr]
+        usual = visit.resolver_match.func  # type: ignore[union-attr]
+        return visit, page_view(self.policy.model, "add" if row is None else "edit", usual)
 
     def binding(self, bind: Bind) -> type:
         class Binding:
@@ -136,7 +136,7 @@ class AnyPagePolicy(ContentPolicy):
         return address(name, row.pk, *args)
 
     def fields(self, ctx: Context, row: Any) -> Sequence[str]:
-        return ["parent", "url", *super().fields(ctx, row)]
+        return ["parent", "url", "alias_of", *super().fields(ctx, row)]
 
     def label(self, ctx: Context, row: Any) -> str:
         return str(row.get_admin_display_title() if row.pk and "draft_title" in vars(row) else row.title)
@@ -194,6 +194,9 @@ class TreePolicy(AnyPagePolicy):
     def load(self, ctx: Context, row: Any) -> Any:
         return row
 
+    def query_notice(self, ctx: Context, name: str) -> str:
+        return ""
+
     def why_not(self, ctx: Context, verb: str, row: Any) -> str:
         return "" if verb == "view" else "Use a page's own type. Its ref has that type if you may edit the page."
 
@@ -225,7 +228,7 @@ class PagePolicy(AnyPagePolicy):
             return _rules().user_has_permission(ctx.user, "change") or (verb != "delete" and bool(self.in_review(ctx)))
         tester = row.permissions_for_user(ctx.user)
         if verb == "delete":
-            return bool(row.is_leaf() and tester.can_delete())
+            return bool(row.is_leaf() and tester.can_delete() and not self.is_locked_by_hand(ctx, row))
         is_editable = verb == "view" or (row.specific_class is model and not row.alias_of_id)
         return bool(is_editable and tester.can_edit() and (verb == "view" or not self.lock_of(ctx, row)))
 
@@ -233,7 +236,7 @@ class PagePolicy(AnyPagePolicy):
         if verb == "delete" and row and not row.is_leaf():
             return "It has subpages. Delete or move those first."
         if verb == "change" and row and row.alias_of_id:
-            return "It is an alias, which follows another page. Change that one."
+            return "It is an alias, which follows the page in its alias_of. Change that one."
         if verb == "change" and row and row.specific_class is not self.model:
             return "It is of a more specific type. Pass the ref that entity_list gives it."
         return super().why_not(ctx, verb, row)

@@ -1,5 +1,6 @@
 """The policies of the models that Wagtail's generic views edit: snippets and redirects. Locales are only read."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -102,7 +103,7 @@ class GenericPolicy(ContentPolicy):
         if not is_admitted(ctx):
             return False
         if verb in ("add", "delete"):
-            return self.permits(ctx, verb, row)
+            return self.permits(ctx, verb, row) and not self.is_locked_by_hand(ctx, row)
         if not self.permits(ctx, "change", row):
             waiting = self.in_review(ctx)
             if not (waiting if row is None else str(row.pk) in waiting):
@@ -131,12 +132,13 @@ class RedirectPolicy(GenericPolicy):
         return str(row.old_path)
 
 
-class SnippetPolicy(GenericPolicy):
-    """The rules of one kind of snippet, as its viewset has them."""
+class ViewSetPolicy(GenericPolicy):
+    """The rules of a model as its viewset has them."""
 
     @property
+    @abstractmethod
     def viewset(self) -> Any:
-        return self.model.snippet_viewset  # type: ignore[attr-defined]
+        """The model's ``ModelViewSet``."""
 
     @property
     def namespace(self) -> str:  # type: ignore[override]
@@ -147,6 +149,22 @@ class SnippetPolicy(GenericPolicy):
         if not rules.user_has_permission(ctx.user, action):
             return False
         return row is None or bool(rules.user_has_permission_for_instance(ctx.user, action, row))
+
+    def is_uniform(self, ctx: Context) -> bool:
+        viewset = self.viewset
+        parts = (type(viewset.permission_policy), viewset.edit_view_class)
+        if not all(each.__module__.startswith("wagtail.") for each in parts):
+            return False
+        is_plain = is_same_for_all_rows(viewset.get_edit_handler(), viewset.get_form_class(for_update=True))
+        return is_plain and super().is_uniform(ctx)
+
+
+class SnippetPolicy(ViewSetPolicy):
+    """The rules of one kind of snippet."""
+
+    @property
+    def viewset(self) -> Any:
+        return self.model.snippet_viewset  # type: ignore[attr-defined]
 
     def may(self, ctx: Context, action: str, row: Any) -> bool:
         """Return whether the user has the permission for an action on this row or, without one, on some row."""
@@ -174,12 +192,7 @@ class SnippetPolicy(GenericPolicy):
         return super().rows(ctx) if rows is None else rows
 
     def is_uniform(self, ctx: Context) -> bool:
-        viewset = self.viewset
-        parts = (type(viewset.permission_policy), viewset.edit_view_class)
-        if hooks.get_hooks("before_edit_snippet") or not all(each.__module__.startswith("wagtail.") for each in parts):
-            return False
-        is_plain = is_same_for_all_rows(viewset.get_edit_handler(), viewset.get_form_class(for_update=True))
-        return is_plain and super().is_uniform(ctx)
+        return not hooks.get_hooks("before_edit_snippet") and super().is_uniform(ctx)
 
 
 class LocalePolicy(entities.Policy):

@@ -133,6 +133,10 @@ class Policy(ABC):
         """Return the state that an edit of this row starts from, such as its latest revision, with the same key."""
         return row
 
+    def query_notice(self, ctx: Context, name: str) -> str:
+        """Return what to tell a caller whose query reads a field, if ``load`` may give it another value."""
+        return ""
+
     def links(self, ctx: Context, row: Any) -> dict[str, str]:
         """Return the row's addresses: ``admin_url`` to edit it, ``preview_url`` for its draft, and ``url``."""
         # A row may have no page, or one whose address is made from a field that this user may not see.

@@ -100,7 +100,14 @@ class FieldNames:
         raise InputError(f'{name} does not lead to other rows. Ask for "{name}" itself, in the fields of entity_list.')
 
     def reads(self, field: Field) -> set[str]:
-        """Return what a row must show for a test of ``field``. Every row shows its key and the list's columns."""
+        """Return what a row must show for a test of ``field``. Every row shows its key and the list's columns.
+
+        Each query that reads a field asks this, so this is also where the caller gets the policy's notice about it.
+        """
+        ctx = self.access.ctx
+        if field is not self.access.model._meta.pk and not is_reverse(field):
+            notice = self.access.policy.query_notice(ctx, field.name)
+            ctx.hints.extend([notice] if notice and notice not in ctx.hints else [])
         is_shown = field is self.access.model._meta.pk or is_reverse(field) or field.name in self.list.columns
         return set() if is_shown else {field.name}
 

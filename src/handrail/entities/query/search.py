@@ -7,7 +7,7 @@ from django.core.exceptions import FieldError, ValidationError
 from django.db.models import Q, QuerySet
 from django.utils.text import smart_split, unescape_string_literal
 
-from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.base import FieldAdapter, adapter_of
 from handrail.entities.fields.secrets import is_json
 from handrail.entities.policies.admin_search import found_by_admin
 from handrail.entities.policies.list_access import fields_on
@@ -85,7 +85,11 @@ def _hit_beyond(selection: Selection, path: list[str], among: QuerySet[Any], wor
 
 def _text_paths(selection: Selection) -> list[list[str]]:
     readable = {name: field for fields in selection.names.sampled_fields for name, field in fields.readable.items()}
-    return [[name, "icontains"] for name, field in readable.items() if adapter_of(field).is_text]
+    return [[name, "icontains"] for name, field in readable.items() if _is_searched(adapter_of(field))]
+
+
+def _is_searched(adapter: FieldAdapter) -> bool:
+    return adapter.is_text or (adapter.has_texts and "icontains" in adapter.lookups)
 
 
 def _hit(selection: Selection, path: list[str], word: str) -> Condition | None:
@@ -94,7 +98,8 @@ def _hit(selection: Selection, path: list[str], word: str) -> Condition | None:
         try:
             return conditions_of(selection, [Lookup(attempt, word, ("search",))])[0]
         except TooMany as error:
-            if not is_json(selection.names.target(path[0])):
+            field = selection.names.target(path[0])
+            if field.is_relation or not (is_json(field) or adapter_of(field).has_texts):
                 raise
             if (
                 hint := f"The search left out {path[0]}. {error.problems[0].message}"

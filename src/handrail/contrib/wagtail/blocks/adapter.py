@@ -1,6 +1,7 @@
 """The adapter of ``StreamField``."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -8,7 +9,9 @@ from typing import Any
 
 from django import forms
 from django.core.exceptions import ValidationError
-from django.db.models import Q
+from django.db.models import Model, Q, TextField
+from django.db.models.functions import Cast
+from django.db.models.lookups import IContains
 from django.http import QueryDict
 from django.utils.html import strip_tags
 
@@ -37,6 +40,7 @@ class StreamAdapter(entities.FieldAdapter):
     """Serves a ``StreamField``, whose data is the list of blocks that Wagtail stores."""
 
     kind = "blocks"
+    lookups = ("icontains",)
     has_order = False
     has_texts = has_parts = is_long = True
 
@@ -158,4 +162,25 @@ class StreamAdapter(entities.FieldAdapter):
         return parts
 
     def filter(self, parts: Sequence[str], sent: Any, reveal: Collection[str] = ()) -> Q:
-        raise InputError("Rows cannot be filtered by their blocks. Use search, or filter by another field.")
+        if list(parts) != ["icontains"] or not isinstance(sent, str):
+            raise InputError(f'Blocks take only {{"{self.field.name}__icontains": text}}, which looks in their texts.')
+        self.require_storable(sent)
+        return Q(pk__in=[])
+
+    def filter_by_row(self, parts: Sequence[str], sent: Any, reveal: Collection[str] = ()) -> Any:
+        """Look in the texts here, since the database would also look in the blocks' types, keys and markup."""
+        # JSON and HTML may each escape any other character.
+        plain = max(re.findall(r"[a-zA-Z0-9]+", sent), key=len, default="")
+
+        def has_text(row: Model) -> bool:
+            texts: list[str] = []
+
+            def collect(text: str) -> str:
+                texts.append(text.casefold())
+                return text
+
+            self.edit_texts(self.read(row), collect)
+            return any(sent.casefold() in text for text in texts)
+
+        advice = f"Too many rows may have this text in {self.field.name}. Send a rarer one."
+        return Q(IContains(Cast(self.field.name, TextField()), plain)), has_text, advice

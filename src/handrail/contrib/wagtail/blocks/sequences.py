@@ -158,6 +158,11 @@ class SequenceAdapter(BlockAdapter):
     def meaning(self, data: Any) -> Any:
         return [(child.type, self.children[child.type].meaning(child.value)) for child in self.known(data)]
 
+    def is_alike(self, left: Any, right: Any) -> bool:
+        # Child by child, since most are the same data, and the meaning of rich text is slow to work out.
+        lefts, rights = self.known(left), self.known(right)
+        return len(lefts) == len(rights) and all(map(self._is_alike, lefts, rights))
+
     def _is_alike(self, left: Child, right: Child) -> bool:
         return left.type == right.type and self.children[left.type].is_alike(left.value, right.value)
 
