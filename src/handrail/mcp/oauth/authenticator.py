@@ -65,7 +65,11 @@ class OAuth(Authenticator):
             path(metadata_path(server), _view("protected_resource"), {"server": server}, RESOURCE_ROUTE),
             path(ISSUER_METADATA, _view("authorization_server"), name="handrail-oauth-metadata"),
             path("handrail/oauth/register", _view("register"), name="handrail-oauth-register"),
-            path("handrail/oauth/authorize", _view("authorize"), name="handrail-oauth-authorize"),
+            path(
+                "handrail/oauth/authorize",
+                _view("authorize", "handrail.mcp.oauth.consent"),
+                name="handrail-oauth-authorize",
+            ),
             path("handrail/oauth/token", _view("issue"), name="handrail-oauth-token"),
             path("handrail/oauth/revoke", _view("revoke"), name="handrail-oauth-revoke"),
             path("handrail/connections", _view("own_page", "handrail.connections.views"), name="handrail-connections"),

@@ -67,3 +67,9 @@ def is_for_mcp(scope: str) -> bool:
 def checksum(secret: str) -> str:
     """Hash a token as the toolkit stores it."""
     return sha256(secret.encode()).hexdigest()
+
+
+def asks_to_write(scope: str) -> bool:
+    # Clients add scopes of their own, such as offline_access. They get none of those, and lose nothing by it.
+    wanted = set(scope.split()) & set(SCOPES)
+    return WRITE in wanted or not wanted
