@@ -84,7 +84,7 @@ def each_once(rows: QuerySet[Any]) -> QuerySet[Any]:
 def keyed(model: type[Model], keys: Collection[Any]) -> Q:
     """Return ``pk__in`` as a ``Q``. Composite keys go in groups, since SQLite refuses a long chain of ORs."""
     if not model._meta.is_composite_pk or not keys:
-        return Q(pk__in=keys)
+        return Q(pk__in=list(keys))
     every = list(keys)
     return reduce(or_, (Q(pk__in=every[start : start + 200]) for start in range(0, len(every), 200)))
 

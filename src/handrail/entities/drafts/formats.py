@@ -82,11 +82,11 @@ class EditData(Record):
     remains: str = ""
     """All that a delete took, as ``remains.py`` packs it."""
     goes_along: bool = False
-    """Whether the row of this delete is in the remains of the same write's last one."""
+    """Whether this edit is undone with the same write's last one, which is a delete or the undo of one."""
     restored: str = ""
     """For an add that undid a delete, the state of the row and its cascade."""
     by_site: bool = False
-    """Whether a hook of the next entry's save has made this edit."""
+    """Whether a hook of the next entry's save or delete has made this edit."""
     is_unseen: bool = False
     """Whether the site's code wrote to a row that was hidden from the user."""
     erased: bool = False

@@ -58,7 +58,8 @@ def steps_of(edits: Sequence[Any]) -> list[Step]:
         if (data := data_of(edit)).by_site:
             effects.append(edit)
         elif not data.goes_along:
-            steps.append(Step(edit, effects))
+            # The remains of a delete hold what its hooks did.
+            steps.append(Step(edit, [] if edit.verb == "delete" or data.restored else effects))
             effects = []
     return steps
 
@@ -93,8 +94,10 @@ class _Forecast:
         self.returning = _returning_rows(edits, self.bound_drafts)
 
     def check(self, edit: Any, data: EditData, bound: BoundDraft | None) -> None:
+        if data.goes_along:
+            return
         if edit.verb == "delete":
-            if bound is None and not data.goes_along:
+            if bound is None:
                 self._check_delete(edit, data)
         elif data.by_site and edit.verb == "change" and all(change.derived for change in data.changes.values()):
             return

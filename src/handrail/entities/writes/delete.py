@@ -16,6 +16,7 @@ from handrail.entities.policies.access import access_to
 from handrail.entities.writes.cascades import Cascade, extent_of, in_words, states_of, touched_by, writes_of_deletion
 from handrail.entities.writes.change_set import note
 from handrail.entities.writes.deletions import Deletion, deletes_in_own_way
+from handrail.entities.writes.effects import Effects
 from handrail.entities.writes.gate import approval_gate
 from handrail.entities.writes.journal import MAX_ROWS, Journal
 from handrail.entities.writes.plain_writes import apply_writes, attempt
@@ -73,13 +74,18 @@ def delete(bound: BoundDraft, found: Cascade) -> Deletion:
     with approval_gate(ctx) as gate:
         if gate.admits(writes_of_deletion(found)):
             label = label_of(ctx, row)
-            journal = Journal(ctx, "delete")
+            journal = Journal(ctx, "delete", going=deletion.expected if deletion.may_take_more else None)
             journal.note_missing_files(each for rows in found.deleted.values() for each in rows)
             with deletion.watching(), journal.watching():
                 bound.access.policy.delete(ctx, copy_of(row))
             # Some sites only mark a row as deleted.
             kept = type(row)._base_manager.using(row._state.db).filter(pk=row.pk).exists()
-            remains, why_not = journal.remains([row], journal.compare(), by_site=deletion.may_take_more)
+            if journal.before or journal.added:
+                (effects := Effects(journal)).record_along(row)
+                losses = effects.losses
+            else:
+                losses = journal.compare()
+            remains, why_not = journal.remains([row], losses, by_site=deletion.may_take_more)
             if kept:
                 remains, why_not = (
                     "",

@@ -82,7 +82,7 @@ class Effects:
     """Turns a journal into history entries: for the added rows, then the changed ones, then the deleted ones."""
 
     def __init__(self, journal: Journal) -> None:
-        self.journal, self.ctx, self.is_hook = journal, journal.ctx, journal.of == "hook"
+        self.journal, self.ctx, self.is_hook = journal, journal.ctx, journal.of != "action"
         self.losses = journal.compare()
         self.irreversible = journal.gap
         self.roots = list(self._roots())
@@ -97,6 +97,11 @@ class Effects:
         """Record what a save's hooks did, apart from the columns of the ``saved`` row. Its own entry comes next."""
         for row, verb, data in self._entries(saved):
             note(self.ctx, row, verb, by_site=True, **data)
+
+    def record_along(self, own: Model) -> None:
+        """Record what went along with the delete of the ``own`` row, or its return. Its own entry comes next."""
+        for row, verb, data in self._entries(own):
+            note(self.ctx, row, verb, by_site=True, goes_along=True, **data)
 
     def record_action(self, chosen: dict[Model, str], description: str) -> None:
         """Record an action on the ``chosen`` rows, which come with their earlier labels."""

@@ -5,8 +5,8 @@ the rows that the statement's own ``WHERE`` finds.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cached_property
 from itertools import islice
@@ -16,6 +16,7 @@ from django.apps import apps
 from django.conf import settings
 from django.db import connections
 from django.db.models import Model, QuerySet
+from django.test import TestCase
 
 from handrail.conf import setting
 from handrail.db.querysets import with_keys
@@ -40,13 +41,20 @@ _current: ContextVar["Journal | None"] = ContextVar("handrail_journal", default=
 class Journal:
     """The earlier state of what one delete, one action or the hooks of one save write.
 
-    Statements for which ``skips`` is true are the write's own, and cost no query.
+    Statements for which ``skips`` is true are the write's own, and cost no query. ``going`` has the keys of the rows
+    that a delete is expected to take. A delete without it runs none of the site's code, and edits no other row.
     """
 
     def __init__(
-        self, ctx: Context, of: Literal["delete", "action", "hook"], skips: Callable[[Statement], bool] | None = None
+        self,
+        ctx: Context,
+        of: Literal["delete", "action", "hook"],
+        skips: Callable[[Statement], bool] | None = None,
+        *,
+        going: Mapping[type[Model], set[Any]] | None = None,
     ) -> None:
-        self.ctx, self.of, self._skips = ctx, of, skips
+        self.ctx, self.of, self._skips, self._going = ctx, of, skips, going or {}
+        self._keeps_edits = of != "delete" or going is not None
         self.gap = ""
         """Why the journal is not whole, so that the write cannot be undone."""
         self.before: dict[tuple[str, Model], Model] = {}
@@ -73,13 +81,13 @@ class Journal:
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Keep what the block writes. A write of Handrail's inside the block has its own journal."""
-        token, hooks = _current.set(self), _count_commit_hooks()
-        try:
+        with ExitStack() as stack:
+            stack.callback(_current.reset, _current.set(self))
+            # This is Django's one documented way to learn that a block has added on_commit hooks. It leaves them be.
+            hooks = [stack.enter_context(TestCase.captureOnCommitCallbacks(using=alias)) for alias in connections]
             with before_writes(self._hear):
                 yield
-        finally:
-            _current.reset(token)
-        self._left_commit_hooks = _count_commit_hooks() > hooks
+        self._left_commit_hooks = any(hooks)
 
     def _hear(self, statement: Statement) -> None:
         if _current.get() is not self or self.gap or _is_no_content(statement):
@@ -100,9 +108,11 @@ class Journal:
         table, link = Table(model, statement.alias), link_of(model)
         is_exposed = bool(link or exposed_models(model))
         if statement.verb == "INSERT":
-            if link and self.of != "delete" and (owners := statement.inserted(link.m2m_column_name())) is not None:
+            if link and (owners := statement.inserted(link.m2m_column_name())) is not None:
                 self._keep_members(table, link, owners)
-            elif is_exposed or self.of == "action":
+                if self.of != "delete":
+                    return
+            if is_exposed or self.of == "action":
                 self.inserts[table] += 1
             return
         if (parts := statement.parts()) is None:
@@ -125,23 +135,37 @@ class Journal:
             self.gap = f"It wrote more than the history keeps of one write: {MAX_ROWS:,} rows, or {MAX_BYTES >> 20} MB."
             return
         self._rows[table] |= new
-        if link := link_of(table.model):
-            self._keep_members(table, link, [row[link.m2m_field_name()] for row in rows])
-        elif deleting and self.of != "delete":
-            self._keep_labels(table, {table.pk_of(row) for row in rows})
+        if link_of(table.model) or not deleting:
+            self.keep_edited(table, rows if deleting else [*new.values()])
         elif self.of != "delete":
-            keys = {table.pk_of(row) for row in new.values()}
-            for model in exposed_models(table.model):
-                keys -= {row.pk for row in self._keep_instances(model, table.alias, keys)}
+            self._keep_labels(table, {table.pk_of(row) for row in rows})
         if deleting and rows:
             self._keep_database_cascades(table, rows)
+
+    def keep_edited(self, table: Table, rows: Sequence[Row]) -> None:
+        """Keep the exposed rows that are about to change: these, or the owners of these links."""
+        if not self._keeps_edits:
+            return
+        if link := link_of(table.model):
+            own = (row for row in rows if not any(self.is_going(table, *item) for item in row.items()))
+            self._keep_members(table, link, [row[link.m2m_field_name()] for row in own])
+            return
+        keys = {table.pk_of(row) for row in rows} - self._going.get(table.model, set())
+        for model in exposed_models(table.model):
+            keys -= {row.pk for row in self._keep_instances(model, table.alias, keys)}
+
+    def is_going(self, table: Table, name: str, value: Any) -> bool:
+        """Return whether a field's value is the key of one of the delete's own rows."""
+        if not (key := table.fields[name]).is_relation or not key.target_field.primary_key:
+            return False
+        return key.target_field.to_python(value) in self._going.get(table.target_of(key).model, ())
 
     def _keep_instances(self, model: type[Model], alias: str, keys: set[Any]) -> list[Model]:
         rows = with_keys(QuerySet(model, using=alias), keys)
         return [self.before.setdefault((alias, row), row) for row in rows]
 
     def _keep_members(self, table: Table, link: Field, owners: Sequence[Any]) -> None:
-        keys = set() if self.of == "delete" else {link.model._meta.pk.to_python(key) for key in owners}
+        keys = {link.model._meta.pk.to_python(key) for key in owners}
         for model in exposed_models(link.model):
             for row in self._keep_instances(model, table.alias, keys):
                 keys.discard(row.pk)
@@ -270,10 +294,6 @@ def files_in(table: Table, rows: Sequence[Row]) -> Iterator[tuple[Any, str]]:
     for name, field in table.fields.items():
         if adapter_of(field).is_file:
             yield from ((field.storage, row[name]) for row in rows if row.get(name))
-
-
-def _count_commit_hooks() -> int:
-    return sum(len(connection.run_on_commit) for connection in connections.all(initialized_only=True))
 
 
 def _is_no_content(statement: Statement) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from django.db import DataError, IntegrityError, connections
@@ -16,6 +17,7 @@ from handrail.entities.drafts.formats import UNREADABLE, ProposedWrite, data_of
 from handrail.entities.drafts.remains import Remains, TableRemains, kind_of, undo_deadline
 from handrail.entities.drafts.seals import key_id
 from handrail.entities.drafts.tables import records
+from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.rows import key_of, reference_to, type_of
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.admin import AdminPolicy
@@ -23,8 +25,9 @@ from handrail.entities.policies.admin_requests import tell
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.writes.cascades import Cascade, in_words, states_of
 from handrail.entities.writes.change_set import ChangeSet, Write, note
+from handrail.entities.writes.effects import Effects
 from handrail.entities.writes.gate import approval_gate
-from handrail.entities.writes.journal import files_in
+from handrail.entities.writes.journal import Journal, files_in
 from handrail.entities.writes.proposals import propose
 from handrail.entities.writes.rehearsals import Rehearsal
 from handrail.tools import AccessError, Context, InputError, Problem
@@ -94,6 +97,20 @@ class Restoration:
                     yield f"Conflict: the delete changed {self._reference(table, key)}, which has been edited since."
             if not all(n in self.missing_files or storage.exists(n) for storage, n in files_in(table, lost.deleted)):
                 yield "A file of it is no longer in storage."
+            elif self._has_replaced_file(table, lost.deleted):
+                yield "A file of it is no longer in storage, and another row's file has taken its name."
+
+    def _has_replaced_file(self, table: Table, rows: Sequence[Row]) -> bool:
+        """Return whether a file of these rows is newer than the delete, and belongs to another row now."""
+        for name, field in table.fields.items():
+            files = (
+                {row.get(name) for row in rows} - {None, "", *self.missing_files} if adapter_of(field).is_file else ()
+            )
+            with suppress(NotImplementedError):
+                newer = [(file,) for file in files if field.storage.get_modified_time(file) > self.edit.at]
+                if any(table.having([name], newer)):
+                    return True
+        return False
 
     def _missing_targets(
         self, table: Table, lost: TableRemains, earlier: Sequence["Restoration"], *, lock: bool
@@ -144,11 +161,12 @@ class Restoration:
         with approval_gate(ctx) as gate:
             if found := list(dict.fromkeys(self.conflicts(lock=True))):
                 raise InputError(problems=[Problem((), message) for message in found])
-            altering = list(self._altering())
-            self._write()
+            altering, journal = list(self._altering()), self._journal()
+            self.write_rows()
             rows = [self._admitted(access, row_id) for access, row_id in self.roots]
             values = [_values(access, row) for (access, _), row in zip(self.roots, rows, strict=True)]
             if gate.admits(write for writes in (altering, self._adding()) for write in writes):
+                Effects(journal).record_along(rows[0])
                 for (access, _), row, changes in zip(self.roots, rows, values, strict=True):
                     note(ctx, row, "add", changes=changes, restored=states_of([Cascade([row])])[0], key=key_id())
                     if isinstance(policy := access.policy, AdminPolicy):
@@ -160,7 +178,17 @@ class Restoration:
             return []
         return rows
 
-    def _write(self) -> None:
+    def _journal(self) -> Journal:
+        """Return a journal with the other rows that the site's code edited in the delete, as they are now."""
+        going = {table.model: {*map(table.pk_of, lost.deleted)} for table, lost in self.tables.items()}
+        journal = Journal(self.ctx, "delete", going=going)
+        for table, lost in self.tables.items():
+            edited = [key for key, old, _ in lost.altered if not all(journal.is_going(table, *i) for i in old.items())]
+            journal.keep_edited(table, lost.deleted if lost.link else edited)
+        return journal
+
+    def write_rows(self) -> None:
+        """Write the rows, with no check but the database's own."""
         state = Rehearsal.of(self.ctx)
         state.is_writing = True
         try:
