@@ -1,15 +1,19 @@
 """These checks keep a proposed new row from an approver in another tenant. No policy can be asked about it yet."""
 
+from contextlib import suppress
 from typing import Any
 
 from django.db.models import Model, QuerySet
 
-from handrail.db.querysets import may_exclude_rows
+from handrail.db.querysets import may_exclude_rows, with_keys
+from handrail.db.transactions import UnitOfWork
 from handrail.entities.drafts.formats import writes_in
+from handrail.entities.fields.rows import key_of
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.admin_guards import page_of
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.writes.origins import proposer_of
+from handrail.entities.writes.restore import Restoration
 from handrail.tools import AccessError, Caller, CallError, Context
 from handrail.tools.middleware import inside_middleware
 
@@ -26,12 +30,39 @@ def limits_of(ctx: Context, proposal: Any) -> Limits:
 
 
 def is_of_other_tenant(ctx: Context, proposal: Any) -> bool:
-    """Return whether the proposer has rows of a type that they add to, and this user has none of those."""
+    """Return whether the proposer has rows of a type that they add to, and this user has none of those.
+
+    If the proposer has none, a deleted row that they bring back tells instead.
+    """
     for label, ours in limits_of(ctx, proposal).items() if proposal.user else ():
         theirs = _proposers_rows(ctx, proposal, label).using(ours.db).order_by()
-        if theirs.exists() and not ours.filter(pk__in=theirs.values("pk")).exists():
+        if not theirs.exists():
+            if _hides_returning_rows(ctx, proposal, label, ours):
+                return True
+        elif not ours.filter(pk__in=theirs.values("pk")).exists():
             return True
     return False
+
+
+def _hides_returning_rows(ctx: Context, proposal: Any, label: str, ours: QuerySet[Any]) -> bool:
+    """Return whether a deleted row would be outside ``ours`` once it is back. It is written for the time being."""
+    writes = [write for write in writes_in(proposal) if write.type == label and write.restores and write.verb == "add"]
+    keys = {key_of(ours.model, write.restores) for write in writes}
+
+    def hides(proposer: Caller) -> bool:
+        own = Context(proposer, work=UnitOfWork())
+        with own.work.atomic(keep=False):
+            own.work.join(ours.db)
+            for write in writes:
+                with suppress(CallError):  # It may be back already.
+                    Restoration.proposed(own, write).write_rows()
+            return len(with_keys(ours, keys)) < len(keys)
+
+    try:
+        page = page_of(exposures[label])
+        return bool(writes) and inside_middleware(proposer_of(proposal, ctx.request), hides, lambda: [page])
+    except CallError:
+        return True
 
 
 def _proposers_rows(ctx: Context, proposal: Any, label: str) -> QuerySet[Any]:
