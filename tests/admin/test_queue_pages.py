@@ -145,3 +145,34 @@ def test_an_editor_sees_that_a_proposed_slug_has_been_taken(page, site, contribu
     expect(page.locator(".stale")).to_have_text("Slug has been taken by another row since this was proposed.")
     expect(button(page, "Approve")).to_be_disabled()
     look(page, "taken-slug")
+
+
+def test_an_editor_sees_what_the_form_has_come_to_refuse(page, site, contributor, article):
+    source = article.sources.get()
+    url = propose(contributor, article, title="Ferry returns", sources={"change": {source.pk: {"title": "Times"}}})
+    Article.objects.update(slug="no slug")
+    page.goto(site.url + url)
+    expect(page.locator("#refusals li")).to_contain_text("Slug: Enter a valid")
+    expect(button(page, "Approve")).to_be_disabled()
+    look(page, "refused")
+    Article.objects.update(slug="ferry")
+    page.reload()
+    button(page, "Approve").click()
+    expect(page.locator("#state")).to_have_text("Approved")
+
+
+def test_an_editor_finds_and_undoes_the_delete_that_they_approved(page, site, chief, article):
+    page.goto(site.url + propose_steps(chief, ("entity_delete", {"entity": ref(article)})))
+    button(page, "Approve").click()
+    expect(page.locator("#state")).to_have_text("Approved")
+    page.get_by_role("link", name="History", exact=True).click()
+    for client, count in (("Another client", 0), ("", 1)):
+        page.get_by_label("Client", exact=True).fill(client)
+        with page.expect_navigation():
+            button(page, "Show").click()
+        expect(page.get_by_role("link", name=article.title)).to_have_count(count)
+    page.get_by_role("link", name=article.title).click()
+    button(page, "Undo").click()
+    button(page, "Approve").click()
+    expect(page.locator("#state")).to_have_text("Approved")
+    assert Article.objects.get().sources.count() == 1

@@ -37,7 +37,15 @@ from handrail.entities.writes.delete import delete
 from handrail.entities.writes.deletions import approved_deletes
 from handrail.entities.writes.origins import proposer_of
 from handrail.entities.writes.progress import with_progress
-from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, left_to_real_run, rehearsal
+from handrail.entities.writes.rehearsals import (
+    Rehearsal,
+    checked_first,
+    ending_at_raw_writes,
+    followed,
+    left_to_real_run,
+    rehearsal,
+    rehearse,
+)
 from handrail.entities.writes.restore import Restoration
 from handrail.entities.writes.save import save_draft
 from handrail.handles.expiry import database
@@ -87,9 +95,32 @@ def approve_as(
             before_commit()
         return proposal
 
-    # The approver was checked with their own tenant. The writes and their hooks run with the proposer's.
-    page = page_of(exposures[writes_in(found)[0].type])
-    return inside_middleware(proposer_of(found, person.request), apply, lambda: [page], writes=True)
+    return _as_proposer(person, found, apply)
+
+
+def rehearse_approval(person: Caller, proposal: Any) -> None:
+    """Fail as an approval by ``person`` would before any hook of the site's runs. Nothing is kept."""
+
+    def apply(proposer: Caller) -> None:
+        ctx = Context(proposer, work=UnitOfWork())
+        ChangeSet.of(ctx).approver = person.user.get_username()
+
+        def run() -> None:
+            with ending_at_raw_writes(ctx):
+                _apply(ctx, writes_in(proposal), {})
+
+        try:
+            rehearse(ctx, run)
+        finally:
+            ctx.check_session()
+
+    _as_proposer(person, proposal, apply)
+
+
+def _as_proposer(person: Caller, proposal: Any, step: Callable[[Caller], Any]) -> Any:
+    """Run a step with the proposer's tenant. The approver has been checked with their own."""
+    page = page_of(exposures[writes_in(proposal)[0].type])
+    return inside_middleware(proposer_of(proposal, person.request), step, lambda: [page], writes=True)
 
 
 def reject(request: HttpRequest, proposal_id: uuid.UUID, reason: str) -> Any:
@@ -188,10 +219,10 @@ def _reported_work(tell: Tell) -> Iterator[UnitOfWork]:
 
 def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
     storage = HandleStorage(ctx.user)
-    entries = storage.read([write.handle for write in writes if write.handle], lock=True)
+    entries = storage.read([write.handle for write in writes if write.handle], lock=not ctx.work.dry_run)
     drafts = {handle: Draft.load(ctx.user, handle, entry.data) for handle, entry in entries.items()}
     # Each write was proposed against the stored rows, so all are compared before the first alters any.
-    locked = _drafts_of(ctx, writes, locked=True)
+    locked = _drafts_of(ctx, writes, locked=not ctx.work.dry_run)
     approved_deletes(ctx).update(
         row
         for bound_drafts, write in zip(locked, writes, strict=True)
@@ -199,7 +230,7 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
         for row in require_as_proposed(bound_drafts, write)
     )
 
-    in_bulk = may_apply_in_bulk(writes, locked)
+    in_bulk = not ctx.work.dry_run and may_apply_in_bulk(writes, locked)
 
     def perform_run(run: Sequence[tuple[int, ProposedWrite]]) -> None:
         apply_in_bulk([(writes[position], locked[position][0]) for position, _ in run], limits)

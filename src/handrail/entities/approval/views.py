@@ -24,6 +24,7 @@ from django.views.decorators.clickjacking import xframe_options_deny
 from handrail.db.transactions import UnitOfWork
 from handrail.entities.approval import jobs, queue, summaries
 from handrail.entities.approval.apply import approve, reject
+from handrail.entities.approval.refusals import foreseen_refusals
 from handrail.entities.approval.reviewing import Review, may_see
 from handrail.entities.approval.withdrawal import withdraw
 from handrail.entities.display.diffs import RowDiff, render, with_pictures
@@ -148,6 +149,7 @@ class ProposalViews:
             title=gettext("Proposal by %s") % proposal.username,
             record=proposal,
             review=review,
+            refusals=() if error else foreseen_refusals(review),
             state=STATES[proposal.state],
             change_url=proposal.change and self.history_url(proposal.change),
             undoes_url=proposal.undoes and self.history_url(proposal.undoes),
