@@ -17,6 +17,8 @@ from handrail import tokens
 
 SECONDS = 0.5
 """A work gets no further round once it has taken this long."""
+LONG_MILLISECONDS = 2000
+"""A work that takes longer runs only once. Filling caches is then a small part of it."""
 
 
 class Work(NamedTuple):
@@ -79,7 +81,7 @@ class TimedSite:
             began = time.perf_counter()
             run(given)
             readings.append((time.perf_counter() - began) * 1000)
-            if time.perf_counter() > end and (len(readings) > 1 or readings[0] > 2000 * seconds):
+            if time.perf_counter() > end and (len(readings) > 1 or readings[0] > LONG_MILLISECONDS):
                 break
         return statistics.median(readings[1:] or readings)
 

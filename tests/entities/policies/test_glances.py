@@ -6,6 +6,7 @@ import pytest
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.http import HttpResponseRedirect
+from django.template.response import TemplateResponse
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -124,3 +125,41 @@ def test_a_view_that_only_calls_through_costs_no_select_for_each_row(editor, rul
 
     selects(1)
     assert selects(ROWS) == selects(2)
+
+
+def after_the_save(rule):
+    """Return a rule that lets the page open and save, and follows ``rule`` once the row has a price."""
+
+    def follow(self, request, view):
+        is_saved = Article.objects.filter(price__gt=0).exists()
+        return (rule if is_saved else plain)(self, request, view)
+
+    return follow
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_receipt_says_of_an_undo_what_the_page_would(editor, rules, rule):
+    def forecast():
+        Article.objects.update(price=0)
+        saved = ok(editor, "entity_save", entity=f"blog.article:{key}", values={"price": 5, "notes": next(notes)})
+        return saved["can_undo"], saved.get("why_not")
+
+    key, notes = next(iter(rules)), iter(["One", "Two"])
+    rules[key] = after_the_save(rule)
+    with mock.patch("handrail.entities.policies.admin_pages.FAILED_GLANCES", 0):
+        opened = forecast()
+    assert forecast() == opened
+    if rule in (plain, deny, note_elsewhere):
+        assert opened[0] is (rule is plain)
+
+
+def test_a_view_that_only_calls_through_makes_no_page_for_a_list(editor, rules):
+    pages = []
+
+    def count_pages(self, request, view):
+        pages.append(type(response := view(None)))
+        return response
+
+    rules.update(dict.fromkeys(rules, count_pages))
+    ok(editor, "entity_list", type="blog.article")
+    assert pages.count(TemplateResponse) == 0

@@ -105,7 +105,20 @@ class Access:
 
     def can_write(self, row: Model | None) -> bool:
         """Whether the user may change this stored row or, without one, add a row."""
+        if row is not None and self._may_change_any is not None:
+            return self._may_change_any
         return self.can("add" if row is None else "change", row)
+
+    @cached_property
+    def _may_change_any(self) -> bool | None:
+        """Whether the user may change a row, if one answer serves for all."""
+        is_same = self._only_reads and self._admin is not None and self._admin._changes_all_or_none()
+        return self.can("change") if is_same else None
+
+    @property
+    def _only_reads(self) -> bool:
+        """Whether no write can come between two questions, and alter the answer."""
+        return not self.ctx.writes and self.ctx.parent is None and self.ctx.tool is not None
 
     def require(self, verb: Verb, row: Model | None = None) -> None:
         if not self.can(verb, row):
@@ -209,6 +222,20 @@ class Access:
         """Return fields that read as this row's do. Rows that are alike share them."""
         if row is not None and self.pages.differs_by_row(row):
             return self._opened_fields(row)
+        if row is None or self._admin is None or not self._has_stock_field_list:
+            return self._asked_fields(row)
+        key = (self._admin._form_key(self.ctx, row), self.can_write(row))
+        if (alike := self._alike.get(key)) is None or self._asks_each_form(alike):
+            alike = self._alike[key] = self._asked_fields(row)
+        return alike
+
+    @cached_property
+    def _has_stock_field_list(self) -> bool:
+        """Whether the admin's answers about a row tell its fields."""
+        return self._only_reads and self._admin is not None and self._admin._has_stock_field_list()
+
+    def _asked_fields(self, row: Model | None) -> FieldAccess:
+        """Ask the policy for a row's fields."""
         shown, readonly = self.policy.fields(self.ctx, row), self.policy.readonly_fields(self.ctx, row)
         form_key = self._form_cache_key(row, shown, readonly, self.can_write(row))
         if (alike := self._alike.get(form_key)) is None:
@@ -223,6 +250,11 @@ class Access:
             self._alike[key] = alike if is_same else self.fields(row, with_members=False)
         return self._alike[key]
 
+    def fields_at_a_glance(self, row: Model) -> FieldAccess | None:
+        """Return a row's fields, without its members, if that takes no more than a glance at its page."""
+        page = self.pages.open_at_a_glance(row)
+        return page and self._fields_of(page, writable=self.can_write(row))
+
     def _opened_fields(self, row: Model) -> FieldAccess:
         """Open a row's own page, once for each instance. If it refuses the user, the row has no fields."""
         known, fields = self._opened.get(id(row), (None, None))
@@ -230,7 +262,7 @@ class Access:
             seen = (glanced := self.pages.glance(row)) and (glanced, self.can_write(row))
             if (fields := self._alike.get(seen)) is None:
                 try:
-                    own = self.fields(row, with_members=False)
+                    own = (self.fields_at_a_glance(row) if glanced else None) or self.fields(row, with_members=False)
                 except (AccessError, ToolError):
                     own, seen = self.closed_fields, None
                 key = (own is vars(self).get("closed_fields"), *own.readable, None, *own.editable, None, *own.secret)

@@ -192,10 +192,20 @@ class AdminPolicy(Policy):
             and not self._opens_fewer_rows(ctx)
         )
 
+    def _changes_all_or_none(self) -> bool:
+        """Whether the right to change one row is the right to change any other."""
+        is_own = self._overrides("allows") or overrides(self.admin, "has_change_permission")
+        return not is_own and not overrides(self.site, "has_permission", base=AdminSite)
+
+    def _has_stock_field_list(self) -> bool:
+        """Whether rows with the same ``_form_key`` list the same fields, unless ``_form_follows_row``."""
+        is_own = self._overrides("fields", "readonly_fields") or overrides(self.admin, "get_fieldsets", "get_fields")
+        return not is_own
+
     def _shows_same_fields(self) -> bool:
         """Whether all rows show the same fields, unless ``_form_follows_row``."""
         model_admin = self.admin
-        if self._overrides("fields", "readonly_fields") or overrides(model_admin, "get_fieldsets", "get_fields"):
+        if not self._has_stock_field_list():
             return False
         if overrides(model_admin, "get_exclude", "get_readonly_fields"):
             return bool(model_admin.fields or model_admin.fieldsets) and not may_mask_values(model_admin)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
 from typing import Any
 
-from django.contrib.admin import ModelAdmin
+from django.contrib.admin import AdminSite, ModelAdmin
 from django.template.response import TemplateResponse
 
 from handrail.entities.policies.admin_requests import AdminRequest
@@ -16,6 +16,11 @@ from handrail.entities.policies.admin_shortcuts import form_options, overrides
 from handrail.entities.policies.admin_views import Visit
 
 _INNER_METHODS = ("_changeform_view", "render_change_form", "get_object", "_create_formsets", "get_inline_formsets")
+_UNASKED_HOOKS = (
+    *("get_queryset", "has_view_permission", "has_view_or_change_permission"),
+    *("get_inlines", "get_inline_instances", "get_formsets_with_inlines"),
+)
+"""The hooks that Django's view calls and a glance does not. The site's may refuse a page."""
 _PAGE_PARTS = frozenset({"adminform", "inline_admin_formsets", "original", "show_save", "show_save_and_continue"})
 _COMPUTED = frozenset(name for name, value in vars(AdminRequest).items() if isinstance(value, cached_property))
 
@@ -23,6 +28,15 @@ _COMPUTED = frozenset(name for name, value in vars(AdminRequest).items() if isin
 def can_glance(model_admin: "ModelAdmin[Any]") -> bool:
     """Return whether Django's own code makes the page, from answers that can be asked for without it."""
     return form_options(model_admin) is not None and not overrides(model_admin, *_INNER_METHODS)
+
+
+def is_glance_enough(model_admin: "ModelAdmin[Any]") -> bool:
+    """Return whether a glance leaves so little to the site's code that no page at all has to be opened."""
+    return not (
+        model_admin.list_editable
+        or overrides(model_admin, *_UNASKED_HOOKS)
+        or overrides(model_admin.admin_site, "each_context", base=AdminSite)
+    )
 
 
 def glance(visit: Visit, ask: Callable[[], Hashable]) -> Hashable | None:

@@ -15,10 +15,10 @@ from django.forms import Media
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.fields.rows import columns_of
 from handrail.entities.policies.admin import AdminPolicy, build_formset
-from handrail.entities.policies.admin_glances import can_glance, glance
+from handrail.entities.policies.admin_glances import can_glance, glance, is_glance_enough
 from handrail.entities.policies.admin_list_edits import ListEdits
 from handrail.entities.policies.admin_saves import FormPost
-from handrail.entities.policies.admin_shortcuts import overrides
+from handrail.entities.policies.admin_shortcuts import form_options, overrides
 from handrail.entities.policies.admin_tabs import language_of, offer_translations
 from handrail.entities.policies.admin_views import Visit, runs_site_code
 from handrail.entities.policies.base import Formset, Inline, Policy
@@ -67,6 +67,18 @@ class AdminPages(Pages):
         self._glances -= answer is None
         return answer
 
+    def open_at_a_glance(self, row: Model) -> Page | None:
+        ctx, policy = self.ctx, self.policy
+        if not is_glance_enough(policy.admin) or (answer := self.glance(row)) is None:
+            return None
+        # The view may set something for as long as it runs, and the policy is asked outside it.
+        if answer != (options := form_options(policy.admin), policy._form_key(ctx, row)):
+            return None
+        return self._from_hooks(row, brief=True) if options == policy._form_options(ctx) else None
+
+    def _from_hooks(self, row: Model | None, *, brief: bool) -> Page:
+        return replace(super().open(row, brief=brief), computer=self.policy.admin)
+
     @cached_property
     def _glances(self) -> int:
         """How many more glances may give no answer, before this call tries no more."""
@@ -91,7 +103,7 @@ class AdminPages(Pages):
 
     def _open(self, row: Model | None, *, brief: bool, query: Mapping[str, str] | None = None) -> Page:
         if not self.may_refuse(row):
-            return replace(super().open(row, brief=brief), computer=self.policy.admin)
+            return self._from_hooks(row, brief=brief)
         visit, seen = self._visit(row), dict[str, Any]()
         visit.request.ask(query or {})
 

@@ -127,8 +127,8 @@ class Selection:
 
     def first(self, rows: QuerySet[Any], count: int, scan: Scan) -> list[Model]:
         """Return the first of ``rows`` that match. ``scan`` then tells whether it stopped early."""
-        if self.is_uniform:
-            return list(rows[:count])
+        if self.admits_all:
+            return list((rows if self.is_uniform else self.access.ready_for_forms(rows))[:count])
         return scan.first(self.access.ready_for_forms(rows), count)
 
     @property
