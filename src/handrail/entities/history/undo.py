@@ -119,12 +119,16 @@ class _Forecast:
             raise InputError(conflict)
         self.restorations.append(restoration)
 
-    def _needs_no_page(self, bound: BoundDraft, data: EditData) -> bool:
-        """Return whether the row's fields are known without opening its page."""
-        pages, row = bound.access.pages, bound.draft.instance
-        if not pages.may_refuse(row):
-            return True
-        return len(self.edits) > 1 and not InlineChange.among(data.changes) and pages.glance(row) is not None
+    def _known_fields(self, bound: BoundDraft, data: EditData) -> FieldAccess | None:
+        """Return the row's fields, if they are known without opening its page."""
+        access, row = bound.access, bound.draft.stored
+        if row is None or not access.pages.may_refuse(row):
+            return access.fields_like(row)
+        if InlineChange.among(data.changes):
+            return None
+        if len(self.edits) == 1:
+            return access.fields_at_a_glance(row)
+        return None if access.pages.glance(row) is None else access.fields_like(row)
 
     def _check_save(self, edit: Any, data: EditData, bound: BoundDraft) -> None:
         access, row = bound.access, bound.draft.stored
@@ -134,7 +138,7 @@ class _Forecast:
         if bound in self.seen:
             return
         self.seen.add(bound)
-        alike = access.fields_like(row) if self._needs_no_page(bound, data) else None
+        alike = self._known_fields(bound, data)
         if alike is not None and alike.editable and not overrides_init(alike.form):
             bound.fields = alike  # This spares a bulk edit a form for each row.
         _prepare(bound, edit.verb, data, self.rows)
