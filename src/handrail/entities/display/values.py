@@ -162,8 +162,9 @@ def drafted_value(bound: BoundDraft, name: str, limit: int | None = None) -> Any
 
 def _nested_rows(access: Access, inline: InlineAccess, changes: Changes, limit: int | None) -> list[Any]:
     """Return an inline's rows, each with the rows of the inlines inside it."""
-    rows = inline_rows(access, inline, changes.get(inline.name), limit)
-    for row in rows[: SHOWN_INLINE_ROWS if limit else None]:
+    most = SHOWN_INLINE_ROWS if limit else None
+    rows = inline_rows(access, inline, changes.get(inline.name), limit, most)
+    for row in rows[:most]:
         for name, inner in inline.visible_inner(row["id"]).items():
             found = _nested_rows(access, inner, changes, limit)
             row[name] = cut_list(found, SHOWN_INLINE_ROWS) if limit else found
@@ -185,9 +186,13 @@ def _value(access: Access, fields: FieldAccess, row: Model, changes: Changes, na
     return shown(access, fields, name, change.new if change else fields.start(column, row), limit)
 
 
-def inline_rows(access: Access, inline: InlineAccess, change: Change | None, limit: int | None) -> list[Any]:
+def inline_rows(
+    access: Access, inline: InlineAccess, change: Change | None, limit: int | None, most: int | None = None
+) -> list[Any]:
+    """Return an inline's rows as a change leaves them. Past the first ``most``, a stored row has only its id."""
     change = change if isinstance(change, InlineChange) else InlineChange()
-    rows = {key: row for key, row in inline.rows.items() if key not in change.remove}
+    keys = [key for key in inline.rows if key not in change.remove]
+    rows = {key: inline.rows[key] for key in keys[:most]}
     if not rows and not change.add:
         return []
     fields = inline.any_row
@@ -199,6 +204,7 @@ def inline_rows(access: Access, inline: InlineAccess, change: Change | None, lim
             stored[key] |= {
                 n: _value(access, fields, rows[key], changes, n, limit) for n in changes if n in fields.readable
             }
+    stored |= {key: {} for key in keys[len(rows) :]}
     for position, changes in enumerate(change.add, 1):
         names = [name for name in fields.readable if name in changes]
         stored[f"new-{position}"] = {n: _value(access, fields, fields.form.instance, changes, n, limit) for n in names}

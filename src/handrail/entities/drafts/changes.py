@@ -90,6 +90,10 @@ class MembersChange(FieldChange):
     remove: list[str]
 
     @property
+    def named(self) -> list[str]:
+        return [*self.add, *self.remove]
+
+    @property
     def sides(self) -> tuple[Any, Any]:
         return self.remove, self.add
 
@@ -217,10 +221,19 @@ def uploads_in(changes: Changes) -> Iterator[tuple[str, ValueChange]]:
                 yield from uploads_in(row)
 
 
-def snapshot(fields: FieldAccess, row: Model, drafted: Collection[str] | None = None) -> dict[str, Any]:
-    """Return the readable data, less time stamps. ``drafted`` names the many-to-many fields to query."""
+def snapshot(
+    fields: FieldAccess, row: Model, drafted: Collection[str] | None = None, only_named: Changes | None = None
+) -> dict[str, Any]:
+    """Return the readable data, less time stamps.
+
+    With ``drafted``, only the many-to-many fields in it are queried. Where ``only_named`` has a field's change, only
+    the members that it names are read.
+    """
+    members = MembersChange.among(only_named) if only_named else {}
     return {
-        name: adapter_of(field).read(row)
+        name: member_ids(field, row, among=members[name].named)
+        if name in members and field.many_to_many
+        else adapter_of(field).read(row)
         for name, field in fields.readable.items()
         if (not field.many_to_many or drafted is None or name in drafted) and not getattr(field, "auto_now", False)
     }

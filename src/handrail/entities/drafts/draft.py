@@ -8,7 +8,7 @@ from typing import Any
 from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.core.files import File
-from django.db.models import Model, Q
+from django.db.models import Model, Q, QuerySet
 from django.db.models.expressions import DatabaseDefault
 from django.db.models.fields.files import FieldFile
 
@@ -134,11 +134,7 @@ class Draft:
             elif isinstance(change, MembersChange) and field.many_to_many and self.stored is not None:
                 if holds_members(field, self.stored):
                     return
-                related = field.related_model
-                added, removed = ([key_of(related, member) for member in side] for side in (change.add, change.remove))
-                members = Q(pk__in=getattr(self.stored, name).values("pk")) | Q(pk__in=added)
-                rows = related._default_manager.using(self.stored._state.db)
-                vars(row).setdefault(CACHE, {})[name] = rows.filter(members).exclude(pk__in=removed)
+                vars(row).setdefault(CACHE, {})[name] = drafted_members(field, self.stored, change)
 
     def collect(self, *, saving: bool = False) -> None:
         """Add to the changes what a tool has set on the instance. ``saving`` skips database expressions."""
@@ -298,3 +294,12 @@ def _unsaved_file(field: Field, value: Any) -> Any:
         return None
     content = value.file if isinstance(value, FieldFile) else value
     return None if isinstance(content, PendingFile) else content
+
+
+def drafted_members(field: Any, stored: Model, change: MembersChange) -> QuerySet[Any]:
+    """Return a query for the members that a stored row has after a change."""
+    related = field.related_model
+    added, removed = ([key_of(related, member) for member in side] for side in (change.add, change.remove))
+    members = Q(pk__in=getattr(stored, field.name).values("pk")) | Q(pk__in=added)
+    rows: QuerySet[Any] = related._default_manager.using(stored._state.db)
+    return rows.filter(members).exclude(pk__in=removed)

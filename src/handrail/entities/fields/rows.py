@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+from collections.abc import Collection
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, TypeVar
@@ -107,12 +108,15 @@ def holds_members(field: Field, row: Model) -> bool:
     return is_special and not isinstance(getattr(row, field.name).all(), QuerySet)
 
 
-def member_ids(field: Field, stored: Model | None) -> list[str]:
-    """Return the stored members of a many-to-many field."""
+def member_ids(field: Field, stored: Model | None, among: Collection[str] | None = None) -> list[str]:
+    """Return the stored members of a many-to-many field: all, or those ``among`` some ids."""
     if stored is None:
         return []
     if holds_members(field, stored):
-        return sorted(id_of(member, member.pk) for member in getattr(stored, field.name).all())
+        ids = sorted(id_of(member, member.pk) for member in getattr(stored, field.name).all())
+        return ids if among is None else [each for each in ids if each in among]
     # Not through what the policy's query has prefetched, which may be some of them.
-    manager = getattr(copy_of(stored) if vars(stored).get(CACHE) else stored, field.name)
-    return sorted(id_of(field.related_model, key) for key in manager.values_list("pk", flat=True))
+    members = getattr(copy_of(stored) if vars(stored).get(CACHE) else stored, field.name)
+    if among is not None:
+        members = members.filter(pk__in={key_of(field.related_model, each) for each in among} - {None})
+    return sorted(id_of(field.related_model, key) for key in members.values_list("pk", flat=True))

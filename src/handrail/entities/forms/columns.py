@@ -67,6 +67,21 @@ def unique_sets(model: type[Model]) -> list[tuple[str, ...]]:
     )
 
 
+def database_keeps_rules(model: type[Model], alias: str) -> bool:
+    """Return whether the database itself holds a model's rows to all its unique fields and constraints."""
+    has_checks = connections[alias].features.supports_table_check_constraints
+    columns: Any = model._meta.concrete_fields
+    return not any(each.unique_for_date or each.unique_for_month or each.unique_for_year for each in columns) and all(
+        options.managed
+        and all(
+            (has_checks and isinstance(each, CheckConstraint))
+            or (each in options.total_unique_constraints and getattr(each, "nulls_distinct", None) is None)
+            for each in options.constraints
+        )
+        for options in (each._meta for each in (model, *model._meta.get_parent_list()))
+    )
+
+
 class ColumnChecks:
     """The checks of one form, for stored rows or for new ones. No code of the site's may have a part in that form."""
 
@@ -77,15 +92,9 @@ class ColumnChecks:
     @cached_property
     def are_complete(self) -> bool:
         """Whether these checks and the database's own constraints cover all that the form checks."""
-        options, fields = self.model._meta, self.fields
-        has_checks = connections[self.alias].features.supports_table_check_constraints
+        fields = self.fields
         return (
-            options.managed
-            and all(
-                (has_checks and isinstance(each, CheckConstraint))
-                or (each in options.total_unique_constraints and getattr(each, "nulls_distinct", None) is None)
-                for each in options.constraints
-            )
+            database_keeps_rules(self.model, self.alias)
             and not (fields.passwords or fields.masked_fields or fields.page.in_list)
             and all(map(self._is_covered, fields.form.fields))
         )
@@ -93,8 +102,6 @@ class ColumnChecks:
     def _is_covered(self, name: str) -> bool:
         column, form_field = self.fields.columns.get(name), self.fields.form.fields[name]
         if column is None or name not in self.fields.shown or form_field.disabled:
-            return False
-        if column.unique_for_date or column.unique_for_month or column.unique_for_year:
             return False
         if column.is_relation:
             rows = offered_rows(form_field)

@@ -45,7 +45,7 @@ from handrail.entities.fields.parsing import (
     number,
     storable,
 )
-from handrail.entities.fields.rows import copy_of, id_of
+from handrail.entities.fields.rows import copy_of, id_of, member_ids
 from handrail.entities.fields.secrets import (
     MASK,
     is_json,
@@ -237,12 +237,17 @@ class RowEditor:
         set_column(self.changes, column, self.stored, ValueChange(new))
 
     def _set_members(self, column: Field, value: Any, *, is_meant: bool) -> None:
-        stored = first_members(self.fields, column, self.stored)
-        members = with_delta(stored, self.changes.get(column.name))
         whole = not isinstance(value, dict) or "ref" in value
         if not whole and (unknown := value.keys() - {"add", "remove"}):
             raise InputError(f'Send a list, or {{"add": [], "remove": []}}. There is no {quoted(min(unknown))}.')
         added = [id_of(row, row.pk) for row in self._find(column.name, as_list(value if whole else value.get("add")))]
+        earlier = MembersChange.among(self.changes).get(column.name, MembersChange([], []))
+        named = [] if whole else related_ids(self.ctx, column.related_model, as_list(value.get("remove")))
+        if whole or self.stored is None or earlier.old is not UNSET:
+            stored = first_members(self.fields, column, self.stored)
+        else:
+            stored = member_ids(column, self.stored, among=[*added, *named, *earlier.named])
+        members = with_delta(stored, earlier)
         # A member that the user is not shown, or that the form does not offer, stays.
         removable = (
             related_links(self.access, self.fields, column.name, members) if whole or value.get("remove") else {}
@@ -255,7 +260,7 @@ class RowEditor:
         if (whole or value.get("remove")) and (fault := faults_of(self.ctx).get(column.related_model)):
             # Its rows then read as hidden, so a member that was to go would stay.
             raise fault
-        named = list(removable) if whole else related_ids(self.ctx, column.related_model, as_list(value.get("remove")))
+        named = list(removable) if whole else named
         if not whole and (both := {*added} & {*named}):
             raise InputError(f"{quoted(min(both))} is in both add and remove. Send it in one.")
         removed = [member for member in {*named} - {*added} if member in removable or member not in stored]

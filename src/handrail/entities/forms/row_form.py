@@ -31,6 +31,7 @@ from handrail.entities.fields.secrets import redacted
 from handrail.entities.forms.images import require_whole_image, require_whole_stored_image, takes_images
 from handrail.entities.policies.base import Form
 from handrail.entities.policies.field_access import FieldAccess, lock_fields
+from handrail.entities.policies.unread_members import UnreadMembers
 from handrail.exceptions import Path
 from handrail.tools import InputError, Problem
 
@@ -53,6 +54,8 @@ class RowForm:
     def __init__(self, user: Any, fields: FieldAccess, stored: Model | None, changes: Changes, path: Path = ()) -> None:
         self.user, self.fields, self.stored, self.changes, self.path = user, fields, stored, changes, path
         self.form: Form
+        self.members: Mapping[str, Sequence[Any]] = {}
+        """The keys that a many-to-many field starts from, in place of its form's initial value."""
         self._values: dict[str, Any] = {}
         self._kept: dict[str, list[Any]] = {}
         self._cleaned: dict[str, Any] = {}
@@ -133,7 +136,7 @@ class RowForm:
         if column is None:
             return initial if change is None else change.new
         if column.many_to_many:
-            return self._members(name, field, column, initial or [])
+            return self._members(name, field, column, self.members.get(name, initial) or [])
         if change is None:
             return initial
         value = adapter_of(column).decode(change.new)
@@ -149,7 +152,7 @@ class RowForm:
     def _members(self, name: str, field: Any, column: Field, initial: Any) -> Any:
         rows, model = getattr(field, "queryset", None), column.related_model
         if rows is None and name not in self.changes:
-            return initial
+            return list(initial) if isinstance(initial, UnreadMembers) else initial
         ids = [id_of(model, member.pk if isinstance(member, Model) else member) for member in initial]
         keys = [key_of(model, member) for member in with_delta(ids, self.changes.get(name))]
         if not keys or rows is None or not (may_exclude_rows(rows.query) or field.to_field_name):
@@ -159,12 +162,15 @@ class RowForm:
         self._kept[name] = [key for key in keys if key not in offered and id_of(model, key) in ids]
         return [offered.get(key, key) for key in keys if key not in self._kept[name]]
 
-    def attach(self, form: Form, sent: Mapping[str, Any]) -> None:
-        """Take the bound form, whose fields are its own copies. ``sent`` is the form data as ``fill`` left it."""
+    def attach(self, form: Form, sent: Mapping[str, Any], intact: object = None) -> None:
+        """Take the bound form, whose fields are its own copies.
+
+        ``sent`` is the form data as ``fill`` left it, and ``intact`` is data that is known to equal it still.
+        """
         self.form = form
         lock_fields(form, self.fields.readonly)
         adapted(form, self.fields.page.fields)
-        is_altered = form.data != sent
+        is_altered = form.data is not intact and form.data != sent
         for name, field in form.fields.items():
             if is_altered and not takes_file(field):
                 read = partial(field.widget.value_from_datadict, files=form.files, name=form.add_prefix(name))
@@ -213,7 +219,7 @@ class RowForm:
         if column is None or not column.many_to_many or getattr(error, "code", None) != "invalid_choice":
             return None
         member = str((error.params or {}).get("value"))
-        wanted = [*with_delta((), self.changes.get(name)), *member_ids(column, self.stored)]
+        wanted = [*with_delta((), self.changes.get(name)), *member_ids(column, self.stored, among=[member])]
         return None if member in wanted else member
 
     def _keeps_relation(self, name: str) -> bool:

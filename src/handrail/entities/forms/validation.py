@@ -1,8 +1,9 @@
 """Putting a draft through its whole form, inlines included. This is where a save is validated."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -19,6 +20,9 @@ from handrail.entities.fields.form_data import (
     new_submission,
 )
 from handrail.entities.forms.row_form import RowForm
+from handrail.entities.forms.shared_queries import share_queries
+from handrail.entities.forms.short_forms import NeedsWholeForm, ShortForm
+from handrail.entities.policies import inline_access
 from handrail.entities.policies.base import Form, Formset
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
@@ -34,6 +38,10 @@ class Validated:
     form: Form
     inlines: Mapping[str, Formset]
     """The formsets by their inline's name, each outer one before those inside it."""
+    keys: Mapping[str, Sequence[str]]
+    """The ids of the stored rows that each formset has a form for, in its order."""
+    short: ShortForm
+    """What the forms were posted without."""
 
     @property
     def formsets(self) -> list[Formset]:
@@ -44,9 +52,13 @@ class DraftForms:
     """The form of a draft's own row, and the formsets of its inlines. It implements ``FilledForms``."""
 
     def __init__(self, bound: BoundDraft) -> None:
-        draft, user, self.bound = bound.draft, bound.ctx.user, bound
+        self.bound, self.fields = bound, _fields_to_post(bound)
+        self._start()
+
+    def _start(self) -> None:
+        bound, draft, user = self.bound, self.bound.draft, self.bound.ctx.user
+        self.short = ShortForm(bound, is_wanted=False)
         own = {name: change for name, change in draft.changes.items() if name not in bound.inlines}
-        self.fields = _fields_to_post(bound)
         self.row = RowForm(user, self.fields, draft.stored, own)
         inlines = {} if self.fields.page.is_in_list else bound.all_inlines
         outer = [InlineForms(user, inline, draft.changes, name) for name, inline in inlines.items()]
@@ -70,8 +82,18 @@ class DraftForms:
 
         ``before_hooks`` is called once all is valid. If it returns false, nothing is saved and this returns ``None``.
         """
+        pages, page, stored = self.bound.access.pages, self.fields.page, self.bound.draft.stored
+        self.short = ShortForm(self.bound, is_wanted=not page.is_in_list)
+        self.row.members = self.short.members
+        for inline in self.inlines:
+            inline.left_out = self.short.rows.get(inline.name, ())
         self.fill(secrets, before_hooks, None)
-        return self.bound.access.pages.submit(self.fields.page, self.bound.draft.stored, self)
+        self.short.watch(self.submission.data)
+        with suppress(NeedsWholeForm):
+            return pages.submit(page, stored, self)
+        self._start()
+        self.fill(secrets, before_hooks, None)
+        return pages.submit(page, stored, self)
 
     def fill(
         self, secrets: Mapping[str, Any], before_hooks: Callable[[Validated], bool], button: Mapping[str, str] | None
@@ -96,7 +118,7 @@ class DraftForms:
         self._sent = MultiValueDict({name: list(values) for name, values in self.submission.data.lists()})
 
     def bind_form(self, make: Callable[[], Form]) -> Form:
-        self.form = form = make()
+        self.form = form = self.short.make_form(make)
         for name, value in self._defaults.items():
             setattr(form.instance, self.bound.fields.columns[name].attname, value)
         self.row.attach(form, self._sent)
@@ -110,6 +132,9 @@ class DraftForms:
         with _key_kept(parent := self.form.instance):
             made = {formset.prefix: formset for formset in make()} if self.inlines else {}
             formsets = [inline.bind(parent, self.submission, made.get(inline.prefix)) for inline in self.inlines]
+        self.short.stop_watching()
+        for inline in self.inlines:
+            self.short.narrow(inline.inline, inline.formset)
         # The admin saves and logs them in its own order.
         order = {prefix: position for position, prefix in enumerate(made)}
         self.formsets = sorted(formsets, key=lambda formset: order.get(formset.prefix, len(order)))
@@ -120,11 +145,15 @@ class DraftForms:
         with _key_kept(self.form.instance):
             for inline in self.inlines:
                 inline.attach(self._sent)
+        for inline in self.inlines:
+            self.short.require_no_duplicates(inline.inline, inline.formset)
         problems = [*self._problems, *(problem for inline in self.inlines for problem in inline.problems())]
         if self.bound.draft.stored is None and not problems:
             problems += self.row.taken_key(self.bound.access.rows().db)
         _refuse(problems)
-        validated = Validated(self.form, {inline.name: inline.formset for inline in self.inlines})
+        self.short.complete(self.form)
+        formsets = {inline.name: inline.formset for inline in self.inlines}
+        validated = Validated(self.form, formsets, {inline.name: inline.keys for inline in self.inlines}, self.short)
         for _, form, changes, path in drafted_forms(self.bound, validated):
             _restore_exactly(form, changes, path)
         return self._before_hooks(validated)
@@ -162,29 +191,41 @@ def _refuse(problems: list[Problem]) -> None:
 
 
 class InlineForms:
-    """An inline's formset: every stored row, and then the added ones. It ``is_going`` if its parent row is."""
+    """An inline's formset: the stored rows, and then the added ones. It ``is_going`` if its parent row is."""
 
     def __init__(self, user: Any, inline: InlineAccess, drafted: Changes, prefix: str, is_going: bool = False) -> None:
         self.inline, self.name, self.prefix, self.is_going = inline, inline.name, prefix, is_going
         change = drafted.get(inline.name)
         self.change = change = change if isinstance(change, InlineChange) and inline.visible else InlineChange()
         self.formset: Formset
-        self.stored = [
-            RowForm(user, inline.row(key), inline.rows[key], change.change.get(key, {}), (self.name, "change", key))
-            for key in inline.forms
-        ]
+        self.user = user
+        self.left_out: Collection[str] = ()
+        """The ids of the stored rows that get no form. Set it before ``fill``."""
+        stored = inline.keys
         self.added = [
             RowForm(user, inline.new_row, None, changes, (self.name, "add", position))
             for position, changes in enumerate(change.add)
         ]
         # The admin shows the least number of rows as blank forms, which must be valid even if left as they are.
-        lacking = inline.formset.min_num - len(self.stored) - len(self.added) if inline.inline.can_add else 0
+        lacking = inline.formset.min_num - len(stored) - len(self.added) if inline.inline.can_add else 0
         self.blank = [RowForm(user, inline.new_row, None, {}) for _ in range(0 if is_going else lacking)]
         self.inner = [
             InlineForms(user, inner, drafted, f"{prefix}-{index}-{name}", is_going or key in change.remove)
-            for index, key in enumerate((*inline.forms, *change.added))
+            for index, key in enumerate((*stored, *change.added) if inline.inline.inner else ())
             for name, inner in inline.inner(key).items()
         ]
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return [key for key in self.inline.keys if key not in self.left_out]
+
+    @cached_property
+    def stored(self) -> list[RowForm]:
+        return list(map(self._stored_row, self.keys))
+
+    def _stored_row(self, key: str) -> RowForm:
+        inline, changes = self.inline, self.change.change.get(key, {})
+        return RowForm(self.user, inline.row(key), inline.rows[key], changes, (self.name, "change", key))
 
     def with_inner(self) -> Iterator["InlineForms"]:
         yield self
@@ -208,14 +249,15 @@ class InlineForms:
         kept, limit = len(inline.rows.keys() - {*change.remove}), inline.formset.max_num
         if change.add and kept + len(change.add) > limit:
             yield Problem((self.name, "add"), f"There may be at most {limit} rows, and there are {kept}.")
-        for row in (*self.stored, *self.added):
+        changed = [key for key in inline.keys if key in change.change] if change.change else []
+        for row in (*map(self._stored_row, changed), *self.added):
             yield from row.unwritable()
 
     def fill(self, submission: Submission) -> None:
         data, count = submission.data, len(self.stored)
         total = count + len(self.added) + len(self.blank)
         data[f"{self.prefix}-TOTAL_FORMS"], data[f"{self.prefix}-INITIAL_FORMS"] = str(total), str(count)
-        for index, (key, row) in enumerate(zip(self.inline.forms, self.stored, strict=True)):
+        for index, (key, row) in enumerate(zip(self.keys, self.stored, strict=True)):
             row.fill(submission, f"{self.prefix}-{index}")
             if key in self.change.remove or self.is_going:
                 data[f"{self.prefix}-{index}-DELETE"] = "on"
@@ -238,12 +280,20 @@ class InlineForms:
         # Django ignores the forms past this number, which is meant to stop a forged count.
         formset.absolute_max = max(formset.absolute_max, len(self.stored) + len(self.added))
         formset.max_num = max(formset.max_num, len(self.stored))
+        # The forms share their data, which is compared once, after the site's code has built them.
+        intact = formset.data if formset.forms and formset.data == sent else None
         for row, form in zip((*self.stored, *self.added, *self.blank), formset.forms, strict=False):
-            row.attach(form, sent)
+            row.attach(form, sent, intact)
+        if (
+            len(self.stored) > inline_access.MANY
+            and self.inline.inline.can_change
+            and not self.inline.inline.in_revision
+        ):
+            share_queries(self.stored, self.inline.model, self.inline.alias)
         for form in formset.extra_forms[: len(self.added)]:
             # A row that has nothing but its defaults was still asked for.
             form.empty_permitted, form.has_changed = False, lambda: True
-        for key, form in zip(self.inline.forms, formset.initial_forms, strict=True):
+        for key, form in zip(self.keys, formset.initial_forms, strict=True):
             if key in self.change.remove:
                 self.inline.require_removable(key)
                 self.inline.require_removable(key, form)
@@ -284,7 +334,7 @@ def drafted_forms(bound: BoundDraft, validated: Validated) -> Iterator[tuple[Mod
         if not isinstance(change := bound.draft.changes.get(name), InlineChange):
             continue
         inline = bound.inlines[name]
-        for key, form in zip(inline.forms, formset.initial_forms, strict=True):
+        for key, form in zip(validated.keys[name], formset.initial_forms, strict=True):
             if key in change.change:
                 yield inline.rows[key], form, change.change[key], (name, "change", key)
         for position, (form, changes) in enumerate(zip(formset.extra_forms, change.add, strict=False)):

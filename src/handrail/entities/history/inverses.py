@@ -37,7 +37,7 @@ _TREE_COLUMNS = ("path", "depth", "numchild")
 def inverse_of(fields: FieldAccess, row: Model, recorded: Changes) -> Changes:
     """Return the changes that take back the recorded ones, as far as the row still has those."""
     changes: Changes = {}
-    now = snapshot(fields, row, recorded)
+    now = snapshot(fields, row, recorded, only_named=recorded)
     for name, change in recorded.items():
         field = fields.readable.get(name)
         if name in fields.secret - fields.passwords and isinstance(change, FieldChange) and change.old is not UNSET:

@@ -23,9 +23,10 @@ from handrail.entities.policies.base import Policy, Verb
 from handrail.entities.policies.exposures import Exposure, exposure_of, exposures
 from handrail.entities.policies.field_access import FieldAccess, overrides_init
 from handrail.entities.policies.inline_access import InlineAccess
-from handrail.entities.policies.pages import Page, Pages, without_members
+from handrail.entities.policies.pages import Page, Pages
 from handrail.entities.policies.replicas import primary_of, routed
 from handrail.entities.policies.scans import Scan
+from handrail.entities.policies.unread_members import without_members
 from handrail.tools import AccessError, CallError, Context, InputError, Permission, ToolError
 from handrail.tools.middleware import has_middleware, refusal_of_page
 from handrail.tools.pipeline import logger

@@ -1,5 +1,6 @@
 """An inline's rows and fields, as one user may read and write them."""
 
+import copy
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -7,15 +8,20 @@ from typing import Any
 
 from django.db import router
 from django.db.models import Model
+from django.forms import BaseInlineFormSet, ModelForm
 from django.forms.formsets import DELETION_FIELD_NAME
 
 from handrail.entities.fields.rows import copy_of, id_of
 from handrail.entities.fields.secrets import revealed_in
+from handrail.entities.policies.admin_shortcuts import is_made_by_site
 from handrail.entities.policies.base import Form, Formset, Inline
 from handrail.entities.policies.exposures import exposure_of, revealed
 from handrail.entities.policies.field_access import FieldAccess, overrides_init
 from handrail.entities.policies.pages import Page
 from handrail.tools import AccessError
+
+MANY = 10
+"""Past this many inline rows or members, it pays to find out whether a save can spare work for each."""
 
 
 class InlineAccess:
@@ -42,6 +48,7 @@ class InlineAccess:
         self.can_delete = writable and inline.can_delete
         self._parent, self._is_page_writable = parent, writable
         self._inner: dict[str, dict[str, InlineAccess]] = {}
+        self._single_forms: dict[str, Form] = {}
 
     def inner(self, key: str = "new") -> "dict[str, InlineAccess]":
         """Return the inlines inside a row, by their own names. Any key but a stored row's gives those of a new row."""
@@ -91,7 +98,7 @@ class InlineAccess:
 
     def require_removable(self, row_id: str, form: "Form | None" = None) -> None:
         """Fail if the site protects this row by disabling, hiding or dropping its form's delete box."""
-        box = (self.forms[row_id] if form is None else form).fields.get(DELETION_FIELD_NAME)
+        box = (self.form(row_id) if form is None else form).fields.get(DELETION_FIELD_NAME)
         if box is None or box.disabled or box.widget.is_hidden or box.widget.attrs.get("disabled"):
             raise AccessError(f"You may not remove row {row_id} of {self.name}.")
 
@@ -124,6 +131,31 @@ class InlineAccess:
         return {id_of(form.instance, form.instance.pk): form for form in self.formset.initial_forms}
 
     @cached_property
+    def has_many_plain_forms(self) -> bool:
+        """Whether there are many rows, and Django's own code builds each one's form without regard to the others."""
+        formset = self.formset
+        is_plain = type(formset).__bases__ == (BaseInlineFormSet,) and formset.form.__init__ is ModelForm.__init__
+        return is_plain and not is_made_by_site(formset.form) and len(formset.get_queryset()) > MANY
+
+    @property
+    def keys(self) -> list[str]:
+        """The stored rows' ids, in the formset's order."""
+        if self.has_many_plain_forms:
+            return [id_of(row, row.pk) for row in self.formset.get_queryset()]
+        return list(self.forms)
+
+    def form(self, row_id: str) -> Form:
+        """Return one stored row's form, if possible without building the others."""
+        if "forms" in vars(self) or not self.has_many_plain_forms:
+            return self.forms[row_id]
+        if row_id not in self._single_forms:
+            single: Any = copy.copy(self.formset)
+            vars(single).pop("forms", None)
+            single.get_queryset, single.extra, single.min_num = lambda: [self.rows[row_id]], 0, 0
+            [self._single_forms[row_id]] = single.forms
+        return self._single_forms[row_id]
+
+    @cached_property
     def new_row(self) -> FieldAccess:
         return self._fields_of(self.formset.empty_form, writable=self.can_add)
 
@@ -138,12 +170,12 @@ class InlineAccess:
 
     def forget(self) -> None:
         """Read the rows again when they are next needed."""
-        for name in ("formset", "rows", "forms"):
+        for name in ("formset", "rows", "forms", "has_many_plain_forms"):
             vars(self).pop(name, None)
-        self._inner = {}
+        self._inner, self._single_forms = {}, {}
 
     def row(self, row_id: str) -> FieldAccess:
-        return self._fields_of(self.forms[row_id], writable=self.can_change)
+        return self._fields_of(self.form(row_id), writable=self.can_change)
 
     def _fields_of(self, form: Form, *, writable: bool) -> FieldAccess:
         exposure = exposure_of(self.model)

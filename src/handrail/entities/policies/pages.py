@@ -4,13 +4,13 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from django.db.models import Model, QuerySet
-from django.forms import ModelForm
+from django.db.models import Model
 
 from handrail.entities.fields.form_data import Submission
-from handrail.entities.fields.rows import CACHE, columns_of, copy_of
+from handrail.entities.fields.rows import CACHE, columns_of
 from handrail.entities.policies.admin_requests import tell
 from handrail.entities.policies.base import Form, Formset, Inline, Policy
+from handrail.entities.policies.unread_members import with_unread_members, without_members
 from handrail.tools import Context
 
 
@@ -82,7 +82,7 @@ class Pages:
         if row is None:
             form = maker(initial=policy.initial(ctx))
         else:
-            form = without_members(maker, row) if brief else maker(instance=copy_of(row))
+            form = without_members(maker, row) if brief else with_unread_members(maker, row)
         prepopulated = policy.prepopulated(ctx) if row is None else {}
         readonly = policy.readonly_fields(ctx, row)
         return Page(form=form, maker=maker, fields=fields, readonly=readonly, prepopulated=prepopulated)
@@ -134,14 +134,3 @@ def reloaded(row: Model) -> Model:
     annotations = {name: value for name, value in vars(row).items() if name != CACHE}
     vars(twin).update(annotations | vars(twin))
     return twin
-
-
-def without_members(maker: Any, row: Model) -> Any:
-    """Return a row's form without loading its many-to-many members, unless the site's code might read them."""
-    twin = copy_of(row)
-    vars(twin)[CACHE] = dict(vars(row).get(CACHE, {}))
-    if maker.__init__ is ModelForm.__init__ and maker.__new__ is ModelForm.__new__:
-        vars(twin)[CACHE] = {f.name: QuerySet(f.related_model).none() for f in row._meta.many_to_many}
-    form = maker(instance=twin)
-    vars(twin).pop(CACHE, None)
-    return form

@@ -27,6 +27,15 @@ _BESIDE_A_SAVE = frozenset(
     }
 )
 """The methods of a model or an admin that have no part in saving a row."""
+_GIVEN_NO_FORM = frozenset(
+    {
+        *("has_add_permission", "has_change_permission", "has_delete_permission", "has_view_permission"),
+        *("has_view_or_change_permission", "get_fields", "get_fieldsets", "get_exclude", "get_readonly_fields"),
+        *("get_prepopulated_fields", "get_autocomplete_fields", "get_changeform_initial_data", "get_extra"),
+    }
+)
+"""The methods of an admin or an inline that run before validation, and see only the request and the row."""
+_FIELD_MAKERS = frozenset(f"formfield_for_{kind}" for kind in ("dbfield", "choice_field", "foreignkey", "manytomany"))
 _SAVE_SIGNALS = (signals.pre_init, signals.post_init, signals.pre_save, signals.post_save)
 _STOCK_DEFAULTS = ("builtins", "datetime", "uuid", "django.utils.timezone")
 
@@ -39,44 +48,77 @@ def save_runs_site_code(access: Access, row: Model | None) -> bool:
     """
 
     def find_out() -> bool:
-        policy = access.policy
-        if not isinstance(policy, AdminPolicy) or replaces_methods(policy, AdminPolicy, {"rows", "label", "links"}):
-            return True
-        from django.contrib.admin.models import LogEntry  # A site without the admin cannot import it.
-
-        return (
-            access.pages.may_refuse(row)
-            or replaces_methods(policy.admin.admin_site, AdminSite, {*dir(AdminSite)} - {"has_permission"})
-            or not all(map(_is_ours, form_adapters()))
-            or admin_runs_site_code(policy.admin)
-            or any(admin_runs_site_code(inline(policy.model, policy.site)) for inline in policy.admin.inlines)
-            or replaces_methods(LogEntry.objects, type(LogEntry.objects))
-            or has_receivers(LogEntry, *_SAVE_SIGNALS)
-        )
+        return _view_runs_site_code(access, row) or any(map(admin_runs_site_code, _admins_of(access)))
 
     return access.ctx.work.once((access, "runs site code", row is None), find_out)
 
 
+def forms_reach_site_code(access: Access, row: Model | None) -> bool:
+    """Return whether any code of the site's is given a save's forms, or its request once those are validated.
+
+    This leaves out the models' code, and the form fields that the row's own admin makes.
+    """
+
+    def find_out() -> bool:
+        if _view_runs_site_code(access, row):
+            return True
+        own, *inlines = _admins_of(access)
+        return _has_own_code(own, _GIVEN_NO_FORM | _FIELD_MAKERS) or any(
+            _has_own_code(inline, _GIVEN_NO_FORM) for inline in inlines
+        )
+
+    return access.ctx.work.once((access, "forms reach site code", row is None), find_out)
+
+
+def _view_runs_site_code(access: Access, row: Model | None) -> bool:
+    """Return whether the policy, the admin site, the view or the admin's log has code of the site's."""
+    policy = access.policy
+    if not isinstance(policy, AdminPolicy) or replaces_methods(policy, AdminPolicy, {"rows", "label", "links"}):
+        return True
+    from django.contrib.admin.models import LogEntry  # A site without the admin cannot import it.
+
+    return (
+        access.pages.may_refuse(row)
+        or replaces_methods(policy.admin.admin_site, AdminSite, {*dir(AdminSite)} - {"has_permission"})
+        or not all(map(_is_ours, form_adapters()))
+        or replaces_methods(LogEntry.objects, type(LogEntry.objects))
+        or has_receivers(LogEntry, *_SAVE_SIGNALS)
+    )
+
+
+def _admins_of(access: Access) -> list[Any]:
+    """Return a type's ``ModelAdmin``, and then its inlines."""
+    policy: Any = access.policy
+    return [policy.admin, *(inline(policy.model, policy.site) for inline in policy.admin.inlines)]
+
+
 def admin_runs_site_code(options: Any) -> bool:
     """Return whether a ``ModelAdmin`` or an inline, its form or its model has code of its own for a save."""
+    return _has_own_code(options) or model_runs_site_code(options.model)
+
+
+def _has_own_code(options: Any, but: Collection[str] = ()) -> bool:
     is_inline = isinstance(options, InlineModelAdmin)
     widgets = [each.get("widget") for each in options.formfield_overrides.values()]
     makers = [each.get("form_class") for each in options.formfield_overrides.values()]
     return (
-        replaces_methods(options, InlineModelAdmin if is_inline else ModelAdmin, _BESIDE_A_SAVE)
+        replaces_methods(options, InlineModelAdmin if is_inline else ModelAdmin, {*_BESIDE_A_SAVE, *but})
         or options.form is not ModelForm
         or _is_patched(ModelForm)
         or (is_inline and options.formset is not BaseInlineFormSet)
         or not all(_is_djangos(each) for each in (*widgets, *makers) if each)
         or not all(each.keys() <= {"widget", "form_class"} for each in options.formfield_overrides.values())
-        or model_runs_site_code(options.model)
     )
 
 
 def model_runs_site_code(model: type[Model]) -> bool:
     """Return whether code of the site's runs as a row of this model is built, validated or saved, with its links."""
+    return row_runs_site_code(model) or any(map(has_link_receivers, model._meta.many_to_many))
+
+
+def row_runs_site_code(model: type[Model]) -> bool:
+    """Return the same, apart from the receivers of ``m2m_changed``."""
     options: Any = model._meta
-    links = [getattr(field.remote_field, "through", None) for field in options.many_to_many]
     return (
         replaces_methods(model, Model, _BESIDE_A_SAVE)
         or type(model._base_manager) is not Manager
@@ -84,8 +126,12 @@ def model_runs_site_code(model: type[Model]) -> bool:
         or any(map(_field_runs_site_code, (*options.concrete_fields, *options.many_to_many)))
         or not all(map(_is_djangos, (*options.private_fields, *options.constraints)))
         or not all(_is_ours(adapter_of(field)) and _is_djangos(field) for field in model_fields(model).values())
-        or any(has_receivers(link, signals.m2m_changed) for link in links)
     )
+
+
+def has_link_receivers(field: Any) -> bool:
+    """Return whether the site hears of changes to a many-to-many field."""
+    return has_receivers(getattr(field.remote_field, "through", None), signals.m2m_changed)
 
 
 def _field_runs_site_code(field: Any) -> bool:

@@ -41,10 +41,14 @@ class Recorder:
         self.bound, self.validated = bound, validated
         draft = bound.draft
         self.drafted = drafted = draft.changes
-        self.before = None if draft.stored is None else snapshot(bound.fields, draft.stored, drafted)
+        self.settled_members, self.settled_rows = validated.short.settled_members(), validated.short.settled_rows()
+        self.before = None if draft.stored is None else self._snapshot(draft.stored)
         self.of_inlines = of_inlines = InlineChange.among(drafted)
         self.inlines = {name: bound.inlines[name] for name in of_inlines}
-        self.rows = {name: _snapshots(inline) for name, inline in self.inlines.items()}
+        self.rows = {
+            name: {key: snapshot(inline.any_row, row) for key, row in self._unsettled(inline, inline.rows).items()}
+            for name, inline in self.inlines.items()
+        }
         going = {n: [i.rows[key] for key in of_inlines[n].remove if key in i.rows] for n, i in self.inlines.items()}
         all_going = [row for rows in going.values() for row in rows]
         self.irreversible = ""
@@ -67,12 +71,12 @@ class Recorder:
 
     def record(self, row: Model) -> None:
         bound = self.bound
-        now = snapshot(bound.fields, row, None if self.before is None else self.drafted)
+        now = snapshot(bound.fields, row) if self.before is None else self._snapshot(row)
         changes = column_changes(bound.fields, self.drafted, self.before, now)
         changes |= {name: SecretChange() for name in self.unrecorded}
         for inline in self.inlines.values():
             after = InlineAccess(inline.inline, self._parent(inline, row), visible=True, writable=False)
-            if not (of_inline := self._inline_change(inline, after.rows)).is_empty:
+            if not (of_inline := self._inline_change(inline, self._unsettled(inline, after.rows))).is_empty:
                 changes[self._saved_name(inline, row)] = of_inline
         note(
             bound.ctx,
@@ -83,6 +87,15 @@ class Recorder:
             seals=seals(row, but=changes.keys() - self.unrecorded) if self.before is None else {},
             key=key_id(),
         )
+
+    def _snapshot(self, row: Model) -> dict[str, Any]:
+        settled = {name: change for name, change in self.drafted.items() if name in self.settled_members}
+        return snapshot(self.bound.fields, row, self.drafted, only_named=settled)
+
+    def _unsettled(self, inline: InlineAccess, rows: dict[str, Model]) -> dict[str, Model]:
+        """Return those of an inline's rows that the save could change."""
+        settled = self.settled_rows.get(inline.name, ())
+        return {key: row for key, row in rows.items() if key not in settled}
 
     def _parent(self, inline: InlineAccess, row: Model) -> Model:
         """Return the row that holds an inline: the saved ``row``, or one of an outer inline."""
@@ -141,10 +154,6 @@ def column_changes(
     return changes
 
 
-def _snapshots(inline: InlineAccess) -> dict[str, dict[str, Any]]:
-    return {key: snapshot(inline.any_row, row) for key, row in inline.rows.items()}
-
-
 def _sets_own_field(inline: InlineAccess, change: InlineChange) -> bool:
     return any(row.keys() - inline.any_row.columns.keys() for row in change.change.values())
 
@@ -170,13 +179,15 @@ class Adjustments:
     def __init__(self, bound: BoundDraft, validated: Validated) -> None:
         self.bound = bound
         self.sent = []
+        settled = validated.short.settled_members()
         for stored, form, changes, path in drafted_forms(bound, validated):
             if path and bound.inlines[str(path[0])].inline.in_revision:
                 continue
             fields = bound.inlines[str(path[0])].any_row if path else bound.fields
             given = [name for name in fields.readable if name in bound.given and not path]
             unchanged = {name: _unchanged(fields, stored, name) for name in given} if stored is not None else {}
-            self.sent.append((form.instance, path, fields, dict(_sent(fields, stored, unchanged | changes))))
+            sent = {name: change for name, change in (unchanged | changes).items() if path or name not in settled}
+            self.sent.append((form.instance, path, fields, dict(_sent(fields, stored, sent))))
 
     def record(self, stored: Model) -> None:
         """Add the differences to the change set, if the saved row's form shows them."""
