@@ -1,5 +1,6 @@
 """The pages on connections and tools, as people use them."""
 
+import json
 from datetime import timedelta
 
 import pytest
@@ -7,14 +8,15 @@ from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.db.models import F
 
-from blog.models import Tag
+from blog.models import Article, Image, Tag
 from handrail import tokens
 from handrail.models import Note, Token, ToolConfiguration
 from tests.admin.test_browser import look
+from tests.admin.test_connections import age
 from tests.browsers import click_twice, log_in, look_at
 from tests.mcp.oauth.logins import App, works
 from tests.servers import serve
-from tests.wire import ref
+from tests.wire import ok, ref
 
 pytestmark = [pytest.mark.browser, pytest.mark.django_db(transaction=True)]
 
@@ -27,6 +29,8 @@ def test_people_connect_clients_limit_and_try_tools_and_end_connections(page, ch
     app = App.registered(editor, client_name="Desk assistant")
     issued = app.log_in()
     App.registered(editor, client_name="Reader").log_in("read")
+    age(days=2)
+    Article.objects.filter(pk=article.pk).update(notes="Call the harbour")
     tokens.issue(editor, name="Old report", tools=["send_newsletter"])
     tokens.issue(chief, name="Nightly export", read_only=True)
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
@@ -49,6 +53,8 @@ def test_people_connect_clients_limit_and_try_tools_and_end_connections(page, ch
         page.get_by_role("link", name="Connections").click()
         assert "Reaches no tool" in page.get_by_role("row", name="Old report").inner_text()
         assert "Reading only" in page.get_by_role("row", name="Reader").inner_text()
+        assert not works(issued["access_token"])  # The grant has been idle, and only its refresh token lives.
+        assert "expired" not in page.get_by_role("row", name="Desk assistant").inner_text().lower()
         look(page, "connections")
         issued = app.refresh(issued).json()
         click_twice(page, page.get_by_role("button", name="End Desk assistant"))
@@ -65,7 +71,14 @@ def test_people_connect_clients_limit_and_try_tools_and_end_connections(page, ch
         for name, value in {"entity": ref(article), "field": "notes", "value": "null"}.items():
             page.fill(f"[name=input-{name}]", value)
         page.get_by_role("button", name="Run as editor").click()
-        assert '"notes"' in page.inner_text("#outputs")
+        ok(editor, "entity_save", entity=json.loads(page.inner_text("#outputs"))["entity"])
+        assert Article.objects.get(pk=article.pk).notes == ""
+
+        page.goto(f"{site.url}/admin/blog/image/add/")
+        page.fill("[name=title]", "Uploaded")
+        page.set_input_files("[name=file]", Image.objects.earliest("pk").file.path)
+        page.click("[name=_save]")
+        assert "added successfully" in page.inner_text(".messagelist")
 
         page.context.clear_cookies()
         log_in(page, site.url, "chief")
