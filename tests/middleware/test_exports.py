@@ -35,8 +35,16 @@ def test_a_tenant_from_a_header_holds_though_no_browser_sends_it(use, editor):
     assert names(fetch(browser_of(editor), url)) == ["south pier"]
 
 
-@pytest.mark.parametrize(("path", "headers"), [("/mcp", {"Tenant": "south"}), ("/mcp?tenant=south&api_key=hush", {})])
-def test_so_does_one_from_any_other_header_or_the_query_string(use, editor, path, headers):
+@pytest.mark.parametrize(
+    ("path", "headers"),
+    [
+        ("/mcp", {"Tenant": "south"}),
+        ("/mcp", {"X-Api-Key": "south"}),
+        ("/mcp", {"Cookie": "tenant=south"}),
+        ("/mcp?tenant=south&api_key=hush", {}),
+    ],
+)
+def test_so_does_one_from_any_other_header_a_cookie_or_the_query_string(use, editor, path, headers):
     use("by_anything")
     url = link(editor, request=RequestFactory().post(path, headers=headers | {"Authorization": "hush"}), session={})
     assert names(fetch(browser_of(editor), url)) == ["south pier"]
