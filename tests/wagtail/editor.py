@@ -4,9 +4,11 @@ import json
 from contextlib import contextmanager
 
 from bs4 import BeautifulSoup
-from django.db import transaction
+from django.core.management.color import no_style
+from django.db import connection, transaction
 from django.test import Client
 from django.urls import reverse
+from taggit.models import Tag
 from wagtail.models import ModelLogEntry, Page, PageLogEntry, PageSubscription, Revision, TaskState, WorkflowState
 
 from tests.wagtail.cms.models import Category, EventPage, EventTag, Notice, NoticeLine, Speaker, Talk
@@ -80,13 +82,22 @@ def rolled_back():
         transaction.set_rollback(True)
 
 
+def reset_sequences():
+    """Make the next ids follow the stored ones. PostgreSQL does not take an id back in a rollback."""
+    with connection.cursor() as cursor:
+        for sql in connection.ops.sequence_reset_sql(no_style(), [*TABLES, Tag]):
+            cursor.execute(sql)
+
+
 def assert_same(in_editor, with_tools):
     """Fail unless both functions change the database, and in the same way."""
     before = database()
+    reset_sequences()
     with rolled_back():
         in_editor()
         expected = database()
     assert expected != before
+    reset_sequences()
     with_tools()
     for table, rows in database().items():
         assert rows == expected[table], table

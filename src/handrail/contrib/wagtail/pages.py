@@ -9,8 +9,10 @@ from django import forms
 from django.db.models import Model, Q, QuerySet
 from django.urls import reverse
 from wagtail import hooks
+from wagtail.admin.views.pages.create import CreateView
 from wagtail.admin.viewsets.pages import page_viewset_registry
 from wagtail.models import PageSubscription
+from wagtail.signals import init_new_page
 
 from handrail import Context, InputError, entities
 from handrail.contrib.wagtail.base import ContentPolicy, is_admitted
@@ -101,13 +103,36 @@ class PageEditor(Editor):
         options = self.policy.model._meta
         return address("add", options.app_label, options.model_name, parent.pk)
 
-    def post(self, row: Model | None, filled: entities.FilledForms) -> tuple[WagtailRequest, Any]:
-        data = filled.submission.data
+    def _parent(self, filled: entities.FilledForms) -> Any:
         try:
-            parent = ParentField(self.ctx, self.policy.model).page(data.get("parent")) if row is None else None
+            return ParentField(self.ctx, self.policy.model).page(filled.submission.data.get("parent"))
         except forms.ValidationError as error:
             raise InputError(error.messages[0], path="parent") from None
-        path = self._add_address(parent) if row is None else address("edit", row.pk)
+
+    def submit(self, page: entities.Page, row: Model | None, forms: entities.FilledForms) -> Model | None:
+        if row is None and init_new_page.has_listeners(CreateView):
+            self._post_starting_values(page, forms)
+        return super().submit(page, row, forms)
+
+    def _post_starting_values(self, page: entities.Page, filled: entities.FilledForms) -> None:
+        """Post what ``init_new_page`` puts in the fields that the caller has left out. It needs the parent."""
+        model, parent, data = self.policy.model, self._parent(filled), filled.submission.data
+        started = model(owner=self.ctx.user, locale_id=parent.locale_id)
+        left_out = [
+            entities.adapter_of(field)
+            for field in model._meta.get_fields()
+            if field.name in page.fields and field.name in page.form.fields and field.name not in filled.drafted
+        ]
+        blank = [adapter.read(started) for adapter in left_out]
+        init_new_page.send(sender=CreateView, page=started, parent=parent)
+        for adapter, before in zip(left_out, blank, strict=True):
+            if adapter.read(started) != before:
+                data.pop(name := adapter.field.name, None)
+                adapter.post(data, name, page.form.fields[name], adapter.get(started))
+
+    def post(self, row: Model | None, filled: entities.FilledForms) -> tuple[WagtailRequest, Any]:
+        data = filled.submission.data
+        path = self._add_address(self._parent(filled)) if row is None else address("edit", row.pk)
         visit = WagtailRequest(self.ctx, path, data, filled.submission.files)
         usual = visit.resolver_match.func  # type: ignore[union-attr]
         return visit, page_view(self.policy.model, "add" if row is None else "edit", usual)

@@ -63,6 +63,7 @@ class DraftForms:
         inlines = {} if self.fields.page.is_in_list else bound.all_inlines
         outer = [InlineForms(user, inline, draft.changes, name) for name, inline in inlines.items()]
         self.inlines = [each for inline in outer for each in inline.with_inner()]
+        self.drafted: Collection[str] = own.keys()
         self.has_inline_changes = len(own) < len(draft.changes)
         self.submission = new_submission()
 

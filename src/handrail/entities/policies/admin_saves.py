@@ -1,6 +1,6 @@
 """Saving a row by posting its form to the admin's add or change view."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
@@ -124,6 +124,7 @@ class ValidForms:
 
     form: Form
     formsets: list[Formset]
+    drafted: Collection[str] = ()
     has_inline_changes = False
 
     def __post_init__(self) -> None:

@@ -1,6 +1,6 @@
 """A row's page: the form that a policy gives a user for one row, and how that form is sent back."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -49,6 +49,8 @@ class FilledForms(Protocol):
     """The data for a page, and the steps that check it. A save calls the methods in this order."""
 
     submission: Submission
+    drafted: Collection[str]
+    """The names of the row's own fields that the caller has set."""
     has_inline_changes: bool
     form: Form
     formsets: list[Formset]
