@@ -62,3 +62,12 @@ def test_the_shortcuts_of_a_list_change_nothing_in_it(editor, administer, rows, 
             stack.enter_context(mock.patch.object(AdminPolicy, name, return_value=False))
         asked = listings()
     assert listings() == asked
+
+
+def test_a_list_does_not_ask_for_each_row_whether_the_user_may_change_it(editor, rows):
+    def questions(limit):
+        with mock.patch.object(AdminPolicy, "_may_write", autospec=True, side_effect=AdminPolicy._may_write) as asked:
+            assert len(ok(editor, "entity_list", type="blog.article", limit=limit)["items"]) == limit
+        return asked.call_count
+
+    assert questions(ROWS) == questions(1) > 0

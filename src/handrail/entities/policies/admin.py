@@ -195,7 +195,9 @@ class AdminPolicy(Policy):
     def _changes_all_or_none(self) -> bool:
         """Whether the right to change one row is the right to change any other."""
         is_own = self._overrides("allows") or overrides(self.admin, "has_change_permission")
-        return not is_own and not overrides(self.site, "has_permission", base=AdminSite)
+        # ``admin.site`` is a lazy object, whose methods would pass for overrides.
+        site = self.admin.admin_site
+        return not is_own and self.site == site and not overrides(site, "has_permission", base=AdminSite)
 
     def _has_stock_field_list(self) -> bool:
         """Whether rows with the same ``_form_key`` list the same fields, unless ``_form_follows_row``."""
