@@ -254,7 +254,7 @@ class Access:
     def fields_at_a_glance(self, row: Model) -> FieldAccess | None:
         """Return a row's fields, without its members, if that takes no more than a glance at its page."""
         page = self.pages.open_at_a_glance(row)
-        return page and self._fields_of(page, writable=self.can_write(row))
+        return None if page is None else self._fields_of(page, writable=self.can_write(row))
 
     def _opened_fields(self, row: Model) -> FieldAccess:
         """Open a row's own page, once for each instance. If it refuses the user, the row has no fields."""
