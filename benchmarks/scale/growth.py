@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from benchmarks.scale.site import ARTICLE, AUTHOR, FILLED, TAG, prose
 from benchmarks.scale.timing import Work
-from blog.models import Article, Author, Tag
+from blog.models import Article, Author, Source, Tag
 from handrail import ANY_USER, ENTITIES_AS_HANDLES, HandleStore, Invoker, testing, tool
 from handrail.mcp import Server
 from handrail.models import Edit, Proposal
@@ -210,6 +210,25 @@ def listing_proposals(site, count):
     return Work(lambda _: site.page(reverse("admin:handrail_proposal_changelist")))
 
 
+def editing_beside_inline_rows(site, count):
+    article = site.articles[-2]
+    article.sources.all().delete()
+    Source.objects.bulk_create(
+        Source(article=article, title=f"Notes {n}", url=f"https://example.org/{n}") for n in range(count)
+    )
+    entity = f"{ARTICLE}:{article.pk}"
+    return Work(lambda _: site.call("entity_save", entity=entity, values={"hero_alt": f"Hero {next(serial)}"}))
+
+
+def adding_a_member(site, count):
+    article, links = site.articles[-3], Article.tags.through
+    article.tags.clear()
+    new, *others = site.fill(Tag, count + 1)
+    links.objects.bulk_create(links(article=article, tag_id=pk) for pk in others)
+    arguments = {"entity": f"{ARTICLE}:{article.pk}", "values": {"tags": {"add": [f"{TAG}:{new}"]}}}
+    return Work(lambda _: site.call("entity_save", **arguments), lambda: article.tags.remove(new))
+
+
 WORKS = [
     ("Define and first list {} tools", defining_tools, 200),
     ("List {} tools again", listing_tools, 200),
@@ -232,6 +251,9 @@ WORKS = [
     ("The list page, with {} proposals", listing_proposals, 25),
     ("The history page, with {} changes", listing_history, 25),
     ("The page of a change of {} tags", showing_a_change, 300),
+    ("Edit one field of an article with {} inline rows", editing_beside_inline_rows, 500),
+    # This comes last, since its links keep the tags from being filled again.
+    ("Add one tag to an article with {}", adding_a_member, 5000),
 ]
 
 

@@ -84,7 +84,7 @@ def tables():
         feeds,
         list(Mill.objects.order_by("pk").values()),
         sorted(Feed.resellers.through.objects.values_list("feed", "mill")),
-        list(Article.objects.values("title")),
+        list(Article.objects.order_by("pk").values("title", "slug", "hero")),
         sorted(Links.objects.values_list("tag")),
         list(LogEntry.objects.order_by("pk").values_list("object_repr", "change_message")),
         edits,
@@ -133,6 +133,40 @@ def test_inline_rows_end_up_as_if_each_were_validated_alone(administer, root, op
                 Feed.objects.create(**values | {"code": code, "barcode": f"bar-{code}", "shelf": shelf, "mill_id": 1})
             Feed.objects.get(pk="a").resellers.add(mill)
             yield from saved_and_undone(root, "zoo.mill:1", {"name": "New", "feed_set": feeds})
+
+        both_ways(tell)
+
+    check()
+
+
+class OwnChoices(forms.ModelForm):
+    """Offers the first article fewer images than the others, and refuses the third image to most."""
+
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+        if self.instance.pk == 1:
+            self.fields["hero"].queryset = Image.objects.exclude(pk=1)
+
+    def clean_hero(self):
+        if (hero := self.cleaned_data["hero"]) and hero.title == "No. 3" and self.instance.pk != 4:
+            raise ValidationError("Not this one.")
+        return hero
+
+
+def test_the_relations_of_inline_rows_are_as_if_each_were_looked_up_alone(administer, root):
+    administer(Author, inlines=[inline(Article, fields=["slug", "hero"], form=OwnChoices)])
+    heroes = mostly([1, 2, None], 3, 3)
+    values = some_of({"hero": heroes, "slug": st.sampled_from(["a1", "a4", "new"])})
+
+    @quickly
+    @given(st.lists(heroes, min_size=4, max_size=4), st.dictionaries(st.sampled_from("1234"), values, max_size=2))
+    def check(stored, change):
+        def tell():
+            Author.objects.create(pk=1, name="Ann")
+            Image.objects.bulk_create(Image(pk=key, title=f"No. {key}") for key in (1, 2, 3))
+            rows = (Article(pk=key, author_id=1, slug=f"a{key}", hero_id=hero) for key, hero in enumerate(stored, 1))
+            Article.objects.bulk_create(rows)
+            yield from saved_and_undone(root, "blog.author:1", {"name": "Bea", "articles": {"change": change}})
 
         both_ways(tell)
 
