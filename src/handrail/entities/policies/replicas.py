@@ -31,7 +31,8 @@ class Replicas(Transform):
     order = 70
 
     def applies(self, invoker: Invoker, tool: BaseTool) -> bool:
-        return tool.operation != "read" or (tool.origin.startswith("handrail.") and tool.lineage[0] in _READERS)
+        is_reader = tool.origin.startswith("handrail.entities.") and tool.origin.rpartition(".")[2] in _READERS
+        return is_reader or tool.operation != "read"
 
     def arguments(self, ctx: Context, arguments: dict[str, Any]) -> dict[str, Any]:
         if ctx.parent is None and not ctx.writes:
