@@ -168,7 +168,8 @@ def test_a_longer_list_takes_no_more_queries(press, verbs):
             document("Minutes", press, uploaded_by_user=user)
         with CaptureQueriesContext(connection) as made:
             listed(type(user).objects.get(pk=user.pk), DOCUMENT, fields=["title", "tags", "collection"])
-        return len(made)
+        # The tools' configuration is read again as time passes.
+        return sum("handrail_toolconfiguration" not in query["sql"] for query in made)
 
     assert queries() >= queries()
 

@@ -109,7 +109,7 @@ def test_a_list_makes_no_query_for_each_page(site, type):
         ok(site.editor, "entity_list", type=type)  # It fills Wagtail's caches.
         with CaptureQueriesContext(connection) as queries:
             ok(site.editor, "entity_list", type=type)
-        counts.append(len(queries))
+        counts.append(sum("handrail_toolconfiguration" not in query["sql"] for query in queries))
     assert counts[0] == counts[1]
 
 

@@ -84,6 +84,7 @@ class StreamAdapter(entities.FieldAdapter):
 
     def resolve(self, ctx: Context, form_field: forms.Field, sent: Any, current: Any) -> Any:
         edit = Edit(ctx)
+        self.require_storable(decoded(sent))  # An embed block stores its address as it is written.
         data = self.stream.write(decoded(sent), current, edit)
         self.require_storable(data)
         if data == current:
