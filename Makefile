@@ -8,6 +8,9 @@ PORT ?= 8000
 DATABASE ?= sqlite
 SIZE ?= full
 
+# Many tests start a process, and each would otherwise compile the packages again.
+unexport PYTHONDONTWRITEBYTECODE
+
 PIP = -m pip install --quiet --disable-pip-version-check
 WAGTAIL_RELEASE = $(if $(filter lts,$(WAGTAIL)),wagtail==7.4.5 django==5.2.20,wagtail==8.1.1)
 MANAGE = $(VENV)/bin/python example/manage.py

@@ -451,6 +451,14 @@ def test_no_reply_of_a_research_tool_does(tool, users):
     assert MARKER not in "".join(one)
 
 
+@pytest.mark.parametrize("guess", [10, 11, 102])
+def test_a_guess_at_a_hidden_related_row_is_a_conflict(users, guess):
+    root, clerk = users
+    build(True, root, clerk)
+    outcome = run(clerk, "entity_save", entity=f"{CASE}:{LED_IN_SECRET}", expect={"lead": guess})
+    assert outcome.category == "input"
+
+
 def test_a_hidden_row_that_the_form_offers_can_be_chosen_and_is_still_not_shown(users):
     root, clerk = users
     build(True, root, clerk)

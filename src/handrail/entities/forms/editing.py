@@ -235,7 +235,7 @@ def _compared(bound: BoundDraft, field: Field, value: Any) -> tuple[bool, Any, A
         expected = (
             adapter_of(field).encode(key_of(field.related_model, row_id)) if field.target_field.primary_key else None
         )
-        return link is not None and link["ref"].partition(":")[2] == row_id, expected, theirs
+        return link not in (None, HIDDEN) and link["ref"].partition(":")[2] == row_id, expected, theirs
     if is_cut(value, theirs):
         raise InputError(
             "This text was cut short when you read it, so it cannot show a later change. Leave it out: a draft that "
