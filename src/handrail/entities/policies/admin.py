@@ -1,23 +1,20 @@
 """The default policy: the model's ``ModelAdmin``, asked as the calling user."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from django.contrib import admin
 from django.contrib.admin import AdminSite, ModelAdmin
-from django.contrib.admin.options import InlineModelAdmin
 from django.contrib.admin.utils import flatten_fieldsets
 from django.contrib.admin.widgets import AutocompleteMixin, ForeignKeyRawIdWidget
 from django.db.models import F, Model, OrderBy, QuerySet
 from django.forms import ModelForm
 
 from handrail.db.querysets import may_exclude_rows_without_where
-from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_actions import actions_of
 from handrail.entities.policies.admin_deletes import confirm_deletion, lacking_permissions
+from handrail.entities.policies.admin_inlines import inlines_of
 from handrail.entities.policies.admin_requests import AdminRequest
 from handrail.entities.policies.admin_saves import FormPost, ValidForms
 from handrail.entities.policies.admin_shortcuts import form_options, is_made_by_site, may_mask_values, overrides
@@ -277,36 +274,3 @@ def as_name(term: Any, *, reverse: bool) -> Any:
     if not reverse or not isinstance(term, str):
         return term
     return term[1:] if term.startswith("-") else f"-{term}"
-
-
-def inlines_of(model_admin: "ModelAdmin[Any]", request: AdminRequest, row: Model | None) -> Iterator[Inline]:
-    seen: Counter[str] = Counter()
-    for formset_class, inline in model_admin.get_formsets_with_inlines(request, row):
-        prefix = formset_class.get_default_prefix()
-        seen[prefix] += 1
-        name = prefix if prefix and seen[prefix] == 1 else f"{prefix}-{seen[prefix]}"
-        yield Inline(
-            name=name,
-            fields=flatten_fieldsets(inline.get_fieldsets(request, row)),
-            readonly=inline.get_readonly_fields(request, row),
-            formset=partial(build_formset, model_admin, request, inline, formset_class, name),
-            can_add=all(inline.has_add_permission(each, row) for each in request.both_ways),
-            can_change=all(inline.has_change_permission(each, row) for each in request.both_ways),
-            can_delete=formset_class.can_delete and inline.has_delete_permission(request.both_ways[-1], row),
-            prepopulated=inline.get_prepopulated_fields(request, row),
-            admin=inline,
-        )
-
-
-def build_formset(
-    model_admin: "ModelAdmin[Any]",
-    request: AdminRequest,
-    inline: "InlineModelAdmin[Any, Any]",
-    formset_class: Any,
-    name: str,
-    parent: Model,
-    submission: Submission | None,
-) -> Formset:
-    request = request if submission is None else request.posting(submission)
-    formset: Formset = formset_class(**model_admin.get_formset_kwargs(request, parent, inline, name))
-    return formset

@@ -14,8 +14,9 @@ from django.forms import Media
 
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.fields.rows import columns_of
-from handrail.entities.policies.admin import AdminPolicy, build_formset
+from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_glances import can_glance, glance, is_glance_enough
+from handrail.entities.policies.admin_inlines import build_formset
 from handrail.entities.policies.admin_list_edits import ListEdits
 from handrail.entities.policies.admin_saves import FormPost
 from handrail.entities.policies.admin_shortcuts import form_options, overrides

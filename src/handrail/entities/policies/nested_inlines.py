@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from django.contrib.admin.utils import flatten_fieldsets
 from django.db.models import Model
 
 from handrail.entities.fields.form_data import Submission
+from handrail.entities.policies.admin_inlines import inline_of
 from handrail.entities.policies.admin_requests import AdminRequest
 from handrail.entities.policies.base import Formset, Inline
 
@@ -23,18 +23,9 @@ def inner_inlines(request: AdminRequest, outer: Any, owner: Model | None, row: M
         formset_class = inline.get_formset(request, row)
         seen[prefix := formset_class.get_default_prefix()] += 1
         name = prefix if seen[prefix] == 1 else f"{prefix}-{seen[prefix]}"
-        yield Inline(
-            name=name,
-            fields=flatten_fieldsets(inline.get_fieldsets(request, row)),
-            readonly=inline.get_readonly_fields(request, row),
-            formset=partial(_unbound_formset, request, inline, formset_class, name),
-            can_add=all(inline.has_add_permission(each, row) for each in request.both_ways),
-            can_change=all(inline.has_change_permission(each, row) for each in request.both_ways),
-            can_delete=formset_class.can_delete and inline.has_delete_permission(request.both_ways[-1], row),
-            prepopulated=inline.get_prepopulated_fields(request, row),
-            admin=inline,
-            inner=partial(inner_inlines, request, inline, row),
-        )
+        formset = partial(_unbound_formset, request, inline, formset_class, name)
+        inner = partial(inner_inlines, request, inline, row)
+        yield inline_of(request, row, inline, formset_class, name=name, formset=formset, inner=inner)
 
 
 def _unbound_formset(
