@@ -121,7 +121,7 @@ def test_every_result_names_the_server_to_a_stateless_client_alone(token):
 def test_a_tool_that_is_known_to_need_a_capability_is_refused_before_a_stream_starts(token, settings):
     settings.ROOT_URLCONF = tuple(Server("fresh", tools=[extras.report_and_confirm.variant()]).urls)
     params = {"name": "report_and_confirm", "_meta": {"progressToken": 1}}
-    assert Wire(token).error("tools/call", **params)["code"] == -32021
+    assert Wire(token).result("tools/call", **params)["isError"]  # That error must not come under the status 200.
     refusal = Wire(token).send("tools/call", **params)
     assert (refusal.status_code, refusal.json()["error"]["code"]) == (400, -32021)
     streamed = Wire(token, capabilities=ABLE).send("tools/call", **params)

@@ -60,6 +60,11 @@ class Call:
     def execute(self) -> Outcome:
         return execute(self.tool, self.exchange.caller(self.client), self.exchange.arguments)
 
+    @property
+    def has_sent_status(self) -> bool:
+        """Whether a stream has begun. A missing capability then fails the call, as its error needs the status 400."""
+        return self.exchange.channel.own_thread
+
     def expects_reports(self) -> bool:
         """Say whether to stream the response. That is decided before the tool runs, and costs a thread."""
         tool, peer = self.tool, self.exchange.peer
@@ -88,7 +93,8 @@ class Call:
         if stateless and isinstance(outcome, Failure) and isinstance(outcome.error, Unsupported):
             _needs[self.tool] = outcome.error.ability
             needed = {"requiredCapabilities": CAPABILITIES[outcome.error.ability]}
-            raise ProtocolError(MISSING_CAPABILITY, outcome.message, needed, status=400)
+            if not self.has_sent_status:
+                raise ProtocolError(MISSING_CAPABILITY, outcome.message, needed, status=400)
         if self.client.has_reported and isinstance(outcome, Result):
             need = _needs.get(self.tool)
             if need is not None and not self.client.supports(need):
@@ -144,8 +150,9 @@ class ToolCall(Call):
 
     def encode(self, outcome: Outcome) -> bytes:
         revision = self.exchange.peer.revision
-        if revision.stateless and isinstance(outcome, Failure) and isinstance(outcome.error, NeedsJob):
-            raise tasks.missing_extension(outcome.message)
+        needs_tasks = revision.stateless and isinstance(outcome, Failure) and isinstance(outcome.error, NeedsJob)
+        if needs_tasks and not self.has_sent_status:
+            raise tasks.missing_extension(str(outcome.message))
         job = self.client.takes_tasks and unfinished_job(self.tool, outcome)
         if job and (task := tasks.created(self.exchange, job)):
             return task
