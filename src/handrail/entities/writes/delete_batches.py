@@ -43,7 +43,8 @@ def delete_batch(ctx: Context, rows: Sequence[BoundDraft], *, dry_run: bool, nam
     preview = counted(ctx, {model: list(group) for model, group in going.items()})
     # A row goes before any that it depends on, so that each is deleted by its own view and the site's own code.
     # Where no foreign key shows that, as in a django-treebeard tree, the later row is more likely the dependent one.
-    ordered = sorted(checked[::-1], key=lambda pair: sum(map(len, pair[1].deleted.values())))
+    later_first = checked[::-1]
+    ordered = sorted(later_first, key=lambda pair: sum(map(len, pair[1].deleted.values())))
     run = partial(_delete_each, ctx, ordered, name_rows)
     with rehearsal(ctx, dry_run=dry_run):
         deletions = together(ctx, partial(checked_first, ctx, run)) if len(rows) > 1 else run()
