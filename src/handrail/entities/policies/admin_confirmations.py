@@ -5,11 +5,10 @@ import re
 from django.utils.translation import gettext, ngettext
 
 
-def drop_confirmations(messages: list[str]) -> None:
-    """Remove them from what a view has said after a save or a delete. The site's own messages stay."""
-    if messages:
-        pattern = "|".join(".*".join(map(re.escape, re.split(r"%\(\w+\)s|\{\w+\}", text))) for text in _templates())
-        messages[:] = [message for message in messages if not re.fullmatch(pattern, message, re.DOTALL)]
+def is_confirmation(message: str) -> bool:
+    """Return whether this is one of them, and not a message of the site's own."""
+    pattern = "|".join(".*".join(map(re.escape, re.split(r"%\(\w+\)s|\{\w+\}", text))) for text in _templates())
+    return re.fullmatch(pattern, message, re.DOTALL) is not None
 
 
 def _templates() -> list[str]:

@@ -12,7 +12,6 @@ from django.utils.datastructures import MultiValueDict
 from handrail.db.statements import counting_writes
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_answers import has_written, link
-from handrail.entities.policies.admin_confirmations import drop_confirmations
 from handrail.entities.policies.admin_requests import tell
 from handrail.entities.policies.admin_views import Refused, Visit
 from handrail.tools import Context
@@ -47,7 +46,6 @@ def confirm_deletion(ctx: Context, model_admin: "ModelAdmin[Any]", row: Model) -
         response = visit.run()
     assert response is not None
     messages = visit.request.messages
-    drop_confirmations(messages)
     # A refusal redirects as a success does, and some sites only mark a row as deleted.
     is_gone = not type(row)._base_manager.using(row._state.db).filter(pk=row.pk).exists()
     is_marked = response.has_header("Location") and has_written(written) and not messages.has_error

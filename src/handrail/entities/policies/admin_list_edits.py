@@ -13,7 +13,6 @@ from handrail.db.querysets import on_primary
 from handrail.db.statements import counting_writes
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_answers import has_written
-from handrail.entities.policies.admin_confirmations import drop_confirmations
 from handrail.entities.policies.admin_lists import ListPage
 from handrail.entities.policies.admin_requests import tell
 from handrail.entities.policies.admin_results import spare_queries
@@ -96,7 +95,6 @@ class ListEdits:
             return None
         if not saved or response.status_code >= HTTPStatus.BAD_REQUEST:
             raise visit.failure(response, "change this row in its list")
-        drop_confirmations(messages)
         require_saved(messages, saved[0], forms.form)
         tell(self.ctx, messages)
         return saved[0]

@@ -9,7 +9,7 @@ from urllib.parse import urlencode, urljoin, urlsplit
 from django.conf import settings
 from django.contrib.admin import ModelAdmin
 from django.contrib.admin.utils import quote
-from django.contrib.messages import ERROR, INFO, WARNING
+from django.contrib.messages import ERROR, INFO, SUCCESS, WARNING
 from django.db.models import Model
 from django.http import HttpRequest, QueryDict
 from django.urls import NoReverseMatch, ResolverMatch, get_script_prefix, reverse
@@ -17,6 +17,7 @@ from django.utils.datastructures import MultiValueDict
 
 from handrail.conf import setting
 from handrail.entities.fields.form_data import Submission
+from handrail.entities.policies.admin_confirmations import is_confirmation
 from handrail.tools import Context, ToolError
 from handrail.tools.sessions import Session
 
@@ -32,6 +33,8 @@ class Messages(list[str]):
     """Whether any message is neither an error nor a warning."""
 
     def add(self, level: int, message: object, extra_tags: str = "") -> None:
+        if level == SUCCESS and is_confirmation(str(message)):
+            return
         if message and level >= getattr(self, "level", getattr(settings, "MESSAGE_LEVEL", INFO)):
             self.append(str(message))
             self.has_error |= level >= ERROR

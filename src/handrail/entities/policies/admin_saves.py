@@ -13,7 +13,6 @@ from handrail.db.statements import counting_writes
 from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_answers import has_written
-from handrail.entities.policies.admin_confirmations import drop_confirmations
 from handrail.entities.policies.admin_requests import Messages, tell
 from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.admin_views import Visit
@@ -51,7 +50,6 @@ class FormPost:
         visit, messages = self.visit, self.visit.request.messages
         if (response := visit.run(inner=not visit.runs_site_code)) is None:
             return None
-        drop_confirmations(messages)
         # A refusal and a success may both be a redirect, so what tells is whether the hooks ran to their end.
         if self._row is None or not self._is_complete or response.status_code >= HTTPStatus.BAD_REQUEST:
             if self.is_admitted and response.status_code < HTTPStatus.BAD_REQUEST and (errors := self._late_errors()):
