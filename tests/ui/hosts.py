@@ -4,6 +4,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from playwright.sync_api import expect
+
 from handrail import tokens
 from tests.browsers import screenshot
 
@@ -54,8 +56,19 @@ class Host:
     def inside(self, script):
         return self.page.frames[1].evaluate(script)
 
+    def press(self, name):
+        """Click a button once the frame fits. What enables it may also move it, and a click would then miss."""
+        button = self.app.get_by_role("button", name=name, exact=True)
+        expect(button).to_be_enabled()
+        self._wait_until_it_fits()
+        self.page.evaluate("new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
+        button.click()
+
+    def _wait_until_it_fits(self):
+        self.page.frames[1].wait_for_function("() => Math.abs(innerHeight - document.documentElement.offsetHeight) < 2")
+
     def check_fit(self, name):
         """The frame comes to be as high as its page, and nothing scrolls sideways."""
-        self.page.frames[1].wait_for_function("() => Math.abs(innerHeight - document.documentElement.offsetHeight) < 2")
+        self._wait_until_it_fits()
         assert self.inside("document.documentElement.scrollWidth <= innerWidth")
         screenshot(self.page.locator("iframe"), name)

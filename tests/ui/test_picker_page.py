@@ -57,6 +57,7 @@ def test_a_person_searches_picks_and_saves_the_newsrooms_hero(host, contributor,
         assert ok(contributor, "entity_diff", entity=handle)["changes"][0]["new"]["ref"] == ref(few[1])
         assert hero_of(article) is None
 
+        host.check_fit("picker-chosen")
         button(host, "Save").dblclick()
         expect(host.app.get_by_text("Saved.", exact=True)).to_be_visible()
         assert hero_of(article) == few[1]
@@ -96,14 +97,14 @@ def test_several_are_chosen_across_pages_and_sent_without_their_labels(host, sit
     host.open(site, editor, "media_pick", {"multiple": True})
     for name in ("Photo 01", "Photo 02", "Photo 01"):
         tile(host, name).click()
-    button(host, "Next").click()
+    host.press("Next")
     tile(host, "Photo 14").click()
     expect(host.app.get_by_text("2 images chosen")).to_be_visible()
-    button(host, "Previous").click()
+    host.press("Previous")
     expect(host.app.get_by_role("option", selected=True)).to_have_text(["Photo 02"])
     host.check_fit("picker-several")
 
-    button(host, "Use this choice").click()
+    host.press("Use this choice")
     assert host.last("messages")["content"][0]["text"] == f"I chose {ref(images[1])}, {ref(images[13])}."
     assert [one["label"] for one in host.last("contexts")["structuredContent"]["chosen"]] == ["Photo 02", "Photo 14"]
 
@@ -176,13 +177,13 @@ def test_quick_clicks_end_with_the_last_and_clear_empties_the_field(host, site, 
     tile(host, "Hills in spring").click()
     tile(host, "Harbour at dawn").click()
     host.page.evaluate("host.release()")
-    button(host, "Save").click()
+    host.press("Save")
     host.last("contexts", "It is saved.")
     assert hero_of(article) == few[1]
 
-    button(host, "Clear").click()
+    host.press("Clear")
     expect(host.app.get_by_text("Nothing chosen")).to_be_visible()
-    button(host, "Save").click()
+    host.press("Save")
     host.last("contexts", f"no image for hero of {ref(article)}. It is saved.")
     assert hero_of(article) is None
 
@@ -193,13 +194,13 @@ def test_a_conflict_is_shown_and_the_colleagues_choice_stays(host, site, editor,
     tile(host, "Dunes at noon").click()
     expect(host.app.get_by_text("Saving also keeps the changes to: title.")).to_be_visible()
     Article.objects.update(hero=few[2])
-    button(host, "Save").click()
+    host.press("Save")
     expect(host.app.get_by_role("alert")).to_contain_text("Someone else has since changed hero to “Hills in spring”")
     host.check_fit("picker-conflict")
     assert hero_of(article) == few[2]
 
     tile(host, "Dunes at noon").click()
-    button(host, "Save").click()
+    host.press("Save")
     host.last("contexts", "It is saved.")
     assert hero_of(article) == few[0]
 
@@ -210,7 +211,7 @@ def test_save_stops_when_the_model_has_added_to_the_draft(host, site, editor, ar
     host.last("contexts")
     handle = result["structuredContent"]["target"]["entity"]
     ok(editor, "field_set_value", entity=handle, field="status", value="published")
-    button(host, "Save").click()
+    host.press("Save")
     expect(host.app.get_by_role("alert")).to_contain_text("The draft has changed")
     expect(host.app.get_by_text("Saving also keeps the changes to: status.")).to_be_visible()
     assert Article.objects.values_list("hero", "status").get() == (None, "draft")
@@ -223,7 +224,7 @@ def test_save_behind_a_slow_choice_keeps_nothing_that_was_not_shown(host, site, 
     ok(editor, "field_set_value", entity=handle, field="status", value="published")
     host.page.evaluate("void (host.gate = new Promise(open => host.release = open))")
     tile(host, "Hills in spring").click()
-    button(host, "Save").click()
+    host.press("Save")
     host.page.evaluate("host.release()")
     expect(host.app.get_by_role("alert")).to_contain_text("The draft has changed")
     assert Article.objects.values_list("hero", "status").get() == (None, "draft")
@@ -237,7 +238,7 @@ def test_a_gallery_gains_and_loses_photos(host, guarded_site, admin_user):
     expect(host.app.get_by_role("option", selected=True)).to_have_count(2)
     for name in ("Dropped", "Added"):
         tile(host, name).click()
-    button(host, "Save").click()
+    host.press("Save")
     host.last("contexts", "It is saved.")
     assert {*album.photos.all()} == {kept, added}
 
@@ -245,9 +246,9 @@ def test_a_gallery_gains_and_loses_photos(host, guarded_site, admin_user):
 def test_a_choice_that_needs_approval_is_not_called_saved(host, guarded_site, editor, article, few):
     host.open(guarded_site, editor, "media_pick", {"entity": ref(article)})
     tile(host, "Dunes at noon").click()
-    button(host, "Save").click()
+    host.press("Save")
     expect(host.app.get_by_text("Not saved yet: it is waiting for approval.")).to_be_visible()
-    button(host, "Open the approval page").click()
+    host.press("Open the approval page")
     url = host.last("links")["url"]
     assert url.startswith(f"{guarded_site.url}/admin/handrail/proposal/")
     host.last("contexts", f"Nothing is saved until a person approves it at {url}")
@@ -267,7 +268,7 @@ def test_a_refused_choice_is_not_shown_as_chosen(host, site, editor, article, fe
 def test_a_host_that_takes_no_context_is_sent_a_message(host, site, editor, article, few):
     host.open(site, editor, "media_pick", {"entity": ref(article)}, lacks=["updateModelContext"])
     tile(host, "Dunes at noon").click()
-    button(host, "Save").click()
+    host.press("Save")
     assert host.last("messages")["content"][0]["text"] == (
         f"I chose {ref(few[0])} for hero of {ref(article)}. It is saved."
     )

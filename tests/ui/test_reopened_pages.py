@@ -27,7 +27,7 @@ def test_saved_work_is_not_shown_as_unsaved_and_further_results_are_no_error(hos
     first = host.open(site, editor, "entity_review", arguments)
     host.app.get_by_role("link", name=article.title).click()
     assert host.last("links")["url"] == f"{site.url}/admin/blog/article/{article.pk}/change/"
-    button(host, "Save").click()
+    host.press("Save")
     host.last("contexts", "was saved")
     calls = host.all("calls")
     for result in (first, {"content": [], "structuredContent": {"state": "saved"}}):
@@ -43,7 +43,7 @@ def test_saved_work_is_not_shown_as_unsaved_and_further_results_are_no_error(hos
     image = stored("Dunes at noon")
     arguments = {"entity": drafted(editor, ref(article), hero=ref(image))}
     first = host.open(site, editor, "media_pick", arguments)
-    button(host, "Save").click()
+    host.press("Save")
     host.last("contexts", "It is saved.")
     for result in (first, {"content": [], "structuredContent": first["structuredContent"]["target"]}):
         send(host, result)
@@ -67,7 +67,7 @@ def test_another_image_does_not_keep_the_old_ones_description(host, site, editor
             expect(description).to_have_value(text)
         host.check_fit(f"picker-description-{theme}")
     description.fill("Boats")
-    button(host, "Save").click()
+    host.press("Save")
     host.last("contexts", "It is saved.")
     assert Article.objects.values_list("hero", "hero_alt").get() == (new.pk, "Boats")
 
@@ -75,11 +75,11 @@ def test_another_image_does_not_keep_the_old_ones_description(host, site, editor
 def test_discard_and_withdraw_leave_nothing_to_approve(host, guarded_site, editor, article):
     arguments = {"entity": drafted(editor, ref(article), body=BODY)}
     first = host.open(guarded_site, editor, "entity_review", arguments)
-    button(host, "Save").click()
+    host.press("Save")
     expect(button(host, "Withdraw")).to_be_visible()
     reopen(host, guarded_site, editor, "entity_review", arguments, first)
     expect(host.app.get_by_text("Discard withdraws it too")).to_be_visible()
-    button(host, "Discard").click()
+    host.press("Discard")
     host.last("contexts", "its proposal was withdrawn")
     assert ok(editor, "entity_diff", **arguments)["changes"] == []
 
@@ -91,9 +91,9 @@ def test_discard_and_withdraw_leave_nothing_to_approve(host, guarded_site, edito
         theme="dark",
         width=360,
     )
-    button(host, "Save").click()
+    host.press("Save")
     expect(button(host, "Withdraw")).to_be_visible()
     host.check_fit("review-withdrawable")
-    button(host, "Withdraw").click()
+    host.press("Withdraw")
     expect(host.app.get_by_text("nobody can approve it")).to_be_visible()
     assert [proposal.state for proposal in Proposal.objects.all()] == ["withdrawn"] * 2
