@@ -30,6 +30,8 @@ def unknown_fields(tool: Tool, ctx: Context | None = None) -> list[Problem]:
 
     The site's code may add fields for each request. With ``ctx``, those that it gives this user count too.
     """
+    if not tool.locked:
+        return []  # The system checks ask about every tool, and to read its inputs would compile it.
     named = [one for _, name in _locked_names(tool, _TYPE_INPUTS) for one in _exposures_named(name)]
     # The picker's type is that of the images, and its field is one of the entity's.
     candidates = named if named and "entity" not in tool.inputs.shape.properties else list(exposures.values())
