@@ -16,7 +16,6 @@ from django.apps import apps
 from django.conf import settings
 from django.db import connections
 from django.db.models import Model, QuerySet
-from django.test import TestCase
 
 from handrail.conf import setting
 from handrail.db.querysets import with_keys
@@ -81,9 +80,11 @@ class Journal:
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Keep what the block writes. A write of Handrail's inside the block has its own journal."""
+        # This has Django's one documented way to learn that a block has added on_commit hooks. It leaves them be.
+        from django.test import TestCase  # Only a process that writes need wait for this import.
+
         with ExitStack() as stack:
             stack.callback(_current.reset, _current.set(self))
-            # This is Django's one documented way to learn that a block has added on_commit hooks. It leaves them be.
             hooks = [stack.enter_context(TestCase.captureOnCommitCallbacks(using=alias)) for alias in connections]
             with before_writes(self._hear):
                 yield
