@@ -15,6 +15,7 @@ from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Change, Changes, InlineChange, ValueChange, first_members, with_delta
 from handrail.entities.drafts.labels import links_to
 from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.columns import read_column, show_column
 from handrail.entities.fields.rows import holds_members, is_new, member_ids
 from handrail.entities.fields.secrets import MASK, is_json
 from handrail.entities.policies.access import Access, access_to
@@ -47,7 +48,7 @@ def related_links(access: Access, fields: FieldAccess, name: str, data: Collecti
     """Return ``ref`` and ``label`` for each value of a relation that the user may see, ordered by key."""
     field = fields.columns[name]
     target = field.related_model._meta.pk if field.many_to_many else field.target_field
-    keys = {adapter_of(target).decode(item): item for item in data if item is not None}
+    keys = {adapter_of(target).decode(item): item for item in dict.fromkeys(data) if item is not None}
     if not keys:
         return {}
     every = shown_rows(access, fields, name)
@@ -66,37 +67,43 @@ def shown(access: Access, fields: FieldAccess, name: str, data: Any, limit: int 
         return list(related_links(access, fields, name, data).values())
     if field.is_relation and data is not None:
         return related_links(access, fields, name, [data]).get(data, HIDDEN)
-    return _shown_column(fields, name, [data], limit)[0]
-
-
-def _shown_column(fields: FieldAccess, name: str, column: Sequence[Any], limit: int | None) -> list[Any]:
-    """Return each piece of a field's data as ``plain`` does, without its secrets."""
-    field = fields.columns[name]
-    if is_json(field):
-        column = [fields.without_secrets(name, data) for data in column]
-    return [_within(field, value, limit) for value in map(adapter_of(field).show, column)]
+    return plain(field, fields.without_secrets(name, data), limit)
 
 
 def values_of(
     access: Access, fields: FieldAccess, rows: Sequence[Model], wanted: Mapping[str, Field], limit: int | None
 ) -> list[dict[str, Any]]:
     """Return the ``wanted`` values of rows that have the same form."""
-    values: list[dict[str, Any]] = [{} for _ in rows]
-    for name, field in wanted.items():
-        if field.many_to_many:
-            column: list[Any] = _members(access, fields, field, rows)
-            for position, row in enumerate(rows):
-                if holds_members(field, row):
-                    column[position] = cut_list(shown(access, fields, name, member_ids(field, row)), SHOWN_MEMBERS)
-        elif field.is_relation:
-            keys = [adapter_of(field).read(row) for row in rows]
-            links = related_links(access, fields, name, keys)
-            column = [None if key is None else links.get(key, HIDDEN) for key in keys]
-        else:
-            column = _shown_column(fields, name, adapter_of(field).read_many(rows), limit)
+    return by_row({name: column_of(access, fields, rows, name, limit) for name in wanted}, len(rows))
+
+
+def by_row(columns: Mapping[str, Sequence[Any]], count: int) -> list[dict[str, Any]]:
+    """Return the values of each of ``count`` rows, given the column of each name."""
+    values: list[dict[str, Any]] = [{} for _ in range(count)]
+    for name, column in columns.items():
         for row_values, value in zip(values, column, strict=True):
             row_values[name] = value
     return values
+
+
+def column_of(access: Access, fields: FieldAccess, rows: Sequence[Model], name: str, limit: int | None) -> list[Any]:
+    """Return one readable field's value in each of these rows, which have the same form."""
+    field = fields.columns[name]
+    if field.many_to_many:
+        column: list[Any] = _members(access, fields, field, rows)
+        for position, row in enumerate(rows):
+            if holds_members(field, row):
+                column[position] = cut_list(shown(access, fields, name, member_ids(field, row)), SHOWN_MEMBERS)
+        return column
+    if field.is_relation:
+        links = related_links(access, fields, name, keys := read_column(field, rows))
+        return [None if key is None else links.get(key, HIDDEN) for key in keys]
+    if is_json(field):
+        return [plain(field, fields.without_secrets(name, data), limit) for data in read_column(field, rows)]
+    column = show_column(field, rows)
+    if limit is None:
+        return column
+    return [each if type(each) is str and len(each) <= limit else _within(field, each, limit) for each in column]
 
 
 def _members(access: Access, fields: FieldAccess, field: Field, rows: Sequence[Model]) -> list[list[Any]]:

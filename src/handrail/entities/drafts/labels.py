@@ -59,13 +59,17 @@ def _hiding_columns(row: Model) -> Iterator[None]:
         cache.update(related)
 
 
-def _exposed_fields(row: Model) -> Collection[str] | None:
-    return exposure.fields if (exposure := exposure_of(row)) else None
+def _exposed_fields(model: type[Model] | Model) -> Collection[str] | None:
+    return exposure.fields if (exposure := exposure_of(model)) else None
 
 
-def _without_hidden(row: Model, function: Callable[[Model], Any]) -> Any:
+def _may_hold_hidden(model: type[Model]) -> bool:
+    return bool(secret_columns(model) or json_columns(model)) or _exposed_fields(model) is not None
+
+
+def _without_hidden(row: Model, function: Callable[[Model], Any], *, may_hold_hidden: bool = True) -> Any:
     """Call a function on a row while nothing hidden is on that row or on the related rows that it reads."""
-    holders = _holders(row, set())
+    holders = _holders(row, set()) if may_hold_hidden or row._state.fields_cache else []
     while True:
         result = _while_hiding(holders, partial(function, row)) if holders else function(row)
         # A related row that the function has just loaded still had all of its columns.
@@ -84,8 +88,7 @@ def _while_hiding(holders: Sequence[Model], function: Callable[[], Any]) -> Any:
 def _holders(row: Model, seen: set[int]) -> list[Model]:
     """Return those that may hold something hidden, among a row and the related rows that are loaded with it."""
     seen.add(id(row))
-    model = row._meta.model
-    holders = [row] if secret_columns(model) or json_columns(model) or _exposed_fields(row) is not None else []
+    holders = [row] if _may_hold_hidden(row._meta.model) else []
     for related in row._state.fields_cache.values():
         if isinstance(related, Model) and id(related) not in seen:
             holders += _holders(related, seen)
@@ -94,21 +97,32 @@ def _holders(row: Model, seen: set[int]) -> list[Model]:
 
 def label_of(ctx: Context, row: Model, naming: Naming = str) -> str:
     """Return a row's label, which shows nothing hidden. ``naming`` makes it for a model that is not exposed."""
-    access = access_to(ctx, row)
-    naming = partial(access.policy.label, ctx) if access else naming
-    try:
-        label = _without_hidden(row, lambda each: str(naming(each)))
-    except _Withheld:
-        label = ""
-    except Exception:
-        # A draft may lack what __str__ needs. A stored row may not.
-        draft = Draft.on(row)
-        stored = draft.stored if draft and draft.changes else None
-        if not is_new(row) and stored is None:
-            raise
-        label = "" if stored is None else label_of(ctx, stored)
-    label = " ".join(label[: LABEL_LENGTH * 2].split()) or reference_to(row) or f"new {type_of(row)}"
-    return label if len(label) <= LABEL_LENGTH else f"{label[:LABEL_LENGTH]}…"
+    return _labeller(ctx, row._meta.model, naming)(row)
+
+
+def _labeller(ctx: Context, model: type[Model], naming: Naming) -> Callable[[Model], str]:
+    """Return the function that labels the rows of one model."""
+    access, may_hold_hidden = access_to(ctx, model), _may_hold_hidden(model)
+
+    def text_of(row: Model) -> str:
+        return str(access.policy.label(ctx, row) if access else naming(row))
+
+    def label(row: Model) -> str:
+        try:
+            text: str = _without_hidden(row, text_of, may_hold_hidden=may_hold_hidden)
+        except _Withheld:
+            text = ""
+        except Exception:
+            # A draft may lack what __str__ needs. A stored row may not.
+            draft = Draft.on(row)
+            stored = draft.stored if draft and draft.changes else None
+            if not is_new(row) and stored is None:
+                raise
+            text = "" if stored is None else label_of(ctx, stored)
+        text = " ".join(text[: LABEL_LENGTH * 2].split()) or reference_to(row) or f"new {type_of(row)}"
+        return text if len(text) <= LABEL_LENGTH else f"{text[:LABEL_LENGTH]}…"
+
+    return label
 
 
 def addresses_of(access: Access, row: Model | None) -> Any:
@@ -121,7 +135,8 @@ def addresses_of(access: Access, row: Model | None) -> Any:
 
 def labels_of(ctx: Context, rows: Sequence[Model], naming: Naming = str) -> list[str]:
     """Return each row's label."""
-    return for_each(rows, lambda row: label_of(ctx, row, naming))
+    labellers = {model: _labeller(ctx, model, naming) for model in {row._meta.model for row in rows}}
+    return for_each(rows, lambda row: labellers[row._meta.model](row))
 
 
 def without_secrets(row: Model, compute: Naming) -> Any:
@@ -151,17 +166,23 @@ def _followed(row: Model, prefix: str, depth: int) -> Iterator[str]:
                 yield from _followed(related, f"{prefix}{name}__", depth - 1)
 
 
-def ref_of(ctx: Context, row: Model) -> str | None:
-    """Return a row's reference, under the type that its policy gives it."""
-    if (access := access_to(ctx, row)) is None or is_new(row):
-        return reference_to(row)
-    return f"{type_of(access.policy.type_of(ctx, row))}:{id_of(row, row.pk)}"
+def refs_of(ctx: Context, rows: Sequence[Model]) -> list[str | None]:
+    """Return each row's reference, under the type that its policy gives it."""
+    accesses = {model: access_to(ctx, model) for model in {row._meta.model for row in rows}}
+    refs: list[str | None] = []
+    for row in rows:
+        if (access := accesses[row._meta.model]) is None or (key := row.pk) is None or row._state.adding:
+            refs.append(reference_to(row))
+        else:
+            model = access.policy.type_of(ctx, row)
+            refs.append(f"{access.type if model is access.model else type_of(model)}:{id_of(row, key)}")
+    return refs
 
 
 def links_to(ctx: Context, rows: Sequence[Model], field: forms.Field | None = None) -> list[dict[str, Any]]:
     """Return each row's ``ref`` and ``label``. The form's ``field`` may tell less than ``__str__`` does."""
     labels = labels_of(ctx, rows, getattr(field, "label_from_instance", str))
-    return [{"ref": ref_of(ctx, row), "label": label} for row, label in zip(rows, labels, strict=True)]
+    return [{"ref": ref, "label": label} for ref, label in zip(refs_of(ctx, rows), labels, strict=True)]
 
 
 def visible_columns(ctx: Context, draft: Draft) -> Collection[str]:

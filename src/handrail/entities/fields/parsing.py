@@ -23,6 +23,7 @@ from handrail.tools.wording import nearest, quoted
 MAX_VALUES = 1000
 MAX_PATTERN = 5000
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
+_JSON_AS_IT_IS = frozenset({str, int, bool, type(None)})
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
@@ -106,10 +107,12 @@ def storable(value: Any) -> bool:
 
 def as_json(value: Any, otherwise: Callable[[], Any]) -> Any:
     """Return a common Python value as JSON, without loss. ``otherwise`` gives that of any other value."""
-    if type(value) in (str, int, bool, type(None)):
+    if type(value) in _JSON_AS_IT_IS:
         return value
     if isinstance(value, Enum):
         return as_json(value.value, otherwise)
+    if isinstance(value, Decimal):
+        return format(value, "f") if abs(value.adjusted()) < 1000 else str(value)
     if isinstance(value, datetime.datetime):
         if settings.USE_TZ:
             value = (value if timezone.is_aware(value) else timezone.make_aware(value)).astimezone(datetime.UTC)
@@ -120,8 +123,6 @@ def as_json(value: Any, otherwise: Callable[[], Any]) -> Any:
         return duration_iso_string(value)
     if isinstance(value, float):
         return value if math.isfinite(value) else repr(value)
-    if isinstance(value, Decimal):
-        return format(value, "f") if abs(value.adjusted()) < 1000 else str(value)
     if isinstance(value, bytes | bytearray | memoryview):
         return base64.b64encode(value).decode()
     if isinstance(value, str | UUID):

@@ -8,8 +8,8 @@ from django.db.models import Model
 
 from handrail.entities.display.columns import computed_values
 from handrail.entities.display.cuts import SHOWN_MEMBERS
-from handrail.entities.display.values import values_of
-from handrail.entities.drafts.labels import labels_of, links_to, ref_of
+from handrail.entities.display.values import by_row, column_of
+from handrail.entities.drafts.labels import labels_of, links_to, refs_of
 from handrail.entities.fields.base import Field, model_fields
 from handrail.entities.fields.rows import id_of
 from handrail.entities.policies.inline_rows import InlineRows
@@ -80,21 +80,20 @@ class Columns:
         # The values are those that an edit starts from, or else an export would take drafts back when it is imported.
         rows = [access.policy.load(access.ctx, row) for row in rows]
         layouts = by_layout(self.selection, rows)
-        found = self._own_values(rows, layouts, limit)
+        values = self._own_values(rows, layouts, limit)
         for relation in self._related if rows else ():
-            for key, values in self._related_values(relation, layouts, limit).items():
-                found[key] |= values
-        if not self._chosen:
-            return [found[row.pk] for row in rows]
-        return [{name: found[row.pk][name] for name in self._chosen if name in found[row.pk]} for row in rows]
+            related = self._related_values(relation, layouts, limit)
+            for row, own in zip(rows, values, strict=True):
+                own.update(related.get(row.pk, {}))
+        order = [*self._chosen]
+        return [own if not order or [*own] == order else {n: own[n] for n in order if n in own} for own in values]
 
     def items(self, rows: Sequence[Model]) -> list[Any]:
         """Return the rows as a list shows them, each with its ``ref``, ``label`` and ``values``."""
-        links, repeated = links_to(self.selection.access.ctx, rows), self._about_row() & {"ref", "label"}
-        return [
-            link | {"values": {name: value for name, value in values.items() if name not in repeated}}
-            for link, values in zip(links, self.values(rows, LISTED_TEXT), strict=True)
-        ]
+        items, repeated = links_to(self.selection.access.ctx, rows), self._about_row() & {"ref", "label"}
+        for item, values in zip(items, self.values(rows, LISTED_TEXT), strict=True):
+            item["values"] = {n: value for n, value in values.items() if n not in repeated} if repeated else values
+        return items
 
     def _about_row(self) -> set[str]:
         """Return the chosen names that tell which row it is. A field of the same name comes first."""
@@ -102,31 +101,31 @@ class Columns:
         taken = {name for name, field in model_fields(self.selection.access.model).items() if not field.primary_key}
         return {name for name in names if name not in taken or self.selection.names.fields_with(name) is None}
 
-    def _own_values(self, rows: Sequence[Model], layouts: Layouts, limit: int | None) -> dict[Any, dict[str, Any]]:
+    def _own_values(self, rows: Sequence[Model], layouts: Layouts, limit: int | None) -> list[dict[str, Any]]:
         selection, access, chosen = self.selection, self.selection.access, self._chosen
-        found: dict[Any, dict[str, Any]] = {}
+        found: dict[int, dict[str, Any]] = {}
         for fields, alike in layouts.items():
-            wanted = {name: field for name, field in fields.readable.items() if not chosen or name in chosen}
-            plain = {name: field for name, field in wanted.items() if not field.is_relation}
-            links = {
+            columns = {
                 name: links_of(selection, field, {fields: alike}, whole=not limit)
-                for name, field in wanted.items()
                 if field.is_relation
+                else column_of(access, fields, alike, name, limit)
+                for name in chosen or fields.readable
+                if (field := fields.readable.get(name)) is not None
             }
-            for row, values in zip(alike, values_of(access, fields, alike, plain, limit), strict=True):
-                found[row.pk] = {name: values[name] if name in plain else links[name][row.pk] for name in wanted}
-        computed = {name: each for name, each in selection.list.computed.items() if not chosen or name in chosen}
-        for row, values in zip(rows, computed_values(access, rows, computed, limit), strict=True):
-            found[row.pk] |= values
+            found.update(zip(map(id, alike), by_row(columns, len(alike)), strict=True))
+        values = [found[id(row)] for row in rows]
+        if computed := {name: each for name, each in selection.list.computed.items() if not chosen or name in chosen}:
+            for own, more in zip(values, computed_values(access, rows, computed, limit), strict=True):
+                own.update(more)
         for name in self._about_row():
-            for row, value in zip(rows, self._identities(name, rows), strict=True):
-                found[row.pk][name] = value
-        return found
+            for own, value in zip(values, self._identities(name, rows), strict=True):
+                own[name] = value
+        return values
 
     def _identities(self, name: str, rows: Sequence[Model]) -> Sequence[Any]:
-        if name in (_LINK, "label"):
-            return (labels_of if name == "label" else links_to)(self.selection.access.ctx, rows)
-        return [ref_of(self.selection.access.ctx, row) if name == "ref" else id_of(row, row.pk) for row in rows]
+        if identify := {_LINK: links_to, "label": labels_of, "ref": refs_of}.get(name):
+            return identify(self.selection.access.ctx, rows)  # type: ignore[no-any-return, operator]
+        return [id_of(row, row.pk) for row in rows]
 
     def _related_values(self, relation: Field, layouts: Layouts, limit: int | None) -> dict[Any, dict[str, Any]]:
         related = related_rows(self.selection, relation, layouts, whole=not limit)

@@ -9,7 +9,7 @@ from django.db.models.functions import RowNumber
 
 from handrail.db.querysets import keyed, with_keys
 from handrail.entities.display.cuts import SHOWN_MEMBERS
-from handrail.entities.display.values import shown, values_of
+from handrail.entities.display.values import column_of, shown
 from handrail.entities.fields.base import Field
 from handrail.entities.fields.rows import key_of, member_ids
 from handrail.entities.policies.field_access import FieldAccess
@@ -37,9 +37,11 @@ def related_rows(selection: Selection, relation: Field, layouts: Layouts, *, who
 
 def by_layout(selection: Selection, rows: Sequence[Model]) -> Layouts:
     """Group rows by the fields that they show in a list."""
+    if rows and selection.access.is_uniform:
+        return {selection.names.fields: rows}
     groups: dict[FieldAccess, list[Model]] = defaultdict(list)
     for row in rows:
-        groups[selection.names.fields if selection.access.is_uniform else selection.list.fields_like(row)].append(row)
+        groups[selection.list.fields_like(row)].append(row)
     return groups
 
 
@@ -53,15 +55,15 @@ def _by_choices(selection: Selection, name: str, layouts: Layouts) -> Iterator[t
             yield fields, alike
 
 
-def links_of(selection: Selection, field: Field, layouts: Layouts, *, whole: bool) -> dict[Any, Any]:
-    """Return the value of one of the type's own relations, by the key of each row that shows it."""
-    access, found = selection.access, {}
+def links_of(selection: Selection, field: Field, layouts: Layouts, *, whole: bool) -> list[Any]:
+    """Return the value of one of the type's own relations, for each row that shows it, in the order of ``layouts``."""
+    access, found = selection.access, list[Any]()
     for fields, alike in _by_choices(selection, field.name, layouts):
-        for row, values in zip(alike, values_of(access, fields, alike, {field.name: field}, None), strict=True):
-            links = values[field.name]
-            if whole and field.many_to_many and links and isinstance(links[-1], str):
-                links = shown(access, fields, field.name, member_ids(field, row))
-            found[row.pk] = links
+        column = column_of(access, fields, alike, field.name, None)
+        for position, links in enumerate(column) if whole and field.many_to_many else ():
+            if links and isinstance(links[-1], str):
+                column[position] = shown(access, fields, field.name, member_ids(field, alike[position]))
+        found += column
     return found
 
 
@@ -69,9 +71,10 @@ def _referred(selection: Selection, field: Field, other: Selection, layouts: Lay
     def key_in(link: Any) -> Any:
         return None if isinstance(link, str) else key_of(field.related_model, link["ref"].partition(":")[2])
 
+    owners = [row.pk for fields, alike in layouts.items() if field.name in fields.readable for row in alike]
     keys = {
         owner: [key_in(link) for link in links] if field.many_to_many else [key_in(links)] if _is_seen(links) else []
-        for owner, links in links_of(selection, field, layouts, whole=whole).items()
+        for owner, links in zip(owners, links_of(selection, field, layouts, whole=whole), strict=True)
     }
     found = _fetched(other, {key for each in keys.values() for key in each if key is not None})
     found = found if other.admits_all else {key: row for key, row in found.items() if other.admits(row)}
