@@ -90,6 +90,11 @@ class AdminRequest(HttpRequest):
         """Whether any code has asked which page this is."""
         return "resolver_match" in vars(self)
 
+    @property
+    def view_arguments(self) -> dict[str, str]:
+        """What Django's URL for this page passes to its view."""
+        return {} if self._object_id is None else {"object_id": self._object_id}
+
     def _get_scheme(self) -> str:
         return (self._real.scheme if self._real else self._origin.scheme) or "http"
 
@@ -122,7 +127,7 @@ class AdminRequest(HttpRequest):
         return ResolverMatch(
             getattr(self._admin, f"{self._page}_view"),
             args=(),
-            kwargs={} if self._object_id is None else {"object_id": self._object_id},
+            kwargs=self.view_arguments,
             url_name=f"{options.app_label}_{options.model_name}_{self._page}",
             app_names=["admin"],
             namespaces=[self._admin.admin_site.name],

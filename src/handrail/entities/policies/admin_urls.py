@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from django.contrib.admin import AdminSite, ModelAdmin
@@ -19,6 +19,18 @@ def resolved(address: str, urlconf: Any = None) -> ResolverMatch | None:
         return None if parts.netloc else resolve("/" + unquote(parts.path).removeprefix(get_script_prefix()), urlconf)
     except Resolver404:
         return None
+
+
+class Route(NamedTuple):
+    """How the URLs lead to one of an admin's pages."""
+
+    is_public: bool
+    """Whether the site's own URLs have the page. An admin site that exists for agents alone has none."""
+    decorators: list[Any]
+    """The code of each decorator around the view, from the outside in."""
+    method: Any
+    is_djangos: bool
+    """Whether ``admin_view`` alone leads to the usual method, with the usual arguments. It then serves for any row."""
 
 
 def layers_of(view: View) -> list[Any]:

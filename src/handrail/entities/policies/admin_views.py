@@ -18,12 +18,12 @@ from django.core.exceptions import PermissionDenied
 from django.db import router, transaction
 from django.db.models import Model
 from django.http import Http404, HttpResponseBase, HttpResponseForbidden, HttpResponseNotFound
-from django.urls import get_resolver, get_urlconf, set_urlconf
+from django.urls import ResolverMatch, get_resolver, get_urlconf, set_urlconf
 
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_requests import AdminRequest, absolute
 from handrail.entities.policies.admin_shortcuts import overrides
-from handrail.entities.policies.admin_urls import layers_of, rebuilt_view, resolved, urls_with
+from handrail.entities.policies.admin_urls import Route, layers_of, rebuilt_view, resolved, urls_with
 from handrail.tools import AccessError, Context, ToolError
 
 _FORM_VIEWS = ("changeform_view", "_changeform_view", "render_change_form")
@@ -39,7 +39,7 @@ _KNOWN_PACKAGES = {
     *("modeltranslation", "mptt", "nested_admin", "reversion", "simple_history", "treebeard", "unfold"),
 }
 """The packages whose views hide no row and no field. So a list need not open each of its rows to find out."""
-_decorated: dict[Hashable, bool] = {}
+_routes: dict[Hashable, Route] = {}
 
 
 class Refused(AccessError):
@@ -73,8 +73,6 @@ class Visit:
         submission: Submission | None = None,
     ) -> None:
         self.ctx, self.original, self._page, self._row = ctx, model_admin, page, row
-        self.address = AdminRequest(ctx, model_admin, page, row).path
-        """The page's path, or an empty text if the site's URLs do not have it."""
         self.request = AdminRequest(ctx, model_admin, page, row)
         if submission is not None:
             self.request = self.request.posting(submission)
@@ -88,17 +86,38 @@ class Visit:
         self._error: BaseException | None = None
         self.notes: dict[str, Any] = {}
         """What the wrappers keep for their caller."""
+        route = _routes.get(key := (model_admin, page, get_resolver(get_urlconf())))
+        self._is_public = route.is_public if route else bool(self._path())
+        if not self._is_public:
+            with self.urls():
+                self.request.path = self._path()
+        self._route = route if route and route.is_djangos and submission is None else self._find_route()
+        _routes.setdefault(key, self._route)
+
+    def _path(self) -> str:
+        return AdminRequest(self.ctx, self.original, self._page, self._row).path
+
+    @cached_property
+    def address(self) -> str:
+        """The page's path, or an empty text if the site's URLs do not have it."""
+        return self._path() if self._is_public else ""
+
+    @cached_property
+    def _match(self) -> ResolverMatch:
         with self.urls():
-            address = self.address or AdminRequest(ctx, model_admin, page, row).path
-            if not self.address:
-                self.request.path = address
-            match = resolved(address)
+            match = resolved(self._path())
         assert match is not None
-        self._match, (*self._decorators, self._method) = match, layers_of(match.func)
+        return match
+
+    def _find_route(self) -> Route:
+        *decorators, method = layers_of(self._match.func)
+        is_usual = getattr(method, "__name__", "") == _VIEWS[self._page][0] and len(decorators) == 1
+        has_usual_arguments = not self._match.args and self._match.kwargs == self.request.view_arguments
+        return Route(self._is_public, decorators, method, is_djangos=is_usual and has_usual_arguments)
 
     @property
     def object_id(self) -> str | None:
-        return self._match.kwargs.get("object_id")
+        return (self.request.view_arguments if self._route.is_djangos else self._match.kwargs).get("object_id")
 
     @cached_property
     def runs_site_code(self) -> bool:
@@ -116,16 +135,7 @@ class Visit:
 
     @property
     def has_own_url(self) -> bool:
-        return (
-            self._is_decorated
-            or getattr(self._method, "__name__", "") != _VIEWS[self._page][0]
-            or overrides(self.original.admin_site, "admin_view", base=AdminSite)
-        )
-
-    @property
-    def _is_decorated(self) -> bool:
-        """Whether the URL has more around the admin's method than ``admin_view``."""
-        return len(self._decorators) != 1
+        return _has_own_url(self._route, self.original)
 
     def wrap(self, name: str, wrapper: Callable[..., Any]) -> None:
         """Have the view call ``wrapper(method, *arguments)`` in place of the admin's method of this name."""
@@ -162,7 +172,7 @@ class Visit:
         return None
 
     def _respond(self, *, inner: bool) -> HttpResponseBase:
-        match, method = self._match, self._method
+        decorators, method = self._route.decorators, self._route.method
         if inner:
             return self.admin._changeform_view(self.request, self.object_id, "", None)  # type: ignore[attr-defined, no-any-return]
         if not (inspect.ismethod(method) and isinstance(method.__self__, ModelAdmin)):
@@ -171,15 +181,23 @@ class Visit:
         if is_save and any(name.endswith("_view") and name in vars(self.original) for name in _VIEWS[self._page]):
             # A view that is set on the instance runs on the site's own admin, where nothing could stop it saving.
             raise self.unreadable()
-        if not self._is_decorated:
-            own = getattr(self.admin, method.__name__, None) or MethodType(method.__func__, self.admin)
+        own = getattr(self.admin, method.__name__, None) or MethodType(method.__func__, self.admin)
+        if not self.has_own_url:
+            # Besides this, ``admin_view`` only checks CSRF and sets headers.
+            if not self.admin.admin_site.has_permission(self.request):
+                raise PermissionDenied
+            if (response := own(self.request, **self.request.view_arguments)) is None:
+                raise self.unreadable()
+            return response  # type: ignore[no-any-return]
+        match = self._match
+        if len(decorators) == 1:
             return self.admin.admin_site.admin_view(own)(self.request, *match.args, **match.kwargs)  # type: ignore[no-any-return]
         # The URL's decorators call the site's own admin. ``get_urls`` puts the same ones around the copy.
         view = rebuilt_view(self.admin, match.url_name)
         *rebuilt, _ = layers_of(view) if view else [None]
-        if view is None or not rebuilt or self._decorators[-len(rebuilt) :] != rebuilt:
+        if view is None or not rebuilt or decorators[-len(rebuilt) :] != rebuilt:
             raise self.unreadable()
-        if len(self._decorators) > len(rebuilt):
+        if len(decorators) > len(rebuilt):
             self.request.__class__ = _Doorstep
             with suppress(_Stop), self._rolled_back():
                 return match.func(self.request, *match.args, **match.kwargs)  # type: ignore[no-any-return]
@@ -207,7 +225,7 @@ class Visit:
     @contextmanager
     def urls(self) -> Iterator[None]:
         """An admin site that exists for agents alone has no URLs, and its views need them. Give it some for a while."""
-        if self.address:
+        if self._is_public:
             yield
             return
         earlier = get_urlconf()
@@ -220,14 +238,13 @@ class Visit:
 
 
 def runs_site_code(ctx: Context, model_admin: "ModelAdmin[Any]", page: str, row: Model | None = None) -> bool:
-    """Return ``Visit.runs_site_code`` without a visit. Finding a view by its URL costs a tenth of a short call."""
-    if (key := (model_admin, page, get_resolver(get_urlconf()))) not in _decorated:
-        _decorated[key] = Visit(ctx, model_admin, page, row).has_own_url
-    return (
-        _decorated[key]
-        or overrides(model_admin.admin_site, "admin_view", base=AdminSite)
-        or overrides(model_admin, *_VIEWS[page])
-    )
+    """Return ``Visit.runs_site_code``, without a visit once the page's route is known."""
+    route = _routes.get((model_admin, page, get_resolver(get_urlconf()))) or Visit(ctx, model_admin, page, row)._route
+    return _has_own_url(route, model_admin) or overrides(model_admin, *_VIEWS[page])
+
+
+def _has_own_url(route: Route, model_admin: "ModelAdmin[Any]") -> bool:
+    return not route.is_djangos or overrides(model_admin.admin_site, "admin_view", base=AdminSite)
 
 
 def _package_of(holder: type, name: str) -> str:
