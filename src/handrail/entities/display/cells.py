@@ -7,6 +7,7 @@ value, or any other list or object, is JSON text. A value that the user may not 
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 HIDDEN_CELL = "(hidden from you)"
@@ -25,10 +26,17 @@ def cell_text(value: Any, *, is_json: bool = False) -> str:
         return ""
     if not is_json and isinstance(value, str):
         return value
-    links = value if isinstance(value, list) else [value]
-    if not is_json and all(isinstance(link, dict) and link.keys() == {"ref", "label"} for link in links):
-        return "\n".join(map(_link_text, links))
+    if type(value) is int:
+        return str(value)
+    if not is_json and _is_link(value):
+        return _link_text(value)
+    if not is_json and isinstance(value, list) and all(map(_is_link, value)):
+        return "\n".join(map(_link_text, value))
     return json.dumps(value, ensure_ascii=False)
+
+
+def _is_link(value: Any) -> bool:
+    return isinstance(value, dict) and len(value) == 2 and "ref" in value and "label" in value
 
 
 def _link_text(link: dict[str, Any]) -> str:
@@ -38,6 +46,11 @@ def _link_text(link: dict[str, Any]) -> str:
 def reference_in(line: str) -> str | None:
     """Return the reference at the end of one line of a relation's cell, if it has one."""
     return match[1] if (match := _LINK.fullmatch(line.strip())) else None
+
+
+def any_formula(texts: Iterable[str]) -> bool:
+    """Return whether ``as_csv_text`` would alter any of these texts."""
+    return any(map(_FORMULA.match, texts))
 
 
 def as_csv_text(text: str) -> str:

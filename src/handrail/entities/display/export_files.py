@@ -1,23 +1,24 @@
-"""Writing rows to a CSV, XLSX or JSON file, one at a time. ``cells.py`` has the conventions."""
+"""Writing rows to a CSV, XLSX or JSON file, a batch at a time. ``cells.py`` has the conventions."""
 
-import codecs
 import csv
 import datetime
+import io
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
+from itertools import chain
 from typing import IO, Any, Literal, NamedTuple, TypeAlias
 
-from handrail.entities.display.cells import HIDDEN_CELL, as_csv_text, as_xlsx_text, cell_text
+from handrail.entities.display.cells import HIDDEN_CELL, any_formula, as_csv_text, as_xlsx_text, cell_text
 from handrail.tools import InputError
 
 Format: TypeAlias = Literal["csv", "xlsx", "json"]
 Kinds: TypeAlias = Mapping[str, str]
 """The name of each column, in order, and the ``FieldAdapter.kind`` of its values, or ``""`` if it has none."""
-Rows: TypeAlias = Iterable[Mapping[str, Any]]
-"""Each row's values as a caller reads them, starting with its id. A row lacks the fields that it hides."""
+Rows: TypeAlias = Sequence[Mapping[str, Any]]
+"""A batch of rows' values as a caller reads them, each starting with its id. A row lacks the fields that it hides."""
 
 XLSX_ROWS = 1_048_575
 XLSX_CHARACTERS = 32_767
@@ -37,29 +38,38 @@ def _is_number(value: Any, kind: str) -> bool:
     return is_numeric and _NUMERAL.fullmatch(str(value)) is not None
 
 
-def _write_csv(file: IO[bytes], kinds: Kinds, rows: Rows) -> None:
+def _write_csv(file: IO[bytes], kinds: Kinds, batches: Iterable[Rows]) -> None:
     # Without the byte-order mark, Excel reads the file in the computer's own code page.
-    writer = csv.writer(codecs.getwriter("utf-8-sig")(file))
-    writer.writerow(map(as_csv_text, kinds))
-    columns = list(kinds.items())
-    writer.writerows([_csv_cell(row, name, kind) for name, kind in columns] for row in rows)
+    file.write(_csv_lines([map(as_csv_text, kinds)]).encode("utf-8-sig"))
+    for rows in batches:
+        columns = [_csv_column(rows, name, kind) for name, kind in kinds.items()]
+        file.write(_csv_lines(zip(*columns, strict=True)).encode())
 
 
-def _csv_cell(row: Mapping[str, Any], name: str, kind: str) -> str:
-    value = row.get(name)
-    text = value if type(value) is str and kind != "json" else _text(row, name, kind)
-    escaped = as_csv_text(text)
-    return text if escaped is text or _is_number(value, kind) else escaped
+def _csv_lines(lines: Iterable[Iterable[str]]) -> str:
+    csv.writer(text := io.StringIO()).writerows(lines)
+    return text.getvalue()
 
 
-def _write_json(file: IO[bytes], kinds: Kinds, rows: Rows) -> None:
+def _csv_column(rows: Rows, name: str, kind: str) -> list[str]:
+    values, is_json = [row.get(name) for row in rows], kind == "json"
+    texts = [
+        value if type(value) is str and not is_json else _text(row, name, kind)
+        for row, value in zip(rows, values, strict=True)
+    ]
+    if not any_formula(texts):
+        return texts
+    return [text if _is_number(value, kind) else as_csv_text(text) for value, text in zip(values, texts, strict=True)]
+
+
+def _write_json(file: IO[bytes], kinds: Kinds, batches: Iterable[Rows]) -> None:
     file.write(b"[")
-    for position, row in enumerate(rows):
+    for position, row in enumerate(chain.from_iterable(batches)):
         file.write((",\n" if position else "\n").encode() + json.dumps(row, ensure_ascii=False).encode())
     file.write(b"\n]\n")
 
 
-def _write_xlsx(file: IO[bytes], kinds: Kinds, rows: Rows) -> None:
+def _write_xlsx(file: IO[bytes], kinds: Kinds, batches: Iterable[Rows]) -> None:
     from openpyxl import Workbook
 
     workbook = Workbook(write_only=True)
@@ -67,7 +77,7 @@ def _write_xlsx(file: IO[bytes], kinds: Kinds, rows: Rows) -> None:
     sheet.freeze_panes = "A2"
     try:
         sheet.append([_text_cell(sheet, name) for name in kinds])
-        for row in rows:
+        for row in chain.from_iterable(batches):
             sheet.append([_xlsx_cell(sheet, row, name, kind) for name, kind in kinds.items()])
     finally:
         workbook.save(file)  # This also removes the library's temporary file.
@@ -103,7 +113,7 @@ def _text_cell(sheet: Any, text: str) -> Any:
 
 
 class Writer(NamedTuple):
-    write: Callable[[IO[bytes], Kinds, Rows], None]
+    write: Callable[[IO[bytes], Kinds, Iterable[Rows]], None]
     content_type: str
 
 

@@ -3,8 +3,10 @@
 import datetime
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from django import forms
@@ -14,7 +16,7 @@ from pydantic_core import from_json
 from handrail.entities.fields.base import Field, adapter_of
 from handrail.entities.fields.form_data import choices_of, kind_of
 from handrail.entities.imports.notations import Dates, Notation, Numbers, Times
-from handrail.entities.imports.tables import Table, Unreadable, is_blank
+from handrail.entities.imports.tables import Line, Table, Unreadable, cells_at, is_blank
 from handrail.tools import InputError
 from handrail.tools.json_text import encoded
 from handrail.tools.schema.coercion import decoded
@@ -31,7 +33,7 @@ _TRUTHS = {
 """Short forms, and what spreadsheets in other languages write."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Column:
     """A column whose header names a field, an inline or the id."""
 
@@ -45,11 +47,11 @@ class Column:
     """The related row's field that the cells hold, where the header says so: ``name`` in ``author__name``."""
     notation: Notation | None = None
 
-    @property
+    @cached_property
     def kind(self) -> str:
         return kind_of(self.form_field) if self.field is None else adapter_of(self.field).kind
 
-    @property
+    @cached_property
     def is_relation(self) -> bool:
         return not self.is_id and self.kind in ("relation", "many_to_many")
 
@@ -65,21 +67,24 @@ class Column:
         elif self.kind == "time":
             self.notation = Times(None)
 
-    def note(self, cell: Any) -> None:
-        """Let the notation learn from a cell."""
-        if self.notation and isinstance(cell, str):
-            self.notation.note(self._without_currency(cell)[0])
+    def note(self, lines: Iterable[Line]) -> None:
+        """Let the notation learn from the column's cells in these lines."""
+        if self.notation:
+            for text in {cell for cell in cells_at(self.position, lines) if isinstance(cell, str)}:
+                self.notation.note(self._without_currency(text)[0])
 
     def value(self, cell: Any, table: Table) -> Any:
         """Return a cell's value as ``field_set_value`` takes it. A related row is still to be found."""
+        if isinstance(cell, str):
+            if table.is_objects:
+                return self._in_standard_notation(cell)
+            return self._of_text(cell) if cell.strip() else None
         if isinstance(cell, Unreadable):
             raise InputError(cell.reason)
         if table.is_objects:
-            return self._in_standard_notation(cell) if isinstance(cell, str) else cell
+            return cell
         if is_blank(cell):
             return None
-        if isinstance(cell, str):
-            return self._of_text(cell)
         if self.kind == "json" and isinstance(cell, int | float):
             return cell
         text = self._typed_as_text(cell)
@@ -92,7 +97,8 @@ class Column:
                 return value
             except ValueError:
                 raise InputError(f"{quoted(text)} is not JSON. A text in this field needs its own quotes.") from None
-        if any(map(unicodedata.combining, text)):  # macOS keeps an accent apart from its letter.
+        # macOS keeps an accent apart from its letter.
+        if not text.isascii() and any(map(unicodedata.combining, text)):
             text = unicodedata.normalize("NFC", text)
         if self.kind == "boolean":
             return _TRUTHS.get(text.strip().casefold(), text)
@@ -105,6 +111,8 @@ class Column:
     def _in_standard_notation(self, text: str) -> str:
         if self.notation is None:
             return text
+        if self.kind != "money":
+            return self.notation.read(text)
         amount, currency = self._without_currency(text)
         return self.notation.read(amount) + currency
 

@@ -4,6 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -48,6 +49,19 @@ def comparable(field: Field, value: Any) -> str:
 def parsed(field: Field, sent: Any) -> Any:
     """Return the value by which to look for a row."""
     return adapter_of(field).parse_operand("exact", sent.strip() if isinstance(sent, str) else sent)
+
+
+def is_spelling_of(field: Field, sent: Any, value: Any) -> bool:
+    """Return whether what was sent means this value of a field. Nothing spells an empty one."""
+    if value is None:
+        return False
+    try:
+        meant = parsed(field, sent)
+        if type(meant) is type(value) and type(value) in (int, Decimal):
+            return bool(meant == value)
+        return comparable(field, meant) == comparable(field, value)
+    except InputError:
+        return False
 
 
 def is_explicit(item: Any) -> bool:

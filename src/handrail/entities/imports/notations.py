@@ -22,6 +22,8 @@ _MARKED = {
     )
     for is_comma, mark, thousands in ((False, ".", ","), (True, ",", "."))
 }
+_PLAIN = re.compile(r"-?[0-9]+(?:\.(?![0-9]{3}$)([0-9]+))?")
+"""A number in standard notation whose point, if it has one, cannot be a mark between thousands."""
 _NEGATIVE = re.compile(r"-\s*(.+)|(.+)-|\((.+)\)")
 _CLOCK = (
     r"(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:(?P<half>[ap])\.?m\.?)?(?P<zone> ?(?:Z|[-+][\d:]{2,5}))?"
@@ -49,9 +51,12 @@ class Notation:
 
     def note(self, text: str) -> None:
         """Learn from one of the column's cells. Call it for all of them before ``read``."""
-        with suppress(InputError):
-            if len(readings := self._readings(text)) == 1:
-                self._seen.update(readings)
+        try:
+            readings = self._readings(text)
+        except InputError:
+            return
+        if len(readings) == 1:
+            self._seen.update(readings)
 
     def read(self, text: str) -> str:
         """Return the text in standard notation. One that makes no sense is left for the field to refuse."""
@@ -86,7 +91,12 @@ class Numbers(Notation):
         super().__init__(stated)
         self._is_whole, self._has_decimal_point = is_whole, has_decimal_point
 
+    def read(self, text: str) -> str:
+        return text if _PLAIN.fullmatch(text) else super().read(text)
+
     def readings(self, text: str) -> dict[bool, str]:
+        if plain := _PLAIN.fullmatch(text):
+            return {False: text} if plain[1] else {False: text, True: text}
         text, sign, found = text.replace("\u2212", "-").removeprefix("+"), "", {}
         if negative := _NEGATIVE.fullmatch(text):
             text, sign = next(filter(None, negative.groups())), "-"

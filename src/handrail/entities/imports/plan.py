@@ -2,8 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import islice
@@ -22,10 +22,10 @@ from handrail.entities.fields.scalars import with_plain_line_ends
 from handrail.entities.imports.columns import Column
 from handrail.entities.imports.headers import Header, Headings, folded
 from handrail.entities.imports.keys import Key
-from handrail.entities.imports.lookups import comparable, is_explicit, parsed
+from handrail.entities.imports.lookups import is_explicit, is_spelling_of
 from handrail.entities.imports.relations import RelationCells
 from handrail.entities.imports.siblings import NewRows, in_order_of_links
-from handrail.entities.imports.tables import ABSENT, Line, is_blank
+from handrail.entities.imports.tables import ABSENT, Line, cells_at, is_blank
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.list_access import ListAccess
 from handrail.entities.policies.site_code import save_runs_site_code
@@ -43,7 +43,8 @@ class _Entry:
     """One line, as it is worked out."""
 
     line: Line
-    key: tuple[Any, ...] | None = None
+    key: tuple[Any, ...] = ()
+    """The line's values in the key's columns, if it has them all."""
     stored: Model | None = None
     shown: Mapping[str, Any] = field(default_factory=dict)
     """The stored row's values, as the user reads them."""
@@ -53,15 +54,8 @@ class _Entry:
     """The cells that may name a new row of this import, which are read once all lines are known."""
     links: dict[str, Link] = field(default_factory=dict)
 
-    def cell(self, column: Column) -> Any:
-        return self.line.cells[column.position] if column.position < len(self.line.cells) else ABSENT
-
-    @contextmanager
-    def reporting(self, *path: str) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            self.problems += error.under(*path).problems
+    def report(self, error: InputError, *path: str) -> None:
+        self.problems += error.under(*path).problems
 
 
 class Plan:
@@ -90,16 +84,16 @@ class Plan:
         """Read every line, and refuse a table that is empty or too long."""
         for column in self.columns:
             column.choose_notation(self.table, day_first=day_first, decimal_comma=decimal_comma)
-        ctx, noted = self.access.ctx, [column for column in self.columns if column.notation]
+        ctx = self.access.ctx
         has_time = ctx.client.has_time or ctx.deferral.is_possible()
         name = "MAX_JOB_ROWS" if has_time and not self.may_link_lines else "MAX_LIST_LENGTH"
         limit = setting(name)
-        for line in self.header.lines():
-            self.count, self._last = self.count + 1, line.number
-            if self.count > limit:
-                raise InputError(f"An import may have {limit} rows ({name}), and this has more. Split it.")
-            for column in noted:
-                column.note(_Entry(line).cell(column))
+        for lines in _in_parts(islice(self.header.lines(), limit + 1)):
+            self.count, self._last = self.count + len(lines), lines[-1].number
+            for column in self.columns:
+                column.note(lines)
+        if self.count > limit:
+            raise InputError(f"An import may have {limit} rows ({name}), and this has more. Split it.")
         if not self.count:
             raise InputError("There are no rows to import: this has only a header.")
         expect_rows(ctx, self.count)
@@ -128,21 +122,22 @@ class Plan:
         return self.table.place(entry.line.number)
 
     def _entries(self, seen: Sightings) -> Iterator[_Entry]:
-        lines, client = self.header.lines(), self.access.ctx.client
-        while entries := [_Entry(line) for line in islice(lines, LINES_AT_ONCE)]:
+        client = self.access.ctx.client
+        for lines in _in_parts(self.header.lines()):
+            entries = list(map(_Entry, lines))
             if client.has_time and self.count > LINES_AT_ONCE:
                 client.progress(0, self.count, f"Reading {self._place(entries[0])}")
             for relation in self.relations.values():
-                relation.prepare([self._value_or_none(relation.column, entry) for entry in entries])
-            for entry in entries:
-                with entry.reporting():
-                    self._check_width(entry.line)
-            self._match(entries, seen)
+                relation.prepare(self._values_in(relation.column, lines))
+            self._check_widths(entries)
+            if self.key.columns:
+                self._read_keys([entry for entry in entries if not entry.problems])
+            self._match([entry for entry in entries if not entry.problems], seen)
             self._read_stored(entries)
-            for entry in entries:
-                if not entry.problems:
-                    self._set_values(entry)
-                yield entry
+            sound = [entry for entry in entries if not entry.problems]
+            for column in self.columns:
+                self._set_values(column, sound)
+            yield from entries
 
     def _read_postponed(self, entries: Sequence[_Entry]) -> None:
         added = {self._place(entry): entry.values for entry in entries if entry.stored is None}
@@ -152,7 +147,7 @@ class Plan:
             cells = [(entry, entry.postponed[column]) for entry in entries if column in entry.postponed]
             relation.prepare(text for _, text in cells)
             for entry, text in cells:
-                with entry.reporting(column.name):
+                try:
                     if not (places := new_rows.named(text, column.by) - {self._place(entry)}):
                         self._set_value(column, text, entry)
                     elif len(meanings := [*sorted(places), *map(rows.reference, rows.candidates(text))]) > 1:
@@ -162,63 +157,71 @@ class Plan:
                         )
                     else:
                         entry.links[column.name] = Link(min(places), type_of(rows.model))
+                except InputError as error:
+                    entry.report(error, column.name)
 
-    def _value_or_none(self, column: Column, entry: _Entry) -> Any:
-        with suppress(InputError):
-            return None if (cell := entry.cell(column)) is ABSENT else column.value(cell, self.table)
-        return None
+    def _values_in(self, column: Column, lines: Sequence[Line]) -> Iterator[Any]:
+        """Yield the values of those of a column's cells that can be read. A text that repeats counts once."""
+        cells = cells_at(column.position, lines)
+        texts = dict.fromkeys(cell for cell in cells if isinstance(cell, str))
+        for cell in (*texts, *(cell for cell in cells if cell is not ABSENT and not isinstance(cell, str))):
+            with suppress(InputError):
+                yield column.value(cell, self.table)
 
-    def _check_width(self, line: Line) -> None:
+    def _check_widths(self, entries: Sequence[_Entry]) -> None:
         width, needed = len(self.header.line.cells), max(column.position for column in self.columns) + 1
-        if not self.table.sheet and (len(line.cells) < needed or not all(map(is_blank, line.cells[width:]))):
-            raise InputError(
-                f"This has {len(line.cells)} cells, and the header has {width}. Give each column a cell, and put "
-                "quotation marks around one that has the delimiter in it."
-            )
+        for entry in () if self.table.sheet else entries:
+            count = len(cells := entry.line.cells)
+            if count < needed or (count > width and not all(map(is_blank, cells[width:]))):
+                entry.report(
+                    InputError(
+                        f"This has {count} cells, and the header has {width}. Give each column a cell, and put "
+                        "quotation marks around one that has the delimiter in it."
+                    )
+                )
+
+    def _read_keys(self, entries: Sequence[_Entry]) -> None:
+        for column in self.key.columns:
+            for entry, cell in _with_cells(entries, column):
+                try:
+                    if not is_blank(cell):
+                        entry.key += (self.key.value(column, column.value(cell, self.table), self.relations),)
+                    elif not (column.is_id and self.create):
+                        self._refuse_totals(entry.line)
+                        raise InputError("The key is empty, so this matches no row. Fill it in, or remove the line.")
+                except InputError as error:
+                    entry.report(error, column.name)
 
     def _match(self, entries: Sequence[_Entry], seen: Sightings) -> None:
         """Give each entry its stored row. ``seen`` has the line of each key so far."""
-        for entry in entries:
-            if not entry.problems and self.key.columns:
-                entry.key = self._key_of(entry)
-        found = self.key.rows_with([entry.key for entry in entries if entry.key], self.relations)
-        unmatched = [entry.key for entry in entries if entry.key and self.key.identity(entry.key) not in found]
+        keys = [entry.key for entry in entries]
+        found = self.key.rows_with([key for key in keys if key], self.relations)
+        identities = [key and self.key.identity(key) for key in keys]
+        unmatched = [key for key, identity in zip(keys, identities, strict=True) if key and identity not in found]
         padded = {} if self.table.is_objects else self.key.with_lost_zeros(unmatched)
-        for entry in entries:
-            if entry.problems:
-                continue
-            with entry.reporting():
-                if entry.key is not None:
-                    identity, number = self.key.identity(entry.key), entry.line.number
-                    if (first := seen.first(identity, number)) != number:
+        for entry, key, identity in zip(entries, keys, identities, strict=True):
+            try:
+                if key:
+                    if (first := seen.first(identity, entry.line.number)) != entry.line.number:
                         raise InputError(
-                            f"This repeats the {self.key.described(entry.key)} of {self.table.place(first)}. Give "
-                            "each row once."
+                            f"This repeats the {self.key.described(key)} of {self.table.place(first)}. Give each row "
+                            "once."
                         )
                     if identity in found:
-                        entry.stored = self.key.only(entry.key, found[identity])
+                        entry.stored = self.key.only(key, found[identity])
                         continue
-                    if entry.key in padded:
-                        raise _lost_zeros(padded[entry.key])
+                    if key in padded:
+                        raise _lost_zeros(padded[key])
                 self._refuse_totals(entry.line)
-                if entry.key is not None:
-                    self.key.require_addable(entry.key, create=self.create)
-
-    def _key_of(self, entry: _Entry) -> tuple[Any, ...] | None:
-        """Return the values of a line's key, or ``None`` if it has none."""
-        values = []
-        for column in self.key.columns:
-            with entry.reporting(column.name):
-                if not is_blank(cell := entry.cell(column)):
-                    values.append(self.key.value(column, column.value(cell, self.table), self.relations))
-                elif not (column.is_id and self.create):
-                    self._refuse_totals(entry.line)
-                    raise InputError("The key is empty, so this matches no row. Fill it in, or remove the line.")
-        return tuple(values) if len(values) == len(self.key.columns) else None
+                if key:
+                    self.key.require_addable(key, create=self.create)
+            except InputError as error:
+                entry.report(error)
 
     def _refuse_totals(self, line: Line) -> None:
-        first = next((cell for cell in line.cells if not is_blank(cell)), "")
-        if line.number == self._last and not self.table.is_objects and folded(first) in _TOTALS:
+        if line.number != self._last or self.table.is_objects:
+            return
+        if folded(next((cell for cell in line.cells if not is_blank(cell)), "")) in _TOTALS:
             raise InputError("This is a row of totals, and not one to import. Remove it.")
 
     def _fields_of(self, row: Model | None) -> FieldAccess:
@@ -239,21 +242,21 @@ class Plan:
             for entry, shown in zip(group, values_of(self.access, fields, rows, wanted, None), strict=True):
                 entry.shown = shown
 
-    def _set_values(self, entry: _Entry) -> None:
-        """Take the values that differ from the stored ones. A value that stays needs no right to change it."""
-        for column in self.columns:
-            is_settled = column in self.key.columns if entry.stored is not None else self.key.is_automatic(column)
-            if is_settled or self._says_nothing(column, entry):
+    def _set_values(self, column: Column, entries: Sequence[_Entry]) -> None:
+        """Take a column's values that differ from the stored ones. A value that stays needs no right to change it."""
+        is_key, is_automatic = column in self.key.columns, self.key.is_automatic(column)
+        may_link = self._leads_to_new_rows(column)
+        for entry, cell in _with_cells(entries, column):
+            if (is_automatic if entry.stored is None else is_key) or self._says_nothing(column, cell, entry):
                 continue
-            with entry.reporting(column.name):
-                value = column.value(entry.cell(column), self.table)
-                if self._may_name_new_row(column, value):
+            try:
+                value = column.value(cell, self.table)
+                if may_link and value and not is_explicit(value):
                     entry.postponed[column] = value
                 else:
                     self._set_value(column, value, entry)
-
-    def _may_name_new_row(self, column: Column, value: Any) -> bool:
-        return self._leads_to_new_rows(column) and bool(value) and not is_explicit(value)
+            except InputError as error:
+                entry.report(error, column.name)
 
     def _leads_to_new_rows(self, column: Column) -> bool:
         if not self.create or column.kind != "relation" or column.is_id:
@@ -261,20 +264,18 @@ class Plan:
         return issubclass(self.access.model, self.relations[column.name].rows.model)
 
     def _set_value(self, column: Column, value: Any, entry: _Entry) -> None:
+        shown = entry.shown.get(column.name)
         if column.is_relation:
-            value = self.relations[column.name].references(value, entry.stored, entry.shown.get(column.name))
-        if not self._is_current(column, value, entry):
-            self._refuse_lost_zeros(value, entry.shown.get(column.name))
-            entry.values[column.name] = value
-
-    def _refuse_lost_zeros(self, value: Any, shown: Any) -> None:
-        is_code = isinstance(shown, str) and shown.isdecimal() and shown.startswith("0")
+            value = self.relations[column.name].references(value, entry.stored, shown)
+        if self._is_current(column, value, entry):
+            return
+        is_code = isinstance(shown, str) and shown.startswith("0") and shown.isdecimal()
         if is_code and not self.table.is_objects and value == shown.lstrip("0"):
             raise _lost_zeros(shown)
+        entry.values[column.name] = value
 
-    def _says_nothing(self, column: Column, entry: _Entry) -> bool:
+    def _says_nothing(self, column: Column, cell: Any, entry: _Entry) -> bool:
         """Return whether a cell leaves its field as it is, whatever the field makes of the text."""
-        cell = entry.cell(column)
         if cell is ABSENT or cell in (HIDDEN_CELL, HIDDEN):
             return True
         if column.name not in entry.shown:
@@ -286,7 +287,7 @@ class Plan:
         text = cell_text(shown, is_json=column.kind == "json")
         if type(cell) in (int, float) and column.notation and NUMBER.fullmatch(text):
             return Decimal(repr(cell)) == Decimal(text)
-        return isinstance(cell, str | None) and _tidy(cell or "") == _tidy(text)
+        return cell == text or ((cell is None or isinstance(cell, str)) and _tidy(cell or "") == _tidy(text))
 
     def _is_current(self, column: Column, value: Any, entry: _Entry) -> bool:
         """Return whether a value is another spelling of the one that the row has, or that a new row starts with."""
@@ -312,10 +313,16 @@ class Plan:
             return bool(value == (entry.shown[column.name] or {}).get("ref"))
         else:
             row = entry.stored
-        with suppress(InputError):
-            if (stored := adapter_of(column.field).get(row)) is not None:
-                return comparable(column.field, parsed(column.field, value)) == comparable(column.field, stored)
-        return False
+        return is_spelling_of(column.field, value, adapter_of(column.field).get(row))
+
+
+def _in_parts(lines: Iterator[Line]) -> Iterator[list[Line]]:
+    while part := list(islice(lines, LINES_AT_ONCE)):
+        yield part
+
+
+def _with_cells(entries: Sequence[_Entry], column: Column) -> Iterable[tuple[_Entry, Any]]:
+    return zip(entries, cells_at(column.position, [entry.line for entry in entries]), strict=True)
 
 
 def _lost_zeros(code: str) -> InputError:
@@ -331,4 +338,4 @@ def _has_no_empty_value(column: Field) -> bool:
 
 
 def _tidy(text: str) -> str:
-    return str(with_plain_line_ends(text)).strip()
+    return str(with_plain_line_ends(text) if "\r" in text else text).strip()

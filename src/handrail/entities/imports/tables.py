@@ -3,9 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from handrail.entities.display.cells import from_csv_text
@@ -26,6 +26,11 @@ class Line(NamedTuple):
     cells: Sequence[Any]
 
 
+def cells_at(position: int, lines: Iterable[Line]) -> list[Any]:
+    """Return each line's cell in one column."""
+    return [cells[position] if position < len(cells) else ABSENT for _, cells in lines]
+
+
 @dataclass(frozen=True, slots=True)
 class Unreadable:
     """A cell that holds no value, such as a spreadsheet's ``#N/A``."""
@@ -33,7 +38,7 @@ class Unreadable:
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Table:
     """One way to read an argument as rows: a sheet of a workbook, or a text with one of the delimiters."""
 
@@ -44,7 +49,7 @@ class Table:
     has_decimal_point: bool = False
     """Whether a number such as 1.234 is taken to have a decimal point, unless its column shows otherwise."""
 
-    @property
+    @cached_property
     def is_objects(self) -> bool:
         """Whether the rows are JSON objects, whose values need not be read from text."""
         return self.argument == "rows"
@@ -86,8 +91,8 @@ def _csv_lines(content: bytes, delimiter: str) -> Iterator[Line]:
     try:
         for cells in reader:
             is_code_fence = len(cells) == 1 and cells[0].startswith("```")
-            if not is_code_fence and not all(map(is_blank, cells)):
-                yield Line(number, [_csv_cell(cell) for cell in cells])
+            if not is_code_fence and (whole := "".join(cells)).strip():
+                yield Line(number, list(map(_csv_cell, cells)) if '="' in whole or "'" in whole else cells)
             number = reader.line_num + 1
     except UnicodeDecodeError as error:
         near = error.object[max(0, error.start - 20) : error.end + 20].decode(errors="replace")

@@ -57,7 +57,7 @@ def export_file(caller: Caller, query: ExportQuery, record: IO[bytes] | None = N
         spool.writelines(json.dumps(rows) + "\n" for rows in _rows(caller, query, kinds, record))
         spool.seek(0)
         file = on_failure.enter_context(TemporaryFile())
-        WRITERS[query.format].write(file, kinds, chain.from_iterable(map(json.loads, spool)))
+        WRITERS[query.format].write(file, kinds, map(json.loads, spool))
         on_failure.pop_all()
     file.seek(0)
     return file
@@ -98,7 +98,7 @@ def _rows(
         if record is not None:
             note_batch(record, columns, found.rows)
         ctx.check_session()
-        names = dict.fromkeys([key, *columns.names, *(name for row in rows for name in row)])
+        names = dict.fromkeys(chain([key], columns.names, *dict.fromkeys(map(tuple, rows))))
         kinds |= {name: _kind(columns, name) for name in names if name not in kinds}
         yield rows
         left, cursor = left - len(rows), found.cursor
