@@ -8,7 +8,6 @@ from typing import Annotated, Any, TypeVar
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from django.conf import settings
 from django.utils.crypto import salted_hmac
-from pydantic import GetJsonSchemaHandler
 from pydantic_core import CoreSchema, to_jsonable_python
 
 from handrail.exceptions import DefinitionError, InputError, Path
@@ -99,7 +98,7 @@ def value_of(entry: Entry | None) -> Any:
 class _ByHandle:
     """This annotation marks a ``Stored[T]`` in the schema."""
 
-    def __get_pydantic_json_schema__(self, core: CoreSchema, handler: GetJsonSchemaHandler) -> Schema:
+    def __get_pydantic_json_schema__(self, core: CoreSchema, handler: Any) -> Schema:
         inner = handler.resolve_ref_schema(handler(core))
         if ENTITY in repr(inner):
             raise DefinitionError("An entity travels by a handle of its own. Take it out of Stored[...].")

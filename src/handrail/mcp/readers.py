@@ -20,7 +20,7 @@ from handrail.tools.icons import Icons, as_icons
 from handrail.tools.json_text import encoded
 from handrail.tools.permissions import PermissionLike
 from handrail.tools.schema.json_schema import Schema
-from handrail.tools.schema.outputs import BrokenOutput
+from handrail.tools.schema.problems import BrokenOutput
 from handrail.tools.schema.signatures import Signature, synchronous
 from handrail.tools.wording import nearest
 

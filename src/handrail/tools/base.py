@@ -6,14 +6,17 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from handrail.exceptions import DefinitionError
 from handrail.tools.icons import Icon
 from handrail.tools.results import Outcome
-from handrail.tools.schema.outputs import Outputs
-from handrail.tools.schema.signatures import Definition, Inputs, Signature
+from handrail.tools.schema.signatures import Definition, Signature
 from handrail.tools.wording import nearest
+
+if TYPE_CHECKING:
+    from handrail.tools.schema.inputs import Inputs
+    from handrail.tools.schema.outputs import Outputs
 
 ENTITIES_AS_HANDLES = "entities_as_handles"
 """The caller is across a wire: outputs are plain JSON, and a model instance is a handle."""
@@ -88,11 +91,11 @@ class BaseTool(ABC):
         return self.signature.origin
 
     @cached_property
-    def inputs(self) -> Inputs:
+    def inputs(self) -> "Inputs":
         return self.signature.compiled[0]
 
     @cached_property
-    def outputs(self) -> Outputs:
+    def outputs(self) -> "Outputs":
         return self.signature.compiled[1]
 
     @cached_property

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeAlias, TypeVar, get_args, overload
 
 from django.utils.functional import Promise
-from pydantic import ValidationError
+from pydantic_core import ValidationError
 
 from handrail.exceptions import ToolError
 from handrail.tools.results import Block
-from handrail.tools.schema.forms import form_of
 
 T = TypeVar("T")
 Ability: TypeAlias = Literal["sample", "form", "url", "roots"]
@@ -160,6 +159,8 @@ class Client:
         return answers
 
     def _fill(self, message: str, record: type[Any], key: str | None) -> Answer[Any]:
+        from handrail.tools.schema.forms import form_of  # It imports pydantic.
+
         form, problems = form_of(record), ""
         for _ in range(FORM_TRIES):
             answer = self.ask(

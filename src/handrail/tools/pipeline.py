@@ -21,7 +21,7 @@ from handrail.tools.json_text import encoded, parse_json
 from handrail.tools.middleware import has_middleware, inside_middleware
 from handrail.tools.observability import observe
 from handrail.tools.results import Block, Failure, Outcome, Result
-from handrail.tools.schema.outputs import BrokenOutput
+from handrail.tools.schema.problems import BrokenOutput
 from handrail.tools.transforms import plan_for
 
 DEADLOCK_RETRIES = 4

@@ -10,8 +10,7 @@ from typing import Any, ClassVar
 
 from asgiref.sync import sync_to_async
 from django.utils.functional import Promise
-from pydantic import ValidationError
-from pydantic_core import from_json
+from pydantic_core import ValidationError, from_json
 
 from handrail.exceptions import DefinitionError, Problem
 from handrail.tools.base import PYTHON, Background, BaseTool, Invoker, Operation
@@ -23,8 +22,9 @@ from handrail.tools.pipeline import execute
 from handrail.tools.registry import registry
 from handrail.tools.results import Outcome
 from handrail.tools.schema.coercion import coerce
-from handrail.tools.schema.records import NUMERAL
-from handrail.tools.schema.signatures import Definition, Signature, problems_of, synchronous
+from handrail.tools.schema.json_schema import NUMERAL
+from handrail.tools.schema.problems import problems_of
+from handrail.tools.schema.signatures import Definition, Signature, synchronous
 from handrail.tools.transforms import Plan, plan_for
 
 

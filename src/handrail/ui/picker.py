@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, NotRequired
 
 from django.db.models import Model
-from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail import entities
@@ -26,6 +25,7 @@ from handrail.entities.query.selection import Selection
 from handrail.images.thumbnails import data_url, thumbnails
 from handrail.mcp import APP_ONLY, App
 from handrail.tools import Context, ImageBlock, InputError, Result, tool
+from handrail.tools.schema.late_field import Field
 from handrail.tools.wording import listed
 from handrail.ui.buttons import is_offered, is_version_of, version_of
 

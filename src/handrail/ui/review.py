@@ -3,7 +3,6 @@
 from typing import Annotated, Any, Literal, NotRequired
 
 from django.db.models import Model
-from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail.entities.approval import reviewing
@@ -18,6 +17,7 @@ from handrail.entities.fields.rows import reference_to
 from handrail.entities.writes.proposals import approval_url
 from handrail.mcp import APP_ONLY, App
 from handrail.tools import Context, InputError, Result, tool
+from handrail.tools.schema.late_field import Field
 from handrail.ui.buttons import is_offered, is_version_of, version_of
 
 SHOWN_ROWS = 20

@@ -3,7 +3,6 @@
 from typing import Annotated, Any, NotRequired, cast
 
 from django.db.models import Model
-from pydantic import Field
 
 from handrail.entities.catalogue.choosing import All, ExpectCount, SameFilters, access_for, chosen_rows
 from handrail.entities.catalogue.common import DryRun, Type, Written, written
@@ -17,6 +16,7 @@ from handrail.entities.writes.delete_batches import delete_batch
 from handrail.entities.writes.deletions import MAY_DELETE_MORE
 from handrail.entities.writes.rehearsals import rehearsal
 from handrail.tools import Context, InputError, Result, tool
+from handrail.tools.schema.late_field import Field
 
 SHOWN_FAILURES = 5
 

@@ -3,7 +3,6 @@
 from typing import Annotated, Any
 
 from django.db.models import Model
-from pydantic import Field
 
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.fields.rows import type_of
@@ -13,6 +12,7 @@ from handrail.entities.query.filters import has_condition
 from handrail.entities.query.listing import select
 from handrail.entities.writes.progress import expect_rows
 from handrail.tools import Context, InputError
+from handrail.tools.schema.late_field import Field
 
 All = Annotated[bool, Field(description="Every row, in place of filters or entities.")]
 ExpectCount = Annotated[int | None, Field(ge=0, description="Fail unless this many rows match.")]

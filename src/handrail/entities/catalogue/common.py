@@ -3,7 +3,6 @@
 from typing import Annotated, Any, NotRequired
 
 from django.db.models import Model
-from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail.entities.display.diffs import keys_dropped_by
@@ -15,6 +14,7 @@ from handrail.entities.policies.access import to_any_type
 from handrail.entities.policies.admin_requests import take_notices
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.tools import Context
+from handrail.tools.schema.late_field import Field
 
 READERS = to_any_type("view", "add")
 WRITERS = to_any_type("change", "add")

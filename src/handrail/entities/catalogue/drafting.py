@@ -3,7 +3,6 @@
 from typing import Annotated, Any, NotRequired, cast
 
 from django.db.models import Model
-from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail.entities.approval.withdrawal import waiting_from, withdraw
@@ -23,6 +22,7 @@ from handrail.entities.writes.gate import checking
 from handrail.entities.writes.proposals import approval_url
 from handrail.entities.writes.save import save_draft
 from handrail.tools import Context, InputError, Problem, Result, tool
+from handrail.tools.schema.late_field import Field
 
 Values = Annotated[
     dict[str, Any] | None, Field(description="Fields and values, as in field_set_value. A relation takes a ref.")

@@ -11,7 +11,6 @@ from typing import IO, Annotated, Any, ClassVar
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponseBase
-from pydantic import Field
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
@@ -29,6 +28,7 @@ from handrail.entities.writes.origins import origin_of
 from handrail.handles.storage import PREFIX, Entry, HandleStorage, new_handle
 from handrail.handles.store import cipher
 from handrail.tools import Context, InputError, Result, tool
+from handrail.tools.schema.late_field import Field
 
 PART_BYTES = 1024 * 1024
 ROWS_PER_WRITE = 20

@@ -5,7 +5,6 @@ import mimetypes
 from typing import IO, Annotated, NotRequired
 
 from django.db.models import Model
-from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail.entities.catalogue.common import READERS
@@ -17,6 +16,7 @@ from handrail.entities.policies.admin_requests import absolute
 from handrail.images.running import DecodingError, run_decoder
 from handrail.images.thumbnails import MAX_FILE_BYTES
 from handrail.tools import Context, ImageBlock, InputError, Result, tool
+from handrail.tools.schema.late_field import Field
 
 logger = logging.getLogger("handrail")
 

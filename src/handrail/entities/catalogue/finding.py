@@ -2,7 +2,6 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail.entities.catalogue.common import READERS, Type
@@ -12,6 +11,7 @@ from handrail.entities.query.columns import MAX_COLUMNS, Columns
 from handrail.entities.query.listing import select
 from handrail.entities.query.paging import page
 from handrail.tools import Context, tool
+from handrail.tools.schema.late_field import Field
 
 LISTED_ROWS = 25
 

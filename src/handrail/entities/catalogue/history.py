@@ -8,7 +8,6 @@ from typing import Annotated, Any, NotRequired
 from django.conf import settings
 from django.db.models import Model
 from django.utils import timezone
-from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail.entities.approval.reviewing import Review
@@ -29,6 +28,7 @@ from handrail.entities.writes.gate import together
 from handrail.entities.writes.proposals import approval_url
 from handrail.entities.writes.rehearsals import rehearsal
 from handrail.tools import Context, InputError, Result, tool
+from handrail.tools.schema.late_field import Field
 
 SHOWN_CHANGES = 10
 OWN_CHANGES = 100

@@ -4,8 +4,6 @@ from contextlib import ExitStack
 from tempfile import TemporaryFile
 from typing import Annotated, Any, NotRequired
 
-from pydantic import Field
-
 from handrail.entities.catalogue.common import WRITERS, DryRun, Type, Written, written
 from handrail.entities.drafts.uploads import open_upload
 from handrail.entities.imports.headers import Headings, find_header
@@ -17,6 +15,7 @@ from handrail.entities.imports.workbooks import is_workbook, tables_of_workbook
 from handrail.entities.policies.access import access_by_type
 from handrail.entities.writes.batches import BatchRows, save_batch
 from handrail.tools import Context, InputError, Problem, Result, tool
+from handrail.tools.schema.late_field import Field
 from handrail.tools.wording import listed, quoted
 
 MAX_PROBLEMS = 200

@@ -2,7 +2,6 @@
 
 from typing import Annotated, Any, NotRequired
 
-from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail.entities.catalogue.common import READERS, Type
@@ -12,6 +11,7 @@ from handrail.entities.query.listing import select
 from handrail.entities.query.searching import SEARCHED_TYPES, search_types, searchable
 from handrail.entities.query.totals import totals_of
 from handrail.tools import Context, InputError, tool
+from handrail.tools.schema.late_field import Field
 
 SHOWN_GROUPS = 100
 MAX_GROUPS = 1000

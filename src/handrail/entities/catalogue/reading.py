@@ -6,7 +6,6 @@ from itertools import islice
 from typing import Annotated, Any, NotRequired, cast
 
 from django.db.models import Model
-from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail.entities.catalogue.common import READERS, Addresses, PartPath, Summary, summary
@@ -25,6 +24,7 @@ from handrail.entities.query.columns import MAX_COLUMNS
 from handrail.entities.query.includes import INCLUDED_ROWS, included
 from handrail.handles import is_handle
 from handrail.tools import ANY_USER, Context, InputError, tool
+from handrail.tools.schema.late_field import Field
 
 PAGE_OF_ITEMS = 100
 Offset = Annotated[int, Field(ge=0, le=2**31)]

@@ -6,7 +6,6 @@ from typing import Annotated, Any, NotRequired
 
 from django.core.exceptions import FieldDoesNotExist, ValidationError
 from django.db import connections
-from pydantic import Field
 from typing_extensions import TypedDict
 
 from handrail.conf import setting
@@ -25,6 +24,7 @@ from handrail.entities.writes.rehearsals import Rehearsal, ending_at_raw_writes,
 from handrail.tools import ANY_USER, AccessError, CallError, Context, InputError, Problem, Result, ToolError, tool
 from handrail.tools.base import BaseTool
 from handrail.tools.schema.json_schema import ENTITY
+from handrail.tools.schema.late_field import Field
 from handrail.tools.wording import nearest, quoted
 
 StepResult = Result[dict[str, Any]]

@@ -30,7 +30,7 @@ from handrail.notes import SESSION_SECONDS, Slot
 from handrail.tools import AccessError, Context
 from handrail.tools.client import LEVELS
 from handrail.tools.pipeline import categorise, logger
-from handrail.tools.schema.signatures import problems_of
+from handrail.tools.schema.problems import problems_of
 from handrail.tools.wording import quoted
 
 MAX_COMPLETIONS = 100

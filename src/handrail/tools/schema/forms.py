@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-import pydantic
 from django.db.models import Choices
 from django.utils.translation import get_language
+from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
@@ -31,7 +31,7 @@ class Form:
 
     def __init__(self, record: type[Any]) -> None:
         self._record = record
-        self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(record)
+        self._adapter: TypeAdapter[Any] = TypeAdapter(record)
         whole = plain_optionals(inline(self._adapter.json_schema(schema_generator=_Generator)))
         if "properties" not in whole:
             raise DefinitionError(f"{record!r} is no form. Give elicit a pydantic model, a dataclass or a TypedDict.")

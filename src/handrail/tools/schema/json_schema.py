@@ -4,37 +4,17 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from django.db.models import Model
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core import core_schema
-
 Schema: TypeAlias = dict[str, Any]
 MARK = "x-handrail-"
 """Keywords with this prefix tell transforms where to act. They are never published."""
 ENTITY = MARK + "entity"
+NUMERAL = MARK + "numeral"
 _ONE = ("items", "additionalProperties", "propertyNames", "not", "contains")
 _SEVERAL = ("anyOf", "oneOf", "allOf", "prefixItems")
 _NAMED = ("properties", "patternProperties", "$defs")
 _LOOKAROUND = re.compile(r"\(\?<?[=!]")
 # JSON Schema's formats of these names are narrower than Python's values: they need an offset, or whole seconds.
 _LOOSE_FORMATS = {"time": "ISO 8601 time.", "duration": "ISO 8601 duration.", "date-time": "ISO 8601 date and time."}
-
-
-class Generator(GenerateJsonSchema):
-    """This generator also marks where a model instance goes."""
-
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
-
-    def is_instance_schema(self, schema: core_schema.IsInstanceSchema) -> JsonSchemaValue:
-        if issubclass(schema["cls"], Model):
-            return {ENTITY: schema["cls"]}
-        return super().is_instance_schema(schema)
-
-    def generator_schema(self, schema: core_schema.GeneratorSchema) -> JsonSchemaValue:
-        return self.handle_invalid_for_json_schema(schema, "an iterator, which would be checked only as it is read")
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
 
 
 def rewrite(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:

@@ -16,17 +16,14 @@ from pydantic_core import CoreConfig, SchemaSerializer, to_json
 from handrail.exceptions import DefinitionError
 from handrail.tools.json_text import encoded, lazy_text
 from handrail.tools.results import Result
-from handrail.tools.schema.json_schema import ENTITY
-from handrail.tools.schema.records import NUMERAL, Record, record_of
+from handrail.tools.schema.json_schema import ENTITY, NUMERAL
+from handrail.tools.schema.problems import BrokenOutput
+from handrail.tools.schema.records import Record, record_of
 from handrail.tools.schema.shapes import Shape, kind_of
 
 _LIMITS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "pattern", "enum", "const"}
 _LIMITS |= {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"}
 _LIMIT_ERRORS = re.compile("_than|too_|multiple_of|pattern_mismatch|literal_error")
-
-
-class BrokenOutput(Exception):
-    """A tool returned something other than it declared."""
 
 
 class Outputs(Record):

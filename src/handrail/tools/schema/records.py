@@ -3,19 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
-import pydantic
+from django.db.models import Model
 from django.utils.functional import Promise
-from pydantic import ConfigDict, PydanticUserError, with_config
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, with_config
 from pydantic.errors import PydanticInvalidForJsonSchema
-from pydantic.json_schema import JsonSchemaMode
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
 from handrail.exceptions import DefinitionError
-from handrail.tools.schema.json_schema import ENTITY, MARK, Generator, Schema, inline, rewrite
+from handrail.tools.schema.json_schema import ENTITY, NUMERAL, Schema, inline, rewrite
 from handrail.tools.schema.shapes import Shape
 
-NUMERAL = MARK + "numeral"
 _CONFIG = ConfigDict(
     arbitrary_types_allowed=True,
     allow_inf_nan=False,
@@ -32,8 +31,21 @@ def record_of(fields: Mapping[str, Any]) -> type:
     return record
 
 
-class _Generator(Generator):
-    """This generator marks decimals and refuses an entity as a key."""
+class _Generator(GenerateJsonSchema):
+    """This generator marks decimals and model instances, and refuses an entity as a key."""
+
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
+
+    def is_instance_schema(self, schema: core_schema.IsInstanceSchema) -> Schema:
+        if issubclass(schema["cls"], Model):
+            return {ENTITY: schema["cls"]}
+        return super().is_instance_schema(schema)
+
+    def generator_schema(self, schema: core_schema.GeneratorSchema) -> Schema:
+        return self.handle_invalid_for_json_schema(schema, "an iterator, which would be checked only as it is read")
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
 
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> Schema:
         # A decimal may be written as a string, but it is not free text.
@@ -68,8 +80,7 @@ class Record:
                 return super().model_schema(schema)
 
         try:
-            # Named here, since pydantic imports it on first use and most manage.py commands need not wait for that.
-            self.adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(record)
+            self.adapter: TypeAdapter[Any] = TypeAdapter(record)
             schema = self.adapter.json_schema(mode=mode, schema_generator=NotingGenerator)
         except PydanticInvalidForJsonSchema as error:
             raise DefinitionError(
