@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from django.apps import apps
@@ -48,7 +49,6 @@ class Draft:
         self.written: bytes | None = None
         """What the handle table holds."""
         self.stored: Model | None = None
-        self.instance: Model
         self.is_visible = True
         self.is_locked = False
         self.inherited = False
@@ -59,6 +59,13 @@ class Draft:
         """The instance's cache of prefetched rows, which holds the drafted many-to-many members."""
         self.reloads: list[dict[str, Any]] = []
         """The columns of each copy of the row that has been loaded since ``attach``, as ``refresh_from_db`` does."""
+
+    @cached_property
+    def instance(self) -> Model:
+        """The row with the changes. Until ``apply`` or ``attach`` is called, it is made only if someone asks for it."""
+        instance = self.model() if self.stored is None else copy_of(self.stored)
+        self.attach(instance, columns_of(instance))
+        return instance
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickled or deep-copied instance must not carry its draft, and with it the user, into a cache.
@@ -114,7 +121,7 @@ class Draft:
         values = {name: ValueChange(value) for name, value in self.defaults.items()} | self.changes
         for name, change in values.items():
             self._show(fresh, name, change)
-        instance = getattr(self, "instance", fresh)
+        instance = vars(self).get("instance", fresh)
         if instance is not fresh:
             _keep_held(instance, vars(fresh), fresh._state.fields_cache)
             instance.__dict__.update({CACHE: {}} | fresh.__dict__)
@@ -237,8 +244,8 @@ class Draft:
 
     def restorer(self) -> Callable[[], None]:
         """Return a function that puts this draft back as it is now."""
-        state = {**self.__dict__, "changes": copy.deepcopy(self.changes)}
         held, related = dict(self.instance.__dict__), dict(self.instance._state.fields_cache)
+        state = {**self.__dict__, "changes": copy.deepcopy(self.changes)}
         values, adding = held | columns_of(self.instance), self.instance._state.adding
         files = {name: value for name, value in held.items() if isinstance(value, File)}
 

@@ -13,6 +13,9 @@ from django.db.models import Model
 from handrail.entities.fields.encryption import is_encrypted
 from handrail.entities.fields.secrets import is_secret_name, members_of, secrets_in
 
+_SIDES = frozenset({"old", "new"})
+_PLAIN = frozenset({str, int, float, bool, type(None)})
+
 
 @cache
 def _encrypted_columns(model: type[Model]) -> frozenset[str]:
@@ -30,7 +33,11 @@ def may_label_with_encrypted(model: type[Model]) -> bool:
 
 
 def is_sensitive(model: type[Model], name: str, value: Any) -> bool:
-    if name in _encrypted_columns(model) or is_secret_name(name) or any(secrets_in(value)):
+    if name in _encrypted_columns(model) or is_secret_name(name):
+        return True
+    if type(value) is dict and value.keys() <= _SIDES and _PLAIN.issuperset(map(type, value.values())):
+        return False  # Most changes are of one plain value, which has no keys.
+    if any(secrets_in(value)):
         return True
     if not isinstance(value, dict) or "change" not in value:
         return False

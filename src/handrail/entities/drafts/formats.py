@@ -8,6 +8,7 @@ import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
+from functools import cache
 from typing import Any, TypeVar
 
 from cryptography.fernet import InvalidToken
@@ -126,8 +127,22 @@ class ProposedWrite(Record):
     """Guarded types that the site's own code was found to write to."""
 
 
+@dataclass(slots=True)
+class _Read:
+    """A stored text, and what it has been read as."""
+
+    text: str
+    value: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickled instance must not carry decrypted values into a cache or a queue.
+        return (type(None), ())
+
+
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
+_DATACLASSES = (Change, Record)
+_PLAIN = frozenset({str, int, bool, type(None)})
 
 
 def read_draft(data: bytes) -> StoredDraft:
@@ -143,6 +158,19 @@ def dump_draft(model: type[Model], draft: StoredDraft, written: bytes | None) ->
 
 
 def data_of(edit: Any) -> EditData:
+    """Return the record of an edit. Callers share it, so do not alter it."""
+    return _read_once(edit, _read_edit)
+
+
+def _read_once(row: Any, read: Callable[[Any], T]) -> T:
+    """Return what ``read`` makes of an edit or a proposal. It is kept on the instance, until that has other data."""
+    kept = vars(row).get("_record")
+    if kept is None or kept.text != row.data:
+        kept = row._record = _Read(row.data, read(row))
+    return kept.value  # type: ignore[no-any-return]
+
+
+def _read_edit(edit: Any) -> EditData:
     data = _read(EditData, _decrypted(_loads(edit.data)))
     if not data.label:
         # An edit of release 0.1 has its label only in the column, and made it with the row's secrets in reach.
@@ -159,6 +187,11 @@ def edit_columns(model: type[Model], data: EditData) -> dict[str, str]:
 
 
 def writes_in(proposal: Any) -> list[ProposedWrite]:
+    """Return the writes of a proposal. Callers share them, so do not alter them."""
+    return _read_once(proposal, _read_writes)
+
+
+def _read_writes(proposal: Any) -> list[ProposedWrite]:
     return [_read(ProposedWrite, _decrypted(write)) for write in _loads(proposal.data)["writes"]]
 
 
@@ -174,7 +207,7 @@ def identity_of(write: ProposedWrite, seen: str) -> Json:
     rest = {"seen": seen, "cleaned": None, "handle": None if write.ids else write.handle}
     if write.verb in ("action", "delete"):
         rest["note"] = f"{write.note.removesuffix(MAY_NOT_UNDO)} It cannot be undone."  # As release 0.1 wrote it.
-    return {name: as_json(getattr(write, name)) for name in names} | rest
+    return as_json({name: getattr(write, name) for name in names}) | rest  # type: ignore[no-any-return]
 
 
 def rewritten(kind: type[R], text: str | bytes, rewrite: Callable[[R], R]) -> bytes | str | None:
@@ -200,15 +233,25 @@ def _rewritten(kind: type[R], stored: Json, rewrite: Callable[[R], R]) -> Json:
 
 def as_json(value: Any) -> Any:
     """Return a record, a change or a collection of them as plain JSON values."""
+    if isinstance(value, dict):
+        return {key: item if type(item) in _PLAIN else as_json(item) for key, item in value.items()}
     if isinstance(value, SecretChange):
         return dict(_SECRET)
-    if isinstance(value, Change | Record):
-        given = {f.name: item for f in fields(value) if (item := getattr(value, f.name)) is not f.default}
-        kept = {name: item for name, item in given.items() if name not in _LEFT_OUT_IF_EMPTY or item}
+    if isinstance(value, _DATACLASSES):
+        defaults = _defaults(type(value))
+        kept = {
+            name: item
+            for name, item in vars(value).items()
+            if item is not defaults[name] and (item or name not in _LEFT_OUT_IF_EMPTY)
+        }
         return kept if isinstance(value, FieldChange) else as_json(kept)
-    if isinstance(value, dict):
-        return {key: as_json(item) for key, item in value.items()}
     return [as_json(item) for item in value] if isinstance(value, list) else value
+
+
+@cache
+def _defaults(kind: Any) -> dict[str, Any]:
+    """Return each attribute of a dataclass with its default."""
+    return {each.name: each.default for each in fields(kind)}
 
 
 def _loads(text: str | bytes) -> Json:
@@ -222,8 +265,11 @@ def _loads(text: str | bytes) -> Json:
 
 
 def _read(kind: type[T], stored: Json) -> T:
-    values = {f.name: stored[f.name] for f in fields(kind) if f.name in stored}  # type: ignore[arg-type]
-    values |= {name: _changes(values[name]) for name in values.keys() & {"changes", "cleaned"}}
+    known = _defaults(kind)  # type: ignore[arg-type]
+    values = {name: value for name, value in stored.items() if name in known}
+    for name in ("changes", "cleaned"):
+        if name in values:
+            values[name] = _changes(values[name])
     if kind is InlineChange:
         values["add"] = [_changes(row) for row in values["add"]]
         for name in values.keys() & {"change", "going", "removed"}:
@@ -232,10 +278,12 @@ def _read(kind: type[T], stored: Json) -> T:
 
 
 def _changes(stored: Json) -> Changes:
-    return {
-        name: _read(next((kind for key, kind in _KINDS.items() if key in change), SecretChange), change)
-        for name, change in stored.items()
-    }
+    return {name: _read(_kind_of(*change), change) for name, change in stored.items()}
+
+
+@cache
+def _kind_of(*keys: str) -> type[Change]:
+    return next((kind for key, kind in _KINDS.items() if key in keys), SecretChange)
 
 
 def _stored(model: type[Model], record: Record) -> Json:
@@ -248,7 +296,7 @@ def _encrypted(record: Json, hides: Callable[[str, str, Any], bool], hides_label
     """Move the hidden values into the token. In their place, the record says only that they were set."""
     moved: Json = {}
     for part in _BY_FIELD:
-        if hidden := {name: value for name, value in record.get(part, {}).items() if hides(part, name, value)}:
+        if (values := record.get(part)) and (hidden := {n: v for n, v in values.items() if hides(part, n, v)}):
             moved[part], record[part] = hidden, record[part] | dict.fromkeys(hidden, _SECRET)
     if hides_label and "label" in record:
         moved["label"] = record.pop("label")
@@ -256,10 +304,11 @@ def _encrypted(record: Json, hides: Callable[[str, str, Any], bool], hides_label
 
 
 def _decrypted(stored: Json) -> Json:
+    if "encrypted" not in stored:
+        return stored
     record = dict(stored)
-    if "encrypted" in record:
-        with suppress(InvalidToken):
-            for part, value in json.loads(cipher().decrypt(record["encrypted"])).items():
-                record[part] = record[part] | value if part in _BY_FIELD else value
-            del record["encrypted"]
+    with suppress(InvalidToken):
+        for part, value in json.loads(cipher().decrypt(record["encrypted"])).items():
+            record[part] = record[part] | value if part in _BY_FIELD else value
+        del record["encrypted"]
     return record

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
 
 from django.conf import settings
@@ -17,6 +18,7 @@ from handrail.entities.fields.scalars import with_plain_line_ends
 
 _SALT = "handrail.entities.history.seals"
 """Every stored fingerprint depends on this text, so it must stay as it is."""
+_ENCODER = json.JSONEncoder(sort_keys=True, default=str)
 _STAMPS = "version|(modified|updated|changed)(_at|_on)?"
 _BOOKKEEPING = re.compile(rf"lft|rght|tree_id|level|depth|path|numchild|(\w*_)?(order|position|{_STAMPS})")
 """The names of columns that a site keeps up to date by itself: a place in a tree or a list, a version, a time stamp."""
@@ -36,8 +38,7 @@ class Sealer:
 
     def fingerprint(self, value: Any) -> str:
         """Hash a value. The hash is keyed, so that a short secret cannot be found by trying."""
-        text = json.dumps(value, sort_keys=True, default=str)
-        return salted_hmac(_SALT, text, self.key, algorithm="sha256").hexdigest()
+        return salted_hmac(_SALT, _ENCODER.encode(value), self.key, algorithm="sha256").hexdigest()
 
     def type_of(self, row: Model) -> str:
         return self.former_names.get(type_of(row), type_of(row))
@@ -56,16 +57,23 @@ class Sealer:
         return self.form(field, value if is_protected_type(value) else field.value_to_string(row))
 
 
-def sealers(former_names: Mapping[str, str] | None = None) -> list[Sealer]:
+def sealers(former_names: Mapping[str, str] | None = None) -> Sequence[Sealer]:
     """Return every way in which a stored fingerprint may have been taken. New ones are taken in the first way."""
+    keys = (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
+    return _sealers(keys, former_names) if former_names else _usual_sealers(keys)
+
+
+def _sealers(keys: Sequence[str | bytes], former_names: Mapping[str, str]) -> Sequence[Sealer]:
     # Release 0.1 took them over the values as they were, whose line ends a browser may have changed since.
     forms: list[Callable[[Field, Any], Any]] = [
         lambda field, value: adapter_of(field).as_posted(value),
         lambda field, value: value,
         lambda field, value: with_plain_line_ends(value) if adapter_of(field).is_text else value,
     ]
-    keys = (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
-    return [Sealer(key, form, former_names or {}, by_column=form is forms[1]) for key in keys for form in forms]
+    return tuple(Sealer(key, form, former_names, by_column=form is forms[1]) for key in keys for form in forms)
+
+
+_usual_sealers = lru_cache(maxsize=1)(partial(_sealers, former_names={}))
 
 
 def key_id() -> str:
