@@ -4,7 +4,7 @@ That is all that Django's own ``ModelForm`` does. This only ever says yes: at an
 row's own form has the last word, so every error has one source.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from django.core.exceptions import ValidationError
 from django.db import connections
 from django.db.models import CheckConstraint, Model, QuerySet
 
-from handrail.db.querysets import on_primary
+from handrail.db.querysets import may_exclude_rows, on_primary
 from handrail.entities.drafts.changes import Changes, ValueChange
 from handrail.entities.fields.base import Field, adapter_of
 from handrail.entities.fields.form_data import cleaner, offered_rows
@@ -54,6 +54,8 @@ class RowChange:
     changes: Changes
     values: dict[str, Any] = field(default_factory=dict)
     """What validation has made of it: the value of each column to write, by attribute name."""
+    given: Collection[str] = ()
+    """The fields that the caller has sent, also those that had the value already."""
 
 
 def unique_sets(model: type[Model]) -> list[tuple[str, ...]]:
@@ -208,12 +210,16 @@ class ColumnChecks:
         ]
 
     def _check_keys(self, column: Field, rows: Sequence[RowChange]) -> None:
-        keys = {*self._values(column, rows)} - {None}
         offered: Any = offered_rows(self.fields.form.fields[column.name])
-        target = column.target_field.attname
-        found = offered.using(self.alias).filter(**{f"{target}__in": keys}).order_by().values_list(target, flat=True)
-        if keys and {*found} != keys:
-            raise NeedsView
+        has_constraint = column.db_constraint and connections[self.alias].features.supports_foreign_keys
+        if has_constraint and not may_exclude_rows(offered.query):
+            # The form offers every row, and the database has seen to it that a stored key leads to one.
+            rows = [row for row in rows if row.stored is None or column.attname in row.values]
+        if keys := {*self._values(column, rows)} - {None}:
+            target = column.target_field.attname
+            found = offered.using(self.alias).filter(**{f"{target}__in": keys}).order_by()
+            if {*found.values_list(target, flat=True)} != keys:
+                raise NeedsView
 
     def _check_members(self, column: Field, rows: Sequence[RowChange]) -> None:
         """Check a many-to-many field that stays as it is. Its form field offers every row, so any member will do."""

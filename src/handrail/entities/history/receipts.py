@@ -55,8 +55,8 @@ def _why_not(ctx: Context, change_set: ChangeSet) -> str:
     if not reason and checked < change_set.written:
         if (days := setting("HISTORY_DAYS")) is not None and days <= 0:
             reason = "This site keeps no history."
-        else:
-            reason = obstacle(ctx, [*filter(None, change_set.edits[checked:])], are_newest=True)
+        elif unchecked := [*filter(None, change_set.edits[checked:])]:
+            reason = obstacle(ctx, unchecked, are_newest=True)
         change_set.undo_check = change_set.written, reason
         ctx.work.on_rollback(lambda: setattr(change_set, "undo_check", earlier))
     return reason

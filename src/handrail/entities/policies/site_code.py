@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Collection, Iterator
+from functools import cache
 from types import FunctionType
 from typing import Any
 
@@ -38,6 +39,8 @@ _GIVEN_NO_FORM = frozenset(
 _FIELD_MAKERS = frozenset(f"formfield_for_{kind}" for kind in ("dbfield", "choice_field", "foreignkey", "manytomany"))
 _SAVE_SIGNALS = (signals.pre_init, signals.post_init, signals.pre_save, signals.post_save)
 _STOCK_DEFAULTS = ("builtins", "datetime", "uuid", "django.utils.timezone")
+_patches: dict[type, tuple[list[Any], set[str]]] = {}
+"""For each class, the attributes that it and its parents had when it was last looked at, and the patched ones."""
 
 
 def save_runs_site_code(access: Access, row: Model | None) -> bool:
@@ -135,7 +138,7 @@ def has_link_receivers(field: Any) -> bool:
 
 
 def _field_runs_site_code(field: Any) -> bool:
-    if not _is_djangos(field) or any(_is_replaced(field, name, ()) for name in vars(field)):
+    if not _is_djangos(field) or not _method_names(type(field)).isdisjoint(vars(field)):
         return True
     if field.is_relation:
         managers = field.related_model._base_manager, field.related_model._default_manager
@@ -163,23 +166,28 @@ def replaces_methods(subject: Any, base: type, but: Collection[str] = ()) -> boo
     """Return whether a class or an instance has its own version of any method of ``base``, or ``base`` is patched."""
     kind = subject if isinstance(subject, type) else type(subject)
     holders = [subject, *(each for each in kind.__mro__ if each not in base.__mro__)]
-    names = {name for holder in holders if holder is not base for name in vars(holder)}
-    return any(_is_replaced(base, name, but) for name in names) or _is_patched(base, but)
+    names = _method_names(base).difference(but)
+    return not all(names.isdisjoint(vars(each)) for each in holders if each is not base) or _is_patched(base, but)
 
 
-def _is_replaced(stock: Any, name: str, but: Collection[str]) -> bool:
-    """Return whether an attribute of this name hides a method of a class, or of an instance's class."""
-    kind = stock if isinstance(stock, type) else type(stock)
-    method = next((vars(each)[name] for each in kind.__mro__ if name in vars(each)), None)
-    is_method = isinstance(method, FunctionType | classmethod) or name in ("__setattr__", "__getattribute__")
-    return is_method and name not in but
+@cache
+def _method_names(kind: type) -> frozenset[str]:
+    """Return the names under which an attribute of a subclass or of an instance would hide a method of this class."""
+    members = {name: value for each in reversed(kind.__mro__) for name, value in vars(each).items()}
+    names = (name for name, value in members.items() if isinstance(value, FunctionType | classmethod))
+    return frozenset({*names, "__setattr__", "__getattribute__"})
 
 
 def _is_patched(base: type, but: Collection[str] = ()) -> bool:
-    # functools.wraps copies __module__ to a patch, but not its globals.
-    but = {*but, "__class_getitem__"}  # django-stubs-ext adds this one, for type annotations.
-    homes = (method.__globals__["__name__"] for name, method in _methods(base) if name not in but)
-    return not all(home.startswith(("django.", "handrail.")) for home in homes)
+    """Return whether any method of a class has been replaced. It is looked at anew only if its attributes differ."""
+    members = [vars(each) for each in base.__mro__[:-1]]
+    if (known := _patches.get(base)) is None or known[0] != members:
+        # functools.wraps copies __module__ to a patch, but not its globals.
+        homes = ((name, method.__globals__["__name__"]) for name, method in _methods(base))
+        names = {name for name, home in homes if not home.startswith(("django.", "handrail."))}
+        # django-stubs-ext adds this one, for type annotations.
+        known = _patches[base] = [dict(each) for each in members], names - {"__class_getitem__"}
+    return not known[1].issubset(but)
 
 
 def _methods(kind: type) -> Iterator[tuple[str, FunctionType]]:

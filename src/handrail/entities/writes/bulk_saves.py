@@ -1,6 +1,6 @@
-"""Saving many rows of one type with a few statements, where no code of the site's would run for any of them.
+"""Saving one or many rows of one type with a few statements, where no code of the site's would run for any of them.
 
-The result is that of ``save_draft`` for each row. At any doubt nothing is written, and the row goes to ``save_draft``.
+The result is that of the admin's view for each row. At any doubt nothing is written, and the row goes to that view.
 """
 
 from collections import defaultdict
@@ -15,10 +15,11 @@ from django.core.exceptions import ValidationError
 from django.db import DatabaseError, connections, router
 from django.db.models import Model, QuerySet
 
-from handrail.db.querysets import may_exclude_rows
+from handrail.db.querysets import may_exclude_rows, with_keys
 from handrail.db.transactions import is_deadlock, is_timeout
 from handrail.db.updates import update_each
-from handrail.entities.drafts.changes import ValueChange, snapshot
+from handrail.entities.drafts.bound import BoundDraft
+from handrail.entities.drafts.changes import Changes, ValueChange, snapshot
 from handrail.entities.drafts.conflicts import conflicts_in
 from handrail.entities.drafts.labels import labels_of
 from handrail.entities.drafts.seals import key_id, seals
@@ -68,6 +69,16 @@ def may_save_in_bulk(access: Access, row: Model | None) -> bool:
     return False
 
 
+def save_without_view(bound: BoundDraft) -> Model | None:
+    """Save a stored row's draft as a run of one, and return the row. Return ``None`` if that takes the admin's view."""
+    draft = bound.draft
+    if not bound.ctx.work.dry_run:
+        with suppress(NeedsView, ValidationError):
+            row = RowChange(draft.stored, draft.changes, given=bound.given)
+            return BulkSave(bound.access, draft.stored, bound).save([row])[0]
+    return None
+
+
 def left_over(ctx: Context, items: Iterable[T], save: Callable[[Sequence[T]], object]) -> Iterator[T]:
     """Offer runs of items to ``save``, and yield, in its turn, each item for which that raises ``NeedsView``.
 
@@ -90,9 +101,12 @@ def left_over(ctx: Context, items: Iterable[T], save: Callable[[Sequence[T]], ob
 
 
 class BulkSave:
-    """One run of stored rows like ``row``, or of new rows. Making or using one may raise ``NeedsView``."""
+    """One run of stored rows like ``row``, or of new rows. Making or using one may raise ``NeedsView``.
 
-    def __init__(self, access: Access, row: Model | None) -> None:
+    The draft of ``row``, if there is one, has the fields already.
+    """
+
+    def __init__(self, access: Access, row: Model | None, bound: BoundDraft | None = None) -> None:
         self.access, self.ctx, self.is_adding = access, access.ctx, row is None
         if save_runs_site_code(access, row):
             raise NeedsView
@@ -100,19 +114,23 @@ class BulkSave:
 
         if may_hold(self.ctx, access.model, LogEntry):
             raise NeedsView
-        if (shared := self.ctx.work.once((BulkSave, access, self.is_adding), lambda: self._shared(row))) is None:
+        key = BulkSave, access, self.is_adding
+        if (
+            shared := self._shared(row, bound) if bound else self.ctx.work.once(key, lambda: self._shared(row))
+        ) is None:
             raise NeedsView
         self.fields, self.alias = shared
         self.checks = ColumnChecks(self.fields, self.alias)
 
-    def _shared(self, row: Model | None) -> tuple[FieldAccess, str] | None:
+    def _shared(self, row: Model | None, bound: BoundDraft | None = None) -> tuple[FieldAccess, str] | None:
         """Return the fields that all the rows have, and their database, if nothing about the type needs the view."""
         access, options = self.access, self.access.model._meta
         own: Any = options.concrete_model
         is_one_table = not (own._meta.parents or options.is_composite_pk or options.order_with_respect_to)
-        if not is_one_table or access.policy.admin.inlines or not access.can_write(row):  # type: ignore[attr-defined]
+        if not is_one_table or access.policy.admin.inlines or not (bound or access.can_write(row)):  # type: ignore[attr-defined]
             return None
-        fields, alias = access.fields(row, with_members=False), access.rows().db
+        fields = bound.fields if bound else access.fields(row, with_members=False)
+        alias = (bound and bound.draft.alias) or access.rows().db
         if self.is_adding and not connections[alias].features.can_return_rows_from_bulk_insert:
             return None
         return (fields, alias) if ColumnChecks(fields, alias).are_complete else None
@@ -190,7 +208,7 @@ class BulkSave:
 
     def _read_again(self, rows: Sequence[RowChange], keys: Sequence[Any]) -> list[Model]:
         """Return the rows as the database has stored them, with what the policy's query had added to them."""
-        found = {row.pk: row for row in self._table.filter(pk__in=keys).order_by()}
+        found = {row.pk: row for row in with_keys(self._table, keys)}
         if found.keys() != {*keys}:
             raise NeedsView
         for row in rows:
@@ -200,7 +218,7 @@ class BulkSave:
 
     def _record(self, rows: Sequence[RowChange], saved: Sequence[Model]) -> None:
         ctx, fields, key, edits = self.ctx, self.fields, key_id(), []
-        verb = "add" if self.is_adding else "change"
+        verb, recorded = "add" if self.is_adding else "change", list[Changes]()
         for row, stored, label in zip(rows, saved, labels_of(ctx, saved), strict=True):
             after = snapshot(fields, stored, None if self.is_adding else ())
             # A value that the database has altered is reported as adjusted, which takes the row's own form.
@@ -208,19 +226,32 @@ class BulkSave:
                 raise NeedsView
             before = None if row.stored is None else snapshot(fields, row.stored, ())
             changes = column_changes(fields, row.changes, before, after)
+            if row.given and not (changes.keys() - row.changes.keys()).isdisjoint(row.given):
+                raise NeedsView
+            recorded.append(changes)
             sealed = seals(stored, but=changes) if self.is_adding else {}
             edits.append(edit_of(ctx, stored, verb, label, changes=changes, seals=sealed, key=key))
-        store_edits(ctx, edits, undo_alike=all(self._alike_to_undo(rows, saved)))
+        are_alike = all(self._alike_to_undo(recorded, saved))
+        store_edits(ctx, edits, undo_alike=are_alike, can_undo=are_alike and self._is_all_undo_needs(recorded))
 
-    def _alike_to_undo(self, rows: Sequence[RowChange], saved: Sequence[Model]) -> Iterator[bool]:
+    def _is_all_undo_needs(self, recorded: Sequence[Changes]) -> bool:
+        """Return whether an undo needs no more than ``_alike_to_undo`` asks: no delete, and no earlier related row."""
+        columns = self.fields.columns
+        if self.is_adding or any(columns[name].is_relation for changes in recorded for name in changes):
+            return False
+        return self.access.views_all
+
+    def _alike_to_undo(self, recorded: Sequence[Changes], saved: Sequence[Model]) -> Iterator[bool]:
         """Yield whether the user still sees every row, and then whether the form takes each of their earlier values."""
         visible = self.access.rows()
         if may_exclude_rows(visible.query):
             yield len({*visible.filter(pk__in=[row.pk for row in saved]).values_list("pk", flat=True)}) == len(saved)
         earlier: dict[str, set[Any]] = defaultdict(set)
-        for row in () if self.is_adding else rows:
-            for name, change in row.changes.items():
-                earlier[name].add(change.sides[0])
+        for changes in () if self.is_adding else recorded:
+            for name in changes.keys() & self.fields.editable.keys():
+                if not self.checks.takes(name):
+                    yield False
+                earlier[name].add(changes[name].sides[0])
         for name, values in earlier.items():
             yield all(self.checks.accepts(name, data) for data in values)
 
@@ -228,6 +259,7 @@ class BulkSave:
         from django.contrib.admin.models import ADDITION, CHANGE, LogEntry
 
         form_fields, groups = self.fields.form.fields, defaultdict(list)
+        as_stored = [dict(vars(stored)) for stored in saved]
         for row, stored in zip(rows, saved, strict=True):
             # The admin names a row by the values of its form, whose decimals and times the database writes its own way.
             vars(stored).update(row.values)
@@ -236,3 +268,5 @@ class BulkSave:
             form: Any = SimpleNamespace(changed_data=names, fields=form_fields)
             message = construct_change_message(form, [], self.is_adding)
             LogEntry.objects.log_actions(self.ctx.user.pk, group, ADDITION if self.is_adding else CHANGE, message)
+        for stored, values in zip(saved, as_stored, strict=True):
+            vars(stored).update(values)

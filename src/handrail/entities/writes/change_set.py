@@ -133,12 +133,19 @@ def edit_of(ctx: Context, row: Model, verb: str, label: str, *, irreversible: st
     )
 
 
-def store_edits(ctx: Context, edits: Sequence[Mapping[str, Any]], *, undo_alike: bool = False) -> None:
-    """Add edits to this call's change. ``undo_alike`` says that all of them can be undone if the last one can."""
+def store_edits(
+    ctx: Context, edits: Sequence[Mapping[str, Any]], *, undo_alike: bool = False, can_undo: bool = False
+) -> None:
+    """Add edits to this call's change.
+
+    ``undo_alike`` says that all of them can be undone if the last one can, and ``can_undo`` that this one can too.
+    """
     change_set, rows = ChangeSet.of(ctx), table("Edit")
     check_fit(rows.db, [value for edit in edits for value in edit.values()])
     is_first, stored = not change_set.written, rows.bulk_create([rows.model(**edit) for edit in edits])
-    change_set.edits += [*[None] * (len(stored) - 1), stored[-1]] if undo_alike else stored
+    # An edit that is still to be checked may be of the same row, and its check has to know of this later one.
+    last = None if can_undo and change_set.undo_check[0] == change_set.written else stored[-1]
+    change_set.edits += [*[None] * (len(stored) - 1), last] if undo_alike else stored
     for _ in stored:
         ctx.work.on_rollback(change_set.drop_last_edit)
     if is_first:

@@ -17,6 +17,7 @@ from handrail.entities.forms.conflicts import refuse_conflicts
 from handrail.entities.forms.editing import set_values
 from handrail.entities.forms.translations import forms_of
 from handrail.entities.forms.validation import Validated
+from handrail.entities.writes.bulk_saves import save_without_view
 from handrail.entities.writes.change_set import ChangeSet, Receipt
 from handrail.entities.writes.deletions import inline_deletion
 from handrail.entities.writes.effects import Effects, OwnStatements
@@ -39,6 +40,10 @@ def save_draft(bound: BoundDraft, secrets: Mapping[str, Any] | None = None, *, a
         return Receipt(saved=False)
     if draft.stored is None:
         ctx.work.join(bound.access.rows().db)
+    elif not secrets and (saved := save_without_view(bound)):
+        # None of the site's code had a part in this save, so the steps below would have come to the same.
+        _show_saved(bound, saved)
+        return ChangeSet.of(ctx).receipt()
 
     with approval_gate(ctx) as gate:
         with _database_errors(bound), ExitStack() as watching:
@@ -98,10 +103,13 @@ class _Save:
             self.recorder.irreversible = self.recorder.irreversible or effects.irreversible
         self.recorder.record(stored)
         self.adjustments.record(stored)
-        draft = self.bound.draft
-        draft.changes = {}
-        draft.saved(stored)
-        draft.apply()
+        _show_saved(self.bound, stored)
+
+
+def _show_saved(bound: BoundDraft, stored: Model) -> None:
+    bound.draft.changes = {}
+    bound.draft.saved(stored)
+    bound.draft.apply()
 
 
 def _return_under_their_ids(bound: BoundDraft, validated: Validated) -> None:
