@@ -153,7 +153,7 @@ def test_a_receipt_says_of_an_undo_what_the_page_would(editor, rules, rule):
         assert opened[0] is (rule is plain)
 
 
-def test_a_view_that_only_calls_through_makes_one_page_for_a_save_and_none_for_a_list(editor, rules):
+def test_a_view_that_only_calls_through_makes_no_page(editor, rules):
     pages = []
 
     def count_pages(self, request, view):
@@ -164,4 +164,4 @@ def test_a_view_that_only_calls_through_makes_one_page_for_a_save_and_none_for_a
     ok(editor, "entity_list", type="blog.article")
     assert pages.count(TemplateResponse) == 0
     assert ok(editor, "entity_save", entity=f"blog.article:{next(iter(rules))}", values={"price": 5})["can_undo"]
-    assert pages.count(TemplateResponse) == 1
+    assert pages.count(TemplateResponse) == 0

@@ -263,7 +263,7 @@ class Access:
             seen = (glanced := self.pages.glance(row)) and (glanced, self.can_write(row))
             if (fields := self._alike.get(seen)) is None:
                 try:
-                    own = (self.fields_at_a_glance(row) if glanced else None) or self.fields(row, with_members=False)
+                    own = self.fields(row, with_members=False)
                 except (AccessError, ToolError):
                     own, seen = self.closed_fields, None
                 key = (own is vars(self).get("closed_fields"), *own.readable, None, *own.editable, None, *own.secret)

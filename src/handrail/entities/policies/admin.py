@@ -17,13 +17,17 @@ from handrail.entities.policies.admin_deletes import confirm_deletion, lacking_p
 from handrail.entities.policies.admin_inlines import inlines_of
 from handrail.entities.policies.admin_requests import AdminRequest
 from handrail.entities.policies.admin_saves import FormPost, ValidForms
-from handrail.entities.policies.admin_shortcuts import form_options, is_made_by_site, may_mask_values, overrides
+from handrail.entities.policies.admin_shortcuts import (
+    form_key,
+    form_options,
+    is_made_by_site,
+    kept,
+    may_mask_values,
+    overrides,
+)
 from handrail.entities.policies.admin_views import Visit
 from handrail.entities.policies.base import Action, Form, Formset, Inline, Policy, Verb
 from handrail.tools import Context
-
-KEPT_FORMS = 500
-_forms: "dict[Hashable, tuple[tuple[str, ...], type[ModelForm[Any]]]]" = {}
 
 
 class AdminPolicy(Policy):
@@ -99,8 +103,8 @@ class AdminPolicy(Policy):
         return ctx.work.once((self, "opens"), find_out)
 
     def fields(self, ctx: Context, row: Any) -> Sequence[str]:
-        if (kept := self._kept_form(ctx, row)) is not None:
-            return kept[0]
+        if (found := self._kept_form(ctx, row)) is not None:
+            return found[0]
         if overrides(self.admin, "get_fieldsets", "get_fields"):
             return self._fields(ctx, row)
         # The admin builds a whole form to list them, which a bulk edit need not repeat for each row.
@@ -115,8 +119,8 @@ class AdminPolicy(Policy):
         return self.admin.get_readonly_fields(self._form_request(ctx, row), row)
 
     def form(self, ctx: Context, row: Any, fields: Sequence[str]) -> "type[ModelForm[Any]]":
-        kept = self._kept_form(ctx, row)
-        return kept[1] if kept is not None and kept[0] == tuple(fields) else self._form(ctx, row, fields)
+        found = self._kept_form(ctx, row)
+        return found[1] if found is not None and found[0] == tuple(fields) else self._form(ctx, row, fields)
 
     def _fields(self, ctx: Context, row: Any) -> tuple[str, ...]:
         return tuple(flatten_fieldsets(self.admin.get_fieldsets(self._form_request(ctx, row), row)))
@@ -133,15 +137,7 @@ class AdminPolicy(Policy):
         if (options := self._form_options(ctx)) is None:
             return None
         key = (options, self._form_key(ctx, row))
-        if (kept := _forms.get(key)) is None:
-            if len(_forms) >= KEPT_FORMS:
-                _forms.clear()
-            fields = self._fields(ctx, row)
-            form: Any = self._form(ctx, row, fields)
-            # It has made the fields, and it holds this request, with its token and its body.
-            form.Meta.formfield_callback = form._meta.formfield_callback = None
-            kept = _forms[key] = fields, form
-        return kept
+        return kept(key, lambda: (fields := self._fields(ctx, row), self._form(ctx, row, fields)))
 
     # The next methods tell Access which questions it need not repeat for each row. Each says so only where it knows
     # all of the code that would answer: any override of the site's, here or in the admin, may look at the row.
@@ -154,16 +150,7 @@ class AdminPolicy(Policy):
         return ctx.work.once((self, "options"), lambda: None if self._overrides("form") else form_options(self.admin))
 
     def _form_key(self, ctx: Context, row: Any) -> Hashable:
-        """Return the answers from which Django's own code builds this row's form."""
-        request, model_admin = self._form_request(ctx, row), self.admin
-        # Only None lets the form's own exclusions apply.
-        excluded = model_admin.get_exclude(request, row)
-        return (
-            row is None,
-            tuple(model_admin.get_readonly_fields(request, row)),
-            None if excluded is None else tuple(excluded),
-            model_admin.has_change_permission(request, row),
-        )
+        return form_key(self.admin, self._form_request(ctx, row), row)
 
     def _form_follows_row(self, ctx: Context, row: Any) -> bool:
         """Whether rows with the same ``_form_key`` may have different forms. Ask once this row's form is built."""

@@ -4,25 +4,20 @@ That tells what the page would show only if the site's code calls through and al
 alter something, the glance gives no answer, and the caller opens the page.
 """
 
-from collections.abc import Callable, Hashable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from django.contrib.admin import AdminSite, ModelAdmin
+from django.contrib.admin.utils import unquote
 from django.template.response import TemplateResponse
 
-from handrail.entities.policies.admin_requests import AdminRequest
 from handrail.entities.policies.admin_shortcuts import form_options, overrides
 from handrail.entities.policies.admin_views import Visit
 
 _INNER_METHODS = ("_changeform_view", "render_change_form", "get_object", "_create_formsets", "get_inline_formsets")
-_UNASKED_HOOKS = (
-    *("get_queryset", "has_view_permission", "has_view_or_change_permission"),
-    *("get_inlines", "get_inline_instances", "get_formsets_with_inlines"),
-)
-"""The hooks that Django's view calls and a glance does not. The site's may refuse a page."""
+_ROW_HOOKS = ("get_queryset", "has_view_permission", "has_view_or_change_permission")
+INLINE_HOOKS = ("get_inline_instances", "get_formsets_with_inlines", "get_formset_kwargs")
 _PAGE_PARTS = frozenset({"adminform", "inline_admin_formsets", "original", "show_save", "show_save_and_continue"})
-_COMPUTED = frozenset(name for name, value in vars(AdminRequest).items() if isinstance(value, cached_property))
 
 
 def can_glance(model_admin: "ModelAdmin[Any]") -> bool:
@@ -34,41 +29,37 @@ def is_glance_enough(model_admin: "ModelAdmin[Any]") -> bool:
     """Return whether a glance leaves so little to the site's code that no page at all has to be opened."""
     return not (
         model_admin.list_editable
-        or overrides(model_admin, *_UNASKED_HOOKS)
+        or overrides(model_admin, *INLINE_HOOKS)
         or overrides(model_admin.admin_site, "each_context", base=AdminSite)
     )
 
 
-def glance(visit: Visit, ask: Callable[[], Hashable]) -> Hashable | None:
+def finds_row(visit: Visit) -> bool:
+    """Return whether Django's view would find its row and let the user see it. The site's hooks may say otherwise."""
+    if not overrides(visit.original, *_ROW_HOOKS):
+        return True
+    row = visit.admin.get_object(visit.request, unquote(visit.object_id or ""))
+    return row is not None and visit.admin.has_view_or_change_permission(visit.request, row)
+
+
+def glance(visit: Visit, ask: Callable[[], Hashable | None]) -> Hashable | None:
     """Return what ``ask`` answers at the point where Django's view would build the form, or ``None``."""
-    answers: list[Hashable] = []
+    answers: list[Hashable | None] = []
     response = _Unopened(visit.request, "")
     response.on_opening = visit.stop
 
-    def form_view(view: Any, request: Any, object_id: Any, form_url: Any, extra_context: Any) -> Any:
-        is_unaltered = (
-            request is visit.request
-            and not answers
-            and object_id == visit.object_id
-            and _PAGE_PARTS.isdisjoint(extra_context or ())
-            and not request.GET
-            and _same(admin_state, vars(visit.admin))
-            and _same(request_state, vars(request), but=_COMPUTED)
-        )
-        if not is_unaltered:
+    def form_view(view: Any, request: Any, object_id: Any = None, form_url: Any = "", extra_context: Any = None) -> Any:
+        is_other = answers or object_id != visit.object_id or not _PAGE_PARTS.isdisjoint(extra_context or ())
+        if is_other or request is not visit.request or visit.has_altered_admin or visit.has_altered_request:
             visit.stop()
         with visit.apart():
-            # A list of fields on the class may have been changed in place.
-            answers.append((form_options(visit.original), ask()))
+            answers.append(ask())
         return response
 
     visit.wrap("_changeform_view", form_view)
-    admin_state, request_state = dict(vars(visit.admin)), dict(vars(visit.request))
+    if not overrides(visit.original, "changeform_view"):
+        visit.wrap("changeform_view", form_view)
     return answers[0] if visit.run() is response and response.status_code == TemplateResponse.status_code else None
-
-
-def _same(before: Mapping[str, Any], now: Mapping[str, Any], but: frozenset[str] = frozenset()) -> bool:
-    return now.keys() - but == before.keys() - but and all(now.get(name) is value for name, value in before.items())
 
 
 class _Unopened(TemplateResponse):

@@ -15,11 +15,11 @@ from django.forms import Media
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.fields.rows import columns_of
 from handrail.entities.policies.admin import AdminPolicy
-from handrail.entities.policies.admin_glances import can_glance, glance, is_glance_enough
-from handrail.entities.policies.admin_inlines import build_formset
+from handrail.entities.policies.admin_glances import INLINE_HOOKS, can_glance, finds_row, glance, is_glance_enough
+from handrail.entities.policies.admin_inlines import build_formset, formsets_of, inline_keys
 from handrail.entities.policies.admin_list_edits import ListEdits
 from handrail.entities.policies.admin_saves import FormPost
-from handrail.entities.policies.admin_shortcuts import form_options, overrides
+from handrail.entities.policies.admin_shortcuts import form_key, overrides
 from handrail.entities.policies.admin_tabs import language_of, offer_translations
 from handrail.entities.policies.admin_views import Visit, runs_site_code
 from handrail.entities.policies.base import Formset, Inline, Policy
@@ -61,21 +61,34 @@ class AdminPages(Pages):
         )
 
     def glance(self, row: Model) -> Hashable | None:
+        return self._glance(row, lambda visit: form_key(visit.admin, visit.request, row))
+
+    def _glance(self, row: Model, ask: Callable[[Visit], Hashable | None]) -> Hashable | None:
         if not self._glances:
             return None
         # A view that alters one row's page mostly alters them all, and would run twice for each.
-        answer = glance(self._visit(row), partial(self.policy._form_key, self.ctx, row))
+        answer = glance(visit := self._visit(row), partial(ask, visit))
         self._glances -= answer is None
         return answer
 
-    def open_at_a_glance(self, row: Model) -> Page | None:
+    def open_at_a_glance(self, row: Model, *, brief: bool = True) -> Page | None:
         ctx, policy = self.ctx, self.policy
-        if not is_glance_enough(policy.admin) or (answer := self.glance(row)) is None:
+
+        def answers(model_admin: Any, request: Any) -> Hashable | None:
+            inlines = inline_keys(model_admin, request, row) if not brief else ()
+            return None if inlines is None else (form_key(model_admin, request, row), inlines)
+
+        if not (self._glances and self._is_glance_enough):
             return None
         # The view may set something for as long as it runs, and the policy is asked outside it.
-        if answer != (options := form_options(policy.admin), policy._form_key(ctx, row)):
+        if (outside := answers(policy.admin, policy.request(ctx, "change", row))) is None:
             return None
-        return self._from_hooks(row, brief=True) if options == policy._form_options(ctx) else None
+        inside = self._glance(row, lambda visit: answers(visit.admin, visit.request) if finds_row(visit) else None)
+        return self._from_hooks(row, brief=brief) if inside == outside else None
+
+    @cached_property
+    def _is_glance_enough(self) -> bool:
+        return self.policy._keeps_forms(self.ctx) and is_glance_enough(self.policy.admin)
 
     def _from_hooks(self, row: Model | None, *, brief: bool) -> Page:
         return replace(super().open(row, brief=brief), computer=self.policy.admin)
@@ -105,6 +118,8 @@ class AdminPages(Pages):
     def _open(self, row: Model | None, *, brief: bool, query: Mapping[str, str] | None = None) -> Page:
         if not self.may_refuse(row):
             return self._from_hooks(row, brief=brief)
+        if row is not None and not query and (page := self.open_at_a_glance(row, brief=brief)):
+            return page
         visit, seen = self._visit(row), dict[str, Any]()
         visit.request.ask(query or {})
 
@@ -199,7 +214,6 @@ class AdminPages(Pages):
 
     def post(self, page: Page, row: Model | None, forms: FilledForms) -> FormPost:
         """Return the POST of these forms to the add or change view, not yet sent."""
-        ctx, policy = self.ctx, self.policy
         visit = self._visit(row, page.admin, forms.submission)
         visit.request.ask(page.query)
         self._overrule(visit, row)
@@ -210,13 +224,40 @@ class AdminPages(Pages):
 
         if "fields" not in self._own and not overrides(visit.admin, "get_fieldsets", "get_fields"):
             visit.wrap("get_fields", get_fields)
-        if not self.may_refuse(row):
-            # Only Django's own view code runs, so it need not ask again what this call knows already.
-            if row is not None:
-                visit.wrap("get_object", lambda *args: reloaded(row))
-            if policy._keeps_forms(ctx):
-                visit.wrap("get_form", lambda *args, **kwargs: page.maker)
+        if page.admin is None and not self._own:
+            self._spare_repeats(visit, page, row)
         return FormPost(visit, forms, adding=row is None, saves="save" not in self._own)
+
+    def _spare_repeats(self, visit: Visit, page: Page, row: Model | None) -> None:
+        """Give the view the row and the form classes that this call has already, unless the site's code differs."""
+        ctx, policy = self.ctx, self.policy
+
+        def get_object(ask: Callable[..., Any], request: Any, object_id: str, from_field: Any = None) -> Any:
+            is_same = object_id == str(row and row.pk) and from_field is None
+            if row is None or not is_same or (visit.runs_site_code and (visit.has_written or is_altered())):
+                return ask(request, object_id, from_field)
+            return reloaded(row)
+
+        def get_form(ask: Callable[..., Any], request: Any, obj: Any = None, **kwargs: Any) -> Any:
+            is_same = kwargs == {"change": row is not None, "fields": list(page.fields)} and not is_altered()
+            if is_same and form_key(visit.admin, request, obj) == policy._form_key(ctx, row):
+                return page.maker
+            return ask(request, obj, **kwargs)
+
+        def get_formsets(ask: Callable[..., Any], request: Any, obj: Any = None) -> Any:
+            if is_altered():
+                return ask(request, obj)
+            return [(formset, inline) for formset, inline, _ in formsets_of(visit.original, request, obj)]
+
+        def is_altered() -> bool:
+            return visit.runs_site_code and visit.has_altered_admin
+
+        if not (visit.runs_site_code and overrides(policy.admin, "get_queryset")):
+            visit.wrap("get_object", get_object)
+        if policy._keeps_forms(ctx):
+            visit.wrap("get_form", get_form)
+        if not overrides(policy.admin, *INLINE_HOOKS, "get_inlines"):
+            visit.wrap("get_formsets_with_inlines", get_formsets)
 
 
 class _UndrawnInline(InlineAdminFormSet):

@@ -1,17 +1,20 @@
-"""Telling when a ``ModelAdmin``'s form class can be built once and kept. Building one costs as much as the save."""
+"""Telling when an admin's form class can be built once and kept. Building one costs as much as the save."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from django.contrib.admin import ModelAdmin
+from django.contrib.admin.options import InlineModelAdmin
 from django.contrib.admin.utils import flatten_fieldsets
 from django.db import models
-from django.forms import HiddenInput, ModelForm, PasswordInput
+from django.forms import BaseInlineFormSet, HiddenInput, ModelForm, PasswordInput
 
+T = TypeVar("T")
+KEPT_FORMS = 500
+_forms: dict[Hashable, Any] = {}
 _FORM_MAKERS = (
-    *("get_form", "get_fields", "get_fieldsets", "get_autocomplete_fields", "get_field_queryset"),
-    "_get_form_for_get_fields",
+    *("get_fields", "get_fieldsets", "get_autocomplete_fields", "get_field_queryset", "_get_form_for_get_fields"),
     *("formfield_for_dbfield", "formfield_for_choice_field", "formfield_for_foreignkey", "formfield_for_manytomany"),
 )
 _FORM_OPTIONS = (
@@ -54,21 +57,67 @@ def form_options(model_admin: "ModelAdmin[Any]") -> Hashable | None:
 
     That holds where Django's own code builds all of it. Any of the site's may look at the user, a tenant or the clock.
     """
-    model: Any = model_admin.model
-    if overrides(model_admin, *_FORM_MAKERS) or not _has_stock_fields(model):
+    if overrides(model_admin, "get_form", *_FORM_MAKERS) or not _has_stock_form(model_admin):
         return None
+    return (model_admin, option_values(model_admin), id(model_admin.formfield_overrides))
+
+
+def formset_key(inline: Any, request: Any, row: models.Model | None) -> Hashable | None:
+    """Return all that an inline's formset class follows from, if Django's own code builds it and finds its rows."""
+    makers = ("__init__", "get_formset", "get_queryset", *_FORM_MAKERS)
+    if overrides(inline, *makers, base=InlineModelAdmin) or inline.formset is not BaseInlineFormSet:
+        return None
+    if not _has_stock_form(inline) or not _has_stock_manager(inline.model):
+        return None
+    numbers = inline.get_extra(request, row), inline.get_min_num(request, row), inline.get_max_num(request, row)
+    can_delete = bool(inline.can_delete and inline.has_delete_permission(request, row))
+    rights = bool(inline.has_add_permission(request, row)), can_delete, form_key(inline, request, row)
+    origin = type(inline), inline.model, inline.parent_model, inline.fk_name
+    return origin, option_values(inline), id(type(inline).formfield_overrides), numbers, rights
+
+
+def form_key(model_admin: Any, request: Any, row: models.Model | None) -> Hashable:
+    """Return the answers from which Django's own code builds a row's form."""
+    # Only None lets the form's own exclusions apply.
+    excluded = model_admin.get_exclude(request, row)
+    return (
+        row is None,
+        tuple(model_admin.get_readonly_fields(request, row)),
+        None if excluded is None else tuple(excluded),
+        bool(model_admin.has_change_permission(request, row)),
+    )
+
+
+def option_values(model_admin: Any) -> Hashable:
+    """Return the options that shape an admin's form, as they are now. Some sites assign to them in a request."""
+    options = repr([getattr(model_admin, name) for name in _FORM_OPTIONS])
+    return model_admin.form, options, tuple(flatten_fieldsets(model_admin.fieldsets or ()))
+
+
+def kept(key: Hashable, build: Callable[[], tuple[tuple[str, ...], T]]) -> tuple[tuple[str, ...], T]:
+    """Return the names of a form's fields and its class, or its formset's. They are built once for each key."""
+    if (found := _forms.get(key)) is None:
+        if len(_forms) >= KEPT_FORMS:
+            _forms.clear()
+        found = build()
+        form: Any = getattr(found[1], "form", found[1])
+        # It has made the fields, and it holds this request, with its token and its body.
+        form.Meta.formfield_callback = form._meta.formfield_callback = None
+        _forms[key] = found
+    return found
+
+
+def _has_stock_form(model_admin: Any) -> bool:
+    """Return whether the form and its fields are made without code of the site's, apart from the admin's methods."""
+    if not _has_stock_fields(model_admin.model):
+        return False
     # In the admin each request has a class of its own, so a form's __init__ is free to alter its base_fields.
     form: Any = model_admin.form
     if is_made_by_site(form) or form.__init__ is not ModelForm.__init__:
-        return None
+        return False
     named = [options.get(key) for options in model_admin.formfield_overrides.values() for key in _FIELD_CLASSES]
     named += (getattr(getattr(form, "_meta", None), "field_classes", None) or {}).values()
-    if not all(_is_stock(maker) for maker in named if maker):
-        return None
-    # Some sites assign to these as they serve a request.
-    options = repr([getattr(model_admin, name) for name in _FORM_OPTIONS])
-    fieldsets = tuple(flatten_fieldsets(model_admin.fieldsets or ()))
-    return (model_admin, model_admin.form, options, fieldsets, id(model_admin.formfield_overrides))
+    return all(_is_stock(maker) for maker in named if maker)
 
 
 def _is_stock(maker: Any) -> bool:
@@ -82,10 +131,13 @@ def _has_stock_fields(model: type[models.Model]) -> bool:
     for field in (*model._meta.concrete_fields, *model._meta.private_fields, *model._meta.many_to_many):
         if not _is_stock(type(field)) or field.get_internal_type() == "FilePathField":
             return False
-        manager = field.related_model and field.related_model._default_manager
-        if manager and (
-            type(manager).get_queryset is not models.Manager.get_queryset
-            or type(manager.get_queryset()).__init__ is not models.QuerySet.__init__
-        ):
+        if field.related_model and not _has_stock_manager(field.related_model):
             return False
     return True
+
+
+@cache
+def _has_stock_manager(model: type[models.Model]) -> bool:
+    manager = model._default_manager
+    is_stock = type(manager).get_queryset is models.Manager.get_queryset
+    return is_stock and type(manager.get_queryset()).__init__ is models.QuerySet.__init__

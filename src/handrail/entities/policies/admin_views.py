@@ -5,7 +5,7 @@ The admin has no public way to do this. ``test_admin_views.py`` fails if Django 
 
 import copy
 import inspect
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property, partial
 from http import HTTPStatus
@@ -20,9 +20,10 @@ from django.db.models import Model
 from django.http import Http404, HttpResponseBase, HttpResponseForbidden, HttpResponseNotFound
 from django.urls import ResolverMatch, get_resolver, get_urlconf, set_urlconf
 
+from handrail.db.statements import counting_writes
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_requests import AdminRequest, absolute
-from handrail.entities.policies.admin_shortcuts import overrides
+from handrail.entities.policies.admin_shortcuts import option_values, overrides
 from handrail.entities.policies.admin_urls import Route, layers_of, rebuilt_view, resolved, urls_with
 from handrail.tools import AccessError, Context, ToolError
 
@@ -39,6 +40,7 @@ _KNOWN_PACKAGES = {
     *("modeltranslation", "mptt", "nested_admin", "reversion", "simple_history", "treebeard", "unfold"),
 }
 """The packages whose views hide no row and no field. So a list need not open each of its rows to find out."""
+_COMPUTED = frozenset(name for name, value in vars(AdminRequest).items() if isinstance(value, cached_property))
 _routes: dict[Hashable, Route] = {}
 
 
@@ -137,6 +139,21 @@ class Visit:
     def has_own_url(self) -> bool:
         return _has_own_url(self._route, self.original)
 
+    @property
+    def has_altered_admin(self) -> bool:
+        """Whether the running view has set anything on its admin, or changed a list of fields in place."""
+        return not _is_same(self._admin, vars(self.admin)) or self._options != option_values(self.original)
+
+    @property
+    def has_altered_request(self) -> bool:
+        now = vars(self.request)
+        return not _is_same(self._request, now, but=_COMPUTED) or bool(now.get("GET"))
+
+    @property
+    def has_written(self) -> bool:
+        """Whether the running view, if it is sent a POST, has written to the database."""
+        return bool(self._writes)
+
     def wrap(self, name: str, wrapper: Callable[..., Any]) -> None:
         """Have the view call ``wrapper(method, *arguments)`` in place of the admin's method of this name."""
         setattr(self.admin, name, partial(wrapper, getattr(self.admin, name)))
@@ -157,8 +174,10 @@ class Visit:
     def run(self, *, inner: bool = False) -> HttpResponseBase | None:
         """Return the view's response. ``inner`` runs the form view alone, where only Django's code is around it."""
         # A view may write as it is opened, to mark a row as read. Listing or describing a row must not do that.
-        is_undone = self.request.method == "GET" and self.runs_site_code
-        with self.urls(), self._rolled_back() if is_undone else nullcontext():
+        watch = self._rolled_back if self.request.method == "GET" else counting_writes
+        self._admin, self._request = dict(vars(self.admin)), dict(vars(self.request))
+        self._options = option_values(self.original)
+        with self.urls(), watch() if self.runs_site_code else nullcontext() as self._writes:
             try:
                 return self._respond(inner=inner)
             except _Stop:
@@ -245,6 +264,10 @@ def runs_site_code(ctx: Context, model_admin: "ModelAdmin[Any]", page: str, row:
 
 def _has_own_url(route: Route, model_admin: "ModelAdmin[Any]") -> bool:
     return not route.is_djangos or overrides(model_admin.admin_site, "admin_view", base=AdminSite)
+
+
+def _is_same(before: Mapping[str, Any], now: Mapping[str, Any], but: frozenset[str] = frozenset()) -> bool:
+    return now.keys() - before.keys() <= but and all(now.get(name, but) is value for name, value in before.items())
 
 
 def _package_of(holder: type, name: str) -> str:

@@ -109,8 +109,8 @@ class Pages:
         """Return a key that two rows share only if their pages show the same, or ``None`` if only ``open`` can tell."""
         return None
 
-    def open_at_a_glance(self, row: Model) -> Page | None:
-        """Return a row's brief page if a glance shows that the policy's methods can make it, or else ``None``."""
+    def open_at_a_glance(self, row: Model, *, brief: bool = True) -> Page | None:
+        """Return a row's page if a glance shows that the policy's methods can make it, or else ``None``."""
         return None
 
     def file_url(self, row: Model, name: str, url: str | None) -> str | None:
