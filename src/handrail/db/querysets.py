@@ -89,12 +89,12 @@ def keyed(model: type[Model], keys: Collection[Any]) -> Q:
     return reduce(or_, (Q(pk__in=every[start : start + 200]) for start in range(0, len(every), 200)))
 
 
-def with_keys(rows: QuerySet[Any], keys: Collection[Any]) -> list[Any]:
-    """Return the rows that have these keys, in key order."""
+def with_keys(rows: QuerySet[Any], keys: Collection[Any], *, ordered: bool = True) -> list[Any]:
+    """Return the rows that have these keys, in key order if they are to be ``ordered``."""
     if len(keys) == 1 and not rows.model._meta.is_composite_pk:
         # Most calls read one row, and Django builds this query in less time.
         return list(rows.filter(pk=next(iter(keys))).order_by())
-    return list(rows.filter(keyed(rows.model, keys)).order_by("pk"))
+    return list(rows.filter(keyed(rows.model, keys)).order_by(*(["pk"] if ordered else [])))
 
 
 def in_chunks(rows: QuerySet[Any], size: int) -> AbstractContextManager[Iterator[Any]]:

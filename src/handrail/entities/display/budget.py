@@ -15,6 +15,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+from pydantic_core import to_json
+
 from handrail.conf import setting
 from handrail.handles.store import store_encrypted
 from handrail.tools import (
@@ -48,6 +50,16 @@ def size(value: Any) -> int:
     return len(_ENCODER.encode(value))
 
 
+def _fits_with_ease(value: Any) -> bool:
+    """Return whether ``value`` is known to fit without measuring its ``size``, which takes twice as long."""
+    try:
+        text = to_json(value, fallback=lambda other: None)
+    except ValueError:
+        return False
+    # ``size`` has a space after each separator, and may spell a value with two characters more.
+    return len(text) + text.count(b":") + 3 * (text.count(b",") + 1) <= _room()
+
+
 def _room() -> int:
     """Return the room for outputs. The remainder of the budget is for the message and the hints."""
     return int(setting("MAX_REPLY_CHARS") * 0.95)
@@ -55,7 +67,9 @@ def _room() -> int:
 
 def fitting(ctx: Context, count: int, outputs_with: Callable[[int], Any]) -> int:
     """Return how many of a page's ``count`` items fit in the reply, which is at least one."""
-    if ctx.parent is not None or count <= 1 or size(outputs_with(count)) <= _room():
+    if ctx.parent is not None or count <= 1:
+        return count
+    if _fits_with_ease(outputs := outputs_with(count)) or size(outputs) <= _room():
         return count
     return _most(count, outputs_with, _room())
 
@@ -176,7 +190,7 @@ class ReadBudget(Transform):
             return _shortened_failure(outcome) if ctx.parent is None else outcome
         outputs, given = outcome.outputs, self._given(ctx)
         start, own = given.get("start", ()), given.get("own", "")
-        if not start and ctx.parent is not None:
+        if not start and (ctx.parent is not None or _fits_with_ease([outputs, _words(outcome)])):
             return outcome
         if not start and (used := size(outputs)) <= _room():
             return _with_fewer_words(outcome, used)

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from django.db.models import Count, F, Model, QuerySet
@@ -45,16 +45,17 @@ def _within(field: Field, shown: Any, limit: int | None) -> Any:
 
 
 def related_links(access: Access, fields: FieldAccess, name: str, data: Collection[Any]) -> dict[Any, dict[str, Any]]:
-    """Return ``ref`` and ``label`` for each value of a relation that the user may see, ordered by key."""
+    """Return ``ref`` and ``label`` for each value of a relation that the user may see. Members are in key order."""
     field = fields.columns[name]
     target = field.related_model._meta.pk if field.many_to_many else field.target_field
     keys = {adapter_of(target).decode(item): item for item in dict.fromkeys(data) if item is not None}
     if not keys:
         return {}
     every = shown_rows(access, fields, name)
-    named = (
-        with_keys(every, keys) if target.primary_key else every.filter(**{f"{target.name}__in": keys}).order_by("pk")
-    )
+    if target.primary_key:
+        named: Iterable[Model] = with_keys(every, keys, ordered=field.many_to_many)
+    else:
+        named = every.filter(**{f"{target.name}__in": keys}).order_by("pk")
     rows = list(viewable(access, named))
     links = links_to(access.ctx, rows, fields.form.fields.get(name))
     return {keys[getattr(row, target.attname)]: link for row, link in zip(rows, links, strict=True)}

@@ -85,7 +85,7 @@ class Entities(Transform):
         session = DraftSession.of(ctx)
         session.settle(ctx)
         places: list[tuple[Path, Model]] = []
-        if ctx.tool.outputs.has_open_values or ENTITY in ctx.tool.outputs.shape.all_marks:
+        if ENTITY in ctx.tool.outputs.shape.all_marks or _may_hide_instances(ctx.tool):
             _find(outputs, (), places)
         returned = {Draft.on(instance) for _, instance in places}
         if ENTITIES_AS_HANDLES in ctx.invoker.capabilities:
@@ -115,6 +115,12 @@ class Entities(Transform):
             session.handle_of(draft)
             if position < SHOWN_IN_A_LIST or not had_handle:
                 ctx.hints.append(hint_for_unreturned(ctx, draft))
+
+
+def _may_hide_instances(tool: BaseTool) -> bool:
+    """Return whether outputs of no declared type may hold an instance. Those of the ready-made reads are JSON."""
+    is_json = tool.operation == "read" and tool.origin.startswith("handrail.entities.catalogue.")
+    return tool.outputs.has_open_values and not is_json
 
 
 def entity_name(value: Any) -> str | None:

@@ -21,6 +21,8 @@ from handrail.tools import InputError
 
 COUNTED_ONE_BY_ONE = 1000
 COUNTED_PAGE_BY_PAGE = 50
+COMPRESSED_PLACE = 80
+"""A place with more characters than this is worth compressing."""
 MAX_ORDER = 5
 ORDERED_CHARACTERS = 200
 PLACE_KIND = "place"
@@ -65,15 +67,14 @@ def page(selection: Selection, order: Sequence[str], limit: int, cursor: str | N
     for stretch in stretches:
         if len(found) <= limit and scan.stopped_at is None:
             found += selection.first(rows.filter(stretch) if stretch else rows, limit + 1 - len(found), scan)
-    if cursor is None and selection.admits_all:
-        total = selection.queryset.order_by().count()
-    elif cursor is None and scan.stopped_at is None:
-        total = len(found) if len(found) <= limit else _count_one_by_one(selection)
+    if cursor is None and scan.stopped_at is None:
+        total = len(found) if len(found) <= limit else _count(selection)
 
     def cursor_after(row: Model) -> str:
         if not all(term.is_shown for term in terms):
             return stored_cursor(row)
-        return signer.sign_object([total, [_place(term, row) for term in terms]], compress=True)
+        place = [_place(term, row) for term in terms]
+        return signer.sign_object([total, place], compress=len(str(place)) > COMPRESSED_PLACE)
 
     def stored_cursor(row: Model) -> str:
         # Anyone can read a signed value, so a hidden place stays on the server.
@@ -110,7 +111,9 @@ def _place(term: Term, row: Model) -> Any:
     return _column_adapter(term.field).encode(value.name if isinstance(value, FieldFile) else value)
 
 
-def _count_one_by_one(selection: Selection) -> int | None:
+def _count(selection: Selection) -> int | None:
+    if selection.admits_all:
+        return selection.queryset.order_by().count()
     scan = selection.scan()
     most = COUNTED_PAGE_BY_PAGE if selection.opens_each_page else COUNTED_ONE_BY_ONE
     count = len(selection.first(selection.queryset.order_by(), most + 1, scan))
