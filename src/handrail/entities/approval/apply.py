@@ -19,6 +19,7 @@ from handrail.db.querysets import with_keys
 from handrail.db.transactions import HOOKS_RAN, UnitOfWork
 from handrail.entities.approval.bulk_approval import apply_in_bulk, may_apply_in_bulk
 from handrail.entities.approval.reviewing import drafts_of_writes, may_write, refusal
+from handrail.entities.approval.samples import samples_of
 from handrail.entities.approval.staleness import ADVICE, cascades_of, deleted_by, require_as_proposed
 from handrail.entities.approval.tenants import Limits, limits_of, require_within
 from handrail.entities.drafts.bound import BoundDraft
@@ -87,7 +88,7 @@ def approve_as(
                 name: getattr(proposal, name) for name in ("credential", "connection", "client", "tool")
             }
             try:
-                _apply(ctx, writes_in(proposal), limits)
+                _apply(ctx, writes_in(found if proposal.data == found.data else proposal), limits)
             finally:
                 ctx.check_session()
             proposal.reason = " ".join(_downloads(ctx))
@@ -156,7 +157,7 @@ def _warn(request: HttpRequest) -> Tell:
 
 def _require_posts_admitted(approver: Context, writes: list[ProposedWrite]) -> None:
     """Fail if a view of the site's shows the approver a row's form, and would refuse it when they send it."""
-    saves = [write for write in writes if write.verb in ("add", "change") and not write.follows]
+    saves = samples_of(approver, [write for write in writes if write.verb in ("add", "change") and not write.follows])
     for write, (bound,) in zip(saves, drafts_of_writes(approver, saves) or (), strict=False):
         if bound.access.pages.may_refuse(bound.draft.stored):
             bound.draft.changes, bound.draft.defaults = copy.deepcopy(write.changes), write.defaults
@@ -184,7 +185,7 @@ def _in_turn(write: ProposedWrite) -> ProposedWrite:
     """Return a write as it reads once the writes before it are made, and its row is back."""
     if write.restores and write.verb != "add":
         return replace(write, follows=False, ids=[write.restores], restores="")
-    return replace(write, follows=False)
+    return replace(write, follows=False) if write.follows else write
 
 
 @contextmanager
@@ -196,7 +197,7 @@ def _deciding(user: Any, proposal_id: uuid.UUID, status: str, tell: Tell) -> Ite
             raise AccessError(f"This proposal is {proposal.state if proposal else 'expired'} already.")
         proposal.status, proposal.decided_by, proposal.decided_at = status, user.get_username(), timezone.now()
         yield work, proposal
-        proposal.save()
+        proposal.save(update_fields=["status", "decided_by", "decided_at", "reason", "change"])
     # Not among the site's own on_commit hooks, where one that raises would keep this from being sent.
     transaction.on_commit(partial(proposal_decided.send_robust, type(proposal), proposal=proposal), database())
 
@@ -223,14 +224,10 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
     drafts = {handle: Draft.load(ctx.user, handle, entry.data) for handle, entry in entries.items()}
     # Each write was proposed against the stored rows, so all are compared before the first alters any.
     locked = _drafts_of(ctx, writes, locked=not ctx.work.dry_run)
-    approved_deletes(ctx).update(
-        row
-        for bound_drafts, write in zip(locked, writes, strict=True)
-        if not write.follows
-        for row in require_as_proposed(bound_drafts, write)
-    )
-
     in_bulk = not ctx.work.dry_run and may_apply_in_bulk(writes, locked)
+    for bound_drafts, write in () if in_bulk else zip(locked, writes, strict=True):
+        if not write.follows:
+            approved_deletes(ctx).update(require_as_proposed(bound_drafts, write))
 
     def perform_run(run: Sequence[tuple[int, ProposedWrite]]) -> None:
         apply_in_bulk([(writes[position], locked[position][0]) for position, _ in run], limits)
@@ -257,7 +254,7 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
                 _perform(bound_drafts, write)
             types.add(write.type)
             if write.verb == "add" and not ctx.work.dry_run:
-                require_within(limits, bound_drafts[0].access, bound_drafts[0].draft.instance)
+                require_within(limits, bound_drafts[0].access, [bound_drafts[0].draft.instance])
             if draft is not None and draft.handle and not ctx.work.dry_run:
                 _drop_applied(draft, write.changes, bound_drafts[0].draft)
                 storage.replace({draft.handle: Entry(ENTITY_KIND, draft.dump())}, kinds=[ENTITY_KIND])

@@ -33,5 +33,5 @@ def apply_in_bulk(run: Sequence[tuple[ProposedWrite, BoundDraft]], limits: Limit
     with ChangeSet.of(first.ctx).undoing(write.undoes and uuid.UUID(write.undoes)):
         rows = [RowChange(bound.draft.stored, each.changes) for each, bound in run]
         saved = BulkSave(first.access, first.draft.stored).save(rows)
-    for row in saved if write.verb == "add" else ():
-        require_within(limits, first.access, row)
+    if write.verb == "add" and saved:
+        require_within(limits, first.access, saved)

@@ -10,6 +10,7 @@ from django.utils.translation import gettext
 
 from handrail.conf import setting
 from handrail.db.querysets import keyed, may_exclude_rows
+from handrail.entities.approval.samples import samples_of
 from handrail.entities.approval.staleness import added_since, stale_reasons
 from handrail.entities.approval.taken_values import TakenValues
 from handrail.entities.approval.tenants import OTHER_TENANT, is_of_other_tenant
@@ -42,18 +43,23 @@ def drafts_of_writes(
     ctx: Context, writes: Sequence[ProposedWrite], *, locked: bool = False
 ) -> list[list[BoundDraft]] | None:
     """Return the drafts of each write's rows, or ``None`` if this user may not see them all."""
-    found = drafts_of_rows(ctx, [(write.type, row_id) for write in writes for row_id in write.ids], locked=locked)
-    bound_drafts = []
-    for write in writes:
-        access = access_for(ctx, write.type)
-        if access is None or any((write.type, row_id) not in found for row_id in write.ids):
-            return None
-        if not _is_same_database(access, write) or (not write.ids and not access.can("add")):
-            return None
-        bound_drafts.append(
-            [found[write.type, row_id] for row_id in write.ids] or [BoundDraft.apart(access, None, write.changes)]
-        )
-    return bound_drafts
+    places = [(write.type, row_id) for write in writes for row_id in write.ids]
+    found = drafts_of_rows(ctx, places, locked=locked)
+    kinds = {(write.type, write.db, not write.ids): write for write in writes}.values()
+    accesses = [access for write in kinds if (access := _access_to_write(ctx, write))]
+    if len(accesses) < len(kinds) or not found.keys() >= {*places}:
+        return None
+    by_type = {access.type: access for access in accesses}
+    return [
+        [found[write.type, key] for key in write.ids] or [BoundDraft.apart(by_type[write.type], None, write.changes)]
+        for write in writes
+    ]
+
+
+def _access_to_write(ctx: Context, write: ProposedWrite) -> Access | None:
+    """Return the access to a write's type, unless it is in another database, or adds a row and the user may not."""
+    access = access_for(ctx, write.type)
+    return access if access and _is_same_database(access, write) and (write.ids or access.can("add")) else None
 
 
 def _is_same_database(access: Access, write: ProposedWrite) -> bool:
@@ -62,7 +68,7 @@ def _is_same_database(access: Access, write: ProposedWrite) -> bool:
 
 
 class _Present(NamedTuple):
-    """The writes less their rows that have been deleted since, and the drafts of the other rows."""
+    """The writes to check, less their rows that have been deleted since, and the drafts of the other rows."""
 
     writes: list[ProposedWrite]
     bound_drafts: list[list[BoundDraft]]
@@ -71,6 +77,7 @@ class _Present(NamedTuple):
 
 def _present(ctx: Context, writes: Sequence[ProposedWrite]) -> _Present | None:
     """Return what is left of the writes, or ``None`` if that is hidden from this user."""
+    writes = samples_of(ctx, writes)
     kept, gone = list(writes), set[tuple[str, str]]()
     if (bound_drafts := drafts_of_writes(ctx, kept)) is None and (gone := _gone(ctx, writes)):
         rests = (replace(write, ids=[key for key in write.ids if (write.type, key) not in gone]) for write in writes)
@@ -211,9 +218,10 @@ class Review:
         gone = _gone(ctx, self._read) if found.keys() != {*places} else set()
         added = added_since(self.proposal, self._read) if is_waiting else set()
         taken, sections = TakenValues(self.writes, self._read if is_waiting else ()), []
+        kinds = {(write.type, write.db, not write.ids): write for write in self._read}
+        accesses = {kind: _access_to_write(ctx, write) for kind, write in kinds.items()}
         for write in self._read:
-            access = access_for(ctx, write.type)
-            if access is None or not _is_same_database(access, write) or not (write.ids or access.can("add")):
+            if (access := accesses[write.type, write.db, not write.ids]) is None:
                 sections += [self._missing(write, row_id, is_gone=False) for row_id in write.ids or [""]]
                 continue
             rows = [found.get((write.type, key)) for key in write.ids] or [

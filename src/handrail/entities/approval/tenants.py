@@ -1,11 +1,12 @@
 """These checks keep a proposed new row from an approver in another tenant. No policy can be asked about it yet."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from django.db.models import Model, QuerySet
 
-from handrail.db.querysets import may_exclude_rows, with_keys
+from handrail.db.querysets import keyed, may_exclude_rows, with_keys
 from handrail.db.transactions import UnitOfWork
 from handrail.entities.drafts.formats import writes_in
 from handrail.entities.fields.rows import key_of
@@ -78,8 +79,11 @@ def _proposers_rows(ctx: Context, proposal: Any, label: str) -> QuerySet[Any]:
         return QuerySet[Any](exposure.model).none()
 
 
-def require_within(limits: Limits, proposer: Access, row: Model) -> None:
+def require_within(limits: Limits, proposer: Access, rows: Sequence[Model]) -> None:
     """Fail if a row that has just been added is among its proposer's rows, and outside the approver's ``limits``."""
-    ours = limits.get(proposer.type)
-    if ours is not None and not ours.filter(pk=row.pk).exists() and proposer.rows().filter(pk=row.pk).exists():
+    if (ours := limits.get(proposer.type)) is None:
+        return
+    keys = {row.pk for row in rows}
+    outside = keys - {*ours.filter(keyed(proposer.model, keys)).values_list("pk", flat=True)}
+    if outside and proposer.rows().filter(keyed(proposer.model, outside)).exists():
         raise AccessError(OTHER_TENANT)

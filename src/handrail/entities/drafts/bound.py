@@ -57,10 +57,7 @@ class BoundDraft:
         """A draft that no handle or tool knows, of a row that the user may see or of a new one."""
         key, alias = (None, None) if stored is None else (stored.pk, stored._state.db)
         draft = Draft(access.ctx.user, access.model, key, alias)
-        draft.stored = stored
-        if changes:
-            draft.changes = changes
-            draft.rebase(stored)
+        draft.begin(stored, changes or {})
         return cls(access.ctx, access, draft)
 
     @cached_property

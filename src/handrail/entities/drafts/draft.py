@@ -54,6 +54,7 @@ class Draft:
         self.inherited = False
         """Whether it holds changes from an earlier call."""
         self.saved_raw = False
+        self._first_changes: Changes = {}
         self._baseline: dict[str, Any] = {}
         self._prefetched: dict[str, Any]
         """The instance's cache of prefetched rows, which holds the drafted many-to-many members."""
@@ -63,7 +64,7 @@ class Draft:
     @cached_property
     def instance(self) -> Model:
         """The row with the changes. Until ``apply`` or ``attach`` is called, it is made only if someone asks for it."""
-        instance = self.model() if self.stored is None else copy_of(self.stored)
+        instance = self._built(self._first_changes)
         self.attach(instance, columns_of(instance))
         return instance
 
@@ -108,6 +109,14 @@ class Draft:
         self._prefetched, self.reloads = vars(instance).setdefault(CACHE, {}), []
         instance._state.handrail = self  # type: ignore[attr-defined]
 
+    def begin(self, stored: Model | None, changes: Changes) -> None:
+        """Give a new draft its row and its first changes."""
+        self.stored, self.changes = stored, changes
+        if changes:
+            if stored is not None:
+                merge_parts(changes, stored)
+            self._first_changes = dict(changes)
+
     def rebase(self, stored: Model | None) -> None:
         """Apply the changes to a freshly read row."""
         self.stored = stored
@@ -117,10 +126,7 @@ class Draft:
 
     def apply(self) -> None:
         """Make the instance show the stored row with the changes."""
-        fresh = self.model() if self.stored is None else copy_of(self.stored)
-        values = {name: ValueChange(value) for name, value in self.defaults.items()} | self.changes
-        for name, change in values.items():
-            self._show(fresh, name, change)
+        fresh = self._built({name: ValueChange(value) for name, value in self.defaults.items()} | self.changes)
         instance = vars(self).get("instance", fresh)
         if instance is not fresh:
             _keep_held(instance, vars(fresh), fresh._state.fields_cache)
@@ -129,6 +135,12 @@ class Draft:
                 if field.attname not in fresh.__dict__:
                     instance.__dict__.pop(field.attname, None)
         self.attach(instance, columns_of(instance))
+
+    def _built(self, changes: Changes) -> Model:
+        row = self.model() if self.stored is None else copy_of(self.stored)
+        for name, change in changes.items():
+            self._show(row, name, change)
+        return row
 
     def _show(self, row: Model, name: str, change: Change) -> None:
         # A field may have changed its type since. The save then refuses it, and it can still be discarded.

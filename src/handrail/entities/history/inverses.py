@@ -14,7 +14,6 @@ from handrail.entities.drafts.changes import (
     MembersChange,
     SecretChange,
     ValueChange,
-    snapshot,
 )
 from handrail.entities.drafts.formats import EditData
 from handrail.entities.drafts.seals import KEY_IS_GONE, is_key_gone, is_nobodys_work, is_tree, is_unfilled, sealers
@@ -37,21 +36,22 @@ _TREE_COLUMNS = ("path", "depth", "numchild")
 def inverse_of(fields: FieldAccess, row: Model, recorded: Changes) -> Changes:
     """Return the changes that take back the recorded ones, as far as the row still has those."""
     changes: Changes = {}
-    now = snapshot(fields, row, recorded, only_named=recorded)
     for name, change in recorded.items():
         field = fields.readable.get(name)
-        if name in fields.secret - fields.passwords and isinstance(change, FieldChange) and change.old is not UNSET:
+        is_secret = name in fields.secret and name not in fields.passwords
+        if is_secret and isinstance(change, FieldChange) and change.old is not UNSET:
             # Release 0.1 recorded the values of secret columns.
-            field, now[name] = fields.columns[name], adapter_of(fields.columns[name]).read(row)
+            field = fields.columns[name]
         if field is None or name not in fields.editable or isinstance(change, SecretChange):
             # What the site's own code set, such as a total, it will set again.
             if change.derived:
                 continue
             raise AccessError(f"You may not change every field that this change set in {reference_to(row)}.")
         if isinstance(change, MembersChange):
-            add, remove = [i for i in change.remove if i not in now[name]], [i for i in change.add if i in now[name]]
+            now = member_ids(field, row, among=change.named) if field.many_to_many else adapter_of(field).read(row)
+            add, remove = [i for i in change.remove if i not in now], [i for i in change.add if i in now]
             changes |= {name: MembersChange(add, remove)} if add or remove else {}
-        elif isinstance(change, ValueChange) and not _is_undone(field, change, now[name]):
+        elif isinstance(change, ValueChange) and not _is_undone(field, change, adapter_of(field).read(row)):
             changes[name] = _returning(field, change.old, old=change.new, derived=bool(change.derived))
     if (in_list := fields.page.in_list) is not None:
         # One save goes through one form. What the site's code derived in the other, it will derive again.

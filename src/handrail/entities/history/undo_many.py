@@ -21,7 +21,7 @@ from handrail.entities.history.reading import drafts_of_edits, of_earlier_rows
 from handrail.entities.history.undo import Step, steps_of, table_place, undo_step
 from handrail.entities.history.undone import not_undone, undos_of
 from handrail.entities.policies.exposures import exposures
-from handrail.entities.writes.bulk_saves import BulkSave, all_in_bulk, left_over, may_save_in_bulk
+from handrail.entities.writes.bulk_saves import all_in_bulk, left_over, may_save_in_bulk
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.journal import rewritten
 from handrail.entities.writes.progress import expect_rows, with_progress
@@ -186,11 +186,12 @@ class _Run:
                 self._note(step, altered)
 
     def _undo_in_bulk(self, steps: Sequence[Step]) -> None:
-        rows = [self.gone.rows[step.edit] for step in steps]
-        if not all(rows) or (first := rows[0]) is None:
+        drafts = [bound for step in steps if (bound := self.gone.rows[step.edit])]
+        if len(drafts) < len(steps):
             raise NeedsView
-        undone = undo_in_bulk(first.access, steps, BulkSave(first.access, first.draft.stored))
-        self.altered.update(_place(step.edit) for step in undone)
+        # Without a rehearsal no hook runs, so only an earlier step of its own can have written to a row.
+        are_fresh = Rehearsal.of(self.ctx).is_left_out and self.altered.isdisjoint(_place(s.edit) for s in steps)
+        self.altered.update(_place(step.edit) for step in undo_in_bulk(steps, drafts, are_fresh=are_fresh))
 
     def _undo(self, step: Step) -> set[Place]:
         edit = step.edit
