@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
-from django.db import router, transaction
+from django.db import connections, router, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 from pydantic_core import from_json, to_json
@@ -40,9 +40,8 @@ class Slot:
         self._row().update(data=to_json(value), expires_at=timezone.now() + timedelta(seconds=seconds))
 
     def open(self, seconds: float) -> None:
-        """Make the slot, empty, unless it is there. Each new slot clears away some that have expired."""
-        if keys := list(expired().values_list("key", flat=True)[:_SWEEP]):
-            expired().filter(key__in=keys).delete()
+        """Make the slot, empty, unless it is there."""
+        _sweep()
         until = timezone.now() + timedelta(seconds=seconds)
         _table().bulk_create([Note(key=self.key, expires_at=until)], ignore_conflicts=True)
 
@@ -61,12 +60,12 @@ class Slot:
             empty.update(data=to_json(value))
 
     def claim(self, seconds: float) -> bool:
-        """Make the slot, and return true for exactly one of all who ask while it lasts."""
-        self.open(seconds)
-        return bool(self._row().filter(count=0).update(count=1))
+        """Make the slot, and return true for exactly one of all who ask while it lasts.
 
-    def take(self, seconds: float) -> bool:
-        """Do as ``claim`` inside a long transaction. It locks no other slot, and others wait for its commit."""
+        Inside a transaction it locks no other slot, and others who ask wait for the commit.
+        """
+        if not connections[self.database].in_atomic_block:
+            _sweep()
         until = timezone.now() + timedelta(seconds=seconds)
         note, is_new = _table().get_or_create(key=self.key, defaults={"expires_at": until})
         is_over = note.expires_at <= timezone.now()
@@ -85,6 +84,12 @@ class Slot:
 
 def expired() -> QuerySet[Note]:
     return _table().filter(expires_at__lte=timezone.now())
+
+
+def _sweep() -> None:
+    """Delete some expired slots. Those who make slots do this, so the table needs no upkeep."""
+    if keys := list(expired().values_list("key", flat=True)[:_SWEEP]):
+        expired().filter(key__in=keys).delete()
 
 
 def _table() -> QuerySet[Note]:

@@ -72,7 +72,7 @@ class Repeats(Transform):
                 ChangeSet.of(ctx).attribution["request"] = sealers()[0].fingerprint([ctx.user.pk, request])[:32]
         elif not (ctx.work.dry_run or str(arguments.get("dry_run")).lower() in ("true", "1")):
             slot, request = Slot(KEY, ctx.user.pk, key), request + place_of(origin_of(ctx))
-            if not slot.take(KEY_HOURS * 3600):
+            if not slot.claim(KEY_HOURS * 3600):
                 raise Answered(_first_result(ctx, slot.read(), request))
             hold_key(ctx, slot.key)
             ctx.work.once((self, ctx), lambda: _Claim(slot, sealers()[0].fingerprint(request)))
