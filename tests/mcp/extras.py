@@ -119,7 +119,7 @@ def synchronous(get_response):
 
 server = Server(
     "extras",
-    tools=[take_order, report_and_confirm, with_icon, for_the_page, odd_header, slow_write, slow_trigger],
+    tools=[take_order, with_icon, for_the_page, odd_header, slow_write, slow_trigger],
     resources=[logo],
     prompts=[greet],
     version="3",

@@ -13,7 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.server import apps
 
 from blog.models import Tag
-from handrail import DefinitionError, Icon
+from handrail import ANY_USER, Context, DefinitionError, Icon, tool
 from handrail.mcp import Server
 from tests.mcp import extras
 from tests.mcp.clients import ABLE, LATEST, OLDER, URLCONF, Wire, messages, over_http, stdio_command
@@ -118,14 +118,27 @@ def test_every_result_names_the_server_to_a_stateless_client_alone(token):
     assert (asking["resultType"], list(asking["_meta"])) == ("input_required", [SERVER_INFO])
 
 
-def test_a_tool_that_is_known_to_need_a_capability_is_refused_before_a_stream_starts(token, settings):
-    settings.ROOT_URLCONF = tuple(Server("fresh", tools=[extras.report_and_confirm.variant()]).urls)
-    params = {"name": "report_and_confirm", "_meta": {"progressToken": 1}}
-    assert Wire(token).result("tools/call", **params)["isError"]  # That error must not come under the status 200.
-    refusal = Wire(token).send("tools/call", **params)
-    assert (refusal.status_code, refusal.json()["error"]["code"]) == (400, -32021)
-    streamed = Wire(token, capabilities=ABLE).send("tools/call", **params)
-    assert (streamed.streaming, len(list(messages(streamed)))) == (True, 2)
+def test_the_reply_to_a_missing_capability_does_not_depend_on_what_the_worker_has_seen(token, settings):
+    @tool(permission=ANY_USER, operation="read")
+    def sometimes_confirm(ctx: Context, report: bool = False, ask: bool = False) -> bool:
+        """Report or ask, as told."""
+        if report:
+            ctx.client.progress(1)
+        return ask and bool(ctx.client.elicit("Sure?"))
+
+    settings.ROOT_URLCONF = tuple(Server("fresh", tools=[sometimes_confirm]).urls)
+    wire, streamed, replies = Wire(token), [], []
+    params = {"name": "sometimes_confirm", "arguments": {"ask": True}}
+    for earlier in ({"ask": True}, {}, {"report": True}):
+        wire.send("tools/call", name="sometimes_confirm", arguments=earlier)
+        refusal = wire.send("tools/call", **params)
+        assert (refusal.status_code, refusal.json()["error"]["code"]) == (400, -32021)
+        listening = wire.send("tools/call", **params, _meta={"progressToken": 1})
+        streamed.append(listening.streaming)
+        replies += [(listening.status_code, message["result"]) for message in messages(listening)]
+    assert streamed == [True, False, True]
+    assert replies == [replies[0]] * 3
+    assert (replies[0][0], replies[0][1]["isError"]) == (200, True)
 
 
 @pytest.mark.parametrize("offer", [None, True, {}, {"mimeTypes": "text/html"}, {"mimeTypes": ["text/html"]}])

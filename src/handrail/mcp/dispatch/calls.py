@@ -19,7 +19,7 @@ from handrail.mcp.protocol.jsonrpc import (
 )
 from handrail.mcp.readers import NotFound, Reader, Resource
 from handrail.tools import CallError, Context, Failure, Outcome, Result, Tool, execute
-from handrail.tools.client import Ability, Question, Unanswered, Unsupported, questions_in
+from handrail.tools.client import Question, Unanswered, Unsupported, questions_in
 from handrail.tools.pipeline import stopped
 from handrail.tools.wording import nearest, quoted
 
@@ -28,12 +28,12 @@ R = TypeVar("R", bound=Reader)
 # Whether a tool has reported progress or logged in this process. It has no entry until it reports or succeeds.
 _reports: WeakKeyDictionary[Tool, bool] = WeakKeyDictionary()
 
-# What a tool needed that a stateless client lacked, until it succeeds for such a client.
-_needs: WeakKeyDictionary[Tool, Ability] = WeakKeyDictionary()
-
 
 class Call:
     """A call is one such request. A transport can look at its ``tool`` before it runs."""
+
+    can_stream = False
+    """The transport sets this if it may answer with a stream of HTTP."""
 
     def __init__(self, exchange: Exchange) -> None:
         self.exchange = exchange
@@ -60,21 +60,28 @@ class Call:
     def execute(self) -> Outcome:
         return execute(self.tool, self.exchange.caller(self.client), self.exchange.arguments)
 
-    @property
-    def has_sent_status(self) -> bool:
-        """Whether a stream has begun. A missing capability then fails the call, as its error needs the status 400."""
-        return self.exchange.channel.own_thread
+    def _asks_for_reports(self) -> bool:
+        """Say whether the client asks for progress or log messages, of a tool that has a ``Context`` to send them."""
+        asked = self.exchange.peer.log_level or progress_token(self.exchange.params) is not None
+        return bool(asked and self.can_stream and self.tool.inputs.context_names)
 
     def expects_reports(self) -> bool:
         """Say whether to stream the response. That is decided before the tool runs, and costs a thread."""
-        tool, peer = self.tool, self.exchange.peer
-        asked = bool(peer.log_level) or progress_token(self.exchange.params) is not None
-        # The error for a missing capability must have the status 400, and a stream has sent its status already.
-        if asked and peer.revision.stateless and tool in _needs and _needs[tool] not in peer.abilities:
-            return False
-        if (known := _reports.get(tool)) is not None:
-            return known and (asked or not peer.revision.stateless)
-        return asked and bool(tool.inputs.context_names) and not tool.origin.startswith("handrail.")
+        if not self.exchange.peer.revision.stateless and _reports.get(self.tool):
+            return self.can_stream
+        return self._asks_for_reports() and _reports.get(self.tool, not self.tool.origin.startswith("handrail."))
+
+    def _check_capabilities(self, failure: Failure) -> None:
+        """Raise the protocol's error if a stateless client lacks a capability that the tool needs.
+
+        That error must have the status 400, and a stream has sent 200 already. So every call that might have streamed
+        ends as a failed result instead, whether or not this worker chose to stream it.
+        """
+        if isinstance(failure.error, Unsupported | NeedsJob) and not self._asks_for_reports():
+            if isinstance(failure.error, NeedsJob):
+                raise tasks.missing_extension(failure.message)
+            needed = {"requiredCapabilities": CAPABILITIES[failure.error.ability]}
+            raise ProtocolError(MISSING_CAPABILITY, failure.message, needed, status=400)
 
     def attempt(self) -> bytes | None:
         """Run once. ``None`` means that an older client must first be asked ``questions``, which ``finish`` does."""
@@ -90,15 +97,8 @@ class Call:
             _reports.setdefault(self.tool, False)
         if outcome is None:
             return self.exchange.encode(b"", self.client.suspend(self.questions)) if stateless else None
-        if stateless and isinstance(outcome, Failure) and isinstance(outcome.error, Unsupported):
-            _needs[self.tool] = outcome.error.ability
-            needed = {"requiredCapabilities": CAPABILITIES[outcome.error.ability]}
-            if not self.has_sent_status:
-                raise ProtocolError(MISSING_CAPABILITY, outcome.message, needed, status=400)
-        if self.client.has_reported and isinstance(outcome, Result):
-            need = _needs.get(self.tool)
-            if need is not None and not self.client.supports(need):
-                _needs.pop(self.tool, None)
+        if stateless and isinstance(outcome, Failure):
+            self._check_capabilities(outcome)
         return self.encode(outcome)
 
     def finish(self) -> bytes:
@@ -150,9 +150,6 @@ class ToolCall(Call):
 
     def encode(self, outcome: Outcome) -> bytes:
         revision = self.exchange.peer.revision
-        needs_tasks = revision.stateless and isinstance(outcome, Failure) and isinstance(outcome.error, NeedsJob)
-        if needs_tasks and not self.has_sent_status:
-            raise tasks.missing_extension(str(outcome.message))
         job = self.client.takes_tasks and unfinished_job(self.tool, outcome)
         if job and (task := tasks.created(self.exchange, job)):
             return task

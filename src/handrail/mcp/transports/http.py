@@ -104,7 +104,8 @@ def _call(call: Call, request: HttpRequest, channel: Buffer, *, streams: bool) -
     if exchange.peer.revision.stateless and (known := entry(call.tool)).mirrors_headers:
         peers.check_param_headers(known.plan.definition.input_schema, exchange.arguments or {}, dict(request.headers))
 
-    if (streams and call.expects_reports()) or ((result := _attempt(call, request, channel)) is None and streams):
+    call.can_stream = streams
+    if call.expects_reports() or ((result := _attempt(call, request, channel)) is None and streams):
         return Stream(exchange, request, call.finish).response()
     reply = jsonrpc.response(exchange.id, result or call.finish())
     if not (channel.held and streams):
