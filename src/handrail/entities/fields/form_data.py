@@ -154,6 +154,18 @@ def _post(data: QueryDict, name: str, widget: Any, value: Any, *, as_object: boo
         data[name] = "" if text is None else text
 
 
+def posts_plain_text(field: forms.Field) -> bool:
+    """Return whether ``post`` and the widget hand this field a text or a number as its ``str()``, and nothing else."""
+    widget = type(field.widget)
+    return (
+        issubclass(widget, forms.widgets.Input | forms.Textarea)
+        and not (field.localize or field.widget.is_localized)
+        and widget.format_value is forms.Widget.format_value
+        and widget.value_from_datadict is forms.Widget.value_from_datadict
+        and type(field).prepare_value is forms.Field.prepare_value
+    )
+
+
 def _is_split_array(widget: Any) -> bool:
     # SplitArrayWidget cannot be imported without psycopg.
     return hasattr(widget, "size") and hasattr(widget, "widget")

@@ -3,7 +3,8 @@
 import copy
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, TypeVar
@@ -21,6 +22,7 @@ ModelT = TypeVar("ModelT", bound=Model)
 MUTABLE = (dict, list, set, bytearray)
 _IMMUTABLE = frozenset({str, int, bool, float, Decimal, datetime, type(None)})
 CACHE = "_prefetched_objects_cache"
+_LACKS_MEMBERS = "handrail_lacks_members"
 
 
 def type_of(model: type[Model] | Model) -> str:
@@ -108,9 +110,21 @@ def holds_members(field: Field, row: Model) -> bool:
     return is_special and not isinstance(getattr(row, field.name).all(), QuerySet)
 
 
+@contextmanager
+def known_to_lack_members(rows: Collection[Model]) -> Iterator[None]:
+    """Spare ``member_ids`` its queries during the block, for rows that the caller knows to have no links."""
+    for row in rows:
+        vars(row._state)[_LACKS_MEMBERS] = True
+    try:
+        yield
+    finally:
+        for row in rows:
+            del vars(row._state)[_LACKS_MEMBERS]
+
+
 def member_ids(field: Field, stored: Model | None, among: Collection[str] | None = None) -> list[str]:
     """Return the stored members of a many-to-many field: all, or those ``among`` some ids."""
-    if stored is None:
+    if stored is None or _LACKS_MEMBERS in vars(stored._state):
         return []
     if holds_members(field, stored):
         ids = sorted(id_of(member, member.pk) for member in getattr(stored, field.name).all())

@@ -6,6 +6,7 @@ row's own form has the last word, so every error has one source.
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -15,8 +16,8 @@ from django.db.models import CheckConstraint, Model, QuerySet
 
 from handrail.db.querysets import may_exclude_rows, on_primary
 from handrail.entities.drafts.changes import Changes, ValueChange
-from handrail.entities.fields.base import Field, adapter_of
-from handrail.entities.fields.form_data import cleaner, offered_rows
+from handrail.entities.fields.base import Field, FieldAdapter, adapter_of
+from handrail.entities.fields.form_data import cleaner, offered_rows, posts_plain_text
 from handrail.entities.fields.rows import detached
 from handrail.entities.forms.row_form import is_same_text
 from handrail.entities.policies.field_access import FieldAccess
@@ -40,6 +41,7 @@ _SETTABLE = frozenset(
     }
 )
 _REFUSED = object()
+_TYPED = frozenset({str, int, Decimal})
 
 
 class NeedsView(Exception):
@@ -56,6 +58,11 @@ class RowChange:
     """What validation has made of it: the value of each column to write, by attribute name."""
     given: Collection[str] = ()
     """The fields that the caller has sent, also those that had the value already."""
+
+
+def exact_key(value: Any) -> object:
+    """Return a key that tells apart values that are equal but need not be alike to a form, such as 1.5 and 1.500."""
+    return value if type(value) is str or type(value) is int else (repr(value),)
 
 
 def unique_sets(model: type[Model]) -> list[tuple[str, ...]]:
@@ -132,6 +139,12 @@ class ColumnChecks:
         for names in unique_sets(self.model):
             self._check_unique([self.fields.columns[name] for name in names], rows)
 
+    def cleaned(self, name: str, value: Any) -> Any:
+        """Return what the form's field and then the model's make of one value."""
+        if (cleaned := self._cleaners[name](value)) is _REFUSED:
+            raise NeedsView
+        return cleaned
+
     def accepts(self, name: str, data: Any) -> bool:
         """Return whether a field takes this data, as an undo would give it back. A related row is not looked for."""
         column = self.fields.columns[name]
@@ -143,8 +156,9 @@ class ColumnChecks:
 
     def _cleaner(self, column: Field) -> Callable[[Any], Any]:
         """Return a function that gives what the form's field and then the model's make of a value."""
-        form_field, known = self.fields.form.fields[column.name], dict[str, Any]()
-        clean_posted = cleaner(form_field, adapter_of(column).post)
+        form_field, adapter, known = self.fields.form.fields[column.name], adapter_of(column), dict[object, Any]()
+        clean_posted = cleaner(form_field, adapter.post)
+        typed = _TYPED if type(adapter).post is FieldAdapter.post and posts_plain_text(form_field) else ()
 
         def clean(value: Any) -> Any:
             if column.is_relation:
@@ -152,13 +166,13 @@ class ColumnChecks:
                     return _REFUSED
                 column.run_validators(value)
                 return value
-            cleaned = clean_posted(value)
+            cleaned = form_field.clean(str(value)) if type(value) in typed else clean_posted(value)
             if column.blank and cleaned in column.empty_values:
                 return cleaned
             return cleaned if column.clean(cleaned, None) == cleaned else _REFUSED
 
         def clean_once(value: Any) -> Any:
-            if (key := repr(value)) not in known:
+            if (key := exact_key(value)) not in known:
                 try:
                     known[key] = clean(value)
                 except ValidationError:
@@ -171,29 +185,23 @@ class ColumnChecks:
         name, adapter, clean = column.name, adapter_of(column), self._cleaners[column.name]
         # The form puts back what it has only tidied, but it checks constraints before that.
         is_constrained = bool(self.model._meta.constraints) or any(name in each for each in unique_sets(self.model))
+        is_prepopulated = self.is_adding and name in self.fields.page.prepopulated
         for row in rows:
             change: Any = row.changes.get(name)
             if change is not None:
                 value = adapter.decode(change.new)
             else:
                 value = self._initial(column) if row.stored is None else adapter.get(row.stored)
-            if (cleaned := clean(value)) is _REFUSED:
-                raise NeedsView
-            if row.stored is None and not cleaned and name in self.fields.page.prepopulated:
+            if (cleaned := clean(value)) is _REFUSED or (is_prepopulated and not cleaned):
                 raise NeedsView
             if change is not None:
-                row.values[column.attname] = self._as_drafted(column, change, value, cleaned, is_constrained)
+                if cleaned != value and (is_constrained or not _keeps_spaces(column, change, value, cleaned)):
+                    raise NeedsView
+                row.values[column.attname] = cleaned if cleaned == value else value
             elif row.stored is None:
                 row.values[column.attname] = detached(cleaned)
             elif is_constrained and cleaned != value:
                 raise NeedsView
-
-    def _as_drafted(self, column: Field, change: ValueChange, value: Any, cleaned: Any, is_constrained: bool) -> Any:
-        if cleaned == value:
-            return cleaned
-        if change.exact and cleaned and not is_constrained and is_same_text(column, value, cleaned):
-            return value
-        raise NeedsView
 
     def _initial(self, column: Field) -> Any:
         form = self.fields.form
@@ -257,6 +265,11 @@ class ColumnChecks:
     @property
     def _table(self) -> QuerySet[Any]:
         return QuerySet(self.model, using=self.alias)
+
+
+def _keeps_spaces(column: Field, change: ValueChange, value: Any, cleaned: Any) -> bool:
+    """Return whether a text is saved as it was drafted, though the form has stripped it."""
+    return bool(change.exact and cleaned and is_same_text(column, value, cleaned))
 
 
 def _folded(values: Sequence[Any]) -> tuple[Any, ...]:

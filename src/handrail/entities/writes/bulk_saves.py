@@ -19,12 +19,13 @@ from handrail.db.querysets import may_exclude_rows, with_keys
 from handrail.db.transactions import is_deadlock, is_timeout
 from handrail.db.updates import update_each
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import Changes, ValueChange, snapshot
+from handrail.entities.drafts.changes import UNSET, Changes, ValueChange
 from handrail.entities.drafts.conflicts import conflicts_in
 from handrail.entities.drafts.labels import labels_of
 from handrail.entities.drafts.seals import key_id, seals
 from handrail.entities.fields.base import adapter_of
-from handrail.entities.fields.rows import reference_to
+from handrail.entities.fields.columns import read_column
+from handrail.entities.fields.rows import known_to_lack_members, reference_to
 from handrail.entities.forms.columns import ColumnChecks, NeedsView, RowChange
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.field_access import FieldAccess
@@ -32,7 +33,6 @@ from handrail.entities.policies.site_code import save_runs_site_code
 from handrail.entities.writes.change_set import ChangeSet, edit_of, store_edits
 from handrail.entities.writes.gate import may_hold
 from handrail.entities.writes.journal import Journal
-from handrail.entities.writes.recording import column_changes
 from handrail.entities.writes.rehearsals import Rehearsal
 from handrail.tools import CallError, Context
 
@@ -100,6 +100,24 @@ def left_over(ctx: Context, items: Iterable[T], save: Callable[[Sequence[T]], ob
             size = min(2 * size, ROWS_AT_ONCE)
 
 
+@contextmanager
+def writing_in_bulk(ctx: Context, alias: str) -> Iterator[None]:
+    """Take the block back if the database refuses it, and raise ``NeedsView``. The row's own view then says why."""
+    state = Rehearsal.of(ctx)
+    ctx.work.join(alias)
+    state.is_writing = True
+    try:
+        # This may run inside a hook or an action, whose journal must not take these writes for the site's.
+        with ctx.work.atomic(), Journal(ctx, "hook", lambda statement: True).watching():
+            yield
+    except (DatabaseError, ValidationError, CallError, OverflowError) as error:
+        if is_deadlock(error) or is_timeout(error):
+            raise
+        raise NeedsView from error
+    finally:
+        state.is_writing = False
+
+
 class BulkSave:
     """One run of stored rows like ``row``, or of new rows. Making or using one may raise ``NeedsView``.
 
@@ -145,7 +163,7 @@ class BulkSave:
             raise NeedsView
         self._require_no_conflict(rows)
         self.checks.validate(rows)
-        with self._writing():
+        with writing_in_bulk(ctx, self.alias):
             new = self._insert(rows) if self.is_adding else []
             keys = [row.pk for row in new] if self.is_adding else self._update(rows)
             if ctx.work.dry_run:
@@ -158,35 +176,22 @@ class BulkSave:
         return saved
 
     def _require_no_conflict(self, rows: Sequence[RowChange]) -> None:
-        adjusted, keys = ChangeSet.of(self.ctx).adjusted, {row.stored.pk for row in rows if row.stored}
-        if len(keys) != (0 if self.is_adding else len(rows)):
+        if any(type(change) is not ValueChange for row in rows for change in row.changes.values()):
             raise NeedsView
-        for row in rows:
-            if any(type(change) is not ValueChange for change in row.changes.values()):
+        if self.is_adding:
+            return
+        model, adjusted, stored = self.access.model, ChangeSet.of(self.ctx).adjusted, _stored_rows(rows)
+        if len({row.pk for row in stored}) < len(rows) or (adjusted and adjusted.keys() & map(reference_to, stored)):
+            raise NeedsView
+        if any(router.db_for_write(model, instance=row) != self.alias for row in stored):
+            raise NeedsView
+        for name in {name for row in rows for name in row.changes}:
+            if not self.checks.takes(name):
                 raise NeedsView
-            if (stored := row.stored) is None:
-                continue
-            if any(conflicts_in(row.changes, stored, self.fields)) or (adjusted and reference_to(stored) in adjusted):
-                raise NeedsView
-            if router.db_for_write(type(stored), instance=stored) != self.alias:
-                raise NeedsView
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        """Take the block back if the database refuses it. The row's own form then says why."""
-        ctx, state = self.ctx, Rehearsal.of(self.ctx)
-        ctx.work.join(self.alias)
-        state.is_writing = True
-        try:
-            # This may run inside a hook or an action, whose journal must not take these writes for the site's.
-            with ctx.work.atomic(), Journal(ctx, "hook", lambda statement: True).watching():
-                yield
-        except (DatabaseError, ValidationError, CallError, OverflowError) as error:
-            if is_deadlock(error) or is_timeout(error):
-                raise
-            raise NeedsView from error
-        finally:
-            state.is_writing = False
+            for row, each, now in zip(rows, stored, read_column(self.fields.columns[name], stored), strict=True):
+                change: Any = row.changes.get(name)
+                if change and (change.old != now or change.seal) and any(conflicts_in(row.changes, each, self.fields)):
+                    raise NeedsView
 
     @property
     def _table(self) -> QuerySet[Any]:
@@ -217,22 +222,35 @@ class BulkSave:
         return [found[key] for key in keys]
 
     def _record(self, rows: Sequence[RowChange], saved: Sequence[Model]) -> None:
-        ctx, fields, key, edits = self.ctx, self.fields, key_id(), []
-        verb, recorded = "add" if self.is_adding else "change", list[Changes]()
-        for row, stored, label in zip(rows, saved, labels_of(ctx, saved), strict=True):
-            after = snapshot(fields, stored, None if self.is_adding else ())
-            # A value that the database has altered is reported as adjusted, which takes the row's own form.
-            if not all(adapter_of(fields.columns[n]).same(after[n], each.sides[1]) for n, each in row.changes.items()):
-                raise NeedsView
-            before = None if row.stored is None else snapshot(fields, row.stored, ())
-            changes = column_changes(fields, row.changes, before, after)
-            if row.given and not (changes.keys() - row.changes.keys()).isdisjoint(row.given):
-                raise NeedsView
-            recorded.append(changes)
-            sealed = seals(stored, but=changes) if self.is_adding else {}
-            edits.append(edit_of(ctx, stored, verb, label, changes=changes, seals=sealed, key=key))
+        ctx, key, recorded = self.ctx, key_id(), self._recorded(rows, saved)
+        verb, edits = "add" if self.is_adding else "change", []
+        with known_to_lack_members(saved if self.is_adding else ()):
+            for stored, changes, label in zip(saved, recorded, labels_of(ctx, saved), strict=True):
+                sealed = seals(stored, but=changes) if self.is_adding else {}
+                edits.append(edit_of(ctx, stored, verb, label, changes=changes, seals=sealed, key=key))
         are_alike = all(self._alike_to_undo(recorded, saved))
         store_edits(ctx, edits, undo_alike=are_alike, can_undo=are_alike and self._is_all_undo_needs(recorded))
+
+    def _recorded(self, rows: Sequence[RowChange], saved: Sequence[Model]) -> list[Changes]:
+        """Return what the history keeps of each row, as ``Recorder`` does, but a column at a time."""
+        recorded: list[Changes] = [{} for _ in rows]
+        stored, drafted = _stored_rows(rows), {name for row in rows for name in row.changes}
+        for name, field in self.fields.readable.items():
+            if field.many_to_many or getattr(field, "auto_now", False):
+                continue
+            before, after = read_column(field, stored) or [UNSET] * len(rows), read_column(field, saved)
+            if before == after and name not in drafted:
+                continue
+            same = adapter_of(field).same
+            for row, changes, old, new in zip(rows, recorded, before, after, strict=True):
+                sent: Any = row.changes.get(name)
+                has_changed = old is UNSET or not same(old, new)
+                # A value that the database has altered is reported as adjusted, which takes the row's own form.
+                if not same(new, sent.new) if sent else has_changed and name in row.given:
+                    raise NeedsView
+                if has_changed:
+                    changes[name] = ValueChange(new, old=old, derived=None if sent else True)
+        return recorded
 
     def _is_all_undo_needs(self, recorded: Sequence[Changes]) -> bool:
         """Return whether an undo needs no more than ``_alike_to_undo`` asks: no delete, and no earlier related row."""
@@ -246,14 +264,12 @@ class BulkSave:
         visible = self.access.rows()
         if may_exclude_rows(visible.query):
             yield len({*visible.filter(pk__in=[row.pk for row in saved]).values_list("pk", flat=True)}) == len(saved)
-        earlier: dict[str, set[Any]] = defaultdict(set)
+        earlier: dict[str, list[Any]] = defaultdict(list)
         for changes in () if self.is_adding else recorded:
-            for name in changes.keys() & self.fields.editable.keys():
-                if not self.checks.takes(name):
-                    yield False
-                earlier[name].add(changes[name].sides[0])
-        for name, values in earlier.items():
-            yield all(self.checks.accepts(name, data) for data in values)
+            for name, change in changes.items():
+                earlier[name].append(change.sides[0])
+        for name in earlier.keys() & self.fields.editable.keys():
+            yield self.checks.takes(name) and all(self.checks.accepts(name, data) for data in {*earlier[name]})
 
     def _log(self, rows: Sequence[RowChange], saved: Sequence[Model]) -> None:
         from django.contrib.admin.models import ADDITION, CHANGE, LogEntry
@@ -263,10 +279,16 @@ class BulkSave:
         for row, stored in zip(rows, saved, strict=True):
             # The admin names a row by the values of its form, whose decimals and times the database writes its own way.
             vars(stored).update(row.values)
-            groups[() if self.is_adding else tuple(name for name in form_fields if name in row.changes)].append(stored)
+            groups[frozenset(() if self.is_adding else row.changes)].append(stored)
         for names, group in groups.items():
-            form: Any = SimpleNamespace(changed_data=names, fields=form_fields)
+            form: Any = SimpleNamespace(
+                changed_data=[name for name in form_fields if name in names], fields=form_fields
+            )
             message = construct_change_message(form, [], self.is_adding)
             LogEntry.objects.log_actions(self.ctx.user.pk, group, ADDITION if self.is_adding else CHANGE, message)
         for stored, values in zip(saved, as_stored, strict=True):
             vars(stored).update(values)
+
+
+def _stored_rows(rows: Sequence[RowChange]) -> list[Model]:
+    return [row.stored for row in rows if row.stored is not None]

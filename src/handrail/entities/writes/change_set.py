@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 from django.db.models import Model
@@ -45,7 +46,6 @@ class ChangeSet:
         self.id = uuid.uuid4()
         self.edits: list[Any] = []
         """The history entries that the call has written, oldest first. One that needs no check is ``None``."""
-        self.drop_last_edit = self.edits.pop
         self.adjusted: dict[str, dict[str, Any]] = {}
         """``Receipt.adjusted`` for each saved row, by its reference."""
         self.deleted: Counter[str] = Counter()
@@ -134,19 +134,23 @@ def edit_of(ctx: Context, row: Model, verb: str, label: str, *, irreversible: st
 
 
 def store_edits(
-    ctx: Context, edits: Sequence[Mapping[str, Any]], *, undo_alike: bool = False, can_undo: bool = False
+    ctx: Context, edits: Sequence[dict[str, Any]], *, undo_alike: bool = False, can_undo: bool = False
 ) -> None:
     """Add edits to this call's change.
 
     ``undo_alike`` says that all of them can be undone if the last one can, and ``can_undo`` that this one can too.
     """
     change_set, rows = ChangeSet.of(ctx), table("Edit")
-    check_fit(rows.db, [value for edit in edits for value in edit.values()])
-    is_first, stored = not change_set.written, rows.bulk_create([rows.model(**edit) for edit in edits])
+    check_fit(rows.db, (value for edit in edits for value in edit.values()))
+    # Django builds an instance faster from a value for each column, in order.
+    defaults, earlier = (
+        {each.attname: each.get_default() for each in rows.model._meta.concrete_fields},
+        change_set.written,
+    )
+    stored = rows.bulk_create([rows.model(*(defaults | edit).values()) for edit in edits])
     # An edit that is still to be checked may be of the same row, and its check has to know of this later one.
     last = None if can_undo and change_set.undo_check[0] == change_set.written else stored[-1]
     change_set.edits += [*[None] * (len(stored) - 1), last] if undo_alike else stored
-    for _ in stored:
-        ctx.work.on_rollback(change_set.drop_last_edit)
-    if is_first:
+    ctx.work.on_rollback(partial(change_set.edits.__delitem__, slice(earlier, None)))
+    if not earlier:
         sweep()

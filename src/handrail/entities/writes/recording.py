@@ -72,7 +72,7 @@ class Recorder:
     def record(self, row: Model) -> None:
         bound = self.bound
         now = snapshot(bound.fields, row) if self.before is None else self._snapshot(row)
-        changes = column_changes(bound.fields, self.drafted, self.before, now)
+        changes = _column_changes(bound.fields, self.drafted, self.before, now)
         changes |= {name: SecretChange() for name in self.unrecorded}
         for inline in self.inlines.values():
             after = InlineAccess(inline.inline, self._parent(inline, row), visible=True, writable=False)
@@ -141,7 +141,7 @@ class Recorder:
         )
 
 
-def column_changes(
+def _column_changes(
     fields: FieldAccess, drafted: Changes, before: dict[str, Any] | None, after: dict[str, Any]
 ) -> Changes:
     """Return what the history keeps of a row's own fields, given their snapshots."""
