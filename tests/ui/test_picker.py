@@ -80,6 +80,7 @@ def test_the_number_of_queries_does_not_grow_with_the_page(editor, article):
         return sum("blog_" in query["sql"] for query in captured)
 
     Image.objects.create(title="One")
+    queries()  # The first call also reads a sample row.
     few = queries()
     Image.objects.bulk_create(Image(title=str(n)) for n in range(10))
     assert queries() == few

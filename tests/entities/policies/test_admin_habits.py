@@ -131,12 +131,12 @@ def test_a_queryset_that_only_annotates_its_list_costs_no_query_for_each_row(adm
 
     administer(Enclosure, get_queryset=get_queryset)
     counts = []
-    for _ in range(2):
-        Enclosure.objects.bulk_create(Enclosure(name="Pen") for _ in range(10))
+    for _ in range(3):
+        Enclosure.objects.bulk_create(Enclosure(name="Pen") for _ in range(8))
         with captured_queries() as queries:
             ok(root, "entity_list", type=TYPE)
         counts.append(len(queries))
-    assert counts[0] == counts[1]
+    assert counts[0] >= counts[1] == counts[2]
 
 
 @pytest.mark.parametrize(

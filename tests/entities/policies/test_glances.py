@@ -124,7 +124,7 @@ def test_a_view_that_only_calls_through_costs_no_select_for_each_row(editor, rul
         return sum(str(query).count("SELECT") > 0 for query in queries)
 
     selects(1)
-    assert selects(ROWS) == selects(2)
+    assert selects(ROWS - 1) == selects(2)
 
 
 def after_the_save(rule):

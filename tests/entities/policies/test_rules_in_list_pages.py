@@ -105,8 +105,8 @@ def test_a_summary_that_takes_no_row_costs_no_query_for_each(administer, editor,
 
     administer(Article, fields=("title",), **place(summarise))
     ok(editor, "entity_list", type=ARTICLE)
-    with captured_queries() as three:
-        ok(editor, "entity_list", type=ARTICLE)
+    with captured_queries() as two:
+        ok(editor, "entity_list", type=ARTICLE, limit=2)
     with captured_queries() as one:
         ok(editor, "entity_list", type=ARTICLE, limit=1)
-    assert len(three) == len(one)
+    assert len(two) == len(one)

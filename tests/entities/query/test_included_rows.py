@@ -81,7 +81,8 @@ def test_the_queries_do_not_grow_with_the_included_rows(root, station):
             included(root, station, "readings", "region")
         return len(captured)
 
-    assert queries(2) == queries(10)
+    queries(1)  # The first call also reads sample rows.
+    assert queries(1) == queries(10)
 
 
 def test_hidden_rows_and_fields_are_left_out(db):

@@ -352,6 +352,7 @@ def test_200_rows_cost_the_queries_that_5_do(root, editor, contributor, tags, se
         ]
 
     add(range(5))
+    costs()  # The first calls also read sample rows.
     few = costs()
     add(range(5, 200))
     assert {count for count, _ in few} == {5}

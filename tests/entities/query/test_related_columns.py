@@ -71,6 +71,7 @@ def test_the_queries_do_not_grow_with_the_rows(root):
         return len(captured)
 
     add_station("a"), add_station("b")
+    queries()  # The first call also reads sample rows.
     few = queries()
     for number in range(8):
         add_station(f"c{number}")

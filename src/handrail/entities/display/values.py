@@ -57,7 +57,7 @@ def related_links(access: Access, fields: FieldAccess, name: str, data: Collecti
     else:
         named = every.filter(**{f"{target.name}__in": keys}).order_by("pk")
     rows = list(viewable(access, named))
-    links = links_to(access.ctx, rows, fields.form.fields.get(name))
+    links = links_to(access.ctx, rows, fields.form_field(name))
     return {keys[getattr(row, target.attname)]: link for row, link in zip(rows, links, strict=True)}
 
 
@@ -132,7 +132,7 @@ def _members(access: Access, fields: FieldAccess, field: Field, rows: Sequence[M
         by_owner[member.handrail_owner][member.pk] = member  # type: ignore[attr-defined]
     firsts = [list(by_owner[row.pk].values())[:SHOWN_MEMBERS] for row in rows]
     listed = {member.pk: member for first in firsts for member in first}
-    links = dict(zip(listed, links_to(access.ctx, [*listed.values()], fields.form.fields.get(field.name)), strict=True))
+    links = dict(zip(listed, links_to(access.ctx, [*listed.values()], fields.form_field(field.name)), strict=True))
     lists: list[list[Any]] = [[links[member.pk] for member in first] for first in firsts]
     for row, members in zip(rows, lists, strict=True):
         if (total := totals.get(row.pk, len(by_owner[row.pk]))) != len(members):
@@ -145,7 +145,7 @@ def drafted_values(bound: BoundDraft) -> dict[str, Any]:
     fields, draft, is_stored = bound.fields, bound.draft, bound.draft.stored is not None
     untouched = {n: field for n, field in fields.readable.items() if is_stored and n not in draft.changes}
     [values] = values_of(bound.access, fields, [draft.instance], untouched, SHOWN_TEXT)
-    names = [name for name in {**fields.readable, **fields.editable} if name not in fields.secret]
+    names = [name for name in dict.fromkeys([*fields.readable, *fields.editable_names]) if name not in fields.secret]
     values = {name: values[name] if name in values else drafted_value(bound, name, SHOWN_TEXT) for name in names}
     values |= {name: drafted_value(bound, name, SHOWN_TEXT) for name in fields.computed}
     for name in bound.inlines:
@@ -156,7 +156,7 @@ def drafted_values(bound: BoundDraft) -> dict[str, Any]:
 def drafted_value(bound: BoundDraft, name: str, limit: int | None = None) -> Any:
     """Return the value of a visible field or inline."""
     draft = bound.draft
-    if name in bound.fields.readable or name in bound.fields.editable:
+    if name in bound.fields.readable or name in bound.fields.editable_names:
         row = draft.instance if draft.stored is None else draft.stored
         value = _value(bound.access, bound.fields, row, draft.changes, name, limit)
         column = bound.fields.readable.get(name)

@@ -11,9 +11,13 @@ from django.core.exceptions import PermissionDenied
 from django.db import connections, transaction
 from django.db.models import Model, QuerySet
 from django.forms import modelform_factory
+from django.urls import get_resolver, get_urlconf
+from django.utils.functional import SimpleLazyObject
 
 from handrail.db.querysets import lock, with_keys
 from handrail.db.transactions import is_deadlock, is_timeout
+from handrail.entities.fields.base import model_fields
+from handrail.entities.fields.form_data import form_adapters
 from handrail.entities.fields.rows import copy_of, type_of
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_guards import has_entered, is_admitted
@@ -21,8 +25,9 @@ from handrail.entities.policies.admin_pages import AdminPages
 from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.base import Policy, Verb
 from handrail.entities.policies.exposures import Exposure, exposure_of, exposures
-from handrail.entities.policies.field_access import FieldAccess, overrides_init
+from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.policies.kept_fields import KeptFields, keep, layouts
 from handrail.entities.policies.pages import Page, Pages
 from handrail.entities.policies.replicas import primary_of, routed
 from handrail.entities.policies.scans import Scan
@@ -47,6 +52,8 @@ class Access:
         self.model = exposure.model
         self.type = type_of(exposure.model)
         self._alike: dict[Hashable, FieldAccess] = {}
+        self._on_type: dict[Verb, bool] = {}
+        """What a call that only reads has been told about the whole type."""
         self._admin = self.policy if isinstance(self.policy, AdminPolicy) else None
         self.pages: Pages = (AdminPages if self._admin else self.policy.pages_class or Pages)(ctx, self.policy)
         self._opened: dict[int, tuple[ref[Model], FieldAccess]] = {}
@@ -54,6 +61,13 @@ class Access:
         """Whether the site's code may choose each row's form class."""
 
     def can(self, verb: Verb, row: Model | None = None) -> bool:
+        if row is not None or not self._only_reads:
+            return self._can(verb, row)
+        if verb not in self._on_type:
+            self._on_type[verb] = self._can(verb, None)
+        return self._on_type[verb]
+
+    def _can(self, verb: Verb, row: Model | None) -> bool:
         is_allowed = self._is_exposed_to(verb) and self._is_admitted and bool(self.policy.allows(self.ctx, verb, row))
         return is_allowed and not (verb == "add" and self._add_refusal)
 
@@ -158,17 +172,19 @@ class Access:
             return self.views_all
         if not self._admin._shows_same_fields() or not self.views_all:
             return False
+        if self.common_fields is not None:
+            return True
         return self.sample is None or not (self.opens_each_page or self._asks_each_form(self.fields_like(self.sample)))
 
     @property
     def opens_each_page(self) -> bool:
         """Whether it takes a visit to a row's page to tell which fields the row shows."""
-        return self.sample is not None and self.pages.differs_by_row(self.sample)
+        return self.common_fields is None and self.sample is not None and self.pages.differs_by_row(self.sample)
 
     def _asks_each_form(self, fields: FieldAccess) -> bool:
         """Whether the site's code may mask a value in one row's form, and not in that of a row like it."""
         is_promised = self._admin is None and self.views_all
-        return not is_promised and (self._builds_each_form or overrides_init(fields.form))
+        return not is_promised and (self._builds_each_form or fields.has_own_init)
 
     def rows(self) -> QuerySet[Any]:
         """Return the policy's rows, ready for any order. A deferred column would cost a query for each row."""
@@ -199,6 +215,40 @@ class Access:
 
     def fields(self, row: Model | None, *, with_members: bool = True) -> FieldAccess:
         """Return the fields of a stored row's page, or of the page to add one. The page may refuse the user."""
+        open_page = partial(self._page_fields, row, with_members=with_members)
+        if row is None or self._admin is None or not self._keeps_layouts or self.pages.may_refuse(row):
+            return open_page()
+        if (layout := layouts.get(key := self._layout_key(row, self.can_write(row)))) is not None:
+            return KeptFields(layout, lambda: row._state.db, open_page)
+        keep(key, fields := open_page(), self._admin.admin.list_editable)
+        return fields
+
+    @cached_property
+    def _keeps_layouts(self) -> bool:
+        """Whether Django's own code makes each row's form, and this call may never need one."""
+        return self._admin is not None and self._has_stock_field_list and self._admin._keeps_forms(self.ctx)
+
+    def _layout_key(self, row: Model | None, writable: bool) -> Hashable:
+        """Return all that a stored row's layout follows from. ``row`` is ``None`` if the admin does not look at it."""
+        policy: Any = self._admin
+        _, *answers = policy._form_key(self.ctx, row)
+        classes = (*form_adapters(), *model_fields(self.model), get_resolver(get_urlconf()))
+        return (self.exposure, policy._form_options(self.ctx), *answers, writable, *policy.admin.list_editable, classes)
+
+    @cached_property
+    def common_fields(self) -> FieldAccess | None:
+        """The fields of every stored row, if they are known without reading one."""
+        if self._admin is None or not self._keeps_layouts or not self._admin._ignores_row():
+            return None
+        if (writable := self._may_change_any) is None or not self.can("view"):
+            return None
+        # The row is needed only to find the page's URL, which the call that kept the layout has done.
+        sample: Any = SimpleLazyObject(lambda: self.sample)
+        if (layout := layouts.get(self._layout_key(None, writable))) is None or self.pages.may_refuse(sample):
+            return None
+        return KeptFields(layout, lambda: self.rows().db, lambda: self._page_fields(self.sample, with_members=False))
+
+    def _page_fields(self, row: Model | None, *, with_members: bool) -> FieldAccess:
         writable = self.can_write(row)
         # Someone who may not add has no such page. The policy's methods can still describe a type that has no rows.
         pages = self.pages if row is not None or writable else Pages(self.ctx, self.policy)
@@ -303,6 +353,8 @@ class Access:
     @cached_property
     def sampled_fields(self) -> list[FieldAccess]:
         """The fields of the first rows. One row may show a field that another hides."""
+        if self.common_fields is not None:
+            return [self.common_fields]
         if self.is_uniform or self.sample is None:
             return [self.fields_like(self.sample)]
         rows = self._some_of(self.ready_for_forms(self.rows()), SAMPLED_PAGES if self.opens_each_page else SAMPLED_ROWS)
@@ -310,7 +362,7 @@ class Access:
 
     def ready_for_forms(self, rows: QuerySet[Any]) -> QuerySet[Any]:
         """Prefetch the members that each row's form will load, if it has its own ``__init__``."""
-        if self.sample is None or not overrides_init((fields := self.fields_like(self.sample)).form):
+        if self.sample is None or not (fields := self.fields_like(self.sample)).has_own_init:
             return rows
         return rows.prefetch_related(*(f.name for f in self.model._meta.many_to_many if f.name in fields.form.initial))
 

@@ -188,6 +188,10 @@ class AdminPolicy(Policy):
         is_own = self._overrides("fields", "readonly_fields") or overrides(self.admin, "get_fieldsets", "get_fields")
         return not is_own
 
+    def _ignores_row(self) -> bool:
+        """Whether all stored rows have the same ``_form_key``."""
+        return not overrides(self.admin, "get_exclude", "get_readonly_fields", "has_change_permission")
+
     def _shows_same_fields(self) -> bool:
         """Whether all rows show the same fields, unless ``_form_follows_row``."""
         model_admin = self.admin

@@ -137,6 +137,24 @@ class FieldAccess:
                 return True
         return kind_of(field) in ("text", "email", "url", "slug", "json") and is_secret_key(name, self.reveal)
 
+    @property
+    def editable_names(self) -> Collection[str]:
+        return self.editable.keys()
+
+    @property
+    def database(self) -> str | None:
+        """The database of the form's row."""
+        return self.form.instance._state.db  # type: ignore[no-any-return]
+
+    @property
+    def has_own_init(self) -> bool:
+        """Whether the site's code runs when the form is made."""
+        return overrides_init(self.form)
+
+    def form_field(self, name: str) -> forms.Field | None:
+        """Return one of the form's fields, if it has that one. Do not alter it: other calls may share it."""
+        return self.form.fields.get(name)
+
     def also_reading(self, columns: dict[str, Field]) -> "FieldAccess":
         """Return a copy in which these columns can be read too."""
         twin = copy.copy(self)
@@ -166,7 +184,7 @@ class FieldAccess:
 
     def resolve_field_name(self, name: str, others: Collection[str] = ()) -> str:
         """The visible field that ``name`` means. A hidden field reads exactly as one that does not exist."""
-        names = list(dict.fromkeys([*self.readable, *self.editable, *others]))
+        names = list(dict.fromkeys([*self.readable, *self.editable_names, *others]))
         if name in names:
             return name
         wanted = name.strip().casefold()

@@ -18,14 +18,14 @@ LEFT_OUT = "Some related rows are hidden here because the site's code for their 
 
 def accepted_rows(access: Access, fields: FieldAccess, name: str) -> QuerySet[Any]:
     """Return the rows that the form takes for a relation: all, unless it says otherwise."""
-    if (rows := offered_rows(fields.form.fields.get(name))) is not None:
+    if (rows := offered_rows(fields.form_field(name))) is not None:
         return routed(access.ctx, rows)
-    return routed(access.ctx, fields.columns[name].related_model._default_manager.using(fields.form.instance._state.db))
+    return routed(access.ctx, fields.columns[name].related_model._default_manager.using(fields.database))
 
 
 def shown_rows(access: Access, fields: FieldAccess, name: str, *, browsing: bool = False) -> QuerySet[Any]:
     """Return the accepted rows that the related model's policy or admin lists for this user."""
-    field = fields.form.fields.get(name)
+    field = fields.form_field(name)
     rows = accepted_rows(access, fields, name)
 
     def ask() -> QuerySet[Any]:

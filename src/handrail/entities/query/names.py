@@ -24,7 +24,8 @@ class FieldNames:
 
     @cached_property
     def fields(self) -> FieldAccess:
-        return self.list.fields_like(self.access.sample)
+        common = self.access.common_fields
+        return self.list.fields_like(self.access.sample) if common is None else self.list.with_columns(common)
 
     @property
     def sampled_fields(self) -> Iterator[FieldAccess]:
@@ -95,7 +96,7 @@ class FieldNames:
             return self.reverse[name]
         elif name in self.fields.secret:
             raise InputError(f"{name} is a secret, so it is never shown. Leave it out.")
-        elif name in self.fields.editable:
+        elif name in self.fields.editable_names:
             raise InputError(f"{name} belongs to the form, not to the list. Read it for each row with entity_load.")
         raise InputError(f'{name} does not lead to other rows. Ask for "{name}" itself, in the fields of entity_list.')
 

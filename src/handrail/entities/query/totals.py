@@ -232,7 +232,7 @@ def _relation_key(target: Target) -> Key:
     if is_reverse(field):
         return _row_key(related := target.source.through(field), related.table.keys)
     fields = selection.names.fields_with(field.name) or selection.names.fields
-    form_field = fields.form.fields.get(field.name)
+    form_field = fields.form_field(field.name)
     is_key = adapter_of(field).stored_as == "foreign_key" and field.target_field.primary_key
     if is_key and shows_every_row(selection.access, fields, field.name):
         return _row_key(target.source, [target.column()], field.related_model, form_field)

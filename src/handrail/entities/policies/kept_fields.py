@@ -1,0 +1,109 @@
+"""The fields of a page that Django's own code builds, sorted once for each form class.
+
+A call that only reads mostly needs the fields' names, and making the form costs as much as reading the row. The class
+follows from the user's present rights, which each call asks for anew. No form and no row is kept.
+"""
+
+from collections.abc import Callable, Collection, Hashable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from django import forms
+from django.db.models import Model, QuerySet
+from django.utils.functional import SimpleLazyObject
+
+from handrail.entities.fields.form_data import form_adapters, offered_rows, widget_of
+from handrail.entities.policies.admin_shortcuts import KEPT_FORMS
+from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.pages import Page
+
+_SORTED = ("readonly", "shown", "masked_fields", "columns", "readable", "secret", "passwords", "computed")
+
+
+class Layout(NamedTuple):
+    """What a ``FieldAccess`` holds, apart from its form."""
+
+    maker: Any
+    model: type[Model]
+    reveal: frozenset[str]
+    page_fields: tuple[str, ...]
+    computer: Any
+    editable: tuple[str, ...]
+    sorted: dict[str, Any]
+
+
+layouts: dict[Hashable, Layout] = {}
+
+
+def keep(key: Hashable, fields: FieldAccess, list_editable: Collection[str]) -> None:
+    """Keep how a stored row's fields are sorted, if its form could be no different for another row or request."""
+    page, maker = fields.page, type(fields.form)
+    if page.admin is not None or maker.declared_fields or not maker.base_fields.keys() >= {*list_editable}:
+        return
+    if not all(map(_is_constant, maker.base_fields.values())) or fields.form.fields.keys() != maker.base_fields.keys():
+        return
+    if all(getattr(adapter, "__module__", "").startswith("handrail.") for adapter in form_adapters()):
+        if len(layouts) >= KEPT_FORMS:
+            layouts.clear()
+        names = {name: _copy(getattr(fields, name)) for name in _SORTED}
+        layouts[key] = Layout(
+            maker, fields.model, fields.reveal, tuple(page.fields), page.computer, tuple(fields.editable), names
+        )
+
+
+def _is_constant(field: forms.Field) -> bool:
+    """Return whether each form's copy of a field is as the class has it."""
+    if not type(widget_of(field)).__module__.startswith("django."):
+        return False
+    rows = offered_rows(field)
+    return rows is None or (type(rows).all is QuerySet.all and not getattr(field, "limit_choices_to", None))
+
+
+def _copy(names: Any) -> Any:
+    return names.copy() if isinstance(names, dict | set | list) else names
+
+
+class KeptFields(FieldAccess):
+    """The fields of a kept layout. The row's page is opened only if its form is asked for."""
+
+    def __init__(
+        self, layout: Layout, database: Callable[[], str | None], open_page: Callable[[], FieldAccess]
+    ) -> None:
+        vars(self).update({name: _copy(names) for name, names in layout.sorted.items()})
+        self.model, self.reveal = layout.model, layout.reveal
+        self._layout, self._database, self._open_page = layout, database, open_page
+
+    @cached_property
+    def _opened(self) -> FieldAccess:
+        return self._open_page()
+
+    @cached_property
+    def form(self) -> Any:  # type: ignore[override]
+        return self._opened.form
+
+    @cached_property
+    def editable(self) -> dict[str, forms.Field]:  # type: ignore[override]
+        return self._opened.editable
+
+    @cached_property
+    def page(self) -> Page:  # type: ignore[override]
+        layout = self._layout
+        form: Any = SimpleLazyObject(lambda: self.form)
+        return Page(
+            form=form, maker=layout.maker, fields=layout.page_fields, readonly=self.readonly, computer=layout.computer
+        )
+
+    @property
+    def editable_names(self) -> Collection[str]:
+        return self._layout.editable
+
+    @property
+    def database(self) -> str | None:
+        return self._database()
+
+    @property
+    def has_own_init(self) -> bool:
+        return False
+
+    def form_field(self, name: str) -> forms.Field | None:
+        return self._layout.maker.base_fields.get(name)  # type: ignore[no-any-return]
