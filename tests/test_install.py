@@ -17,6 +17,7 @@ from tests.test_round_trip import connect, outputs
 pytestmark = pytest.mark.install
 
 PLACEHOLDER = "path/to/django-handrail"
+UNASKED = "createsuperuser --noinput --email admin@example.org"
 
 
 @pytest.fixture(scope="module")
@@ -48,11 +49,11 @@ def test_the_readmes_steps_give_a_new_project_a_working_server(origin, request, 
         reader.follow(replace(install, code=install.code.replace(PLACEHOLDER, f"'{source}'")))
         assert str(tmp_path) in reader.run("python -c 'import handrail; print(handrail.__file__)'")
 
-        # What the README takes for granted: a project with a user and a row.
+        # What the README takes for granted: a project with a row.
         reader.run("django-admin startproject mysite . && python manage.py migrate")
-        reader.run("python manage.py createsuperuser --username admin --email admin@example.org --noinput")
         reader.run("""python manage.py shell -c "Group.objects.create(name='Old')" """)
 
+        steps = [replace(step, code=step.code.replace("createsuperuser", UNASKED)) for step in steps]
         printed = {command: output for step in steps for command, output in reader.follow(step).items()}
         token = printed["python manage.py handrail token admin"].strip()
         url = re.search(rf"`(http://{ADDRESS}\S*)`", (ROOT / "README.md").read_text())[1]
@@ -74,10 +75,10 @@ def test_the_wagtail_guide_takes_a_new_project_to_a_connected_client(wheel, tmp_
     (tmp_path / "site").mkdir()
 
     with Reader(tmp_path / "site", tmp_path / "venv/bin/python") as reader, httpx2.Client(trust_env=False) as browser:
-        reader.environment |= {"DJANGO_SUPERUSER_PASSWORD": "sesame", "DJANGO_SUPERUSER_EMAIL": "admin@example.org"}
+        reader.environment |= {"DJANGO_SUPERUSER_PASSWORD": "sesame"}
         printed = {}
         for step in docs.blocks(guide, "sh", "python"):
-            code = step.code.replace(PLACEHOLDER, str(wheel)).replace("createsuperuser", "createsuperuser --noinput")
+            code = step.code.replace(PLACEHOLDER, str(wheel)).replace("createsuperuser", UNASKED)
             printed |= reader.follow(replace(step, code=code))
         token = printed["python manage.py handrail token admin"].strip()
         url = re.search(rf"`(http://{ADDRESS}\S*)`", (ROOT / guide).read_text())[1].replace(ADDRESS, reader.address)

@@ -73,9 +73,9 @@ def test_every_public_name_is_explained(package):
 
 def manage(data, *arguments):
     environment = {**os.environ, "NEWSROOM_DATA": str(data), "DJANGO_SETTINGS_MODULE": "newsroom.settings"}
-    command = [sys.executable, "example/manage.py", *arguments]
+    command = [sys.executable, "manage.py", *arguments]
     environment["PYTHONPATH"] = str(ROOT)
-    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, check=False)
+    done = subprocess.run(command, cwd=ROOT / "example", env=environment, capture_output=True, check=False)
     assert done.returncode == 0, done.stderr.decode()
 
 

@@ -26,6 +26,7 @@ from tests.servers import ROOT, environment
 from tests.wire import ref, run
 
 OFFLINE = "http://127.0.0.1"
+FRAMEWORKS = "docs/how-to/frameworks.md"
 
 
 def raise_price(article):
@@ -93,13 +94,14 @@ def test_the_function_calling_guide(editor, article, provider):
 def test_the_pydantic_ai_guide(editor, article):
     parts = [ToolCallPart("entity_save", raise_price(article)), TextPart("Done.")]
     model = FunctionModel(lambda messages, info: ModelResponse([parts.pop(0)]))
-    assert docs.run("docs/how-to/pydantic-ai.md", user=editor, model=model).result.output == "Done."
+    assert docs.run(FRAMEWORKS, skip=["langchain"], user=editor, model=model).result.output == "Done."
     assert Article.objects.get().price == Decimal("1.65")
 
 
 def test_the_langchain_guide(editor, article):
     model = scripted_chat([("entity_save", raise_price(article))])
-    assert docs.run("docs/how-to/langchain.md", user=editor, model=model).state["messages"][-1].content == "Done."
+    page = docs.run(FRAMEWORKS, skip=["pydantic_ai"], user=editor, model=model)
+    assert page.state["messages"][-1].content == "Done."
     assert Article.objects.get().price == Decimal("1.65")
 
 

@@ -40,8 +40,8 @@ def desk(transactional_db, templates):
     ("manual", "name", "title"),
     [
         ("build-an-app", "show_drafts", "Drafts"),
-        ("pick-images", "media_pick", "Media picker"),
-        ("review-in-the-chat", "entity_review", "Review"),
+        ("picker-and-review", "media_pick", "Media picker"),
+        ("picker-and-review", "entity_review", "Review"),
     ],
 )
 def test_each_page_builds_a_server_whose_tool_opens_an_app(
