@@ -1,18 +1,21 @@
-"""A list that only glances at each row's change view shows what it would by opening every page."""
+"""A call that only glances at a row's change view shows and saves what it would by opening the page."""
 
 from unittest import mock
 
 import pytest
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
+from django.db import transaction
 from django.http import HttpResponseRedirect
 from django.template.response import TemplateResponse
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from blog.models import Article, Author
+from blog.models import Article, Author, Source
+from tests.entities.admins import inline
+from tests.entities.writes.test_bulk_saves import said
 from tests.queries import captured_queries
-from tests.wire import ok
+from tests.wire import ok, run
 
 ROWS = 6
 hidden = set()
@@ -56,12 +59,28 @@ def note_on_the_request(self, request, view):
     return view(None)
 
 
-def note_elsewhere(self, request, view):
-    hidden.add("notes")
-    try:
-        return view(None)
-    finally:
-        hidden.clear()
+def hiding(name, method=None):
+    def rule(self, request, view):
+        hidden.update([name] if method in (None, request.method) else [])
+        try:
+            return view(None)
+        finally:
+            hidden.clear()
+
+    return rule
+
+
+note_elsewhere = hiding("notes")
+
+
+def drop_the_inline(self, request, view):
+    self.inlines = []
+    return view(None)
+
+
+def write_first(self, request, view):
+    Article.objects.filter(pk=request.resolver_match.kwargs["object_id"]).update(body=f"Seen by {request.method}")
+    return view(None)
 
 
 def mask_in_the_response(self, request, view):
@@ -80,6 +99,7 @@ def drop_from_the_response(self, request, view):
 RULES = [
     *(plain, deny, redirect_afterwards, forbid_afterwards, exclude_on_the_admin, exclude_in_place),
     *(note_on_the_request, note_elsewhere, mask_in_the_response, drop_from_the_response),
+    *(hiding("price", "POST"), hiding("source urls"), hiding("sources"), hiding("row"), drop_the_inline, write_first),
 ]
 
 
@@ -97,10 +117,23 @@ def rules(administer):
         return rules[object_id](self, request, view)
 
     def get_readonly_fields(self, request, obj=None):
-        return [*self.readonly_fields, *hidden, *(["price"] if getattr(request, "is_brief", False) else [])]
+        return [*self.readonly_fields, *hidden & {*fields}, *(["price"] if getattr(request, "is_brief", False) else [])]
 
     fields = ["title", "price", "notes"]
-    administer(Article, fields=fields, change_view=change_view, get_readonly_fields=get_readonly_fields)
+    Source.objects.bulk_create(Source(article=row, title="Atlas", url="https://example.org/") for row in rows)
+    sources = inline(
+        Source,
+        get_exclude=lambda *args: ["url"] if "source urls" in hidden else [],
+        **{f"has_{verb}_permission": lambda *args: "sources" not in hidden for verb in ("view", "change")},
+    )
+    administer(
+        Article,
+        fields=fields,
+        inlines=[sources],
+        change_view=change_view,
+        get_readonly_fields=get_readonly_fields,
+        get_queryset=lambda *args: Article.objects.none() if "row" in hidden else Article.objects.all(),
+    )
     return rules
 
 
@@ -115,6 +148,24 @@ def test_a_glance_gives_what_the_page_does(editor, rules, chosen):
     with mock.patch("handrail.entities.policies.admin_pages.FAILED_GLANCES", 0):
         opened = listings()
     assert listings() == opened
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_load_and_a_save_at_a_glance_are_those_of_the_page(editor, rules, rule):
+    def story():
+        with transaction.atomic():
+            for tool, arguments in (("entity_load", {}), ("entity_save", {"values": {"price": 5}})):
+                outcome = run(editor, tool, entity=f"blog.article:{key}", **arguments)
+                if outcome.ok:
+                    outcome.outputs.pop("entity")
+                yield said(outcome)
+            yield list(Article.objects.values("price", "body", "notes")), list(Source.objects.values())
+            transaction.set_rollback(True)
+
+    rules[key := next(iter(rules))] = rule
+    with mock.patch("handrail.entities.policies.admin_pages.FAILED_GLANCES", 0):
+        opened = list(story())
+    assert list(story()) == opened
 
 
 def test_a_view_that_only_calls_through_costs_no_select_for_each_row(editor, rules):

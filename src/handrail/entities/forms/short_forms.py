@@ -5,12 +5,12 @@ written anything, and it starts again with everything posted.
 """
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property, partial
 from typing import Any
 
 from django.db import router, transaction
-from django.db.models import Manager, Model
+from django.db.models import Model
 from django.forms import ModelMultipleChoiceField
 from django.http import QueryDict
 
@@ -21,7 +21,8 @@ from handrail.entities.drafts.draft import drafted_members
 from handrail.entities.fields.base import Field
 from handrail.entities.fields.form_data import widget_of
 from handrail.entities.fields.rows import key_of, member_ids
-from handrail.entities.forms.columns import ColumnChecks, NeedsView, RowChange, unique_sets
+from handrail.entities.forms.columns import unique_sets
+from handrail.entities.forms.idle_inlines import are_valid
 from handrail.entities.policies import inline_access
 from handrail.entities.policies.base import Form, Formset
 from handrail.entities.policies.inline_access import InlineAccess
@@ -42,7 +43,7 @@ class NeedsWholeForm(BaseException):
 class ShortForm:
     """What one save of a draft leaves out. With ``is_wanted`` false, that is nothing."""
 
-    def __init__(self, bound: BoundDraft, *, is_wanted: bool) -> None:
+    def __init__(self, bound: BoundDraft, *, is_wanted: bool, idle: Collection[str] = ()) -> None:
         self.bound = bound
         self.rows: dict[str, dict[str, Model]] = {}
         """The stored rows that each inline leaves out, by id."""
@@ -53,7 +54,8 @@ class ShortForm:
         self._watched: set[str] = set()
         if is_wanted and (stored := bound.draft.stored) is not None:
             self._leave_out_members(stored)
-            self.rows = {name: rows for name, each in bound.all_inlines.items() if (rows := self._spare_rows(each))}
+            inlines = (each for each in bound.all_inlines.values() if each.name not in idle)
+            self.rows = {each.name: rows for each in inlines if (rows := self._spare_rows(each))}
 
     def _leave_out_members(self, stored: Model) -> None:
         fields, changes, is_heard = self.bound.fields, MembersChange.among(self.bound.draft.changes), False
@@ -100,7 +102,7 @@ class ShortForm:
         if not inline.inline.can_change:
             # Such rows are not validated, but Django reads their data where ``watch`` would notice.
             return {} if save_runs_site_code(access, stored) else rows
-        return rows if _are_valid(inline, rows) else {}
+        return rows if are_valid(inline, rows.values()) else {}
 
     def watch(self, data: QueryDict) -> None:
         """Have ``NeedsWholeForm`` raised if a hook of the admin reads what is left out from ``request.POST``."""
@@ -189,23 +191,6 @@ class ShortForm:
         if len(drafted) != 1 or any(change.remove or name not in self.rows for name, change in drafted.items()):
             return {}
         return {} if model_runs_site_code(self.bound.access.model) else self.rows
-
-
-def _are_valid(inline: InlineAccess, rows: dict[str, Model]) -> bool:
-    """Return whether the forms of these stored rows are known to accept them as they are."""
-    formset: Any = inline.formset
-    if type(inline.model._default_manager).get_queryset is not Manager.get_queryset:
-        return False  # The hidden field for a row's key takes only that manager's rows.
-    fields = copy.copy(inline.row(next(iter(rows))))
-    fields.form = form = copy.copy(fields.form)
-    form.fields = {name: form.fields[name] for name in formset.form.base_fields if name != formset.fk.name}
-    if not (checks := ColumnChecks(fields, inline.alias)).are_complete:
-        return False
-    try:
-        checks.validate([RowChange(row, {}) for row in rows.values()])
-    except NeedsView:
-        return False
-    return True
 
 
 def _is_plain_choice(field: Any, unbound: Any) -> bool:

@@ -19,6 +19,7 @@ from handrail.entities.fields.form_data import (
     clean_alone,
     new_submission,
 )
+from handrail.entities.forms.idle_inlines import is_idle, post_as_stored
 from handrail.entities.forms.row_form import RowForm
 from handrail.entities.forms.shared_queries import share_queries
 from handrail.entities.forms.short_forms import NeedsWholeForm, ShortForm
@@ -26,6 +27,7 @@ from handrail.entities.policies import inline_access
 from handrail.entities.policies.base import Form, Formset
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.policies.site_code import save_runs_site_code
 from handrail.exceptions import Path
 from handrail.tools import InputError, Problem
 from handrail.tools.wording import listed
@@ -63,6 +65,8 @@ class DraftForms:
         inlines = {} if self.fields.page.is_in_list else bound.all_inlines
         outer = [InlineForms(user, inline, draft.changes, name) for name, inline in inlines.items()]
         self.inlines = [each for inline in outer for each in inline.with_inner()]
+        self.idle: list[InlineForms] = []
+        """The inlines that get no formset, and are not among ``inlines``."""
         self.drafted: Collection[str] = own.keys()
         self.has_inline_changes = len(own) < len(draft.changes)
         self.submission = new_submission()
@@ -84,7 +88,9 @@ class DraftForms:
         ``before_hooks`` is called once all is valid. If it returns false, nothing is saved and this returns ``None``.
         """
         pages, page, stored = self.bound.access.pages, self.fields.page, self.bound.draft.stored
-        self.short = ShortForm(self.bound, is_wanted=not page.is_in_list)
+        self.idle = [inline for inline in self.inlines if is_idle(self.bound, inline.inline)]
+        self.inlines = [inline for inline in self.inlines if inline not in self.idle]
+        self.short = ShortForm(self.bound, is_wanted=not page.is_in_list, idle=[each.name for each in self.idle])
         self.row.members = self.short.members
         for inline in self.inlines:
             inline.left_out = self.short.rows.get(inline.name, ())
@@ -116,6 +122,9 @@ class DraftForms:
         )
         for inline in self.inlines:
             inline.fill(self.submission)
+        for inline in self.idle if self.idle and save_runs_site_code(bound.access, bound.draft.stored) else ():
+            post_as_stored(bound.ctx.user, inline.inline, self.submission)
+        self._sent_files = {*self.submission.files}
         self._sent = MultiValueDict({name: list(values) for name, values in self.submission.data.lists()})
 
     def bind_form(self, make: Callable[[], Form]) -> Form:
@@ -129,6 +138,8 @@ class DraftForms:
         return form
 
     def bind_formsets(self, make: Callable[[], Sequence[Formset]]) -> None:
+        if self.idle and (self.form.data != self._sent or {*self.form.files} != self._sent_files):
+            self._wake_inlines()
         # As in the admin, a formset is made before the parent has its new values, and its forms afterwards.
         with _key_kept(parent := self.form.instance):
             made = {formset.prefix: formset for formset in make()} if self.inlines else {}
@@ -141,6 +152,12 @@ class DraftForms:
         self.formsets = sorted(formsets, key=lambda formset: order.get(formset.prefix, len(order)))
         self._problems = list(self.row.problems())
         self.row.restore()
+
+    def _wake_inlines(self) -> None:
+        """Give the idle inlines their formsets after all. The site's code has altered the data, and perhaps theirs."""
+        for inline in self.idle:
+            inline.fill(new_submission())
+        self.inlines, self.idle = [*self.inlines, *self.idle], []
 
     def admit(self) -> bool:
         with _key_kept(self.form.instance):

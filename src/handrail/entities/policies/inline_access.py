@@ -131,16 +131,20 @@ class InlineAccess:
         return {id_of(form.instance, form.instance.pk): form for form in self.formset.initial_forms}
 
     @cached_property
-    def has_many_plain_forms(self) -> bool:
-        """Whether there are many rows, and Django's own code builds each one's form without regard to the others."""
+    def has_plain_forms(self) -> bool:
+        """Whether Django's own code builds each row's form, without regard to the others."""
         formset = self.formset
         is_plain = type(formset).__bases__ == (BaseInlineFormSet,) and formset.form.__init__ is ModelForm.__init__
-        return is_plain and not is_made_by_site(formset.form) and len(formset.get_queryset()) > MANY
+        return is_plain and not is_made_by_site(formset.form)
+
+    @property
+    def has_many_plain_forms(self) -> bool:
+        return self.has_plain_forms and len(self.formset.get_queryset()) > MANY
 
     @property
     def keys(self) -> list[str]:
         """The stored rows' ids, in the formset's order."""
-        if self.has_many_plain_forms:
+        if self.has_plain_forms:
             return [id_of(row, row.pk) for row in self.formset.get_queryset()]
         return list(self.forms)
 
@@ -149,11 +153,19 @@ class InlineAccess:
         if "forms" in vars(self) or not self.has_many_plain_forms:
             return self.forms[row_id]
         if row_id not in self._single_forms:
-            single: Any = copy.copy(self.formset)
-            vars(single).pop("forms", None)
-            single.get_queryset, single.extra, single.min_num = lambda: [self.rows[row_id]], 0, 0
-            [self._single_forms[row_id]] = single.forms
+            self._single_forms[row_id] = self._single_form(self.rows[row_id])
         return self._single_forms[row_id]
+
+    def _single_form(self, row: Model) -> Form:
+        single: Any = copy.copy(self.formset)
+        vars(single).pop("forms", None)
+        single.get_queryset, single.extra, single.min_num = lambda: [row], 0, 0
+        return single.forms[0]  # type: ignore[no-any-return]
+
+    @cached_property
+    def first_row(self) -> FieldAccess:
+        """The fields of the first stored row, where the forms are plain. The other rows have the same."""
+        return self._fields_of(self._single_form(self.formset.get_queryset()[0]), writable=self.can_change)
 
     @cached_property
     def new_row(self) -> FieldAccess:
@@ -170,7 +182,7 @@ class InlineAccess:
 
     def forget(self) -> None:
         """Read the rows again when they are next needed."""
-        for name in ("formset", "rows", "forms", "has_many_plain_forms"):
+        for name in ("formset", "rows", "forms", "first_row"):
             vars(self).pop(name, None)
         self._inner, self._single_forms = {}, {}
 

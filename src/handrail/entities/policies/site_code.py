@@ -17,6 +17,7 @@ from handrail.entities.fields.base import adapter_of, model_fields
 from handrail.entities.fields.form_data import form_adapters
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.admin import AdminPolicy
+from handrail.entities.policies.admin_shortcuts import overrides
 
 _BESIDE_A_SAVE = frozenset(
     {
@@ -37,6 +38,12 @@ _GIVEN_NO_FORM = frozenset(
 )
 """The methods of an admin or an inline that run before validation, and see only the request and the row."""
 _FIELD_MAKERS = frozenset(f"formfield_for_{kind}" for kind in ("dbfield", "choice_field", "foreignkey", "manytomany"))
+_GIVEN_FORMSETS = (
+    *("_changeform_view", "_create_formsets", "get_formsets_with_inlines", "get_formset_kwargs"),
+    *("get_inline_instances", "save_related", "save_formset", "construct_change_message"),
+)
+_MODEL_CHECKS = frozenset({"clean", "clean_fields", "full_clean", "validate_unique", "validate_constraints"})
+_MODEL_WRITES = frozenset({"save", "save_base", "asave"})
 _SAVE_SIGNALS = (signals.pre_init, signals.post_init, signals.pre_save, signals.post_save)
 _STOCK_DEFAULTS = ("builtins", "datetime", "uuid", "django.utils.timezone")
 _patches: dict[type, tuple[list[Any], set[str]]] = {}
@@ -73,17 +80,55 @@ def forms_reach_site_code(access: Access, row: Model | None) -> bool:
     return access.ctx.work.once((access, "forms reach site code", row is None), find_out)
 
 
+def formset_reaches_site_code(access: Access, inline: Any) -> bool:
+    """Return whether any code of the site's is given the formset of an admin's inline, or checks a row of it."""
+
+    def find_out() -> bool:
+        if not _has_stock_policy(access) or not isinstance(inline, InlineModelAdmin):
+            return True
+        is_given = overrides(access.policy.admin, *_GIVEN_FORMSETS)  # type: ignore[attr-defined]
+        return is_given or _has_own_code(inline, _GIVEN_NO_FORM) or _checks_run_site_code(inline.model)
+
+    return access.ctx.work.once((access, "formset reaches site code", type(inline)), find_out)
+
+
+def has_hooks(access: Access, row: Model | None) -> bool:
+    """Return whether any code of the site's runs in a save once its forms are valid. Such code may send mail."""
+
+    def find_out() -> bool:
+        return _view_runs_site_code(access, row) or any(map(_has_hooks, _admins_of(access)))
+
+    return access.ctx.work.once((access, "has hooks", row is None), find_out)
+
+
+def _has_hooks(options: Any) -> bool:
+    is_inline, model = isinstance(options, InlineModelAdmin), options.model
+    base = InlineModelAdmin if is_inline else ModelAdmin
+    return (
+        replaces_methods(options, base, _BESIDE_A_SAVE | _GIVEN_NO_FORM | _FIELD_MAKERS)
+        or replaces_methods(options.form, ModelForm, {"__init__", "clean"})
+        or (is_inline and replaces_methods(options.formset, BaseInlineFormSet, {"__init__", "clean"}))
+        or row_runs_site_code(model, but=_MODEL_CHECKS)
+        or any(map(has_link_receivers, model._meta.many_to_many))
+    )
+
+
+def _has_stock_policy(access: Access) -> bool:
+    policy = access.policy
+    is_own = not isinstance(policy, AdminPolicy) or replaces_methods(policy, AdminPolicy, {"rows", "label", "links"})
+    return not is_own and all(map(_is_ours, form_adapters()))
+
+
 def _view_runs_site_code(access: Access, row: Model | None) -> bool:
     """Return whether the policy, the admin site, the view or the admin's log has code of the site's."""
-    policy = access.policy
-    if not isinstance(policy, AdminPolicy) or replaces_methods(policy, AdminPolicy, {"rows", "label", "links"}):
+    if not _has_stock_policy(access):
         return True
     from django.contrib.admin.models import LogEntry  # A site without the admin cannot import it.
 
+    site = access.policy.admin.admin_site  # type: ignore[attr-defined]
     return (
         access.pages.may_refuse(row)
-        or replaces_methods(policy.admin.admin_site, AdminSite, {*dir(AdminSite)} - {"has_permission"})
-        or not all(map(_is_ours, form_adapters()))
+        or replaces_methods(site, AdminSite, {*dir(AdminSite)} - {"has_permission"})
         or replaces_methods(LogEntry.objects, type(LogEntry.objects))
         or has_receivers(LogEntry, *_SAVE_SIGNALS)
     )
@@ -119,13 +164,19 @@ def model_runs_site_code(model: type[Model]) -> bool:
     return row_runs_site_code(model) or any(map(has_link_receivers, model._meta.many_to_many))
 
 
-def row_runs_site_code(model: type[Model]) -> bool:
-    """Return the same, apart from the receivers of ``m2m_changed``."""
+def row_runs_site_code(model: type[Model], but: Collection[str] = ()) -> bool:
+    """Return the same, apart from the receivers of ``m2m_changed`` and the methods in ``but``."""
+    is_heard = has_receivers(model, signals.pre_save, signals.post_save)
+    return is_heard or _checks_run_site_code(model, but)
+
+
+def _checks_run_site_code(model: type[Model], but: Collection[str] = _MODEL_WRITES) -> bool:
+    """Return whether code of the site's runs as a row is built or validated."""
     options: Any = model._meta
     return (
-        replaces_methods(model, Model, _BESIDE_A_SAVE)
+        replaces_methods(model, Model, {*_BESIDE_A_SAVE, *but})
         or type(model._base_manager) is not Manager
-        or has_receivers(model, *_SAVE_SIGNALS)
+        or has_receivers(model, signals.pre_init, signals.post_init)
         or any(map(_field_runs_site_code, (*options.concrete_fields, *options.many_to_many)))
         or not all(map(_is_djangos, (*options.private_fields, *options.constraints)))
         or not all(_is_ours(adapter_of(field)) and _is_djangos(field) for field in model_fields(model).values())
