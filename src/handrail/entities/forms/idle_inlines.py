@@ -4,7 +4,7 @@ It then needs no formset. Its data is still posted wherever the site's code migh
 """
 
 import copy
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Any
 
 from django.db.models import Manager, Model
@@ -24,11 +24,11 @@ def is_idle(bound: BoundDraft, inline: InlineAccess) -> bool:
         return False
     if formset_reaches_site_code(bound.access, inline.inline.admin) or not inline.has_plain_forms:
         return False
-    rows = inline.formset.get_queryset()
+    rows = list(inline.formset.get_queryset())
     return len(rows) >= inline.formset.min_num and (not inline.inline.can_change or are_valid(inline, rows))
 
 
-def are_valid(inline: InlineAccess, rows: Collection[Model]) -> bool:
+def are_valid(inline: InlineAccess, rows: Sequence[Model]) -> bool:
     """Return whether the forms of these stored rows are known to accept them as they are."""
     formset: Any = inline.formset
     options = inline.model._meta
@@ -38,7 +38,7 @@ def are_valid(inline: InlineAccess, rows: Collection[Model]) -> bool:
     is_filtered = type(options.default_manager).get_queryset is not Manager.get_queryset
     if is_filtered or options.parents or options.is_composite_pk:
         return False
-    fields = copy.copy(inline.first_row)
+    fields = copy.copy(inline.like(rows[0]))
     fields.form = form = copy.copy(fields.form)
     form.fields = {name: form.fields[name] for name in formset.form.base_fields if name != formset.fk.name}
     if not (checks := ColumnChecks(fields, inline.alias)).are_complete:
@@ -52,11 +52,13 @@ def are_valid(inline: InlineAccess, rows: Collection[Model]) -> bool:
 
 def post_as_stored(user: Any, inline: InlineAccess, submission: Submission) -> None:
     """Add what a browser would post for an idle inline. One form serves for all the rows."""
-    rows, data = inline.formset.get_queryset(), submission.data
+    formset: Any = inline.formset
+    rows, data = formset.get_queryset(), submission.data
     data[f"{inline.name}-TOTAL_FORMS"] = data[f"{inline.name}-INITIAL_FORMS"] = str(len(rows))
     for index, row in enumerate(rows):
-        fields = copy.copy(inline.first_row)
+        fields = copy.copy(inline.like(row))
         fields.form = form = copy.copy(fields.form)
         form.instance = row
-        form.initial = model_to_dict(row, form._meta.fields, form._meta.exclude) | {row._meta.pk.name: row.pk}
+        keys = {row._meta.pk.name: row.pk, formset.fk.name: getattr(row, formset.fk.attname)}
+        form.initial = model_to_dict(row, form._meta.fields, form._meta.exclude) | keys
         RowForm(user, fields, row, {}).fill(submission, f"{inline.name}-{index}")

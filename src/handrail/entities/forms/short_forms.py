@@ -102,7 +102,7 @@ class ShortForm:
         if not inline.inline.can_change:
             # Such rows are not validated, but Django reads their data where ``watch`` would notice.
             return {} if save_runs_site_code(access, stored) else rows
-        return rows if are_valid(inline, rows.values()) else {}
+        return rows if are_valid(inline, [*rows.values()]) else {}
 
     def watch(self, data: QueryDict) -> None:
         """Have ``NeedsWholeForm`` raised if a hook of the admin reads what is left out from ``request.POST``."""

@@ -252,6 +252,8 @@ class InlineForms:
 
     def unwritable(self) -> Iterator[Problem]:
         inline, change = self.inline, self.change
+        if change.is_empty and not self.is_going:
+            return
         inline.require(add=change.add, change=change.change, remove=change.remove)
         for key in change.change.keys() - inline.rows.keys():
             yield Problem(

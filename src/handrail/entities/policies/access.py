@@ -373,10 +373,8 @@ class Access:
             return {}
         only, writable = self.exposure.fields, page.can_save and self.can_write(row)
         parent = self.model() if row is None else copy_of(row)
-        return {
-            inline.name: InlineAccess(inline, parent, visible=only is None or inline.name in only, writable=writable)
-            for inline in inlines
-        }
+        access = partial(InlineAccess, parent=parent, writable=writable, alike=self.ctx.work.once((self, "rows"), dict))
+        return {inline.name: access(inline, visible=only is None or inline.name in only) for inline in inlines}
 
 
 def access_to(ctx: Context, model: type[Model] | Model) -> Access | None:

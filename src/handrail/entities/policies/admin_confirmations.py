@@ -1,14 +1,20 @@
 """Django's own "was changed successfully" messages, which tell a caller nothing that its reply does not."""
 
 import re
+from functools import cache
 
-from django.utils.translation import gettext, ngettext
+from django.utils.translation import get_language, gettext, ngettext
 
 
 def is_confirmation(message: str) -> bool:
     """Return whether this is one of them, and not a message of the site's own."""
-    pattern = "|".join(".*".join(map(re.escape, re.split(r"%\(\w+\)s|\{\w+\}", text))) for text in _templates())
-    return re.fullmatch(pattern, message, re.DOTALL) is not None
+    return _pattern(get_language()).fullmatch(message) is not None
+
+
+@cache
+def _pattern(language: str | None) -> re.Pattern[str]:
+    choices = (".*".join(map(re.escape, re.split(r"%\(\w+\)s|\{\w+\}", text))) for text in _templates())
+    return re.compile("|".join(choices), re.DOTALL)
 
 
 def _templates() -> list[str]:

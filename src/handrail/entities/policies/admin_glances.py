@@ -5,17 +5,18 @@ alter something, the glance gives no answer, and the caller opens the page.
 """
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NoReturn
 
 from django.contrib.admin import AdminSite, ModelAdmin
-from django.contrib.admin.utils import unquote
+from django.db.models import Model, QuerySet
 from django.template.response import TemplateResponse
 
+from handrail.db.querysets import may_exclude_rows_without_where
+from handrail.entities.policies.admin_requests import AdminRequest
 from handrail.entities.policies.admin_shortcuts import form_options, overrides
-from handrail.entities.policies.admin_views import Visit
+from handrail.entities.policies.admin_views import Stop, Visit
 
 _INNER_METHODS = ("_changeform_view", "render_change_form", "get_object", "_create_formsets", "get_inline_formsets")
-_ROW_HOOKS = ("get_queryset", "has_view_permission", "has_view_or_change_permission")
 INLINE_HOOKS = ("get_inline_instances", "get_formsets_with_inlines", "get_formset_kwargs")
 _PAGE_PARTS = frozenset({"adminform", "inline_admin_formsets", "original", "show_save", "show_save_and_continue"})
 
@@ -34,19 +35,27 @@ def is_glance_enough(model_admin: "ModelAdmin[Any]") -> bool:
     )
 
 
-def finds_row(visit: Visit) -> bool:
-    """Return whether Django's view would find its row and let the user see it. The site's hooks may say otherwise."""
-    if not overrides(visit.original, *_ROW_HOOKS):
-        return True
-    row = visit.admin.get_object(visit.request, unquote(visit.object_id or ""))
-    return row is not None and visit.admin.has_view_or_change_permission(visit.request, row)
+def finds_row(visit: Visit, row: Model, listed: QuerySet[Any] | None) -> bool:
+    """Return whether Django's view would find a row and let the user see it. ``listed`` is the site's own queryset."""
+    if listed is not None:
+        rows = visit.admin.get_queryset(visit.request)
+        is_other = rows.query.where != listed.query.where or may_exclude_rows_without_where(rows.query)
+        if is_other and not rows.filter(pk=row.pk).exists():
+            return False
+    is_asked = overrides(visit.original, "has_view_permission", "has_view_or_change_permission")
+    return not is_asked or visit.admin.has_view_or_change_permission(visit.request, row)
 
 
 def glance(visit: Visit, ask: Callable[[], Hashable | None]) -> Hashable | None:
-    """Return what ``ask`` answers at the point where Django's view would build the form, or ``None``."""
+    """Return what ``ask`` answers at the point where Django's view would build the form, or ``None``.
+
+    A POST has no data, and is left at that point: the code after it would take the row for saved.
+    """
     answers: list[Hashable | None] = []
     response = _Unopened(visit.request, "")
     response.on_opening = visit.stop
+    if is_post := visit.request.method == "POST":
+        visit.request.__class__ = _Unposted
 
     def form_view(view: Any, request: Any, object_id: Any = None, form_url: Any = "", extra_context: Any = None) -> Any:
         is_other = answers or object_id != visit.object_id or not _PAGE_PARTS.isdisjoint(extra_context or ())
@@ -54,12 +63,22 @@ def glance(visit: Visit, ask: Callable[[], Hashable | None]) -> Hashable | None:
             visit.stop()
         with visit.apart():
             answers.append(ask())
-        return response
+        return visit.stop() if is_post else response
 
     visit.wrap("_changeform_view", form_view)
     if not overrides(visit.original, "changeform_view"):
         visit.wrap("changeform_view", form_view)
-    return answers[0] if visit.run() is response and response.status_code == TemplateResponse.status_code else None
+    is_through = visit.run() is (None if is_post else response) and response.status_code == TemplateResponse.status_code
+    return answers[0] if answers and is_through else None
+
+
+class _Unposted(AdminRequest):
+    """This stands for a POST. Code that looks at its data ends the glance."""
+
+    def _read(self, *args: Any) -> NoReturn:
+        raise Stop
+
+    POST = FILES = body = property(_read, _read)  # type: ignore[assignment]
 
 
 class _Unopened(TemplateResponse):

@@ -9,7 +9,7 @@ from typing import Any
 from django.contrib.admin import ModelAdmin
 from django.contrib.admin.helpers import InlineAdminFormSet
 from django.contrib.admin.utils import flatten_fieldsets
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 from django.forms import Media
 
 from handrail.entities.fields.form_data import Submission
@@ -61,30 +61,43 @@ class AdminPages(Pages):
         )
 
     def glance(self, row: Model) -> Hashable | None:
-        return self._glance(row, lambda visit: form_key(visit.admin, visit.request, row))
+        return self._glance(self._visit(row), row, brief=True) if self._glances else None
 
-    def _glance(self, row: Model, ask: Callable[[Visit], Hashable | None]) -> Hashable | None:
-        if not self._glances:
-            return None
+    def _glance(self, visit: Visit, row: Model, *, brief: bool) -> Hashable | None:
+        def ask() -> Hashable | None:
+            return _answers(visit.admin, visit.request, row, brief=brief) if finds_row(visit, row, listed) else None
+
+        listed = self._listed
         # A view that alters one row's page mostly alters them all, and would run twice for each.
-        answer = glance(visit := self._visit(row), partial(ask, visit))
-        self._glances -= answer is None
+        self._glances -= (answer := glance(visit, ask)) is None
         return answer
 
-    def open_at_a_glance(self, row: Model, *, brief: bool = True) -> Page | None:
-        ctx, policy = self.ctx, self.policy
-
-        def answers(model_admin: Any, request: Any) -> Hashable | None:
-            inlines = inline_keys(model_admin, request, row) if not brief else ()
-            return None if inlines is None else (form_key(model_admin, request, row), inlines)
-
+    def _answers_outside(self, row: Model, *, brief: bool) -> Hashable | None:
+        """Return what the policy is told, if a glance is enough. A view may set something for as long as it runs."""
         if not (self._glances and self._is_glance_enough):
             return None
-        # The view may set something for as long as it runs, and the policy is asked outside it.
-        if (outside := answers(policy.admin, policy.request(ctx, "change", row))) is None:
+        return _answers(self.policy.admin, self.policy.request(self.ctx, "change", row), row, brief=brief)
+
+    def open_at_a_glance(self, row: Model, *, brief: bool = True) -> Page | None:
+        outside = self._answers_outside(row, brief=brief)
+        is_same = outside is not None and self._glance(self._visit(row), row, brief=brief) == outside
+        return self._from_hooks(row, brief=brief) if is_same else None
+
+    def glance_at_save(self, row: Model) -> Hashable | None:
+        if (outside := self._answers_outside(row, brief=False)) is None:
             return None
-        inside = self._glance(row, lambda visit: answers(visit.admin, visit.request) if finds_row(visit) else None)
-        return self._from_hooks(row, brief=brief) if inside == outside else None
+        if self.may_refuse(row) and self._glance(self._visit(row), row, brief=False) != outside:
+            return None
+        visit = self._visit(row)
+        visit.request = visit.request.posting()
+        return outside if self._glance(visit, row, brief=False) == outside else None
+
+    @cached_property
+    def _listed(self) -> QuerySet[Any] | None:
+        """The rows of the admin's list, if the site's code chooses them."""
+        model_admin = self.policy.admin
+        is_own = overrides(model_admin, "get_queryset")
+        return model_admin.get_queryset(self.policy.request(self.ctx, "changelist")) if is_own else None
 
     @cached_property
     def _is_glance_enough(self) -> bool:
@@ -240,7 +253,7 @@ class AdminPages(Pages):
 
         def get_form(ask: Callable[..., Any], request: Any, obj: Any = None, **kwargs: Any) -> Any:
             is_same = kwargs == {"change": row is not None, "fields": list(page.fields)} and not is_altered()
-            if is_same and form_key(visit.admin, request, obj) == policy._form_key(ctx, row):
+            if is_same and form_key(visit.admin, request, obj) == outside:
                 return page.maker
             return ask(request, obj, **kwargs)
 
@@ -255,9 +268,16 @@ class AdminPages(Pages):
         if not (visit.runs_site_code and overrides(policy.admin, "get_queryset")):
             visit.wrap("get_object", get_object)
         if policy._keeps_forms(ctx):
+            outside = policy._form_key(ctx, row)
             visit.wrap("get_form", get_form)
         if not overrides(policy.admin, *INLINE_HOOKS, "get_inlines"):
             visit.wrap("get_formsets_with_inlines", get_formsets)
+
+
+def _answers(model_admin: Any, request: Any, row: Model, *, brief: bool) -> Hashable | None:
+    """Return the admin's answers from which Django's own code makes a row's page, or ``None`` if it has more say."""
+    inlines = () if brief else inline_keys(model_admin, request, row)
+    return None if inlines is None else (form_key(model_admin, request, row), inlines)
 
 
 class _UndrawnInline(InlineAdminFormSet):

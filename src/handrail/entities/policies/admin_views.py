@@ -48,7 +48,7 @@ class Refused(AccessError):
     """The admin has turned this user away from a page."""
 
 
-class _Stop(BaseException):
+class Stop(BaseException):
     """Leaves a view early. It is no ``Exception``, so that the site's own handlers let it pass."""
 
 
@@ -57,7 +57,7 @@ class _Doorstep(AdminRequest):
 
     @property
     def csrf_processing_done(self) -> NoReturn:
-        raise _Stop
+        raise Stop
 
 
 class Visit:
@@ -160,7 +160,7 @@ class Visit:
 
     def stop(self, *args: Any, **kwargs: Any) -> NoReturn:
         """Leave the view from inside a wrapper. ``run`` then returns ``None``."""
-        raise _Stop
+        raise Stop
 
     @contextmanager
     def apart(self) -> Iterator[None]:
@@ -169,7 +169,7 @@ class Visit:
             yield
         except Exception as error:
             self._error = error
-            raise _Stop from None
+            raise Stop from None
 
     def run(self, *, inner: bool = False) -> HttpResponseBase | None:
         """Return the view's response. ``inner`` runs the form view alone, where only Django's code is around it."""
@@ -180,7 +180,7 @@ class Visit:
         with self.urls(), watch() if self.runs_site_code else nullcontext() as self._writes:
             try:
                 return self._respond(inner=inner)
-            except _Stop:
+            except Stop:
                 pass
             except PermissionDenied:
                 return HttpResponseForbidden()
@@ -218,7 +218,7 @@ class Visit:
             raise self.unreadable()
         if len(decorators) > len(rebuilt):
             self.request.__class__ = _Doorstep
-            with suppress(_Stop), self._rolled_back():
+            with suppress(Stop), self._rolled_back():
                 return match.func(self.request, *match.args, **match.kwargs)  # type: ignore[no-any-return]
             self.request.__class__ = AdminRequest
         return view(self.request, *match.args, **match.kwargs)  # type: ignore[no-any-return]

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -39,7 +39,10 @@ class InlineAccess:
         writable: bool,
         outer: "InlineAccess | None" = None,
         key: str = "",
+        alike: dict[str, tuple[Hashable, FieldAccess]] | None = None,
     ) -> None:
+        self._alike = {} if alike is None else alike
+        """The last answer of ``like`` for each inline. The pages of one model share it for a call."""
         self.inline, self.outer, self.key = inline, outer, key
         self.name: str = f"{outer.name}.{key}.{inline.name}" if outer else inline.name
         self.visible = visible
@@ -162,10 +165,12 @@ class InlineAccess:
         single.get_queryset, single.extra, single.min_num = lambda: [row], 0, 0
         return single.forms[0]  # type: ignore[no-any-return]
 
-    @cached_property
-    def first_row(self) -> FieldAccess:
-        """The fields of the first stored row, where the forms are plain. The other rows have the same."""
-        return self._fields_of(self._single_form(self.formset.get_queryset()[0]), writable=self.can_change)
+    def like(self, row: Model) -> FieldAccess:
+        """Return the fields of some stored row, perhaps of another parent, whose plain form is like this row's."""
+        key = type(self.formset), (*self.inline.fields,), (*self.inline.readonly,), self.can_change
+        if (known := self._alike.get(self.name)) is None or known[0] != key:
+            known = self._alike[self.name] = key, self._fields_of(self._single_form(row), writable=self.can_change)
+        return known[1]
 
     @cached_property
     def new_row(self) -> FieldAccess:
@@ -182,7 +187,7 @@ class InlineAccess:
 
     def forget(self) -> None:
         """Read the rows again when they are next needed."""
-        for name in ("formset", "rows", "forms", "first_row"):
+        for name in ("formset", "rows", "forms"):
             vars(self).pop(name, None)
         self._inner, self._single_forms = {}, {}
 

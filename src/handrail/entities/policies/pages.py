@@ -113,6 +113,10 @@ class Pages:
         """Return a row's page if a glance shows that the policy's methods can make it, or else ``None``."""
         return None
 
+    def glance_at_save(self, row: Model) -> Hashable | None:
+        """Return a key that two rows share only if their pages open, take any data, and have the same forms."""
+        return None
+
     def file_url(self, row: Model, name: str, url: str | None) -> str | None:
         """Return the address of a row's stored file, given its storage's. Raise ``AccessError`` to keep it unread."""
         return url
