@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from django.conf import settings
@@ -78,16 +78,17 @@ _usual_sealers = lru_cache(maxsize=1)(partial(_sealers, former_names={}))
 
 def key_id() -> str:
     """Return a name for the current key, to store beside its fingerprints."""
-    return _id_of_key(sealers()[0])
+    return _id_of_key(settings.SECRET_KEY)
 
 
 def is_key_gone(stored_id: str | None) -> bool:
     """Return whether the site no longer has this key. Release 0.1 stored no id."""
-    return stored_id is not None and stored_id not in map(_id_of_key, sealers())
+    return stored_id is not None and stored_id not in (_id_of_key(sealer.key) for sealer in sealers())
 
 
-def _id_of_key(sealer: Sealer) -> str:
-    return sealer.fingerprint("key")[:8]
+@cache
+def _id_of_key(key: str | bytes) -> str:
+    return Sealer(key, lambda field, value: value, {}).fingerprint("key")[:8]
 
 
 def seals(row: Model, *, but: Collection[str] = ()) -> dict[str, str | None]:

@@ -193,7 +193,9 @@ def clean_alone(field: forms.Field, value: Any, post: Callable[..., None] = post
 
 def cleaner(field: forms.Field, post: Callable[..., None] = post) -> Callable[[Any], Any]:
     """Return a function that does what ``clean_alone`` does, for one value after another."""
-    submission, own = new_submission(), copy.copy(field)
+    # Cleaning alters none of Django's own fields, but ``keep_moment`` alters a split one.
+    is_constant = type(field).__module__ == forms.Field.__module__ and not isinstance(field, forms.MultiValueField)
+    submission, own = new_submission(), field if is_constant else copy.copy(field)
 
     def clean(value: Any) -> Any:
         if _is_split_array(field.widget) and len(value or ()) > field.widget.size:

@@ -36,7 +36,7 @@ def receipt_of(ctx: Context, row: Model | None = None) -> Receipt:
         adjusted = {f"{ref}.{name}": value for ref, own in change_set.adjusted.items() for name, value in own.items()}
     else:
         adjusted = change_set.adjusted.get(str(reference_to(row)), {})
-    why_not = _why_not(ctx, change_set)
+    why_not = _why_not(ctx, change_set, None if row is None else change_set.last_row)
     return replace(
         receipt, adjusted=_bounded(adjusted), can_undo=not why_not, why_not=why_not, deleted=dict(+change_set.deleted)
     )
@@ -49,14 +49,14 @@ def release_edits(ctx: Context) -> None:
     change_set.edits[:] = [None] * change_set.written
 
 
-def _why_not(ctx: Context, change_set: ChangeSet) -> str:
+def _why_not(ctx: Context, change_set: ChangeSet, last_row: Model | None = None) -> str:
     """Return why the change cannot be undone. A call checks each edit once."""
     checked, reason = earlier = change_set.undo_check
     if not reason and checked < change_set.written:
         if (days := setting("HISTORY_DAYS")) is not None and days <= 0:
             reason = "This site keeps no history."
         elif unchecked := [*filter(None, change_set.edits[checked:])]:
-            reason = obstacle(ctx, unchecked, are_newest=True)
+            reason = obstacle(ctx, unchecked, are_newest=True, only_row=last_row if len(unchecked) == 1 else None)
         change_set.undo_check = change_set.written, reason
         ctx.work.on_rollback(lambda: setattr(change_set, "undo_check", earlier))
     return reason

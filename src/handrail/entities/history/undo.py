@@ -26,6 +26,7 @@ from handrail.entities.fields.rows import key_of, reference_to, type_of
 from handrail.entities.history.inverses import as_added, inverse_inline, inverse_of, require_unedited
 from handrail.entities.history.reading import drafts_of_edits, drafts_of_rows
 from handrail.entities.history.renames import REMOVED, removed_in
+from handrail.entities.policies.access import access_to
 from handrail.entities.policies.admin_requests import tell
 from handrail.entities.policies.base import Reversal
 from handrail.entities.policies.exposures import exposures
@@ -64,14 +65,17 @@ def steps_of(edits: Sequence[Any]) -> list[Step]:
     return steps
 
 
-def obstacle(ctx: Context, edits: Sequence[Any], *, are_newest: bool = False) -> str:
+def obstacle(ctx: Context, edits: Sequence[Any], *, are_newest: bool = False, only_row: Model | None = None) -> str:
     """Return why this user could not undo these edits of one change now, or an empty text.
 
     Each earlier value is put to its form field, but no whole form is validated, since that runs the site's code.
+    ``only_row`` is the row of a single edit, if it has just been read through the policy.
     """
     if reason := _irreversible(edits):
         return reason
-    forecast = _Forecast(ctx, edits, are_newest=are_newest)
+    access = None if only_row is None else access_to(ctx, only_row)
+    drafts = [BoundDraft.apart(access, only_row)] if access else drafts_of_edits(ctx, edits, are_newest=are_newest)
+    forecast = _Forecast(ctx, edits, drafts, are_newest=are_newest)
     for edit, bound in zip(reversed(edits), reversed(forecast.bound_drafts), strict=True):
         try:
             forecast.check(edit, data := data_of(edit), bound)
@@ -83,9 +87,11 @@ def obstacle(ctx: Context, edits: Sequence[Any], *, are_newest: bool = False) ->
 class _Forecast:
     """Checks the undo of each edit of a change, newest first, without making it."""
 
-    def __init__(self, ctx: Context, edits: Sequence[Any], *, are_newest: bool) -> None:
+    def __init__(
+        self, ctx: Context, edits: Sequence[Any], drafts: Sequence[BoundDraft | None], *, are_newest: bool
+    ) -> None:
         self.ctx, self.edits, self.are_newest = ctx, edits, are_newest
-        self.bound_drafts = drafts_of_edits(ctx, edits, are_newest=are_newest)
+        self.bound_drafts = drafts
         self.rows = [bound.draft.instance for bound in self.bound_drafts if bound is not None]
         self.seen: set[BoundDraft] = set()
         self.acted_on: set[BoundDraft] = set()

@@ -32,7 +32,7 @@ from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.site_code import save_runs_site_code
 from handrail.entities.writes.change_set import ChangeSet, edit_of, store_edits
 from handrail.entities.writes.gate import may_hold
-from handrail.entities.writes.journal import Journal
+from handrail.entities.writes.journal import unjournaled
 from handrail.entities.writes.rehearsals import Rehearsal
 from handrail.tools import CallError, Context
 
@@ -107,8 +107,7 @@ def writing_in_bulk(ctx: Context, alias: str) -> Iterator[None]:
     ctx.work.join(alias)
     state.is_writing = True
     try:
-        # This may run inside a hook or an action, whose journal must not take these writes for the site's.
-        with ctx.work.atomic(), Journal(ctx, "hook", lambda statement: True).watching():
+        with ctx.work.atomic(), unjournaled():
             yield
     except (DatabaseError, ValidationError, CallError, OverflowError) as error:
         if is_deadlock(error) or is_timeout(error):

@@ -46,6 +46,8 @@ class ChangeSet:
         self.id = uuid.uuid4()
         self.edits: list[Any] = []
         """The history entries that the call has written, oldest first. One that needs no check is ``None``."""
+        self.last_row: Model | None = None
+        """The row of the last edit as the user sees it, if its save has read it so."""
         self.adjusted: dict[str, dict[str, Any]] = {}
         """``Receipt.adjusted`` for each saved row, by its reference."""
         self.deleted: Counter[str] = Counter()
@@ -91,6 +93,10 @@ class ChangeSet:
             yield
         finally:
             self.attribution["undoes"] = None
+
+    def keep_last_row(self, ctx: Context, row: Model | None) -> None:
+        self.last_row = row
+        ctx.work.on_rollback(lambda: setattr(self, "last_row", None))
 
     def receipt(self) -> Receipt:
         """Return the call's outcome so far."""
@@ -141,6 +147,7 @@ def store_edits(
     ``undo_alike`` says that all of them can be undone if the last one can, and ``can_undo`` that this one can too.
     """
     change_set, rows = ChangeSet.of(ctx), table("Edit")
+    change_set.last_row = None
     check_fit(rows.db, (value for edit in edits for value in edit.values()))
     # Django builds an instance faster from a value for each column, in order.
     defaults, earlier = (

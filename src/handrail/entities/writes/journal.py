@@ -95,11 +95,8 @@ class Journal:
             return
         if self._skips and self._skips(statement):
             return
-        token = _current.set(None)
-        try:
+        with unjournaled():
             self._keep(statement)
-        finally:
-            _current.reset(token)
 
     def _keep(self, statement: Statement) -> None:
         if (model := self._models.get(statement.table)) is None:
@@ -254,6 +251,16 @@ class Journal:
             tables=[*losses.values()],
             missing_files=sorted(self._missing_files),
         ).pack(), ""
+
+
+@contextmanager
+def unjournaled() -> Iterator[None]:
+    """Keep Handrail's own writes out of the journal of a hook or an action that they run inside."""
+    token = _current.set(None)
+    try:
+        yield
+    finally:
+        _current.reset(token)
 
 
 def is_in_action() -> bool:

@@ -150,11 +150,12 @@ def _notice_of_repeat(change_set: ChangeSet) -> str:
         return ""
     name, column = ("Proposal", "id") if change_set.proposed else ("Edit", "change")
     recent = table(name).filter(request=request, at__gt=timezone.now() - timedelta(minutes=RECENT_MINUTES))
-    others = recent.exclude(**{column: change_set.id}).order_by("-at").values_list(column, flat=True)[:1]
+    # An exclusion or an order would take Django longer to write than the database takes for the whole query.
+    times = dict(recent.values_list(column, "at").distinct())
     # A proposal that equals a waiting one is not stored again.
-    if not others or (change_set.proposed and not recent.filter(id=change_set.id).exists()):
+    if times.pop(change_set.id, None) is None or not times:
         return ""
-    earlier = f"{'proposal' if change_set.proposed else 'change'} {others[0]}"
+    earlier = f"{'proposal' if change_set.proposed else 'change'} {max(times, key=times.__getitem__)}"
     return (
         f"This repeats the {earlier} of the last {RECENT_MINUTES} minutes, and both stand. To retry a write safely, "
         f"send it with an {KEY}."

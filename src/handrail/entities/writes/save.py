@@ -11,12 +11,15 @@ from django.db.models import Model
 from handrail.db.querysets import with_keys
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import InlineChange
+from handrail.entities.drafts.session import DraftSession
 from handrail.entities.fields.base import adapter_of
-from handrail.entities.fields.rows import columns_of, key_of
+from handrail.entities.fields.rows import columns_of, copy_of, key_of
 from handrail.entities.forms.conflicts import refuse_conflicts
 from handrail.entities.forms.editing import set_values
 from handrail.entities.forms.translations import forms_of
 from handrail.entities.forms.validation import Validated
+from handrail.entities.policies.admin_shortcuts import overrides
+from handrail.entities.policies.base import Policy
 from handrail.entities.writes.bulk_saves import save_without_view
 from handrail.entities.writes.change_set import ChangeSet, Receipt
 from handrail.entities.writes.deletions import inline_deletion
@@ -58,7 +61,9 @@ def save_draft(bound: BoundDraft, secrets: Mapping[str, Any] | None = None, *, a
             row = forms.submit(secrets, save.admit)
         # 4. History.
         if row is not None:
-            save.record(_read_again(bound, row))
+            visible = _through_policy(bound, row)
+            save.record(_read_again(bound, row, visible))
+            ChangeSet.of(ctx).keep_last_row(ctx, visible)
         elif Rehearsal.of(ctx).is_followed:
             with attempt(ctx):
                 save_plainly(bound, save.validated)
@@ -141,11 +146,24 @@ def _database_errors(bound: BoundDraft) -> Iterator[None]:
         raise InputError("The database refused these values: a column's type cannot hold one of them.") from None
 
 
-def _read_again(bound: BoundDraft, row: Model) -> Model:
+def _through_policy(bound: BoundDraft, row: Model) -> Model | None:
+    """Return a saved row as the user now sees it, if that one read can serve both the history and the receipt."""
+    access = bound.access
+    if bound.draft not in DraftSession.of(bound.ctx).drafts or overrides(access.policy, "load", base=Policy):
+        return None
+    visible = access.fetch([row.pk]).get(row.pk)
+    return (
+        visible if visible is not None and (type(visible), visible._state.db) == (access.model, row._state.db) else None
+    )
+
+
+def _read_again(bound: BoundDraft, row: Model, visible: Model | None) -> Model:
     """Return a saved row as it is stored. The site's code and the database may each have changed it."""
     ctx, draft = bound.ctx, bound.draft
-    stored: Model | None = next(iter(with_keys(draft.model._base_manager.using(row._state.db), [row.pk])), None)
-    if stored is None:
+    rows = (
+        with_keys(draft.model._base_manager.using(row._state.db), [row.pk]) if visible is None else [copy_of(visible)]
+    )
+    if (stored := next(iter(rows), None)) is None:
         raise ToolError("The site's own code did not save this row.")
     stored.__dict__.update(row.__dict__ | stored.__dict__)
     return bound.access.policy.load(ctx, stored)
