@@ -18,7 +18,7 @@ from benchmarks.works import WORKS
 def arguments():
     parser = argparse.ArgumentParser(prog="make bench ARGS=...", description=__doc__)
     parser.add_argument("--work", nargs="+", choices=[*WORKS, *bulk.WORKS, "bulk"], default=[*WORKS, "bulk"])
-    parser.add_argument("--rows", type=int, help="the rows of each bulk work (default: 10,000, or 30 with --quick)")
+    parser.add_argument("--rows", type=int, help="of each bulk work (default: 10,000; 1,000 on the custom admin)")
     parser.add_argument("--contender", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--database", nargs="+", choices=DATABASES, help="default: both, where PostgreSQL is installed")
     parser.add_argument("--measure", nargs="+", choices=["cpu", "http"], default=["cpu", "http"])
@@ -29,7 +29,7 @@ def arguments():
     parser.add_argument("--quick", action="store_true", help="short CPU readings, on SQLite unless told otherwise")
     parser.add_argument("--profile", action="store_true", help="profile Handrail's side instead, and show its queries")
     options = parser.parse_args()
-    options.rows = options.rows or (30 if options.quick else 10_000)
+    options.rows = options.rows or (30 if options.quick else None)
     options.bulk = [work for work in bulk.WORKS if {work, "bulk"} & {*options.work}]
     options.work = [work for work in options.work if work in WORKS]
     if options.quick or options.profile:

@@ -1,4 +1,7 @@
-"""Times work on many rows at once, beside the best other way to do the same. Every result is checked in the tables."""
+"""Times work on many rows at once, beside the best other way to do the same. Every result is checked in the tables.
+
+CPU time leaves out what a database server does, so each lead is also given by the clock.
+"""
 
 from benchmarks.lane import Remote
 
@@ -10,14 +13,19 @@ WORKS = {
     "bulk-edit-custom": ("Bulk edit, custom admin", "the admin's post for each row"),
     "bulk-import-custom": ("Import of changes, custom admin", "the admin's post for each row"),
     "bulk-undo": ("Undo of a bulk edit", "Handrail's bulk edit"),
+    "bulk-undo-import": ("Undo of an import of new rows", "Handrail's import"),
+    "bulk-proposal": ("Proposal of a bulk edit", "Handrail's bulk edit"),
     "bulk-approval": ("Approval of a bulk edit", "Handrail's bulk edit"),
     "bulk-total": ("Sum of a column", "the same ORM query"),
     "bulk-totals": ("Sum for each status", "the same ORM query"),
 }
 """Each work's title, and what Handrail is measured against."""
+ROWS = 10_000
+CUSTOM_ROWS = 1000
+"""The custom admin takes milliseconds for each row on both sides, however many there are."""
 ROWS_FOR_TOTALS = 100
 """A total runs over this many times the rows of the other works."""
-_COLUMNS = ("Work", "Rows", "CPU ms", "Queries", "Beside", "CPU ms", "Queries", "Handrail's lead")
+_COLUMNS = ("Work", "Rows", "CPU ms", "Queries", "Beside", "CPU ms", "Queries", "Handrail's lead", "By the clock")
 
 
 def report(works, database, settings, options):
@@ -26,13 +34,16 @@ def report(works, database, settings, options):
         lane("start", settings)
         print(f"\n### Many rows at once ({database})\n", flush=True)
         if not options.profile:
-            print(f"| {' | '.join(_COLUMNS)} |\n|---|---:|---:|---:|---|---:|---:|---:|", flush=True)
+            print(f"| {' | '.join(_COLUMNS)} |\n|---|---:|---:|---:|---|---:|---:|---:|---:|", flush=True)
         for work in works:
             title, peer = WORKS[work]
-            rows = options.rows * (ROWS_FOR_TOTALS if work.startswith("bulk-total") else 1)
+            rows = options.rows or (CUSTOM_ROWS if work.endswith("-custom") else ROWS)
+            rows *= ROWS_FOR_TOTALS if work.startswith("bulk-total") else 1
             if options.profile:
                 lane("profile", work, rows)
                 continue
-            (ours, queries), (theirs, their_queries) = lane("measure", work, rows, options.seconds)
-            cells = f"{rows:,} | {ours * 1000:,.0f} | {queries:,} | {peer} | {theirs * 1000:,.0f} | {their_queries:,}"
-            print(f"| {title} | {cells} | **{theirs / ours:.2f}x** |", flush=True)
+            ours, theirs = lane("measure", work, rows, options.seconds)
+            (cpu, clock, queries), (their_cpu, their_clock, their_queries) = ours, theirs
+            cells = f"{rows:,} | {cpu * 1000:,.0f} | {queries:,} | {peer} | {their_cpu * 1000:,.0f} | {their_queries:,}"
+            leads = f"**{their_cpu / cpu:.2f}x** | {their_clock / clock:.2f}x ({clock * 1000:,.0f} ms)"
+            print(f"| {title} | {cells} | {leads} |", flush=True)

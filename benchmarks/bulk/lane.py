@@ -24,13 +24,13 @@ class Lane:
         self.sides, self.shop = sides.SIDES, sides.Shop()
 
     def measure(self, work, rows, seconds):
-        """Return each side's median CPU seconds and its queries. There are more turns until ``seconds`` are spent."""
+        """Return each side's median CPU seconds, seconds by the clock and queries. Turns go on for ``seconds``."""
         for side in self.sides[work]:
             self._warm(work, side, rows)
-        turns, end = [], time.process_time() + seconds
-        while not turns or time.process_time() < end:
+        turns, end = [], time.perf_counter() + seconds
+        while not turns or time.perf_counter() < end:
             turns.append([self._turn(side, rows) for side in self.sides[work]])
-        return [(statistics.median(spent for spent, _ in own), own[-1][1]) for own in zip(*turns, strict=True)]
+        return [list(map(statistics.median_low, zip(*own, strict=True))) for own in zip(*turns, strict=True)]
 
     def profile(self, work, rows):
         profiler, side = cProfile.Profile(), self.sides[work][0]
@@ -53,11 +53,11 @@ class Lane:
 
         gc.collect()
         with connection.execute_wrapper(count):
-            started = time.process_time()
+            cpu, clock = time.process_time(), time.perf_counter()
             result = call(run)
-            spent = time.process_time() - started
+            cpu, clock = time.process_time() - cpu, time.perf_counter() - clock
         try:
             steps.send(result)
         except StopIteration:
-            return spent, len(queries)
+            return cpu, clock, len(queries)
         raise AssertionError("A side yields once.")

@@ -2,11 +2,14 @@
 
 import csv
 import json
+from contextlib import contextmanager
 from decimal import Decimal
 from functools import partial
 from urllib.parse import urlencode, urlsplit
 
 from django.contrib.admin.models import LogEntry
+from django.core.management.color import no_style
+from django.db import connection
 from django.db.models import Sum
 from django.test import Client
 from django.utils import timezone
@@ -20,6 +23,8 @@ from benchmarks.shop.models import Bundle, Category, Part, Product
 from benchmarks.works import DESCRIPTION, PARTS, Exchange, name_of, outputs, require
 from handrail import entities
 from handrail.models import Edit, Proposal
+
+DISTINCT_ROWS = 10_000
 
 
 def price_of(row):
@@ -38,18 +43,33 @@ class Shop:
     def category_of(self, row):
         return self.categories[row % len(self.categories)]
 
-    def fill(self, model, rows, *, to_read=False):
-        """Start again with so many rows, each with its own name, text and price."""
-        if to_read and self._unchanged == (model, rows):
+    def fill(self, model, rows, *, to_read=False, may_repeat=False):
+        """Start again with so many rows, each with its own name, text and price, unless they ``may_repeat``."""
+        if to_read and self._unchanged == (model, rows, may_repeat):
             return
-        for each in (Edit, Proposal, LogEntry, Part, Bundle, Product):
-            each.objects.all().delete()
-        for start in range(1, rows + 1, 10_000):
-            model.objects.bulk_create(map(partial(self.row, model), range(start, min(start + 10_000, rows + 1))))
+        tables = [each._meta.db_table for each in (Edit, Proposal, LogEntry, Part, Bundle, Product)]
+        connection.ops.execute_sql_flush(connection.ops.sql_flush(no_style(), tables, reset_sequences=True))
+        distinct = min(rows, DISTINCT_ROWS) if may_repeat else rows
+        model.objects.bulk_create((self.row(model, row) for row in range(1, distinct + 1)), batch_size=DISTINCT_ROWS)
+        if distinct < rows:
+            self._repeat(model, rows)
         if model is Bundle:
             pairs = [(row, name) for row in range(1, rows + 1) for name in PARTS]
             Part.objects.bulk_create(Part(pk=n, bundle_id=row, name=name) for n, (row, name) in enumerate(pairs, 1))
-        self._unchanged, self.filled_at = (model, rows) if to_read else None, timezone.now()
+        if connection.vendor == "postgresql":
+            with connection.cursor() as cursor:  # The server would get round to this in the middle of a turn.
+                cursor.execute(f"VACUUM ANALYZE {model._meta.db_table}, {Part._meta.db_table}")
+        self._unchanged, self.filled_at = (model, rows, may_repeat) if to_read else None, timezone.now()
+
+    def _repeat(self, model, rows):
+        """Copy the rows under further keys, until there are so many. Only the key and the stock differ."""
+        columns = [field.column for field in model._meta.concrete_fields]
+        table, names = model._meta.db_table, ", ".join(columns)
+        with connection.cursor() as cursor:
+            for start in range(DISTINCT_ROWS, rows, DISTINCT_ROWS):
+                values = ", ".join(f"{name} + {start}" if name in ("id", "stock") else name for name in columns)
+                copy = f"INSERT INTO {table} ({names}) SELECT {values} FROM {table} WHERE id <= %s"
+                cursor.execute(copy, [min(DISTINCT_ROWS, rows - start)])
 
     def row(self, model, row):
         texts = {"name": name_of(row), "description": f"{DESCRIPTION} No. {row}.", "status": ("live", "draft")[row % 2]}
@@ -180,20 +200,46 @@ def undo(shop, rows):
     shop.require_saved(Product, rows, stock=0, saves=2)
 
 
+@contextmanager
+def products_exposed(**options):
+    entities.unexpose(Product)
+    entities.expose(Product, write=True, **options)
+    try:
+        yield
+    finally:
+        entities.unexpose(Product)
+        entities.expose(Product, write=True)
+
+
+def undo_import(shop, rows):
+    shop.fill(Product, 0)
+    with products_exposed(delete=True):
+        added = shop.call("entity_import", type="shop.product", text=new_rows(shop, rows), create=True)()
+        reply = yield shop.call("entity_undo", change=added["change"])
+    require_history(reply, 2 * rows)
+    require(not Product.objects.exists() and LogEntry.objects.count() == 2 * rows, reply)
+
+
+def proposal(shop, rows):
+    shop.fill(Product, rows)
+    with products_exposed(approval=True):
+        reply = yield bulk_edit(shop, Product)
+    proposed = [(write["ids"], write["changes"]) for write in json.loads(Proposal.objects.get().data)["writes"]]
+    require(proposed == [([str(row)], {"stock": {"old": row, "new": row + 1}}) for row in range(1, rows + 1)], reply)
+    require(not reply["saved"] and not Product.objects.filter(updated_at__gt=shop.filled_at).exists(), reply)
+
+
 def approval(shop, rows):
     shop.fill(Product, rows)
-    entities.unexpose(Product)
-    entities.expose(Product, write=True, approval=True)
-    path = urlsplit(bulk_edit(shop, Product)()["approval_url"]).path
-    response = yield partial(shop.browser.post, path, {"decision": "approve"})
-    entities.unexpose(Product)
-    entities.expose(Product, write=True)
+    with products_exposed(approval=True):
+        path = urlsplit(bulk_edit(shop, Product)()["approval_url"]).path
+        response = yield partial(shop.browser.post, path, {"decision": "approve"})
     require(Edit.objects.exclude(approver="").count() == rows, response.content)
     shop.require_saved(Product, rows)
 
 
 def totals(shop, rows, group_by=()):
-    shop.fill(Product, rows, to_read=True)
+    shop.fill(Product, rows, to_read=True, may_repeat=True)
     reply = yield shop.call("entity_aggregate", type="shop.product", totals={"n": {"sum": "stock"}}, group_by=group_by)
     require_totals(reply["groups"], rows, group_by)
 
@@ -204,7 +250,7 @@ def orm_totals(shop, rows, group_by=()):
             return list(Product.objects.values(*group_by).annotate(n=Sum("stock")))
         return [Product.objects.aggregate(n=Sum("stock"))]
 
-    shop.fill(Product, rows, to_read=True)
+    shop.fill(Product, rows, to_read=True, may_repeat=True)
     require_totals((yield run), rows, group_by)
 
 
@@ -221,6 +267,8 @@ SIDES = {
     "bulk-edit-custom": (partial(edit, model=Bundle), admin_posts),
     "bulk-import-custom": (partial(import_changes, model=Bundle), partial(admin_posts, price=1)),
     "bulk-undo": (undo, edit),
+    "bulk-undo-import": (undo_import, import_new),
+    "bulk-proposal": (proposal, edit),
     "bulk-approval": (approval, edit),
     "bulk-total": (totals, orm_totals),
     "bulk-totals": (partial(totals, group_by=["status"]), partial(orm_totals, group_by=["status"])),
