@@ -224,10 +224,12 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
     drafts = {handle: Draft.load(ctx.user, handle, entry.data) for handle, entry in entries.items()}
     # Each write was proposed against the stored rows, so all are compared before the first alters any.
     locked = _drafts_of(ctx, writes, locked=not ctx.work.dry_run)
-    in_bulk = not ctx.work.dry_run and may_apply_in_bulk(writes, locked)
-    for bound_drafts, write in () if in_bulk else zip(locked, writes, strict=True):
-        if not write.follows:
+    for bound_drafts, write in zip(locked, writes, strict=True):
+        # The conflicts of a row's own fields are for its save to find.
+        if not write.follows and (write.verb not in ("add", "change") or InlineChange.among(write.changes)):
             approved_deletes(ctx).update(require_as_proposed(bound_drafts, write))
+
+    in_bulk = not ctx.work.dry_run and may_apply_in_bulk(writes, locked)
 
     def perform_run(run: Sequence[tuple[int, ProposedWrite]]) -> None:
         apply_in_bulk([(writes[position], locked[position][0]) for position, _ in run], limits)
