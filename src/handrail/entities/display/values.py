@@ -145,7 +145,7 @@ def drafted_values(bound: BoundDraft) -> dict[str, Any]:
     fields, draft, is_stored = bound.fields, bound.draft, bound.draft.stored is not None
     untouched = {n: field for n, field in fields.readable.items() if is_stored and n not in draft.changes}
     [values] = values_of(bound.access, fields, [draft.instance], untouched, SHOWN_TEXT)
-    names = [name for name in dict.fromkeys([*fields.readable, *fields.editable_names]) if name not in fields.secret]
+    names = [name for name in (*fields.readable, *fields.write_only) if name not in fields.secret]
     values = {name: values[name] if name in values else drafted_value(bound, name, SHOWN_TEXT) for name in names}
     values |= {name: drafted_value(bound, name, SHOWN_TEXT) for name in fields.computed}
     for name in bound.inlines:
@@ -156,7 +156,7 @@ def drafted_values(bound: BoundDraft) -> dict[str, Any]:
 def drafted_value(bound: BoundDraft, name: str, limit: int | None = None) -> Any:
     """Return the value of a visible field or inline."""
     draft = bound.draft
-    if name in bound.fields.readable or name in bound.fields.editable_names:
+    if name in bound.fields.readable or name in bound.fields.write_only:
         row = draft.instance if draft.stored is None else draft.stored
         value = _value(bound.access, bound.fields, row, draft.changes, name, limit)
         column = bound.fields.readable.get(name)

@@ -3,19 +3,19 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from django import forms
 from django.db.models import Model, prefetch_related_objects
 
 from handrail.entities.drafts.draft import Draft
-from handrail.entities.fields.base import adapter_of, model_fields
+from handrail.entities.fields.base import Field, adapter_of, model_fields
 from handrail.entities.fields.rows import id_of, is_new, reference_to, type_of
 from handrail.entities.fields.secrets import MASK, json_columns, masked, revealed_in, secret_columns
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.admin_requests import absolute
-from handrail.entities.policies.exposures import exposure_of, revealed
+from handrail.entities.policies.exposures import Exposure, exposure_of, revealed
 from handrail.exceptions import Path
 from handrail.tools import Context
 from handrail.tools.wording import quoted
@@ -31,19 +31,24 @@ class _Withheld(Exception):
     """A label has tried to read a column that is secret or not exposed."""
 
 
+@cache
+def _hidden_columns(model: type[Model], exposure: Exposure | None) -> list[Field]:
+    """Return the columns of a model that are secret or that its exposure leaves out."""
+    keys, columns, only = model._meta.pk_fields, model_fields(model), exposure and exposure.fields
+    fields = {*(columns if only is None else only)} - secret_columns(model, revealed(model))
+    fields |= {part for name in fields & columns.keys() for part in adapter_of(columns[name]).other_columns}
+    return [f for f in model._meta.concrete_fields if f.name not in fields and not f.primary_key and f not in keys]
+
+
 @contextmanager
 def _hiding_columns(row: Model) -> Iterator[None]:
     """Take the secret and unexposed columns off a row for a while. Reading one raises ``_Withheld``."""
-    keys, reveal, columns = row._meta.pk_fields, revealed(row), model_fields(row._meta.model)
-    only = _exposed_fields(row)
-    fields = {*(columns if only is None else only)} - secret_columns(row._meta.model, reveal)
-    fields |= {part for name in fields & columns.keys() for part in adapter_of(columns[name]).other_columns}
-    hidden = [f for f in row._meta.concrete_fields if f.name not in fields and not f.primary_key and f not in keys]
-    loaded, cache = vars(row), row._state.fields_cache
+    hidden = _hidden_columns(row._meta.model, exposure_of(row))
+    loaded, held = vars(row), row._state.fields_cache
     values = {field.attname: loaded.pop(field.attname) for field in hidden if field.attname in loaded}
-    related = {field.name: cache.pop(field.name) for field in hidden if field.name in cache}
+    related = {field.name: held.pop(field.name) for field in hidden if field.name in held}
     for name in json_columns(row._meta.model) & loaded.keys():
-        values[name], loaded[name] = loaded[name], masked(loaded[name], revealed_in(name, reveal))
+        values[name], loaded[name] = loaded[name], masked(loaded[name], revealed_in(name, revealed(row)))
 
     def refuse(using: str | None = None, fields: Collection[str] | None = None, **kwargs: Any) -> None:
         if fields is None or any(field.attname in fields for field in hidden):
@@ -56,15 +61,11 @@ def _hiding_columns(row: Model) -> Iterator[None]:
     finally:
         del loaded["refresh_from_db"]
         loaded.update(values)
-        cache.update(related)
-
-
-def _exposed_fields(model: type[Model] | Model) -> Collection[str] | None:
-    return exposure.fields if (exposure := exposure_of(model)) else None
+        held.update(related)
 
 
 def _may_hold_hidden(model: type[Model]) -> bool:
-    return bool(secret_columns(model) or json_columns(model)) or _exposed_fields(model) is not None
+    return bool(_hidden_columns(model, exposure_of(model)) or json_columns(model))
 
 
 def _without_hidden(row: Model, function: Callable[[Model], Any], *, may_hold_hidden: bool = True) -> Any:

@@ -87,6 +87,8 @@ class Entities(Transform):
         places: list[tuple[Path, Model]] = []
         if ENTITY in ctx.tool.outputs.shape.all_marks or _may_hide_instances(ctx.tool):
             _find(outputs, (), places)
+        if not places and not session.drafts:
+            return outputs
         returned = {Draft.on(instance) for _, instance in places}
         if ENTITIES_AS_HANDLES in ctx.invoker.capabilities:
             drafts = session.adopt(ctx, [instance for _, instance in places])

@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import cache
 from operator import attrgetter
 from types import NoneType
 from typing import Any
@@ -60,6 +61,7 @@ def show_column(field: Field, rows: Sequence[models.Model]) -> list[Any]:
     return list(map(adapter.show, column))
 
 
+@cache
 def _plain_type(adapter: FieldAdapter) -> type | None:
     """Return the type whose values ``as_json`` alone turns into this field's data, if no other code has a say."""
     kind = type(adapter)

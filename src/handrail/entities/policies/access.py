@@ -11,13 +11,10 @@ from django.core.exceptions import PermissionDenied
 from django.db import connections, transaction
 from django.db.models import Model, QuerySet
 from django.forms import modelform_factory
-from django.urls import get_resolver, get_urlconf
 from django.utils.functional import SimpleLazyObject
 
 from handrail.db.querysets import lock, with_keys
 from handrail.db.transactions import is_deadlock, is_timeout
-from handrail.entities.fields.base import model_fields
-from handrail.entities.fields.form_data import form_adapters
 from handrail.entities.fields.rows import copy_of, type_of
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_guards import has_entered, is_admitted
@@ -27,7 +24,7 @@ from handrail.entities.policies.base import Policy, Verb
 from handrail.entities.policies.exposures import Exposure, exposure_of, exposures
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
-from handrail.entities.policies.kept_fields import KeptFields, keep, layouts
+from handrail.entities.policies.kept_fields import KeptFields, keep, layout_key, layouts
 from handrail.entities.policies.pages import Page, Pages
 from handrail.entities.policies.replicas import primary_of, routed
 from handrail.entities.policies.scans import Scan
@@ -56,7 +53,7 @@ class Access:
         """What a call that only reads has been told about the whole type."""
         self._admin = self.policy if isinstance(self.policy, AdminPolicy) else None
         self.pages: Pages = (AdminPages if self._admin else self.policy.pages_class or Pages)(ctx, self.policy)
-        self._opened: dict[int, tuple[ref[Model], FieldAccess]] = {}
+        self._of_instance: dict[int, tuple[ref[Model], FieldAccess]] = {}
         self._builds_each_form = self._admin is None and overrides(self.policy, "form", base=Policy)
         """Whether the site's code may choose each row's form class."""
 
@@ -216,11 +213,12 @@ class Access:
     def fields(self, row: Model | None, *, with_members: bool = True) -> FieldAccess:
         """Return the fields of a stored row's page, or of the page to add one. The page may refuse the user."""
         open_page = partial(self._page_fields, row, with_members=with_members)
-        if row is None or self._admin is None or not self._keeps_layouts or self.pages.may_refuse(row):
+        if row is None or not self._keeps_layouts or self.pages.may_refuse(row):
             return open_page()
-        if (layout := layouts.get(key := self._layout_key(row, self.can_write(row)))) is not None:
-            return KeptFields(layout, lambda: row._state.db, open_page)
-        keep(key, fields := open_page(), self._admin.admin.list_editable)
+        if (layout := layouts.get(key := layout_key(self.ctx, self.exposure, row))) is not None:
+            return KeptFields(layout, lambda: row._state.db, partial(self.can_write, row), open_page)
+        fields = open_page()
+        keep(key, fields.page, partial(self._fields_of, fields.page, writable=True))
         return fields
 
     @cached_property
@@ -228,25 +226,21 @@ class Access:
         """Whether Django's own code makes each row's form, and this call may never need one."""
         return self._admin is not None and self._has_stock_field_list and self._admin._keeps_forms(self.ctx)
 
-    def _layout_key(self, row: Model | None, writable: bool) -> Hashable:
-        """Return all that a stored row's layout follows from. ``row`` is ``None`` if the admin does not look at it."""
-        policy: Any = self._admin
-        _, *answers = policy._form_key(self.ctx, row)
-        classes = (*form_adapters(), *model_fields(self.model), get_resolver(get_urlconf()))
-        return (self.exposure, policy._form_options(self.ctx), *answers, writable, *policy.admin.list_editable, classes)
-
     @cached_property
     def common_fields(self) -> FieldAccess | None:
         """The fields of every stored row, if they are known without reading one."""
-        if self._admin is None or not self._keeps_layouts or not self._admin._ignores_row():
-            return None
-        if (writable := self._may_change_any) is None or not self.can("view"):
+        if self._admin is None or not (self._keeps_layouts and self._admin._ignores_row() and self.can("view")):
             return None
         # The row is needed only to find the page's URL, which the call that kept the layout has done.
         sample: Any = SimpleLazyObject(lambda: self.sample)
-        if (layout := layouts.get(self._layout_key(None, writable))) is None or self.pages.may_refuse(sample):
+        if (layout := layouts.get(layout_key(self.ctx, self.exposure, None))) is None or self.pages.may_refuse(sample):
             return None
-        return KeptFields(layout, lambda: self.rows().db, lambda: self._page_fields(self.sample, with_members=False))
+        return KeptFields(
+            layout,
+            lambda: self.rows().db,
+            partial(self.can, "change"),
+            lambda: self._page_fields(self.sample, with_members=False),
+        )
 
     def _page_fields(self, row: Model | None, *, with_members: bool) -> FieldAccess:
         writable = self.can_write(row)
@@ -271,11 +265,17 @@ class Access:
 
     def fields_like(self, row: Model | None) -> FieldAccess:
         """Return fields that read as this row's do. Rows that are alike share them."""
-        if row is not None and self.pages.differs_by_row(row):
-            return self._opened_fields(row)
-        if row is None or self._admin is None or not self._has_stock_field_list:
+        if row is None or not ((differs := self.pages.differs_by_row(row)) or self._has_stock_field_list):
             return self._asked_fields(row)
-        key = (self._admin._form_key(self.ctx, row), self.can_write(row))
+        known, fields = self._of_instance.get(id(row), (None, None))
+        if known is None or fields is None or known() is not row:
+            fields = self._opened_fields(row) if differs else self._answered_fields(row)
+            self._of_instance[id(row)] = ref(row), fields
+        return fields
+
+    def _answered_fields(self, row: Model) -> FieldAccess:
+        """Return the fields that follow from the admin's answers about a row."""
+        key = (self._admin and self._admin._form_key(self.ctx, row), self.can_write(row))
         if (alike := self._alike.get(key)) is None or self._asks_each_form(alike):
             alike = self._alike[key] = self._asked_fields(row)
         return alike
@@ -307,20 +307,17 @@ class Access:
         return None if page is None else self._fields_of(page, writable=self.can_write(row))
 
     def _opened_fields(self, row: Model) -> FieldAccess:
-        """Open a row's own page, once for each instance. If it refuses the user, the row has no fields."""
-        known, fields = self._opened.get(id(row), (None, None))
-        if known is None or fields is None or known() is not row:
-            seen = (glanced := self.pages.glance(row)) and (glanced, self.can_write(row))
-            if (fields := self._alike.get(seen)) is None:
-                try:
-                    own = self.fields(row, with_members=False)
-                except (AccessError, ToolError):
-                    own, seen = self.closed_fields, None
-                key = (own is vars(self).get("closed_fields"), *own.readable, None, *own.editable, None, *own.secret)
-                fields = self._alike.setdefault(key, own)
-                if seen is not None and not own.page.only_in_list:
-                    self._alike[seen] = fields
-            self._opened[id(row)] = ref(row), fields
+        """Open a row's own page. If it refuses the user, the row has no fields."""
+        seen = (glanced := self.pages.glance(row)) and (glanced, self.can_write(row))
+        if (fields := self._alike.get(seen)) is None:
+            try:
+                own = self.fields(row, with_members=False)
+            except (AccessError, ToolError):
+                own, seen = self.closed_fields, None
+            key = (own is vars(self).get("closed_fields"), *own.readable, None, *own.editable, None, *own.secret)
+            fields = self._alike.setdefault(key, own)
+            if seen is not None and not own.page.only_in_list:
+                self._alike[seen] = fields
         return fields
 
     @cached_property

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
-from urllib.parse import urlencode, urljoin, urlsplit
+from urllib.parse import SplitResult, urlencode, urljoin, urlsplit
 
 from django.conf import settings
 from django.contrib.admin import ModelAdmin
@@ -54,8 +54,6 @@ class AdminRequest(HttpRequest):
         self._object_id = None if row is None else quote(str(row.pk))
         self.user = ctx.user
         self.method = "GET"
-        self._origin = urlsplit(setting("SITE_URL") or "")
-        self.META = {"SCRIPT_NAME": get_script_prefix().rstrip("/"), **self._call.META, "QUERY_STRING": ""}
         self.COOKIES = {}
         self.FILES = MultiValueDict()
         self._messages = Messages()
@@ -108,6 +106,14 @@ class AdminRequest(HttpRequest):
     @property
     def messages(self) -> Messages:
         return self._messages
+
+    @cached_property
+    def _origin(self) -> SplitResult:
+        return urlsplit(setting("SITE_URL") or "")
+
+    @cached_property
+    def META(self) -> dict[str, Any]:  # type: ignore[override]  # noqa: N802 - Django's name
+        return {"SCRIPT_NAME": get_script_prefix().rstrip("/"), **self._call.META, "QUERY_STRING": ""}
 
     @cached_property
     def GET(self) -> QueryDict:  # type: ignore[override]  # noqa: N802 - Django's name

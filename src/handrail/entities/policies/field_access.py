@@ -138,8 +138,9 @@ class FieldAccess:
         return kind_of(field) in ("text", "email", "url", "slug", "json") and is_secret_key(name, self.reveal)
 
     @property
-    def editable_names(self) -> Collection[str]:
-        return self.editable.keys()
+    def write_only(self) -> Collection[str]:
+        """The names of the editable fields that are not ``readable``: secrets, and those that only the form has."""
+        return [name for name in self.editable if name not in self.readable]
 
     @property
     def database(self) -> str | None:
@@ -184,7 +185,7 @@ class FieldAccess:
 
     def resolve_field_name(self, name: str, others: Collection[str] = ()) -> str:
         """The visible field that ``name`` means. A hidden field reads exactly as one that does not exist."""
-        names = list(dict.fromkeys([*self.readable, *self.editable_names, *others]))
+        names = list(dict.fromkeys([*self.readable, *self.write_only, *others]))
         if name in names:
             return name
         wanted = name.strip().casefold()

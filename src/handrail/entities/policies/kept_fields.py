@@ -10,12 +10,16 @@ from typing import Any, NamedTuple
 
 from django import forms
 from django.db.models import Model, QuerySet
+from django.urls import get_resolver, get_urlconf
 from django.utils.functional import SimpleLazyObject
 
+from handrail.entities.fields.base import model_fields
 from handrail.entities.fields.form_data import form_adapters, offered_rows, widget_of
 from handrail.entities.policies.admin_shortcuts import KEPT_FORMS
+from handrail.entities.policies.exposures import Exposure
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.pages import Page
+from handrail.tools import Context
 
 _SORTED = ("readonly", "shown", "masked_fields", "columns", "readable", "secret", "passwords", "computed")
 
@@ -28,26 +32,36 @@ class Layout(NamedTuple):
     reveal: frozenset[str]
     page_fields: tuple[str, ...]
     computer: Any
-    editable: tuple[str, ...]
+    write_only: tuple[str, ...]
+    """Those of a user who may change the row."""
     sorted: dict[str, Any]
 
 
 layouts: dict[Hashable, Layout] = {}
 
 
-def keep(key: Hashable, fields: FieldAccess, list_editable: Collection[str]) -> None:
+def layout_key(ctx: Context, exposure: Exposure, row: Model | None) -> Hashable:
+    """Return all that a stored row's layout follows from. ``row`` is ``None`` if the admin does not look at it."""
+    policy: Any = exposure.policy
+    _, *answers = policy._form_key(ctx, row)
+    classes = (*form_adapters(), *model_fields(exposure.model), get_resolver(get_urlconf()))
+    return (exposure, policy._form_options(ctx), *answers, *policy.admin.list_editable, classes)
+
+
+def keep(key: Hashable, page: Page, writable_fields: Callable[[], FieldAccess]) -> None:
     """Keep how a stored row's fields are sorted, if its form could be no different for another row or request."""
-    page, maker = fields.page, type(fields.form)
+    maker, list_editable = type(page.form), page.computer.list_editable
     if page.admin is not None or maker.declared_fields or not maker.base_fields.keys() >= {*list_editable}:
         return
-    if not all(map(_is_constant, maker.base_fields.values())) or fields.form.fields.keys() != maker.base_fields.keys():
+    if not all(map(_is_constant, maker.base_fields.values())) or page.form.fields.keys() != maker.base_fields.keys():
         return
     if all(getattr(adapter, "__module__", "").startswith("handrail.") for adapter in form_adapters()):
         if len(layouts) >= KEPT_FORMS:
             layouts.clear()
+        fields = writable_fields()
         names = {name: _copy(getattr(fields, name)) for name in _SORTED}
         layouts[key] = Layout(
-            maker, fields.model, fields.reveal, tuple(page.fields), page.computer, tuple(fields.editable), names
+            maker, fields.model, fields.reveal, tuple(page.fields), page.computer, tuple(fields.write_only), names
         )
 
 
@@ -67,11 +81,15 @@ class KeptFields(FieldAccess):
     """The fields of a kept layout. The row's page is opened only if its form is asked for."""
 
     def __init__(
-        self, layout: Layout, database: Callable[[], str | None], open_page: Callable[[], FieldAccess]
+        self,
+        layout: Layout,
+        database: Callable[[], str | None],
+        may_write: Callable[[], bool],
+        open_page: Callable[[], FieldAccess],
     ) -> None:
         vars(self).update({name: _copy(names) for name, names in layout.sorted.items()})
         self.model, self.reveal = layout.model, layout.reveal
-        self._layout, self._database, self._open_page = layout, database, open_page
+        self._layout, self._database, self._may_write, self._open_page = layout, database, may_write, open_page
 
     @cached_property
     def _opened(self) -> FieldAccess:
@@ -94,8 +112,8 @@ class KeptFields(FieldAccess):
         )
 
     @property
-    def editable_names(self) -> Collection[str]:
-        return self._layout.editable
+    def write_only(self) -> Collection[str]:
+        return self._layout.write_only if self._layout.write_only and self._may_write() else ()
 
     @property
     def database(self) -> str | None:

@@ -107,10 +107,10 @@ class ListAccess:
     @cached_property
     def _paths(self) -> dict[str, list[Field]]:
         """The fields on the way to each value that a column, a filter or the date hierarchy shows."""
-        names = [] if self._may_mask else [*self._displayed]
+        names = [] if self._may_mask else [name for name in self._displayed if name != "__str__"]
         names += (path_of(entry) for entry in self._filter_entries if not _tests_emptiness(entry))
         names.append((self._table and self._table.admin.date_hierarchy) or "")
-        paths = {name: fields for name in names if (fields := fields_on(self.access.model, name))}
+        paths = {name: fields for name in names if name and (fields := fields_on(self.access.model, name))}
         return {name: fields for name, fields in paths.items() if not any(map(is_withheld, self._steps(fields)))}
 
     def _steps(self, fields: Sequence[Field]) -> Iterator[tuple[type[Model], str]]:
@@ -140,7 +140,7 @@ class ListAccess:
         return {
             name: Computed(self._table.admin, entry, self.access.exposure.reveal, edits_of)
             for name, entry in self._displayed.items()
-            if self._is_computed(name)
+            if name != "__str__" and self._is_computed(name)
         }
 
     def _is_computed(self, name: str) -> bool:
@@ -150,7 +150,7 @@ class ListAccess:
             # A column that the view may mask reads as the list shows it, unless the row's page shows the field.
             is_masked = self._may_mask and name not in self.fields_like(self.access.sample).readable
             return is_masked and not any(map(is_withheld, self._steps(fields)))
-        is_named = name.isidentifier() and name not in ("__str__", "pk", "action_checkbox")
+        is_named = name.isidentifier() and name not in ("pk", "action_checkbox")
         return is_named and not is_withheld((self.access.model, name))
 
     @cached_property

@@ -52,8 +52,11 @@ def unhidden(access: Access, rows: QuerySet[Any], widget: Any = None) -> QuerySe
 
 def varies_by_row(access: Access, fields: FieldAccess, name: str) -> bool:
     """Whether each row's form has its own choices, such as every parent but itself."""
+    offered = offered_rows(field := fields.form_field(name))
+    if field is None or (offered is not None and not may_exclude_rows(offered.query)):
+        return False
     rows = accepted_rows(access, fields, name)
-    if not may_exclude_rows(rows.query) or name not in fields.form.fields or fields.form.instance._state.adding:
+    if not may_exclude_rows(rows.query) or fields.form.instance._state.adding:
         return False
     blank = access.fields_like(None)
     return name not in blank.form.fields or statement_of(accepted_rows(access, blank, name)) != statement_of(rows)

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
+from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -33,12 +34,15 @@ class Scan:
 
     def __init__(self, admits: Callable[[Model], bool]) -> None:
         self._admits = admits
-        # Hidden rows count too. With a known limit, stopping or not would tell whether one of them matches a filter.
-        most = setting("MAX_EXAMINED_ROWS")
-        self._left = max(1, int(random.SystemRandom().triangular(most / 2, most)))
         self._last: Model | None = None
         self.stopped_at: Model | None = None
         """The last row examined, if the limit has left others unexamined. The user may not be allowed to see it."""
+
+    @cached_property
+    def _left(self) -> int:
+        # Hidden rows count too. With a known limit, stopping or not would tell whether one of them matches a filter.
+        most = setting("MAX_EXAMINED_ROWS")
+        return max(1, int(random.SystemRandom().triangular(most / 2, most)))
 
     def first(self, rows: QuerySet[Any], count: int) -> list[Model]:
         """Return the first ``count`` rows that pass, or as many as were found."""

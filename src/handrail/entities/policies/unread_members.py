@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from django.db.models import ManyToManyField, Model, QuerySet
@@ -29,12 +29,19 @@ def _is_stock(maker: Any) -> bool:
 def hiding_members(row: Model, fields: Iterable[Any]) -> Iterator[None]:
     """Have a row's many-to-many fields read as empty in the block, with no query."""
     earlier = vars(row).get(CACHE)
-    vars(row)[CACHE] = (earlier or {}) | {each.name: QuerySet(each.related_model).none() for each in fields}
+    vars(row)[CACHE] = (earlier or {}) | {each.name: _no_rows(each.related_model) for each in fields}
     try:
         yield
     finally:
         del vars(row)[CACHE]
         vars(row).update({} if earlier is None else {CACHE: earlier})
+
+
+@cache
+def _no_rows(model: type[Model]) -> QuerySet[Any]:
+    """Return an empty queryset that has been read. Django would write its SQL just to find that it is empty."""
+    list(rows := QuerySet[Any](model).none())
+    return rows
 
 
 class UnreadMembers:

@@ -19,9 +19,10 @@ def select(access: Access, filters: Mapping[str, Any], search: str = "") -> Sele
     selection, search = Selection(access), search.strip()
     parameters = dict(_parameters(selection, filters))
     filters = {key: value for key, value in filters.items() if key not in parameters}
-    page = selection.list.opened(parameters, search, list(_fields_in(parse_filter(filters))))
+    page = selection.list.opened(parameters, search, list(_fields_in(parse_filter(filters))) if filters else [])
     selection.start_from(page)
-    apply_filters(selection, filters)
+    if filters:
+        apply_filters(selection, filters)
     if search:
         apply_search(selection, search)
     if page is not None and page.has_default_filter and not parameters:

@@ -96,7 +96,7 @@ class FieldNames:
             return self.reverse[name]
         elif name in self.fields.secret:
             raise InputError(f"{name} is a secret, so it is never shown. Leave it out.")
-        elif name in self.fields.editable_names:
+        elif name in self.fields.write_only:
             raise InputError(f"{name} belongs to the form, not to the list. Read it for each row with entity_load.")
         raise InputError(f'{name} does not lead to other rows. Ask for "{name}" itself, in the fields of entity_list.')
 

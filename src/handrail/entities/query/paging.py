@@ -15,6 +15,7 @@ from django.db.models.functions import Left
 from handrail.entities.fields.base import Field, FieldAdapter, adapter_of
 from handrail.entities.fields.encryption import is_encrypted
 from handrail.entities.policies.related import shows_every_row, viewable_rows
+from handrail.entities.policies.scans import Scan
 from handrail.entities.query.selection import Selection, unordered
 from handrail.handles.storage import Entry, HandleStorage, new_handle
 from handrail.tools import InputError
@@ -68,7 +69,7 @@ def page(selection: Selection, order: Sequence[str], limit: int, cursor: str | N
         if len(found) <= limit and scan.stopped_at is None:
             found += selection.first(rows.filter(stretch) if stretch else rows, limit + 1 - len(found), scan)
     if cursor is None and scan.stopped_at is None:
-        total = len(found) if len(found) <= limit else _count(selection)
+        total = len(found) if len(found) <= limit else _count(selection, found)
 
     def cursor_after(row: Model) -> str:
         if not all(term.is_shown for term in terms):
@@ -111,10 +112,12 @@ def _place(term: Term, row: Model) -> Any:
     return _column_adapter(term.field).encode(value.name if isinstance(value, FieldFile) else value)
 
 
-def _count(selection: Selection) -> int | None:
+def _count(selection: Selection, found: Sequence[Model]) -> int | None:
+    """Count the matching rows, among which are those ``found``. It is ``None`` if too many must be asked about."""
     if selection.admits_all:
         return selection.queryset.order_by().count()
-    scan = selection.scan()
+    known = {row.pk for row in found}
+    scan = Scan(lambda row: row.pk in known or selection.admits(row))
     most = COUNTED_PAGE_BY_PAGE if selection.opens_each_page else COUNTED_ONE_BY_ONE
     count = len(selection.first(selection.queryset.order_by(), most + 1, scan))
     return count if count <= most and scan.stopped_at is None else None

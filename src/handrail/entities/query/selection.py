@@ -152,7 +152,9 @@ class Selection:
 
     def admits(self, row: Model) -> bool:
         """Return whether the user may see a row of ``queryset``, and it matches by the fields that it shows."""
-        if not self.access.can("view", row) or (self._deciding and not self.list.shows(self._deciding, row)):
+        if not (self.access.views_all or self.access.can("view", row)):
+            return False
+        if self._deciding and not self.list.shows(self._deciding, row):
             return False
         if self.access.is_uniform or not self._reads_fields:
             return True
