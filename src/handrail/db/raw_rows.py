@@ -62,6 +62,12 @@ class Table(NamedTuple):
             where = " OR ".join([f"({condition})"] * len(batch))
             yield from self.select(f"WHERE {where}", [value for each in batch for value in each], lock=lock)
 
+    def count_having(self, name: str, value: Any) -> int:
+        """Return how many rows hold this value in a field."""
+        with connections[self.alias].cursor() as cursor:
+            cursor.execute(f"SELECT COUNT(*) FROM {self._name} WHERE {self._column(name)} = %s", [value])  # noqa: S608
+            return int(cursor.fetchone()[0])
+
     def with_keys(self, keys: Collection[Key], *, lock: bool = False) -> dict[Key, Row]:
         return {self.key_of(row): row for row in self.having(self.key_names, keys, lock=lock)}
 

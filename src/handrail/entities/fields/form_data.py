@@ -191,11 +191,16 @@ def clean_alone(field: forms.Field, value: Any, post: Callable[..., None] = post
     return cleaner(field, post)(value)
 
 
-def cleaner(field: forms.Field, post: Callable[..., None] = post) -> Callable[[Any], Any]:
-    """Return a function that does what ``clean_alone`` does, for one value after another."""
+def cleaner(
+    field: forms.Field, post: Callable[..., None] = post, shared: Submission | None = None
+) -> Callable[[Any], Any]:
+    """Return a function that does what ``clean_alone`` does, for one value after another.
+
+    It posts each into ``shared``, which the cleaners of one thread can have in common.
+    """
     # Cleaning alters none of Django's own fields, but ``keep_moment`` alters a split one.
     is_constant = type(field).__module__ == forms.Field.__module__ and not isinstance(field, forms.MultiValueField)
-    submission, own = new_submission(), field if is_constant else copy.copy(field)
+    submission, own = shared or new_submission(), field if is_constant else copy.copy(field)
 
     def clean(value: Any) -> Any:
         if _is_split_array(field.widget) and len(value or ()) > field.widget.size:

@@ -17,7 +17,7 @@ from django.db.models import CheckConstraint, Model, QuerySet
 from handrail.db.querysets import may_exclude_rows, on_primary
 from handrail.entities.drafts.changes import Changes, ValueChange
 from handrail.entities.fields.base import Field, FieldAdapter, adapter_of
-from handrail.entities.fields.form_data import cleaner, offered_rows, posts_plain_text
+from handrail.entities.fields.form_data import Submission, cleaner, new_submission, offered_rows, posts_plain_text
 from handrail.entities.fields.rows import detached
 from handrail.entities.forms.row_form import is_same_text
 from handrail.entities.policies.field_access import FieldAccess
@@ -152,12 +152,13 @@ class ColumnChecks:
 
     @cached_property
     def _cleaners(self) -> dict[str, Callable[[Any], Any]]:
-        return {name: self._cleaner(self.fields.columns[name]) for name in self.fields.form.fields}
+        submission = new_submission()
+        return {name: self._cleaner(self.fields.columns[name], submission) for name in self.fields.form.fields}
 
-    def _cleaner(self, column: Field) -> Callable[[Any], Any]:
+    def _cleaner(self, column: Field, submission: Submission) -> Callable[[Any], Any]:
         """Return a function that gives what the form's field and then the model's make of a value."""
         form_field, adapter, known = self.fields.form.fields[column.name], adapter_of(column), dict[object, Any]()
-        clean_posted = cleaner(form_field, adapter.post)
+        clean_posted = cleaner(form_field, adapter.post, submission)
         typed = _TYPED if type(adapter).post is FieldAdapter.post and posts_plain_text(form_field) else ()
 
         def clean(value: Any) -> Any:

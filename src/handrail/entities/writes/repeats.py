@@ -11,6 +11,7 @@ from django.db.models import Model
 from django.utils import timezone
 from pydantic_core import to_jsonable_python
 
+from handrail.db.raw_rows import Table
 from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.seals import sealers
 from handrail.entities.drafts.session import DraftSession
@@ -149,13 +150,16 @@ def _notice_of_repeat(change_set: ChangeSet) -> str:
     if not (request := change_set.attribution.get("request")) or not (change_set.proposed or change_set.written):
         return ""
     name, column = ("Proposal", "id") if change_set.proposed else ("Edit", "change")
-    recent = table(name).filter(request=request, at__gt=timezone.now() - timedelta(minutes=RECENT_MINUTES))
-    # An exclusion or an order would take Django longer to write than the database takes for the whole query.
-    times = dict(recent.values_list(column, "at").distinct())
-    # A proposal that equals a waiting one is not stored again.
-    if times.pop(change_set.id, None) is None or not times:
+    rows = table(name)
+    # Nearly always the call's own edits are the only ones, and counting them takes a tenth of the time.
+    if not change_set.proposed and Table(rows.model, rows.db).count_having("request", request) <= change_set.written:
         return ""
-    earlier = f"{'proposal' if change_set.proposed else 'change'} {max(times, key=times.__getitem__)}"
+    recent = rows.filter(request=request, at__gt=timezone.now() - timedelta(minutes=RECENT_MINUTES))
+    others = recent.exclude(**{column: change_set.id}).order_by("-at").values_list(column, flat=True)[:1]
+    # A proposal that equals a waiting one is not stored again.
+    if not others or (change_set.proposed and not recent.filter(id=change_set.id).exists()):
+        return ""
+    earlier = f"{'proposal' if change_set.proposed else 'change'} {others[0]}"
     return (
         f"This repeats the {earlier} of the last {RECENT_MINUTES} minutes, and both stand. To retry a write safely, "
         f"send it with an {KEY}."
