@@ -17,6 +17,7 @@ _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
 _XML_ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 _NOT_FOR_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 """What XML cannot hold or would alter, and an underscore that could read as the start of an escape."""
+_JSON = json.JSONEncoder(ensure_ascii=False)
 _LINK = re.compile(r"(?:.* )?\((\w+\.\w+:.+)\)")
 
 
@@ -26,13 +27,13 @@ def cell_text(value: Any, *, is_json: bool = False) -> str:
         return ""
     if not is_json and isinstance(value, str):
         return value
-    if type(value) is int:
-        return str(value)
+    if type(value) is int or type(value) is bool:
+        return str(value).lower()
     if not is_json and _is_link(value):
         return _link_text(value)
     if not is_json and isinstance(value, list) and all(map(_is_link, value)):
         return "\n".join(map(_link_text, value))
-    return json.dumps(value, ensure_ascii=False)
+    return _JSON.encode(value)
 
 
 def _is_link(value: Any) -> bool:

@@ -46,6 +46,8 @@ def list_marker(total: int | None, shown: int) -> str:
 
 def is_cut(value: Any, stored: Any = None) -> bool:
     """Return whether ``value`` has the marker of a cut, at any depth. One that ``stored`` has too is ordinary data."""
+    if isinstance(value, str) and "[" not in value:
+        return False
     return bool((found := {*_markers(value)}) and found - {*_markers(stored)})
 
 

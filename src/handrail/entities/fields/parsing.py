@@ -96,12 +96,12 @@ def pattern(text: Any) -> Any:
 
 def storable(value: Any) -> bool:
     """Return whether every database can take this value without an error."""
+    if isinstance(value, str):
+        return "\x00" not in value and (value.isascii() or value.encode(errors="ignore").decode() == value)
     if isinstance(value, list | tuple):
         return all(map(storable, value))
     if isinstance(value, dict):
         return storable([*value, *value.values()])
-    if isinstance(value, str):
-        return "\x00" not in value and value.encode(errors="ignore").decode() == value
     return not isinstance(value, int) or -(2**63) <= value < 2**63
 
 

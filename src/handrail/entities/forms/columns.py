@@ -62,7 +62,7 @@ class RowChange:
 
 def exact_key(value: Any) -> object:
     """Return a key that tells apart values that are equal but need not be alike to a form, such as 1.5 and 1.500."""
-    return value if type(value) is str or type(value) is int else (repr(value),)
+    return value if type(value) is str or type(value) is int or value is None else (repr(value),)
 
 
 def unique_sets(model: type[Model]) -> list[tuple[str, ...]]:

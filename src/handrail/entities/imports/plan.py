@@ -49,13 +49,13 @@ class _Entry:
     shown: Mapping[str, Any] = field(default_factory=dict)
     """The stored row's values, as the user reads them."""
     values: dict[str, Any] = field(default_factory=dict)
-    problems: list[Problem] = field(default_factory=list)
+    problems: tuple[Problem, ...] = ()
     postponed: dict[Column, str] = field(default_factory=dict)
     """The cells that may name a new row of this import, which are read once all lines are known."""
     links: dict[str, Link] = field(default_factory=dict)
 
     def report(self, error: InputError, *path: str) -> None:
-        self.problems += error.under(*path).problems
+        self.problems += tuple(error.under(*path).problems)
 
 
 class Plan:
