@@ -27,3 +27,7 @@ class BundleAdmin(ProductAdmin):
         if request.method == "POST" and request.user.username == "trainee":
             raise PermissionDenied
         return super().change_view(request, object_id, form_url, {"subtitle": "Prices include tax"})
+
+    def save_model(self, request, obj, form, change):
+        obj.name = " ".join(obj.name.split())
+        super().save_model(request, obj, form, change)

@@ -63,6 +63,20 @@ def counting_writes() -> Iterator[Counter[tuple[str, str]]]:
         yield counts
 
 
+@contextmanager
+def noting_reads(model: type[Model]) -> Iterator[list[str]]:
+    """Collect the block's statements that name a model's table."""
+    found: list[str] = []
+
+    def note(execute: Any, sql: Any, params: Any, many: bool, context: Any) -> Any:
+        if table_name(model._meta.db_table) in str(sql).lower():
+            found.append(str(sql))
+        return execute(sql, params, many, context)
+
+    with _wrapping(note):
+        yield found
+
+
 @dataclass(frozen=True, slots=True)
 class Statement:
     """A statement that writes to a table."""

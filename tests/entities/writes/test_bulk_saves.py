@@ -151,7 +151,7 @@ def both_ways(user, story):
     """Fail unless a story gives the same with and without site code."""
     assert not runs_site_code(user, Feed)
     results = []
-    for code in (nullcontext(), receiver(post_save, Feed)):
+    for code in (nullcontext(), receiver(post_init, Feed)):
         with transaction.atomic(), code:
             results.append([*story(), tables()])
             transaction.set_rollback(True)

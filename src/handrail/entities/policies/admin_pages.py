@@ -83,8 +83,11 @@ class AdminPages(Pages):
         is_same = outside is not None and self._glance(self._visit(row), row, brief=brief) == outside
         return self._from_hooks(row, brief=brief) if is_same else None
 
+    def answers(self, row: Model) -> Hashable | None:
+        return self._answers_outside(row, brief=False)
+
     def glance_at_save(self, row: Model) -> Hashable | None:
-        if (outside := self._answers_outside(row, brief=False)) is None:
+        if (outside := self.answers(row)) is None:
             return None
         if self.may_refuse(row) and self._glance(self._visit(row), row, brief=False) != outside:
             return None

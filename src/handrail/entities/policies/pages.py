@@ -113,8 +113,12 @@ class Pages:
         """Return a row's page if a glance shows that the policy's methods can make it, or else ``None``."""
         return None
 
+    def answers(self, row: Model) -> Hashable | None:
+        """Return all that a row's forms follow from, if that is known without opening its page."""
+        return None
+
     def glance_at_save(self, row: Model) -> Hashable | None:
-        """Return a key that two rows share only if their pages open, take any data, and have the same forms."""
+        """Return ``answers`` if a glance shows that they hold as the page is opened, and as any data is posted."""
         return None
 
     def file_url(self, row: Model, name: str, url: str | None) -> str | None:

@@ -42,6 +42,15 @@ _GIVEN_FORMSETS = (
     *("_changeform_view", "_create_formsets", "get_formsets_with_inlines", "get_formset_kwargs"),
     *("get_inline_instances", "save_related", "save_formset", "construct_change_message"),
 )
+_AROUND_CHECKS = frozenset(
+    {
+        *("change_view", "changeform_view", "add_view", "delete_view", "get_deleted_objects", "message_user"),
+        *("save_model", "save_related", "save_formset", "construct_change_message"),
+        *("log_addition", "log_change", "log_deletions", "response_delete"),
+        *("response_add", "response_change", "response_post_save_add", "response_post_save_change"),
+    }
+)
+"""The methods of an admin that have no part in validating a stored row. What a view does first, a glance tells."""
 _MODEL_CHECKS = frozenset({"clean", "clean_fields", "full_clean", "validate_unique", "validate_constraints"})
 _MODEL_WRITES = frozenset({"save", "save_base", "asave"})
 _SAVE_SIGNALS = (signals.pre_init, signals.post_init, signals.pre_save, signals.post_save)
@@ -87,9 +96,40 @@ def formset_reaches_site_code(access: Access, inline: Any) -> bool:
         if not _has_stock_policy(access) or not isinstance(inline, InlineModelAdmin):
             return True
         is_given = overrides(access.policy.admin, *_GIVEN_FORMSETS)  # type: ignore[attr-defined]
-        return is_given or _has_own_code(inline, _GIVEN_NO_FORM) or _checks_run_site_code(inline.model)
+        return is_given or _has_own_code(inline, _GIVEN_NO_FORM) or _model_checks_run_site_code(inline.model)
 
     return access.ctx.work.once((access, "formset reaches site code", type(inline)), find_out)
+
+
+def checks_run_site_code(access: Access) -> bool:
+    """Return whether any code of the site's builds or validates the forms of a stored row, or chooses inline rows."""
+
+    def find_out() -> bool:
+        if not _has_stock_policy(access) or _guards_entry(access):
+            return True
+        own, *inlines = _admins_of(access)
+        return (
+            _has_own_code(own, _GIVEN_NO_FORM | _AROUND_CHECKS)
+            or any(_has_own_code(each, _GIVEN_NO_FORM) for each in inlines)
+            or any(overrides(each, "get_queryset", base=InlineModelAdmin) for each in inlines)
+            or any(_model_checks_run_site_code(each.model) for each in (own, *inlines))
+        )
+
+    return access.ctx.work.once((access, "checks run site code"), find_out)
+
+
+def answers_by_row(access: Access, row: Model) -> bool:
+    """Return whether the site's code may give one stored row other forms or rights than the next."""
+
+    def find_out() -> bool:
+        own, *inlines = _admins_of(access)
+        return (
+            access.pages.may_refuse(row)
+            or overrides(own, *_GIVEN_NO_FORM - {"get_extra"})
+            or any(replaces_methods(each, InlineModelAdmin, _BESIDE_A_SAVE) for each in inlines)
+        )
+
+    return access.ctx.work.once((access, "answers by row"), find_out)
 
 
 def has_hooks(access: Access, row: Model | None) -> bool:
@@ -125,19 +165,26 @@ def _view_runs_site_code(access: Access, row: Model | None) -> bool:
         return True
     from django.contrib.admin.models import LogEntry  # A site without the admin cannot import it.
 
-    site = access.policy.admin.admin_site  # type: ignore[attr-defined]
     return (
         access.pages.may_refuse(row)
-        or replaces_methods(site, AdminSite, {*dir(AdminSite)} - {"has_permission"})
+        or _guards_entry(access)
         or replaces_methods(LogEntry.objects, type(LogEntry.objects))
         or has_receivers(LogEntry, *_SAVE_SIGNALS)
     )
 
 
+def _guards_entry(access: Access) -> bool:
+    """Return whether the admin site has a rule of its own for who may enter."""
+    policy: Any = access.policy
+    return overrides(policy.admin.admin_site, "has_permission", base=AdminSite)
+
+
 def _admins_of(access: Access) -> list[Any]:
     """Return a type's ``ModelAdmin``, and then its inlines."""
     policy: Any = access.policy
-    return [policy.admin, *(inline(policy.model, policy.site) for inline in policy.admin.inlines)]
+    return access.ctx.work.once(
+        (access, "admins"), lambda: [policy.admin, *(each(policy.model, policy.site) for each in policy.admin.inlines)]
+    )
 
 
 def admin_runs_site_code(options: Any) -> bool:
@@ -167,10 +214,10 @@ def model_runs_site_code(model: type[Model]) -> bool:
 def row_runs_site_code(model: type[Model], but: Collection[str] = ()) -> bool:
     """Return the same, apart from the receivers of ``m2m_changed`` and the methods in ``but``."""
     is_heard = has_receivers(model, signals.pre_save, signals.post_save)
-    return is_heard or _checks_run_site_code(model, but)
+    return is_heard or _model_checks_run_site_code(model, but)
 
 
-def _checks_run_site_code(model: type[Model], but: Collection[str] = _MODEL_WRITES) -> bool:
+def _model_checks_run_site_code(model: type[Model], but: Collection[str] = _MODEL_WRITES) -> bool:
     """Return whether code of the site's runs as a row is built or validated."""
     options: Any = model._meta
     return (

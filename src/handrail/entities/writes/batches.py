@@ -1,7 +1,7 @@
 """Saving many rows of one type as one change or one proposal: all of them, or none."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -22,12 +22,13 @@ from handrail.entities.forms.columns import NeedsView, RowChange, unique_sets
 from handrail.entities.forms.replacing import set_or_replace
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.field_access import FieldAccess
-from handrail.entities.writes.bulk_saves import BulkSave, all_in_bulk, left_over, may_save_in_bulk
+from handrail.entities.policies.site_code import has_hooks
+from handrail.entities.writes.bulk_saves import BulkSave, left_over, may_save_in_bulk
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.gate import checking, sharing_watch, together
 from handrail.entities.writes.progress import with_progress
 from handrail.entities.writes.proposals import map_texts
-from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, rehearsal
+from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, rehearsal, without_hooks
 from handrail.entities.writes.save import save_draft
 from handrail.exceptions import Path
 from handrail.tools import AccessError, Context, InputError, Problem
@@ -83,15 +84,22 @@ class BatchResult:
 def save_batch(access: Access, rows: BatchRows, *, dry_run: bool, max_problems: int) -> BatchResult:
     """Save every row, or propose that. If any row is wrong, save none and report up to about ``max_problems``."""
     ctx, several = access.ctx, len(rows) > 1
-    in_bulk = several and _may_save_in_bulk(access, rows)
 
     def save() -> BatchResult:
-        with closing(Sightings()) as taken, sharing_watch(ctx):
-            return _save_each(access, rows, max_problems, taken, in_bulk=in_bulk)
+        in_bulk = several and _may_save_in_bulk(access, rows)
+        with closing(Sightings()) as taken, sharing_watch(ctx), ExitStack() as rest:
+            return _save_each(access, rows, max_problems, taken, rest, in_bulk=in_bulk)
 
     with rehearsal(ctx, dry_run=dry_run), followed(ctx, several):
-        checked = partial(together, ctx, partial(checked_first, ctx, save) if several else save)
-        return all_in_bulk(ctx, save, checked) if in_bulk else checked()
+        if not several or _has_hooks(access, rows):
+            return together(ctx, partial(checked_first, ctx, save) if several else save)
+        with without_hooks(ctx):
+            return together(ctx, save)
+
+
+def _has_hooks(access: Access, rows: BatchRows) -> bool:
+    stored = next(iter(rows)).stored or access.sample
+    return has_hooks(access, None) or (stored is not None and has_hooks(access, stored))
 
 
 def _may_save_in_bulk(access: Access, rows: BatchRows) -> bool:
@@ -100,8 +108,12 @@ def _may_save_in_bulk(access: Access, rows: BatchRows) -> bool:
     return may_save_in_bulk(access, next(iter(rows)).stored)
 
 
-def _save_each(access: Access, rows: BatchRows, max_problems: int, taken: Sightings, *, in_bulk: bool) -> BatchResult:
+def _save_each(
+    access: Access, rows: BatchRows, max_problems: int, taken: Sightings, rest: ExitStack, *, in_bulk: bool
+) -> BatchResult:
+    """Save the rows in turn. After a failure, ``rest`` holds a dry run in which the others are only checked."""
     ctx, result, problems = access.ctx, BatchResult(), list[Problem]()
+    runs_hooks = not (ctx.work.dry_run or Rehearsal.of(ctx).has_no_hooks)
     state, added = Rehearsal.of(ctx), dict[str, Model | None]()
     linked = {link.place for row in rows for link in row.links.values()} if isinstance(rows, Sequence) else set()
     save_run = partial(_save_in_bulk, access, result, taken, problems, max_problems)
@@ -112,7 +124,7 @@ def _save_each(access: Access, rows: BatchRows, max_problems: int, taken: Sighti
         if len(problems) >= max_problems:
             left = len(rows) - position
             raise InputError(f"Nothing was saved. The last {left} of the rows were not checked.", problems=problems)
-        stored, hooks_ran = row.stored, bool(result.created or result.updated) and not ctx.work.dry_run
+        stored, hooks_ran = row.stored, runs_hooks and bool(result.created or result.updated)
         if stored is not None and hooks_ran and (stored := _read_again(access, stored)) is None:
             continue
         place = row.place or (reference_to(stored) if stored is not None else f"row {position + 1}")
@@ -127,18 +139,17 @@ def _save_each(access: Access, rows: BatchRows, max_problems: int, taken: Sighti
                 continue
             _require_distinct(bound.fields, bound.draft.instance, bound.draft.changes, taken, position)
             entry = _count(result, bound, row.place)
-            # After a failure the other rows are only checked, to report more than the first.
-            state.last_row, is_only_checked = None, bool(problems) and not ctx.work.dry_run
-            with rehearsal(ctx, dry_run=is_only_checked):
-                if save_draft(bound).saved and entry and bound.draft.stored is not None:
-                    entry["ref"] = reference_to(bound.draft.stored)  # A new row has had none until now.
-            if stored is None and not is_only_checked and place in linked:
+            state.last_row = None
+            if save_draft(bound).saved and entry and bound.draft.stored is not None:
+                entry["ref"] = reference_to(bound.draft.stored)  # A new row has had none until now.
+            if stored is None and place in linked:
                 added[str(place)] = bound.draft.stored or state.last_row
         except AccessError:
             verb = "add" if stored is None else "change"
             raise AccessError(f"You may not {verb} {place} in this way, so nothing was saved.") from None
         except InputError as error:
             problems += [Problem((*row.path, *p.path), f"In {place}: {p.message}", p.data) for p in error.problems]
+            rest.enter_context(rehearsal(ctx, dry_run=not ctx.work.dry_run))
     if problems:
         raise InputError("Nothing was saved.", problems=problems)
     if ctx.work.dry_run:  # The real run gives the new rows other ids.
@@ -156,12 +167,13 @@ def _save_in_bulk(
     run: Sequence[tuple[int, BatchRow]],
 ) -> None:
     """Save and count all of these numbered rows, or raise ``NeedsView`` and leave ``result`` as it is."""
-    has_stopped = len(problems) >= max_problems or (problems and not access.ctx.work.dry_run)
-    if has_stopped or any(row.problems for _, row in run):
+    if len(problems) >= max_problems or any(row.problems for _, row in run):
         raise NeedsView
     # New rows go first, so that none takes a unique value that a later line gives up.
     firsts = {row.stored is not None: row.stored for _, row in run}
     saves = {is_stored: BulkSave(access, firsts[is_stored]) for is_stored in sorted(firsts)}
+    if True in saves:
+        saves[True].admit(row.stored for _, row in run)
     editors = {
         is_stored: BulkEditor(
             access, save.checks, (row.values for _, row in run if (row.stored is not None) == is_stored)

@@ -27,9 +27,9 @@ from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.columns import read_column
 from handrail.entities.fields.rows import known_to_lack_members, reference_to
 from handrail.entities.forms.columns import ColumnChecks, NeedsView, RowChange
+from handrail.entities.forms.shared_forms import SharedForm
 from handrail.entities.policies.access import Access
-from handrail.entities.policies.field_access import FieldAccess
-from handrail.entities.policies.site_code import save_runs_site_code
+from handrail.entities.policies.site_code import answers_by_row, checks_run_site_code, has_hooks, save_runs_site_code
 from handrail.entities.writes.change_set import ChangeSet, edit_of, store_edits
 from handrail.entities.writes.gate import may_hold
 from handrail.entities.writes.journal import unjournaled
@@ -125,7 +125,10 @@ class BulkSave:
 
     def __init__(self, access: Access, row: Model | None, bound: BoundDraft | None = None) -> None:
         self.access, self.ctx, self.is_adding = access, access.ctx, row is None
-        if save_runs_site_code(access, row):
+        # A dry run stops before the hooks.
+        if save_runs_site_code(access, row) and (
+            row is None or checks_run_site_code(access) or (not self.ctx.work.dry_run and has_hooks(access, row))
+        ):
             raise NeedsView
         from django.contrib.admin.models import LogEntry  # A site without the admin cannot import it.
 
@@ -136,21 +139,31 @@ class BulkSave:
             shared := self._shared(row, bound) if bound else self.ctx.work.once(key, lambda: self._shared(row))
         ) is None:
             raise NeedsView
-        self.fields, self.alias = shared
+        self._form, self.alias = shared
+        self.fields, self._admitted = self._form.fields, set[int]()
         self.checks = ColumnChecks(self.fields, self.alias)
 
-    def _shared(self, row: Model | None, bound: BoundDraft | None = None) -> tuple[FieldAccess, str] | None:
-        """Return the fields that all the rows have, and their database, if nothing about the type needs the view."""
+    def _shared(self, row: Model | None, bound: BoundDraft | None = None) -> tuple[SharedForm, str] | None:
+        """Return the form that the rows share, and their database, if nothing about the type needs the view."""
         access, options = self.access, self.access.model._meta
         own: Any = options.concrete_model
         is_one_table = not (own._meta.parents or options.is_composite_pk or options.order_with_respect_to)
-        if not is_one_table or access.policy.admin.inlines or not (bound or access.can_write(row)):  # type: ignore[attr-defined]
+        if not is_one_table or not (bound or access.can_write(row)):
             return None
-        fields = bound.fields if bound else access.fields(row, with_members=False)
+        try:
+            fields = bound.fields if bound else access.fields(row, with_members=False)
+        except CallError:
+            return None
         alias = (bound and bound.draft.alias) or access.rows().db
         if self.is_adding and not connections[alias].features.can_return_rows_from_bulk_insert:
             return None
-        return (fields, alias) if ColumnChecks(fields, alias).are_complete else None
+        return (SharedForm(access, row, fields), alias) if ColumnChecks(fields, alias).are_complete else None
+
+    def admit(self, rows: Iterable[Model | None]) -> None:
+        """Raise ``NeedsView`` unless ``fields`` are those of each stored row. ``save`` sees to its own rows."""
+        unknown = [row for row in rows if row is not None and id(row) not in self._admitted]
+        self._form.require_for(unknown)
+        self._admitted.update(map(id, unknown))
 
     def save(self, rows: Sequence[RowChange]) -> list[Model]:
         """Validate and write rows that each have changes, and are locked and freshly read. Return them as stored."""
@@ -160,6 +173,7 @@ class BulkSave:
         sides = (side for row in rows for change in row.changes.values() for side in change.sides)
         if sum(len(side) for side in sides if isinstance(side, str)) > CHARACTERS_AT_ONCE:
             raise NeedsView
+        self.admit(row.stored for row in rows)
         self._require_no_conflict(rows)
         self.checks.validate(rows)
         with writing_in_bulk(ctx, self.alias):
@@ -259,7 +273,8 @@ class BulkSave:
         return self.access.views_all
 
     def _alike_to_undo(self, recorded: Sequence[Changes], saved: Sequence[Model]) -> Iterator[bool]:
-        """Yield whether the user still sees every row, and then whether the form takes each of their earlier values."""
+        """Yield whether the user still has every row and the same form, and whether that takes each earlier value."""
+        yield self.is_adding or not answers_by_row(self.access, saved[0])
         visible = self.access.rows()
         if may_exclude_rows(visible.query):
             yield len({*visible.filter(pk__in=[row.pk for row in saved]).values_list("pk", flat=True)}) == len(saved)

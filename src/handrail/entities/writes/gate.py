@@ -64,7 +64,8 @@ class Gate:
             self.owners = _owners({*self.guarded} - {exposure for exposure, _ in asked})
         if ctx.work.dry_run:
             return False
-        ctx.work.note_hooks()
+        if not state.has_no_hooks:
+            ctx.work.note_hooks()
         if (shared := ctx.work.made(_SharedWatch)) and shared.owners != self.owners:
             shared.finish(ctx)
         if self.owners:

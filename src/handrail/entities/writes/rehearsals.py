@@ -27,6 +27,8 @@ class Rehearsal:
     """Whether the statements now sent are Handrail's own, for such rows."""
     is_left_out: bool = False
     """Whether the call is trying to save all of its rows in bulk, which needs no rehearsal."""
+    has_no_hooks: bool = False
+    """Whether the site has no code that sees the call's saves. A rollback then takes them back whole."""
     gap: str = ""
     """How the rows are known to differ from what a real run would have made of them."""
     written: set[str] = field(default_factory=set)
@@ -76,6 +78,17 @@ def followed(ctx: Context, by_more: bool) -> Iterator[None]:
         yield
     finally:
         state.is_followed = before
+
+
+@contextmanager
+def without_hooks(ctx: Context) -> Iterator[None]:
+    """Say that the block's saves run no hook of the site's, and so have had no rehearsal."""
+    state = Rehearsal.of(ctx)
+    before, state.has_no_hooks = state.has_no_hooks, True
+    try:
+        yield
+    finally:
+        state.has_no_hooks = before
 
 
 def rehearse(ctx: Context, run: Callable[[], object]) -> None:
