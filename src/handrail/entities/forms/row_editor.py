@@ -86,13 +86,13 @@ class RowEditor:
 
     def require_editable(self, name: str) -> forms.Field:
         fields = self.fields
-        if name not in fields.editable:
+        if not fields.is_editable(name):
             raise InputError(
                 f"You may not change {name}. The fields that you may: {listed(fields.editable) or 'none'}."
             )
         if name in fields.passwords:
             raise InputError("A password is never kept in a draft. Pass it in the values of entity_save.")
-        return fields.editable[name]
+        return fields.form_fields[name]
 
     def set(self, name: str, value: Any, *, exact: bool = False) -> None:
         field, column = self.require_editable(name), self.fields.columns.get(name)
@@ -138,7 +138,7 @@ class RowEditor:
                 self.current(column),
                 None if self.stored is None else adapter_of(column).read(self.stored),
             )
-        if column is not None and adapter_of(column).is_text and self.fields.form.prefix is None:
+        if column is not None and adapter_of(column).is_text and not self.fields.is_of_inline:
             advice = "Change a part of it with field_edit_text."
         if column is not None and adapter_of(column).form_fields:
             value = adapter_of(column).complete(value, current)  # It keeps the parts that are left out.
@@ -216,7 +216,7 @@ class RowEditor:
         rows = accepted_rows(self.access, self.fields, name)
         with suppress(InputError):
             return find_related(self.ctx, rows, values)
-        if self.fields.form.prefix is None:
+        if not self.fields.is_of_inline:
             submission = new_submission()
             RowForm(self.ctx.user, self.fields, self.stored, self.changes).fill(submission)
             instance = None if self.stored is None else copy_of(self.stored)

@@ -224,12 +224,18 @@ class Access:
     @cached_property
     def _keeps_layouts(self) -> bool:
         """Whether Django's own code makes each row's form, and this call may never need one."""
-        return self._admin is not None and self._has_stock_field_list and self._admin._keeps_forms(self.ctx)
+        if (admin := self._admin) is None:
+            return False
+        # A write may open the page long after it has asked for the fields, so the site's code must have no say in them.
+        is_stock = self._has_stock_field_list or (admin._has_stock_field_list() and admin._ignores_row())
+        return is_stock and admin._keeps_forms(self.ctx)
 
     @cached_property
     def common_fields(self) -> FieldAccess | None:
         """The fields of every stored row, if they are known without reading one."""
-        if self._admin is None or not (self._keeps_layouts and self._admin._ignores_row() and self.can("view")):
+        if self._admin is None or not (self._only_reads and self._keeps_layouts):
+            return None
+        if not (self._admin._ignores_row() and self.can("view")):
             return None
         # The row is needed only to find the page's URL, which the call that kept the layout has done.
         sample: Any = SimpleLazyObject(lambda: self.sample)

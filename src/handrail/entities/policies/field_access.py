@@ -1,7 +1,7 @@
 """The fields of one row, as one user may read and write them."""
 
 import copy
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
 
@@ -152,9 +152,24 @@ class FieldAccess:
         """Whether the site's code runs when the form is made."""
         return overrides_init(self.form)
 
+    @property
+    def is_of_new_row(self) -> bool:
+        return self.form.instance._state.adding  # type: ignore[no-any-return]
+
+    @property
+    def is_of_inline(self) -> bool:
+        return self.form.prefix is not None
+
+    @property
+    def form_fields(self) -> Mapping[str, forms.Field]:
+        """The form's fields. Do not alter them: other calls may share them."""
+        return self.form.fields
+
     def form_field(self, name: str) -> forms.Field | None:
-        """Return one of the form's fields, if it has that one. Do not alter it: other calls may share it."""
-        return self.form.fields.get(name)
+        return self.form_fields.get(name)
+
+    def is_editable(self, name: str) -> bool:
+        return name in self.editable
 
     def also_reading(self, columns: dict[str, Field]) -> "FieldAccess":
         """Return a copy in which these columns can be read too."""

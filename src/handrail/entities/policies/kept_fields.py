@@ -1,10 +1,10 @@
 """The fields of a page that Django's own code builds, sorted once for each form class.
 
-A call that only reads mostly needs the fields' names, and making the form costs as much as reading the row. The class
+A call mostly needs no more than the class's own fields, and making the form costs as much as reading the row. The class
 follows from the user's present rights, which each call asks for anew. No form and no row is kept.
 """
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -32,7 +32,7 @@ class Layout(NamedTuple):
     reveal: frozenset[str]
     page_fields: tuple[str, ...]
     computer: Any
-    write_only: tuple[str, ...]
+    editable: tuple[str, ...]
     """Those of a user who may change the row."""
     sorted: dict[str, Any]
 
@@ -61,7 +61,7 @@ def keep(key: Hashable, page: Page, writable_fields: Callable[[], FieldAccess]) 
         fields = writable_fields()
         names = {name: _copy(getattr(fields, name)) for name in _SORTED}
         layouts[key] = Layout(
-            maker, fields.model, fields.reveal, tuple(page.fields), page.computer, tuple(fields.write_only), names
+            maker, fields.model, fields.reveal, tuple(page.fields), page.computer, tuple(fields.editable), names
         )
 
 
@@ -113,7 +113,14 @@ class KeptFields(FieldAccess):
 
     @property
     def write_only(self) -> Collection[str]:
-        return self._layout.write_only if self._layout.write_only and self._may_write() else ()
+        return [name for name in self._layout.editable if name not in self.readable and self._is_writable]
+
+    @cached_property
+    def _is_writable(self) -> bool:
+        return self._may_write()
+
+    def is_editable(self, name: str) -> bool:
+        return name in self._layout.editable and self._is_writable
 
     @property
     def database(self) -> str | None:
@@ -123,5 +130,14 @@ class KeptFields(FieldAccess):
     def has_own_init(self) -> bool:
         return False
 
-    def form_field(self, name: str) -> forms.Field | None:
-        return self._layout.maker.base_fields.get(name)  # type: ignore[no-any-return]
+    @property
+    def is_of_new_row(self) -> bool:
+        return False
+
+    @property
+    def is_of_inline(self) -> bool:
+        return False
+
+    @property
+    def form_fields(self) -> Mapping[str, forms.Field]:
+        return self._layout.maker.base_fields  # type: ignore[no-any-return]
