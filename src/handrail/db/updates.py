@@ -1,11 +1,22 @@
-"""Giving many rows their own values in one ``UPDATE``."""
+"""Writing many rows, each with its own values, in few statements."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.db import connections
-from django.db.models import Expression, F, QuerySet
+from django.db.models import Expression, F, Model, QuerySet
 from django.db.models.functions import Cast
+
+VALUES_AT_ONCE = 1000
+"""Django holds two objects for each value of an ``INSERT``. With more, they keep the garbage collector busy."""
+
+
+def insert_each(rows: QuerySet[Any], new: Sequence[Model]) -> list[Any]:
+    """Add these rows with ``bulk_create``, and return them."""
+    # PostgreSQL is sent an array for each column, which takes no such objects.
+    has_arrays = connections[rows.db].vendor == "postgresql"
+    size = max(VALUES_AT_ONCE // len(rows.model._meta.concrete_fields), 1)
+    return rows.bulk_create(new, batch_size=None if has_arrays else size)
 
 
 def update_each(rows: QuerySet[Any], values: Mapping[Any, Mapping[str, Any]]) -> int:

@@ -14,14 +14,13 @@ from handrail.db.querysets import with_keys
 from handrail.db.scratch import Sightings
 from handrail.entities.display.diffs import drafted_changes, keys_dropped_by
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.drafts.changes import Changes, ValueChange
+from handrail.entities.drafts.changes import ValueChange
 from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.rows import columns_of, copy_of, id_of, reference_to
 from handrail.entities.forms.bulk_editing import BulkEditor
 from handrail.entities.forms.columns import NeedsView, RowChange, unique_sets
 from handrail.entities.forms.replacing import set_or_replace
 from handrail.entities.policies.access import Access
-from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.site_code import has_hooks
 from handrail.entities.writes.bulk_saves import BulkSave, left_over, may_save_in_bulk
 from handrail.entities.writes.change_set import ChangeSet
@@ -137,7 +136,7 @@ def _save_each(
             if stored is not None and not bound.draft.changes and not row.links:
                 result.unchanged += 1
                 continue
-            _require_distinct(bound.fields, bound.draft.instance, bound.draft.changes, taken, position)
+            _require_distinct(bound, taken, position)
             entry = _count(result, bound, row.place)
             state.last_row = None
             if save_draft(bound).saved and entry and bound.draft.stored is not None:
@@ -187,9 +186,7 @@ def _save_in_bulk(
             changing[position] = RowChange(row.stored, changes)
         if not unique.isdisjoint(changes):
             try:
-                _require_distinct(
-                    editor.fields, editor.bound(row.stored, changes).draft.instance, changes, taken, position
-                )
+                _require_distinct(editor.bound(row.stored, changes), taken, position)
             except InputError:
                 raise NeedsView from None
     places, sample = {position: row.place for position, row in run}, dict[int, dict[str, Any]]()
@@ -266,12 +263,12 @@ def _read_again(access: Access, row: Model) -> Model | None:
     return None
 
 
-def _require_distinct(fields: FieldAccess, row: Model, changes: Changes, taken: Sightings, position: int) -> None:
+def _require_distinct(bound: BoundDraft, taken: Sightings, position: int) -> None:
     """Fail if an earlier row took a unique value. The form cannot tell, where that row is only proposed."""
-    changed, readable = ValueChange.among(changes), fields.readable
-    for names in unique_sets(fields.model):
+    changed, readable = ValueChange.among(bound.draft.changes), bound.fields.readable
+    for names in unique_sets(bound.fields.model):
         if changed.keys().isdisjoint(names) or not readable.keys() >= {*names}:
             continue
-        values = [adapter_of(readable[name]).read(row) for name in names]
+        values = [changed[n].new if n in changed else adapter_of(readable[n]).read(bound.draft.instance) for n in names]
         if None not in values and taken.first((names, values), position) != position:
             raise InputError(f"Each row needs its own {' and '.join(names)}.", path=names[0])

@@ -17,7 +17,7 @@ from django.db.models import Model, QuerySet
 
 from handrail.db.querysets import may_exclude_rows, with_keys
 from handrail.db.transactions import is_deadlock, is_timeout
-from handrail.db.updates import update_each
+from handrail.db.updates import insert_each, update_each
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import UNSET, Changes, ValueChange
 from handrail.entities.drafts.conflicts import conflicts_in
@@ -178,12 +178,12 @@ class BulkSave:
         self.checks.validate(rows)
         with writing_in_bulk(ctx, self.alias):
             new = self._insert(rows) if self.is_adding else []
-            keys = [row.pk for row in new] if self.is_adding else self._update(rows)
+            keys = [] if self.is_adding else self._update(rows)
             if ctx.work.dry_run:
                 if state.precedes_real_run:
                     state.written.update(str(reference_to(row.stored)) for row in rows if row.stored)
                 return []
-            saved = self._read_again(rows, keys)
+            saved = self._refreshed(new) if self.is_adding else self._read_again(rows, keys)
             self._record(rows, saved)
             self._log(rows, saved)
         return saved
@@ -215,7 +215,7 @@ class BulkSave:
         new = [model(**row.values) for row in rows]
         if any(router.db_for_write(model, instance=row) != self.alias for row in new):
             raise NeedsView
-        return self._table.bulk_create(new)
+        return insert_each(self._table, new)
 
     def _update(self, rows: Sequence[RowChange]) -> list[Any]:
         fields: Any = self.access.model._meta.concrete_fields
@@ -224,14 +224,24 @@ class BulkSave:
         update_each(self._table, values)
         return list(values)
 
+    def _refreshed(self, new: list[Model]) -> list[Model]:
+        """Give new rows the values that the database has stored for them, and return them."""
+        names = [field.attname for field in self.access.model._meta.concrete_fields]
+        waiting = {row.pk: row for row in new}
+        for key, *values in self._table.filter(pk__in=list(waiting)).order_by().values_list("pk", *names):
+            if key in waiting:
+                vars(waiting.pop(key)).update(zip(names, values, strict=True))
+        if waiting:
+            raise NeedsView
+        return new
+
     def _read_again(self, rows: Sequence[RowChange], keys: Sequence[Any]) -> list[Model]:
         """Return the rows as the database has stored them, with what the policy's query had added to them."""
         found = {row.pk: row for row in with_keys(self._table, keys)}
         if found.keys() != {*keys}:
             raise NeedsView
-        for row in rows:
-            if row.stored is not None:
-                vars(stored := found[row.stored.pk]).update(vars(row.stored) | vars(stored))
+        for earlier in _stored_rows(rows):
+            vars(stored := found[earlier.pk]).update(vars(earlier) | vars(stored))
         return [found[key] for key in keys]
 
     def _record(self, rows: Sequence[RowChange], saved: Sequence[Model]) -> None:

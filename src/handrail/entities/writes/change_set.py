@@ -12,15 +12,13 @@ from django.db.models import Model
 from django.utils import timezone
 
 from handrail.db.mysql import check_fit
+from handrail.db.updates import insert_each
 from handrail.entities.drafts.formats import EditData, ProposedWrite, edit_columns
 from handrail.entities.drafts.labels import label_of
 from handrail.entities.drafts.tables import digest, table
 from handrail.entities.fields.rows import id_of, type_of
 from handrail.handles.expiry import sweep
 from handrail.tools import Context
-
-_EDITS_AT_ONCE = 100
-"""Django holds two objects for each value of an ``INSERT``. With more, they keep the garbage collector busy."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,7 +155,7 @@ def store_edits(
         {each.attname: each.get_default() for each in rows.model._meta.concrete_fields},
         change_set.written,
     )
-    stored = rows.bulk_create([rows.model(*(defaults | edit).values()) for edit in edits], batch_size=_EDITS_AT_ONCE)
+    stored = insert_each(rows, [rows.model(*(defaults | edit).values()) for edit in edits])
     # An edit that is still to be checked may be of the same row, and its check has to know of this later one.
     last = None if can_undo and change_set.undo_check[0] == change_set.written else stored[-1]
     change_set.edits += [*[None] * (len(stored) - 1), last] if undo_alike else stored
