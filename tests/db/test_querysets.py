@@ -2,11 +2,11 @@
 
 import pytest
 from django.db import connection
-from django.db.models import Count
+from django.db.models import Count, F
 
 from blog.models import Article, Tag
 from handrail.db.connections import recycled_connections
-from handrail.db.querysets import may_exclude_rows, on_primary, read_as, sql_of
+from handrail.db.querysets import Select, may_exclude_rows, on_primary, read_as, sql_of
 from handrail.db.transactions import UnitOfWork, in_transaction
 
 ARTICLES = Article.objects.order_by()
@@ -59,3 +59,12 @@ def test_an_open_transaction_is_noticed_and_keeps_its_connection():
         with recycled_connections():
             assert in_transaction()
         assert connection.connection is opened is not None
+
+
+def test_a_compiled_select_takes_new_parameters_and_keeps_a_percent_sign(db):
+    Tag.objects.bulk_create(Tag(name=name) for name in ("100%s", "other"))
+    select = Select(Tag.objects.filter(name="other").annotate(rest=F("id") % 1).order_by())
+    [(tag, values)] = select.run(
+        {name: "100%s" if value == "other" else value for name, value in select.params.items()}
+    )
+    assert (tag.name, list(values)) == ("100%s", [0])

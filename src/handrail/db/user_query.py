@@ -15,8 +15,7 @@ from django.contrib.auth.backends import BaseBackend, ModelBackend
 from django.contrib.auth.models import Group, Permission, PermissionsMixin
 from django.core.signals import setting_changed
 from django.db import connections, router
-from django.db.models import F, Func, Manager, OuterRef, QuerySet, Subquery, TextField, Value
-from django.db.models.functions import Concat
+from django.db.models import F, Func, Manager, OuterRef, QuerySet, Subquery, TextField
 from django.dispatch import receiver
 
 from handrail.db.querysets import Select
@@ -40,7 +39,8 @@ class UserQuery:
         if statement is None:
             found = self._through_manager(value, alias)
         else:
-            found = next(iter(statement.run([value if p == _PLACEHOLDER else p for p in statement.params])), None)
+            params = {name: value if given == _PLACEHOLDER else given for name, given in statement.params.items()}
+            found = next(iter(statement.run(params)), None)
         if found is None:
             return None
         user, values = found
@@ -82,8 +82,10 @@ def _permission_columns(alias: str) -> dict[str, Subquery]:
     options: Any = get_user_model()._meta
     direct = options.get_field("user_permissions").related_query_name()
     grouped = f"group__{options.get_field('groups').related_query_name()}"
-    name = Concat("content_type__app_label", Value("."), "codename", output_field=TextField())
-    joined = Func(name, Value(_SEPARATOR), function=joiner, output_field=TextField())
+    # The constants are in the SQL, since each parameter costs time on every request.
+    template = f"{joiner}(%(expressions)s, '{_SEPARATOR}')"
+    parts = "content_type__app_label", "codename"
+    joined = Func(*parts, template=template, arg_joiner=" || '.' || ", output_field=TextField())
     return {
         label: Subquery(Permission.objects.filter(**{path: OuterRef("pk")}).order_by().values_list(joined))
         for label, path in (("handrail_direct", direct), ("handrail_grouped", grouped))

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass
+from functools import cache
+from importlib import import_module
 from typing import Any, ClassVar
 
 from django.conf import settings
@@ -76,9 +78,7 @@ class Tokens(Authenticator):
     sets_state = False
 
     def authenticate(self, request: HttpRequest, server: Any) -> Grant | None:
-        from handrail import tokens  # A server may be defined before the models are loaded.
-
-        secret = bearer(request)
+        tokens, secret = _tokens(), bearer(request)
         if not secret.startswith(tokens.PREFIX):
             return None
         try:
@@ -166,9 +166,18 @@ def _has_session(request: HttpRequest) -> bool:
 
 
 def _anonymous() -> Any:
-    from django.contrib.auth.models import AnonymousUser
+    return _anonymous_class()()
 
-    return AnonymousUser()
+
+# A server may be defined before the models are loaded, and an import statement is slow to repeat for each request.
+@cache
+def _anonymous_class() -> Any:
+    return import_module("django.contrib.auth.models").AnonymousUser
+
+
+@cache
+def _tokens() -> Any:
+    return import_module("handrail.tokens")
 
 
 def challenge(parameters: Mapping[str, str]) -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeVar
 from django.conf import settings
 from django.http import HttpRequest, HttpResponseBase
 from django.urls import URLPattern, URLResolver, path
+from pydantic_core import to_json
 
 from handrail import configuration
 from handrail.db.connections import endpoint
@@ -56,6 +57,7 @@ class Server:
         self.icons = as_icons(icons)
         self.result_meta = {SERVER_INFO_KEY: {"name": name, "version": str(version)}}
         """From 2026-07-28 on, every result has this in its ``_meta``."""
+        self.encoded_meta = b'"_meta":%b,' % to_json(self.result_meta)
         self.path = path.strip("/")
         self.tools = Catalogue(tools)
         """The code lists these tools. ``catalogue()`` has those that are served."""

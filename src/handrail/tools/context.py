@@ -65,6 +65,8 @@ class Caller:
     """The site's session keys, such as a tenant. By default, those of ``request`` if the user is logged in with it."""
     middleware: bool = True
     """``False`` says that the code around the call has set up all that the site's middleware would."""
+    traced: bool = True
+    """``False`` says that the site is known to have no tracer."""
     site_request: SiteRequest | None = None
     """The request that the middleware has let through, while the call is inside it."""
 

@@ -163,12 +163,12 @@ def _serve(request: SiteRequest, view: Callable[[SiteRequest], T]) -> T:
     raise Refused(request, response.status_code, response.get("Location"))
 
 
+@cache
 def has_middleware() -> bool:
     """Return whether the site has any middleware that a call must pass through."""
     return bool(_paths())
 
 
-@cache
 def _paths() -> tuple[str, ...]:
     return tuple(path for path in settings.MIDDLEWARE if not path.startswith(_LEFT_OUT))
 
@@ -224,5 +224,5 @@ def _exempt(view: Callable[..., Any]) -> Callable[..., Any]:
 
 @receiver(setting_changed)
 def _forget(**kwargs: Any) -> None:
-    _paths.cache_clear()
+    has_middleware.cache_clear()
     _chain.cache_clear()

@@ -53,7 +53,7 @@ def observe(ctx: Context) -> Observation | None:
     """Begin to observe a call, if anybody listens. A fault in the site's logging or tracing never fails the call."""
     span = None
     try:
-        if is_tracing():
+        if ctx.caller.traced and is_tracing():
             span = _open_span(_facts(ctx))
     except Exception:
         _faults.exception("A call was not traced")

@@ -51,7 +51,7 @@ class Permission:
 
     def refusal(self, ctx: Context) -> str | None:
         """Return why this caller is refused, or ``None``."""
-        user = ctx.user
+        user = ctx.caller.user
         if not user.is_active and not (ctx.caller.allow_anonymous and user.is_anonymous):
             return "This needs an active, signed-in user."
         for name in self.names:

@@ -22,7 +22,7 @@ from handrail.tools.middleware import has_middleware, inside_middleware
 from handrail.tools.observability import observe
 from handrail.tools.results import Block, Failure, Outcome, Result
 from handrail.tools.schema.problems import BrokenOutput
-from handrail.tools.transforms import plan_for
+from handrail.tools.transforms import Plan, plan_for
 
 DEADLOCK_RETRIES = 4
 OutcomeT = TypeVar("OutcomeT", bound=Outcome)
@@ -38,7 +38,6 @@ class Answered(Exception):
         self.result = result
 
 
-@sensitive_variables()  # Django's error reports would otherwise list the arguments among the frames' variables.
 def execute(
     tool: BaseTool, caller: Caller, arguments: Mapping[str, Any] | None, parent: Context | None = None
 ) -> Outcome:
@@ -47,8 +46,11 @@ def execute(
         return _execute(tool, caller, arguments, parent)
     if (outer := current.get()) is not None:
         caller = _within(outer, caller)
-    if not has_middleware():
-        return _execute(tool, caller, arguments)
+    return (_execute_inside_middleware if has_middleware() else _execute)(tool, caller, arguments)
+
+
+@sensitive_variables()  # Django's error reports would otherwise list the arguments among the frames' variables.
+def _execute_inside_middleware(tool: BaseTool, caller: Caller, arguments: Mapping[str, Any] | None) -> Outcome:
     try:
         return inside_middleware(
             caller,
@@ -98,7 +100,7 @@ def _execute(
     except Exception as error:
         if parent is not None and is_deadlock(error):
             raise
-        outcome = _transform_outcome(tool, ctx, _failure(tool, ctx, error))
+        outcome = _transform_outcome(plan_for(tool, ctx.invoker), ctx, _failure(tool, ctx, error))
     finally:
         current.reset(token)
         if observation is not None:
@@ -134,7 +136,7 @@ def _run_in_transaction(tool: BaseTool, ctx: Context, given: Mapping[str, Any] |
 
 def _run(tool: BaseTool, ctx: Context, given: Mapping[str, Any] | None) -> Result[dict[str, Any]]:
     """Validate the arguments, check the object permission, call the function and validate its outputs."""
-    plan = plan_for(tool, ctx.invoker)
+    plan, declared = plan_for(tool, ctx.caller.invoker), tool.inputs
 
     arguments = _with_locked(tool, given)
     try:
@@ -142,32 +144,39 @@ def _run(tool: BaseTool, ctx: Context, given: Mapping[str, Any] | None) -> Resul
             arguments = transform(ctx, arguments)
     except Answered as answered:
         return answered.result
-    inputs = tool.inputs.validate(arguments, ctx.problems, tool.locked, context=ctx)
+    inputs = declared.validate(arguments, ctx.problems, tool.locked, ctx)
 
     if tool.object_permission is not None and not _has_object_permission(tool.object_permission, ctx, inputs):
         raise AccessError("You do not have permission to do this to that object.")
 
-    call = partial(tool.signature.call, **inputs, **dict.fromkeys(tool.inputs.context_names, ctx))
+    for name in declared.context_names:
+        inputs[name] = ctx
+    call = tool.signature.call
     try:
-        returned = Context.call_or_defer(ctx, given, call) if tool.background else call()
+        returned = Context.call_or_defer(ctx, given, partial(call, **inputs)) if tool.background else call(**inputs)
     except Answered as job:
-        return _transform_outcome(tool, ctx, job.result)
+        return _transform_outcome(plan, ctx, job.result)
     if ctx.parent is not None and (tool.open_world or tool.operation == "trigger") and not ctx.work.dry_run:
         ctx.work.has_effects = True
     ctx.check_session()
-    result = returned if isinstance(returned, Result) else Result(returned)
+    return _transform_outcome(plan, ctx, _result(tool, plan, ctx, returned))
 
-    outputs = tool.outputs.dump(result.outputs, as_json=plan.as_json)
+
+def _result(tool: BaseTool, plan: Plan, ctx: Context, returned: Any) -> Result[dict[str, Any]]:
+    """Validate and transform what the function has returned: its outputs, or a ``Result`` that holds them."""
+    is_result = isinstance(returned, Result)
+    outputs = tool.outputs.dump(returned.outputs if is_result else returned, plan.as_json)
     for transform in plan.outputs:
         outputs = transform(ctx, outputs)
-    if not all(isinstance(block, Block) for block in result.content):
+    if not is_result:
+        return Result(outputs, hints=ctx.hints)
+    if not all(isinstance(block, Block) for block in returned.content):
         raise BrokenOutput("content takes ImageBlock, AudioBlock, ResourceBlock and LinkBlock")
-    whole = Result(outputs, _plain_json(result.message), _plain_json(result.meta), result.content, hints=ctx.hints)
-    return _transform_outcome(tool, ctx, whole)
+    return Result(outputs, _plain_json(returned.message), _plain_json(returned.meta), returned.content, hints=ctx.hints)
 
 
 def _with_locked(tool: BaseTool, given: Mapping[str, Any] | None) -> dict[str, Any]:
-    if given is not None and not isinstance(given, Mapping):
+    if given is not None and not isinstance(given, (dict, Mapping)):
         raise InputError("The arguments must be an object that maps each input's name to its value.")
     for name in tool.locked:
         if given and name in given:
@@ -191,8 +200,8 @@ def _plain_json(value: Any) -> Any:
     return from_json(encoded(value)) if value else value
 
 
-def _transform_outcome(tool: BaseTool, ctx: Context, outcome: OutcomeT) -> OutcomeT:
-    for transform in plan_for(tool, ctx.invoker).outcome:
+def _transform_outcome(plan: Plan, ctx: Context, outcome: OutcomeT) -> OutcomeT:
+    for transform in plan.outcome:
         outcome = cast("OutcomeT", transform(ctx, outcome))
     return outcome
 

@@ -9,7 +9,7 @@ from handrail.mcp.app import app_uri
 from handrail.mcp.dispatch import tasks
 from handrail.mcp.dispatch.client import CAPABILITIES, RemoteClient, has_answers, progress_token
 from handrail.mcp.dispatch.exchange import Exchange
-from handrail.mcp.protocol.formats import for_revision, tool_result
+from handrail.mcp.protocol.formats import encode_outputs, for_revision, tool_result
 from handrail.mcp.protocol.jsonrpc import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -20,6 +20,7 @@ from handrail.mcp.protocol.jsonrpc import (
 from handrail.mcp.readers import NotFound, Reader, Resource
 from handrail.tools import CallError, Context, Failure, Outcome, Result, Tool, execute
 from handrail.tools.client import Question, Unanswered, Unsupported, questions_in
+from handrail.tools.middleware import has_middleware
 from handrail.tools.pipeline import stopped
 from handrail.tools.wording import nearest, quoted
 
@@ -31,9 +32,6 @@ _reports: WeakKeyDictionary[Tool, bool] = WeakKeyDictionary()
 
 class Call:
     """A call is one such request. A transport can look at its ``tool`` before it runs."""
-
-    can_stream = False
-    """The transport sets this if it may answer with a stream of HTTP."""
 
     def __init__(self, exchange: Exchange) -> None:
         self.exchange = exchange
@@ -62,13 +60,15 @@ class Call:
 
     def _asks_for_reports(self) -> bool:
         """Say whether the client asks for progress or log messages, of a tool that has a ``Context`` to send them."""
-        asked = self.exchange.peer.log_level or progress_token(self.exchange.params) is not None
-        return bool(asked and self.can_stream and self.tool.inputs.context_names)
+        exchange = self.exchange
+        if not (self.tool.inputs.context_names and exchange.channel.can_stream):
+            return False
+        return bool(exchange.peer.log_level) or progress_token(exchange.params) is not None
 
     def expects_reports(self) -> bool:
         """Say whether to stream the response. That is decided before the tool runs, and costs a thread."""
         if not self.exchange.peer.revision.stateless and _reports.get(self.tool):
-            return self.can_stream
+            return self.exchange.channel.can_stream
         return self._asks_for_reports() and _reports.get(self.tool, not self.tool.origin.startswith("handrail."))
 
     def _check_capabilities(self, failure: Failure) -> None:
@@ -93,7 +93,7 @@ class Call:
             self.questions = dict(questions_in(group))
         if self.client.has_reported:
             _reports[self.tool] = True
-        elif isinstance(outcome, Result):
+        elif isinstance(outcome, Result) and self.tool.inputs.context_names:
             _reports.setdefault(self.tool, False)
         if outcome is None:
             return self.exchange.encode(b"", self.client.suspend(self.questions)) if stateless else None
@@ -113,6 +113,8 @@ class Call:
         """Execute the tool inside the site's middleware."""
         # During a wait the credential may have been revoked, or the tool withdrawn or given locks.
         has_waited = bool(self.questions) or self.exchange.channel.own_thread
+        if not (has_waited or has_middleware()):
+            return self.execute()
 
         def step() -> Outcome:
             if has_waited:
@@ -149,13 +151,16 @@ class ToolCall(Call):
         return execute(self.tool, caller, exchange.arguments)
 
     def encode(self, outcome: Outcome) -> bytes:
-        revision = self.exchange.peer.revision
+        exchange, revision = self.exchange, self.exchange.peer.revision
         job = self.client.takes_tasks and unfinished_job(self.tool, outcome)
-        if job and (task := tasks.created(self.exchange, job)):
+        if job and (task := tasks.created(exchange, job)):
             return task
-        if not outcome.ok:
-            self.exchange.failure = "tool_error"
-        return self.exchange.encode(revision.complete, tool_result(outcome, revision))
+        if isinstance(outcome, Failure):
+            exchange.failure = "tool_error"
+        elif not (outcome.message or outcome.hints or outcome.content or outcome.meta):
+            meta = exchange.server.encoded_meta if revision.stateless else b""
+            return encode_outputs(outcome.outputs, revision.complete + meta)
+        return exchange.encode(revision.complete, tool_result(outcome, revision))
 
 
 class ResourceRead(Call):

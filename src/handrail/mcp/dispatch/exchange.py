@@ -46,6 +46,8 @@ class Channel:
 
     max_wait: float = 0
     """The channel can stay open for this many seconds of waiting."""
+    can_stream = False
+    """The reply may be a stream of HTTP, which sends its status before the work begins."""
     own_thread = False
     """The work runs outside the thread and middleware that identified its request."""
 
@@ -83,6 +85,8 @@ class Exchange:
     arguments: Mapping[str, Any] | None = None
     site_request: SiteRequest | None = None
     """This is set while the exchange is inside the site's middleware."""
+    traced: bool = True
+    """The transport clears this once it has found that the site has no tracer."""
     span: Any = None
     """This is the request's open span, if the site has a tracer."""
     failure: int | str | None = None
@@ -111,6 +115,7 @@ class Exchange:
             connection=self.grant.connection,
             client_name=self.peer.name,
             server=self.server.name,
+            traced=self.traced,
         )
 
     def inside_middleware(self, step: Callable[[], T], tool: Tool | None = None, *, again: bool = False) -> T:

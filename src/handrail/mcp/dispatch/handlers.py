@@ -142,8 +142,8 @@ def _listing(exchange: Exchange, name: bytes, entries: bytes) -> bytes:
     if exchange.params.get("cursor"):
         raise ProtocolError(INVALID_PARAMS, "This server sends each list whole. Leave the cursor out.")
     revision = exchange.peer.revision
-    meta = b',"_meta":%b' % to_json(exchange.server.result_meta) if revision.stateless else b""
-    return b'{%b"%b":[%b]%b}' % (revision.cacheable, name, entries, meta)
+    meta = exchange.server.encoded_meta if revision.stateless else b""
+    return b'{%b%b"%b":[%b]}' % (revision.cacheable, meta, name, entries)
 
 
 def _list_tools(exchange: Exchange) -> bytes:

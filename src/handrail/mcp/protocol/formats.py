@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pydantic_core import to_json
+
 from handrail.mcp.protocol.jsonrpc import INVALID_PARAMS, Json, present
 from handrail.mcp.protocol.old_forms import from_old_answer, old_schema
 from handrail.tools import AudioBlock, Block, Failure, Icon, ImageBlock, LinkBlock, Outcome, ResourceBlock
@@ -89,6 +91,13 @@ def tool_result(outcome: Outcome, revision: Revision) -> Json:
     if outcome.meta:
         result["_meta"] = outcome.meta
     return result
+
+
+def encode_outputs(outputs: Json, members: bytes) -> bytes:
+    """Encode the ``tool_result`` of nothing but outputs, after these encoded members. It serializes them only once."""
+    data = to_json(outputs)
+    form = b'{%b"content":[{"type":"text","text":%b}],"structuredContent":%b,"isError":false}'
+    return form % (members, to_json(data.decode()), data)
 
 
 def text(value: str) -> Json:

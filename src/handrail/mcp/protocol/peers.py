@@ -7,11 +7,13 @@ from typing import Any
 
 from django.core import signing
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request, validate_mcp_param_headers
+from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY
 
 from handrail.mcp.protocol.formats import (
     APP_MIME_TYPE,
     APPS_EXTENSION,
     HANDSHAKES,
+    LATEST,
     LATEST_HANDSHAKE,
     LOG_LEVEL_KEY,
     REVISIONS,
@@ -23,6 +25,7 @@ from handrail.mcp.protocol.jsonrpc import INVALID_PARAMS, Json, ProtocolError, i
 from handrail.tools.client import LEVELS, Ability
 
 _SALT = "handrail.mcp.session"
+_HEADERS = ("mcp-protocol-version", "mcp-method", "mcp-name")
 
 
 @dataclass(slots=True)
@@ -50,22 +53,40 @@ def has_envelope(params: Mapping[str, Any]) -> bool:
     return isinstance(meta, dict) and VERSION_KEY in meta
 
 
-def from_envelope(message: Json, headers: Mapping[str, Any] | None = None) -> Peer:
-    named_by = "taskId" if message["method"] in ("tasks/get", "tasks/update", "tasks/cancel") else None
-    route = classify_inbound_request(message, headers=headers, name_param=named_by)
-    if isinstance(route, InboundLadderRejection):
-        raise ProtocolError(route.code, route.message, route.data, status=400)
-    capabilities = route.client_capabilities
-    level = message["params"]["_meta"].get(LOG_LEVEL_KEY)
+def from_envelope(message: Json, headers: tuple[Any, Any, Any] | None = None) -> Peer:
+    """Read the envelope. Over HTTP, ``headers`` has the values of the version, method and name headers."""
+    if not _is_usual_call(message, headers):
+        named = headers and dict(zip(_HEADERS, headers, strict=True))
+        named_by = "taskId" if message["method"] in ("tasks/get", "tasks/update", "tasks/cancel") else None
+        route = classify_inbound_request(message, headers=named, name_param=named_by)
+        if isinstance(route, InboundLadderRejection):
+            raise ProtocolError(route.code, route.message, route.data, status=400)
+    meta = message["params"]["_meta"]
+    capabilities, level = meta[CLIENT_CAPABILITIES_META_KEY], meta.get(LOG_LEVEL_KEY)
     if not isinstance(capabilities, dict):
         raise ProtocolError(INVALID_PARAMS, "The clientCapabilities in params._meta must be an object.", status=400)
     if level is not None and level not in LEVELS:
         raise ProtocolError(INVALID_PARAMS, f"The logLevel must be one of: {', '.join(LEVELS)}.", status=400)
-    revision = REVISIONS[route.protocol_version]
-    abilities = revision.abilities(capabilities) if capabilities else frozenset()
-    takes_tasks = isinstance(extensions := capabilities.get("extensions"), dict) and TASKS in extensions
-    shows_apps = bool(capabilities) and _shows_apps(capabilities)
-    return Peer(revision, abilities, _name(route.client_info), "", level, shows_apps, takes_tasks=takes_tasks)
+    revision = REVISIONS[meta[VERSION_KEY]]
+    peer = Peer(revision, frozenset(), _name(meta.get(CLIENT_INFO_META_KEY)), "", level)
+    if capabilities:
+        peer.abilities, peer.shows_apps = revision.abilities(capabilities), _shows_apps(capabilities)
+        peer.takes_tasks = isinstance(extensions := capabilities.get("extensions"), dict) and TASKS in extensions
+    return peer
+
+
+def _is_usual_call(message: Json, headers: tuple[Any, Any, Any] | None) -> bool:
+    """Say whether this is a call of a tool whose headers repeat its body to the letter, which the SDK accepts."""
+    try:
+        name, meta = message["params"]["name"], message["params"]["_meta"]
+        return (
+            headers == (meta[VERSION_KEY], message["method"], name) == (LATEST.name, "tools/call", name)
+            and CLIENT_CAPABILITIES_META_KEY in meta
+            and type(name) is str
+            and "=?" not in name  # That would begin an encoded header.
+        )
+    except (KeyError, TypeError):
+        return False
 
 
 def check_param_headers(schema: Json, arguments: Mapping[str, Any], headers: Mapping[str, str]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from django.http import HttpRequest, HttpResponseBase
 from pydantic_core import from_json
@@ -22,9 +22,14 @@ def result_of(outcome: Outcome) -> Json:
 
 
 def serve_http(server: Server, request: HttpRequest) -> HttpResponseBase:
+    return _http_view()(server, request)
+
+
+@cache
+def _http_view() -> Callable[[Server, HttpRequest], HttpResponseBase]:
     from handrail.mcp.transports.http import serve
 
-    return serve(server, request)
+    return serve
 
 
 def serve_stdio(server: Server, grant: Grant) -> None:

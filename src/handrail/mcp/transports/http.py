@@ -52,14 +52,15 @@ def serve(server: Server, request: HttpRequest) -> HttpResponseBase:
         message = read_json(request)
         if type(message) is list:
             return _batch(server, request, grant, message)
-        return _message(server, request, grant, message, streams=True)
+        channel = Buffer("text/event-stream" in request.META.get("HTTP_ACCEPT", ""))
+        return _message(server, request, grant, message, channel)
     except Exception as error:
         refusal = as_protocol_error(error)
         body = refusal.encode(opening_id(request) if message is None else jsonrpc.id_of(message))
         return HttpResponse(body, "application/json", refusal.status, headers=refusal.headers)
 
 
-def _message(server: Server, request: HttpRequest, grant: Grant, message: Any, *, streams: bool) -> HttpResponseBase:
+def _message(server: Server, request: HttpRequest, grant: Grant, message: Any, channel: Buffer) -> HttpResponseBase:
     jsonrpc.check(message)
     if "method" not in message:
         answer_slot(owner(server, grant), jsonrpc.id_of(message)).fill(message)
@@ -72,31 +73,30 @@ def _message(server: Server, request: HttpRequest, grant: Grant, message: Any, *
     peer = _peer(request, message, params)
     if method not in _UNCOUNTED and not method.endswith("/list"):
         count_call(grant.user.pk or request.META.get("REMOTE_ADDR"))
-    channel = Buffer()
     exchange = Exchange(
         server, peer, message["id"], method, params, grant, lambda: authenticate(request, server), channel, request
     )
     if is_tracing():
-        return traced(exchange, partial(_respond, exchange, request, channel, streams=streams))
-    return _respond(exchange, request, channel, streams=streams)
+        return traced(exchange, partial(_respond, exchange, request, channel))
+    exchange.traced = False
+    return _respond(exchange, request, channel)
 
 
-def _respond(exchange: Exchange, request: HttpRequest, channel: Buffer, *, streams: bool) -> HttpResponseBase:
+def _respond(exchange: Exchange, request: HttpRequest, channel: Buffer) -> HttpResponseBase:
     work = begin(exchange)
     if isinstance(work, bytes):
         response = HttpResponse(jsonrpc.response(exchange.id, work), "application/json")
         if exchange.method == "initialize":
             response["Mcp-Session-Id"] = exchange.peer.session_id()
         return response
-    streams = streams and "text/event-stream" in request.META.get("HTTP_ACCEPT", "")
     if isinstance(work, Call):
-        return _call(work, request, channel, streams=streams)
-    if not streams:
+        return _call(work, request, channel)
+    if not channel.can_stream:
         raise invalid_request("Send the header `Accept: text/event-stream`.", 406)
     return Stream(exchange, request, work.finish).response()
 
 
-def _call(call: Call, request: HttpRequest, channel: Buffer, *, streams: bool) -> HttpResponseBase:
+def _call(call: Call, request: HttpRequest, channel: Buffer) -> HttpResponseBase:
     """Run a call, and answer with JSON unless it reports or asks."""
     exchange = call.exchange
     if exchange.grant.step_up is not None:
@@ -104,11 +104,10 @@ def _call(call: Call, request: HttpRequest, channel: Buffer, *, streams: bool) -
     if exchange.peer.revision.stateless and (known := entry(call.tool)).mirrors_headers:
         peers.check_param_headers(known.plan.definition.input_schema, exchange.arguments or {}, dict(request.headers))
 
-    call.can_stream = streams
-    if call.expects_reports() or ((result := _attempt(call, request, channel)) is None and streams):
+    if call.expects_reports() or ((result := _attempt(call, request, channel)) is None and channel.can_stream):
         return Stream(exchange, request, call.finish).response()
     reply = jsonrpc.response(exchange.id, result or call.finish())
-    if not (channel.held and streams):
+    if not (channel.held and channel.can_stream):
         return HttpResponse(reply, "application/json")
     levels = wanted_levels(exchange)
     held = [jsonrpc.message(method, params) for method, params in channel.held if is_wanted(params, levels)]
@@ -156,12 +155,7 @@ def _peer(request: HttpRequest, message: Json, params: Json) -> peers.Peer:
             return peers.from_handshake(params)
         if version not in REVISIONS or version in HANDSHAKES:
             return _older_peer(request)
-    headers = {
-        "mcp-protocol-version": version,
-        "mcp-method": meta.get("HTTP_MCP_METHOD"),
-        "mcp-name": meta.get("HTTP_MCP_NAME"),
-    }
-    return peers.from_envelope(message, headers)
+    return peers.from_envelope(message, (version, meta.get("HTTP_MCP_METHOD"), meta.get("HTTP_MCP_NAME")))
 
 
 def _older_peer(request: HttpRequest) -> peers.Peer:
@@ -181,7 +175,7 @@ def _batch(server: Server, request: HttpRequest, grant: Grant, messages: list[An
         try:
             # An earlier call of the batch may have changed what this user may do.
             grant = authenticate(request, server) if position else grant
-            replies.append(_message(server, request, grant, message, streams=False).getvalue())
+            replies.append(_message(server, request, grant, message, Buffer()).getvalue())
         except Exception as error:
             replies.append(as_protocol_error(error).encode(jsonrpc.id_of(message)))
     joined = b",".join(filter(None, replies))

@@ -3,6 +3,7 @@
 import re
 import threading
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -54,7 +55,7 @@ def read_json(request: HttpRequest) -> Any:
     if request.content_type != "application/json":
         raise invalid_request("Send the header `Content-Type: application/json`.", 415)
     body = _body(request)
-    if _has_more_values(body, limit := setting("MAX_VALUES")):
+    if len(body) > (limit := setting("MAX_VALUES")) and _has_more_values(body, limit):
         message = f"A request may have {limit} JSON values and names (MAX_VALUES). Send them in several calls."
         raise invalid_request(message, 413)
     try:
@@ -100,7 +101,7 @@ def _body(request: HttpRequest) -> bytes:
 
 def _has_more_values(body: bytes, limit: int) -> bool:
     """Count the values without parsing them, since the three bytes of ``[],`` become sixty-four."""
-    if len(body) <= limit or _separators(body) < limit:
+    if _separators(body) < limit:
         return False
     tokens = _TOKEN.finditer(body.replace(b"\\\\", b"").replace(b'\\"', b""))
     counts = accumulate(1 + _separators(token[1]) if token[1] else 1 for token in tokens)
@@ -136,8 +137,8 @@ def count_call(who: object) -> None:
         minute, second = divmod(int(time.time()), 60)
         if minute not in _minutes:
             _minutes.clear()
-            _minutes[minute] = {}
-        tally = _minutes[minute].setdefault(who, _Tally())
+            _minutes[minute] = defaultdict(_Tally)
+        tally = _minutes[minute][who]
         tally.total += 1
         report = 0
         if tally.total <= limit:

@@ -59,6 +59,9 @@ class Buffer(Channel):
     has_hung_up: Callable[[], bool] | None = None
     """This is set for a write that the client can cancel by hanging up."""
 
+    def __init__(self, can_stream: bool = False) -> None:
+        self.can_stream = can_stream
+
     def is_cancelled(self) -> bool:
         return self.has_hung_up is not None and self.has_hung_up()
 
@@ -76,7 +79,7 @@ class Stream(Channel):
     The thread starts once the middleware has finished, so it can borrow the request's database connections.
     """
 
-    own_thread = True
+    can_stream = own_thread = True
 
     def __init__(self, exchange: Exchange, request: HttpRequest, work: Callable[[], bytes]) -> None:
         self._exchange = exchange

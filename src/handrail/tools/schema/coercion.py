@@ -92,6 +92,9 @@ def _mapping(
                     Problem((*path, quoted(key)[1:-1]), f"Unknown argument. {nearest(key, names, 'arguments')}")
                 )
                 continue
+        elif type(item) in child.plain_types:
+            result[key] = item
+            continue
         elif key not in shape.required and _is_unset(child, item):
             continue
         elif isinstance(item, str) and "null" in child.kinds and _is_unset(child, item):

@@ -56,7 +56,7 @@ class Outputs(Record):
             for shape in self.shape.reach
         )
 
-    def dump(self, value: Any, *, as_json: bool) -> dict[str, Any]:
+    def dump(self, value: Any, as_json: bool) -> dict[str, Any]:
         """Validate what the function returned, and give it as a dictionary. Model instances stay as they are."""
         validate = self.adapter.validator.validate_python
         try:
@@ -69,8 +69,8 @@ class Outputs(Record):
                 self._check_limits(valid)
             outputs = self._json(valid) if as_json else self._dump(valid)
             result: dict[str, Any] = outputs["result"] if self.is_record else outputs
-            text = encoded(outputs, fallback=lambda instance: 0)
-            if self._has_loose_unions or (self._stray_null and self._stray_null.search(text)):
+            text = encoded(outputs, lambda instance: 0)
+            if self._has_loose_unions or (self._stray_null and b"null" in text and self._stray_null.search(text)):
                 result = _as_declared(self.shape, result, prune=self._has_loose_unions)
         except ValueError as error:
             # This goes to the log, and the value may be a secret.
@@ -86,8 +86,10 @@ class Outputs(Record):
             if any(_LIMIT_ERRORS.search(found["type"]) for found in error.errors()):
                 raise
 
-    def _dump(self, valid: Any, **options: Any) -> Any:
-        return self._serializer.to_python(valid, by_alias=True, warnings="error", **options)
+    def _dump(self, valid: Any, mode: str = "python", fallback: Any = None, round_trip: bool = False) -> Any:
+        return self._serializer.to_python(
+            valid, mode=mode, by_alias=True, round_trip=round_trip, warnings="error", fallback=fallback
+        )
 
     def _json(self, valid: Any) -> Any:
         instances: dict[str, Model] = {}
@@ -100,7 +102,7 @@ class Outputs(Record):
             instances[token := uuid.uuid4().hex] = value
             return token
 
-        outputs = self._dump(valid, mode="json", fallback=placeholder)
+        outputs = self._dump(valid, "json", placeholder)
         return _restore_instances(outputs, instances) if instances else outputs
 
 

@@ -5,6 +5,7 @@ import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 from asgiref.sync import async_to_sync
@@ -22,7 +23,7 @@ def synchronous(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         value = function(*args, **kwargs)
-        return async_to_sync(_wait)(value) if inspect.iscoroutine(value) else value
+        return async_to_sync(_wait)(value) if isinstance(value, CoroutineType) else value
 
     return call
 
