@@ -3,10 +3,10 @@
 ``__str__``, ``get_queryset`` and database routers do not count: they decide nothing about the values of a save.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from functools import cache
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from django.contrib.admin import AdminSite, ModelAdmin
 from django.contrib.admin.options import InlineModelAdmin
@@ -19,6 +19,7 @@ from handrail.entities.policies.access import Access
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_shortcuts import overrides
 
+T = TypeVar("T")
 _BESIDE_A_SAVE = frozenset(
     {
         *("__str__", "__repr__", "check", "media", "get_queryset", "get_ordering", "get_urls"),
@@ -55,8 +56,8 @@ _MODEL_CHECKS = frozenset({"clean", "clean_fields", "full_clean", "validate_uniq
 _MODEL_WRITES = frozenset({"save", "save_base", "asave"})
 _SAVE_SIGNALS = (signals.pre_init, signals.post_init, signals.pre_save, signals.post_save)
 _STOCK_DEFAULTS = ("builtins", "datetime", "uuid", "django.utils.timezone")
-_patches: dict[type, tuple[list[Any], set[str]]] = {}
-"""For each class, the attributes that it and its parents had when it was last looked at, and the patched ones."""
+_answers: dict[Hashable, tuple[list[Any], Any]] = {}
+"""What has been found out about classes and fields, with copies of the attributes that it followed from."""
 
 
 def save_runs_site_code(access: Access, row: Model | None) -> bool:
@@ -224,7 +225,7 @@ def _model_checks_run_site_code(model: type[Model], but: Collection[str] = _MODE
         replaces_methods(model, Model, {*_BESIDE_A_SAVE, *but})
         or type(model._base_manager) is not Manager
         or has_receivers(model, signals.pre_init, signals.post_init)
-        or any(map(_field_runs_site_code, (*options.concrete_fields, *options.many_to_many)))
+        or _fields_run_site_code(model)
         or not all(map(_is_djangos, (*options.private_fields, *options.constraints)))
         or not all(_is_ours(adapter_of(field)) and _is_djangos(field) for field in model_fields(model).values())
     )
@@ -235,15 +236,23 @@ def has_link_receivers(field: Any) -> bool:
     return has_receivers(getattr(field.remote_field, "through", None), signals.m2m_changed)
 
 
+def _fields_run_site_code(model: type[Model]) -> bool:
+    fields: Any = (*model._meta.concrete_fields, *model._meta.many_to_many)
+    attributes = [part for field in fields for part in (field.validators, vars(field))]
+    is_own = _while_same((model, "fields"), attributes, lambda: any(map(_field_runs_site_code, fields)))
+    return is_own or any(_relation_runs_site_code(field) for field in fields if field.is_relation)
+
+
+def _relation_runs_site_code(field: Any) -> bool:
+    managers = field.related_model._base_manager, field.related_model._default_manager
+    return callable(field.remote_field.limit_choices_to) or any(
+        type(each).get_queryset is not Manager.get_queryset for each in managers
+    )
+
+
 def _field_runs_site_code(field: Any) -> bool:
     if not _is_djangos(field) or not _method_names(type(field)).isdisjoint(vars(field)):
         return True
-    if field.is_relation:
-        managers = field.related_model._base_manager, field.related_model._default_manager
-        if callable(field.remote_field.limit_choices_to) or any(
-            type(each).get_queryset is not Manager.get_queryset for each in managers
-        ):
-            return True
     if callable(field.default) and field.has_default() and _module_of(field.default) not in _STOCK_DEFAULTS:
         return True
     parts = [*field.validators, *filter(None, (getattr(field, name, None) for name in ("encoder", "decoder")))]
@@ -277,15 +286,23 @@ def _method_names(kind: type) -> frozenset[str]:
 
 
 def _is_patched(base: type, but: Collection[str] = ()) -> bool:
-    """Return whether any method of a class has been replaced. It is looked at anew only if its attributes differ."""
-    members = [vars(each) for each in base.__mro__[:-1]]
-    if (known := _patches.get(base)) is None or known[0] != members:
+    """Return whether any method of a class has been replaced."""
+
+    def find_out() -> set[str]:
         # functools.wraps copies __module__ to a patch, but not its globals.
         homes = ((name, method.__globals__["__name__"]) for name, method in _methods(base))
         names = {name for name, home in homes if not home.startswith(("django.", "handrail."))}
-        # django-stubs-ext adds this one, for type annotations.
-        known = _patches[base] = [dict(each) for each in members], names - {"__class_getitem__"}
-    return not known[1].issubset(but)
+        return names - {"__class_getitem__"}  # django-stubs-ext adds this one, for type annotations.
+
+    return not _while_same(base, [vars(each) for each in base.__mro__[:-1]], find_out).issubset(but)
+
+
+def _while_same(key: Hashable, attributes: list[Any], find_out: Callable[[], T]) -> T:
+    """Return an answer that follows from these dictionaries and lists alone. It is kept until one of them changes."""
+    if (known := _answers.get(key)) is None or known[0] != attributes:
+        known = _answers[key] = [each.copy() for each in attributes], find_out()
+    answer: T = known[1]
+    return answer
 
 
 def _methods(kind: type) -> Iterator[tuple[str, FunctionType]]:
