@@ -37,7 +37,9 @@ def update_each(rows: QuerySet[Any], values: Mapping[Any, Mapping[str, Any]]) ->
             assignments[name] = Cast(_ValueByKey(field, by_key), field)
         else:
             assignments[name] = _ValueByKey(field, by_key)
-    return rows.filter(pk__in=list(values)).update(**assignments)
+    # Django builds the statement for one row in less time.
+    chosen = rows.filter(pk=next(iter(values))) if len(values) == 1 else rows.filter(pk__in=list(values))
+    return chosen.update(**assignments)
 
 
 class _ValueByKey(Expression):

@@ -96,7 +96,7 @@ class ColumnChecks:
 
     def __init__(self, fields: FieldAccess, alias: str) -> None:
         self.fields, self.model, self.alias = fields, fields.model, alias
-        self.is_adding = fields.form.instance._state.adding
+        self.is_adding = fields.is_of_new_row
 
     @cached_property
     def are_complete(self) -> bool:
@@ -105,11 +105,11 @@ class ColumnChecks:
         return (
             database_keeps_rules(self.model, self.alias)
             and not (fields.passwords or fields.masked_fields or fields.page.in_list)
-            and all(map(self._is_covered, fields.form.fields))
+            and all(map(self._is_covered, fields.form_fields))
         )
 
     def _is_covered(self, name: str) -> bool:
-        column, form_field = self.fields.columns.get(name), self.fields.form.fields[name]
+        column, form_field = self.fields.columns.get(name), self.fields.form_fields[name]
         if column is None or name not in self.fields.shown or form_field.disabled:
             return False
         if column.is_relation:
@@ -119,14 +119,14 @@ class ColumnChecks:
 
     def takes(self, name: str) -> bool:
         """Return whether a change to this field can be checked here."""
-        is_open = name in self.fields.editable and name in self.fields.readable
+        is_open = self.fields.is_editable(name) and name in self.fields.readable
         return is_open and adapter_of(self.fields.readable[name]).kind in _SETTABLE
 
     def validate(self, rows: Sequence[RowChange]) -> None:
         """Fill in each row's ``values``. The fields that a row leaves alone must be valid too."""
         if not all(map(self.takes, {name for row in rows for name in row.changes})):
             raise NeedsView
-        columns = [self.fields.columns[name] for name in self.fields.form.fields]
+        columns = [self.fields.columns[name] for name in self.fields.form_fields]
         for column in columns:
             if adapter_of(column).is_file:
                 self._check_files(column, rows)
@@ -153,11 +153,11 @@ class ColumnChecks:
     @cached_property
     def _cleaners(self) -> dict[str, Callable[[Any], Any]]:
         submission = new_submission()
-        return {name: self._cleaner(self.fields.columns[name], submission) for name in self.fields.form.fields}
+        return {name: self._cleaner(self.fields.columns[name], submission) for name in self.fields.form_fields}
 
     def _cleaner(self, column: Field, submission: Submission) -> Callable[[Any], Any]:
         """Return a function that gives what the form's field and then the model's make of a value."""
-        form_field, adapter, known = self.fields.form.fields[column.name], adapter_of(column), dict[object, Any]()
+        form_field, adapter, known = self.fields.form_fields[column.name], adapter_of(column), dict[object, Any]()
         clean_posted = cleaner(form_field, adapter.post, submission)
         typed = _TYPED if type(adapter).post is FieldAdapter.post and posts_plain_text(form_field) else ()
 
@@ -212,14 +212,14 @@ class ColumnChecks:
         return value
 
     def _values(self, column: Field, rows: Iterable[RowChange]) -> list[Any]:
-        name, blank = column.attname, self.fields.form.instance
+        name, blank = column.attname, self.fields.form.instance if self.is_adding else None
         return [
             row.values[name] if name in row.values else getattr(blank if row.stored is None else row.stored, name)
             for row in rows
         ]
 
     def _check_keys(self, column: Field, rows: Sequence[RowChange]) -> None:
-        offered: Any = offered_rows(self.fields.form.fields[column.name])
+        offered: Any = offered_rows(self.fields.form_fields[column.name])
         has_constraint = column.db_constraint and connections[self.alias].features.supports_foreign_keys
         if has_constraint and not may_exclude_rows(offered.query):
             # The form offers every row, and the database has seen to it that a stored key leads to one.
@@ -232,7 +232,7 @@ class ColumnChecks:
 
     def _check_members(self, column: Field, rows: Sequence[RowChange]) -> None:
         """Check a many-to-many field that stays as it is. Its form field offers every row, so any member will do."""
-        form_field = self.fields.form.fields[column.name]
+        form_field = self.fields.form_fields[column.name]
         if column.validators or (self.is_adding and (form_field.required or form_field.initial)):
             raise NeedsView
         if form_field.required:

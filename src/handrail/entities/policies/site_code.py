@@ -130,7 +130,7 @@ def answers_by_row(access: Access, row: Model) -> bool:
             or any(replaces_methods(each, InlineModelAdmin, _BESIDE_A_SAVE) for each in inlines)
         )
 
-    return access.ctx.work.once((access, "answers by row"), find_out)
+    return save_runs_site_code(access, row) and access.ctx.work.once((access, "answers by row"), find_out)
 
 
 def has_hooks(access: Access, row: Model | None) -> bool:

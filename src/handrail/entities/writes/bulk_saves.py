@@ -292,13 +292,13 @@ class BulkSave:
         for changes in () if self.is_adding else recorded:
             for name, change in changes.items():
                 earlier[name].append(change.sides[0])
-        for name in earlier.keys() & self.fields.editable.keys():
+        for name in filter(self.fields.is_editable, earlier):
             yield self.checks.takes(name) and all(self.checks.accepts(name, data) for data in {*earlier[name]})
 
     def _log(self, rows: Sequence[RowChange], saved: Sequence[Model]) -> None:
         from django.contrib.admin.models import ADDITION, CHANGE, LogEntry
 
-        form_fields, groups = self.fields.form.fields, defaultdict(list)
+        form_fields, groups = self.fields.form_fields, defaultdict(list)
         as_stored = [dict(vars(stored)) for stored in saved]
         for row, stored in zip(rows, saved, strict=True):
             # The admin names a row by the values of its form, whose decimals and times the database writes its own way.
