@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
+from itertools import groupby
 
 from handrail.entities.approval.tenants import Limits, require_within
 from handrail.entities.drafts.bound import BoundDraft
@@ -26,12 +27,13 @@ def may_apply_in_bulk(writes: Sequence[ProposedWrite], rows: Sequence[Sequence[B
 
 
 def apply_in_bulk(run: Sequence[tuple[ProposedWrite, BoundDraft]], limits: Limits) -> None:
-    """Save these writes to their rows, if they are all adds or all changes. See ``BulkSave``."""
+    """Save these writes to their rows. See ``BulkSave``."""
     write, first = run[0]
-    if any(each.verb != write.verb or not each.changes for each, _ in run):
+    ctx, access = first.ctx, first.access
+    if not all(each.changes for each, _ in run):
         raise NeedsView
-    with ChangeSet.of(first.ctx).undoing(write.undoes and uuid.UUID(write.undoes)):
-        rows = [RowChange(bound.draft.stored, each.changes) for each, bound in run]
-        saved = BulkSave(first.access, first.draft.stored).save(rows)
-    if write.verb == "add" and saved:
-        require_within(limits, first.access, saved)
+    with ctx.work.atomic(), ChangeSet.of(ctx).undoing(write.undoes and uuid.UUID(write.undoes)):
+        for verb, alike in groupby(run, lambda pair: pair[0].verb):
+            rows = [RowChange(bound.draft.stored, each.changes) for each, bound in alike]
+            if (saved := BulkSave(access, rows[0].stored).save(rows)) and verb == "add":
+                require_within(limits, access, saved)

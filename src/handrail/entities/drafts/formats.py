@@ -159,7 +159,7 @@ def dump_draft(model: type[Model], draft: StoredDraft, written: bytes | None) ->
 
 def data_of(edit: Any) -> EditData:
     """Return the record of an edit. Callers share it, so do not alter it."""
-    return _read_once(edit, _read_edit)
+    return _read_once(edit, read_edit)
 
 
 def _read_once(row: Any, read: Callable[[Any], T]) -> T:
@@ -170,7 +170,8 @@ def _read_once(row: Any, read: Callable[[Any], T]) -> T:
     return kept.value  # type: ignore[no-any-return]
 
 
-def _read_edit(edit: Any) -> EditData:
+def read_edit(edit: Any) -> EditData:
+    """Return the record of an edit, or of a row of its values, and do not keep it."""
     data = _read(EditData, _decrypted(_loads(edit.data)))
     if not data.label:
         # An edit of release 0.1 has its label only in the column, and made it with the row's secrets in reach.

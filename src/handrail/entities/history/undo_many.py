@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from handrail.entities.drafts.bound import BoundDraft
@@ -16,12 +16,12 @@ from handrail.entities.drafts.tables import records
 from handrail.entities.fields.base import model_fields
 from handrail.entities.forms.columns import NeedsView
 from handrail.entities.history.blockers import Blocker, refusal
-from handrail.entities.history.bulk_undo import is_plain_edit, undo_in_bulk
+from handrail.entities.history.bulk_undo import Place, may_undo_in_bulk, undo_all_in_bulk, undo_in_bulk
 from handrail.entities.history.reading import drafts_of_edits, of_earlier_rows
 from handrail.entities.history.undo import Step, steps_of, table_place, undo_step
 from handrail.entities.history.undone import not_undone, undos_of
 from handrail.entities.policies.exposures import exposures
-from handrail.entities.writes.bulk_saves import all_in_bulk, left_over, may_save_in_bulk
+from handrail.entities.writes.bulk_saves import left_over
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.journal import rewritten
 from handrail.entities.writes.progress import expect_rows, with_progress
@@ -33,7 +33,6 @@ from handrail.tools import AccessError, Context, InputError, Problem
 MAX_EDITS = 50_000
 """The most rows that one undo of several changes takes on."""
 _UNKNOWN = "There is no such change, or you may not see it. entity_history lists them."
-Place = tuple[str, str]
 
 
 def undo(ctx: Context, changes: dict[str, Any], *, skip_conflicts: bool = False) -> tuple[int, list[Blocker]]:
@@ -41,14 +40,18 @@ def undo(ctx: Context, changes: dict[str, Any], *, skip_conflicts: bool = False)
 
     ``changes`` gives, for each id, the path of the argument that it came in.
     """
-    selection = _Selection(ctx, changes)
-    checked = partial(_undo_checked, selection, skip_conflicts=skip_conflicts)
-
-    def unchecked() -> tuple[int, list[Blocker]]:
-        (only := _Run(selection, selection.steps, goes_on=False)).run()
-        return len(only.altered), []
-
-    return all_in_bulk(ctx, unchecked, checked) if selection.in_bulk else checked()
+    ids = {text: _parsed(text) for text in changes}
+    edits = records("Edit").filter(change__in=(valid := {*filter(None, ids.values())})).order_by("pk")
+    if len(ids) > 1 and edits[MAX_EDITS:].exists():
+        raise InputError(f"These changes have more than {MAX_EDITS} rows. Undo the newer ones first.")
+    if ctx.deferral.is_possible():
+        expect_rows(ctx, edits.count())
+    if all(ids.values()) and (count := undo_all_in_bulk(ctx, valid)) is not None:
+        return count, []
+    selection = _Selection(ctx, list(edits))
+    if unknown := [Problem(changes[text], _UNKNOWN) for text, change in ids.items() if change not in selection.known]:
+        raise InputError(problems=unknown)
+    return _undo_checked(selection, skip_conflicts=skip_conflicts)
 
 
 def _undo_checked(selection: "_Selection", *, skip_conflicts: bool) -> tuple[int, list[Blocker]]:
@@ -77,25 +80,24 @@ def _undo_checked(selection: "_Selection", *, skip_conflicts: bool) -> tuple[int
 class _Selection:
     """The edits of the changes to undo, with their rows locked."""
 
-    def __init__(self, ctx: Context, changes: dict[str, Any]) -> None:
-        self.ctx, ids = ctx, {text: _parsed(text) for text in changes}
-        edits = records("Edit").filter(change__in={*ids.values()} - {None}).order_by("pk")
-        if len(ids) > 1 and edits[MAX_EDITS:].exists():
-            raise InputError(f"These changes have more than {MAX_EDITS} rows. Undo the newer ones first.")
-        if ctx.deferral.is_possible():
-            expect_rows(ctx, edits.count())
-        self.edits = list(edits)
-        self.rows = dict(zip(self.edits, drafts_of_edits(ctx, self.edits, locked=True), strict=True))
+    def __init__(self, ctx: Context, edits: list[Any]) -> None:
+        self.ctx, self.edits = ctx, edits
+        self.rows = dict(zip(edits, drafts_of_edits(ctx, edits, locked=True), strict=True))
         known = {edit.change for edit, bound in self.rows.items() if bound or edit.user_id == ctx.user.pk}
-        known |= {e.change for e in self.edits if e.change not in known and e.verb == "delete" and may_know_of(ctx, e)}
-        if unknown := [Problem(changes[text], _UNKNOWN) for text, change in ids.items() if change not in known]:
-            raise InputError(problems=unknown)
+        known |= {e.change for e in edits if e.change not in known and e.verb == "delete" and may_know_of(ctx, e)}
+        self.known = known
+        """The changes that the user may know of."""
 
     @cached_property
     def in_bulk(self) -> bool:
         """Whether it is worth trying to undo many steps at once, to judge by the newest."""
-        bound = self.rows[self.steps[0].edit] if len(self.steps) > 1 and is_plain_edit(self.steps[0]) else None
-        return bound is not None and may_save_in_bulk(bound.access, bound.draft.stored)
+        if (
+            len(self.steps) < 2
+            or (bound := self.rows[edit := self.steps[0].edit]) is None
+            or bound.draft.stored is None
+        ):
+            return False
+        return not self.steps[0].effects and may_undo_in_bulk(edit, bound.access, bound.draft.stored)
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -160,19 +162,19 @@ class _Run:
     def run(self) -> None:
         ctx, edits = self.ctx, [step.edit for step in self.steps]
         if ctx.work.dry_run or not ChangeSet.of(ctx).proposes_all or _are_independent(edits):
-            self._take_all(self._undo)
+            self._take_all(self._undo, in_bulk=self.in_bulk)
             return
         with ctx.work.atomic(keep=False):
-            self._take_all(self._propose)
+            self._take_all(self._propose, in_bulk=False)
         for write in self._proposed:
             with ChangeSet.of(ctx).undoing(write.undoes):
                 propose(ctx, write, write.touches)
 
-    def _take_all(self, take: Any) -> None:
+    def _take_all(self, take: Any, *, in_bulk: bool) -> None:
         ctx = self.ctx
         rewritten(ctx).clear()
         steps = with_progress(ctx, self.steps, len(self.steps))
-        for step in left_over(ctx, steps, self._undo_in_bulk) if self.in_bulk else steps:
+        for step in left_over(ctx, steps, self._undo_in_bulk) if in_bulk else steps:
             try:
                 with ctx.work.atomic(), followed(ctx, step is not self.steps[-1]):
                     altered = take(step)
@@ -186,12 +188,9 @@ class _Run:
                 self._note(step, altered)
 
     def _undo_in_bulk(self, steps: Sequence[Step]) -> None:
-        drafts = [bound for step in steps if (bound := self.gone.rows[step.edit])]
-        if len(drafts) < len(steps):
+        if any(step.effects or not self.gone.rows[step.edit] for step in steps):
             raise NeedsView
-        # Without a rehearsal no hook runs, so only an earlier step of its own can have written to a row.
-        are_fresh = Rehearsal.of(self.ctx).is_left_out and self.altered.isdisjoint(_place(s.edit) for s in steps)
-        self.altered.update(_place(step.edit) for step in undo_in_bulk(steps, drafts, are_fresh=are_fresh))
+        self.altered |= undo_in_bulk(self.ctx, [step.edit for step in steps])
 
     def _undo(self, step: Step) -> set[Place]:
         edit = step.edit

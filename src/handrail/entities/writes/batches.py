@@ -166,7 +166,8 @@ def _save_in_bulk(
     run: Sequence[tuple[int, BatchRow]],
 ) -> None:
     """Save and count all of these numbered rows, or raise ``NeedsView`` and leave ``result`` as it is."""
-    if len(problems) >= max_problems or any(row.problems for _, row in run):
+    is_too_long = run[-1][0] >= setting("MAX_LIST_LENGTH") and ChangeSet.of(access.ctx).proposes_all
+    if is_too_long or len(problems) >= max_problems or any(row.problems for _, row in run):
         raise NeedsView
     # New rows go first, so that none takes a unique value that a later line gives up.
     firsts = {row.stored is not None: row.stored for _, row in run}

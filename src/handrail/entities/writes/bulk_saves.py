@@ -31,8 +31,9 @@ from handrail.entities.forms.shared_forms import SharedForm
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.site_code import answers_by_row, checks_run_site_code, has_hooks, save_runs_site_code
 from handrail.entities.writes.change_set import ChangeSet, edit_of, store_edits
-from handrail.entities.writes.gate import may_hold
+from handrail.entities.writes.gate import holds_all, may_hold
 from handrail.entities.writes.journal import unjournaled
+from handrail.entities.writes.proposals import propose_saves
 from handrail.entities.writes.rehearsals import Rehearsal
 from handrail.tools import CallError, Context
 
@@ -125,14 +126,15 @@ class BulkSave:
 
     def __init__(self, access: Access, row: Model | None, bound: BoundDraft | None = None) -> None:
         self.access, self.ctx, self.is_adding = access, access.ctx, row is None
-        # A dry run stops before the hooks.
+        self.is_proposing = bound is None and holds_all(self.ctx)
+        stops_before_hooks = self.is_proposing or self.ctx.work.dry_run
         if save_runs_site_code(access, row) and (
-            row is None or checks_run_site_code(access) or (not self.ctx.work.dry_run and has_hooks(access, row))
+            row is None or checks_run_site_code(access) or (not stops_before_hooks and has_hooks(access, row))
         ):
             raise NeedsView
         from django.contrib.admin.models import LogEntry  # A site without the admin cannot import it.
 
-        if may_hold(self.ctx, access.model, LogEntry):
+        if not self.is_proposing and may_hold(self.ctx, access.model, LogEntry):
             raise NeedsView
         key = BulkSave, access, self.is_adding
         if (
@@ -166,7 +168,10 @@ class BulkSave:
         self._admitted.update(map(id, unknown))
 
     def save(self, rows: Sequence[RowChange]) -> list[Model]:
-        """Validate and write rows that each have changes, and are locked and freshly read. Return them as stored."""
+        """Validate and write rows that each have changes, and are locked and freshly read.
+
+        Return them as stored, or none if they are only tried or proposed.
+        """
         ctx, state = self.ctx, Rehearsal.of(self.ctx)
         if not rows:
             return []
@@ -177,6 +182,9 @@ class BulkSave:
         self._require_no_conflict(rows)
         self.checks.validate(rows)
         with writing_in_bulk(ctx, self.alias):
+            if self.is_proposing:
+                self._propose(rows)
+                return []
             new = self._insert(rows) if self.is_adding else []
             keys = [] if self.is_adding else self._update(rows)
             if ctx.work.dry_run:
@@ -187,6 +195,13 @@ class BulkSave:
             self._record(rows, saved)
             self._log(rows, saved)
         return saved
+
+    def _propose(self, rows: Sequence[RowChange]) -> None:
+        options = self.access.model._meta
+        if options.constraints or options.unique_together:
+            with self.ctx.work.atomic(keep=False):  # The checks leave these to the database.
+                (self._insert if self.is_adding else self._update)(rows)
+        propose_saves(self.access, self.fields, self.alias, rows)
 
     def _require_no_conflict(self, rows: Sequence[RowChange]) -> None:
         if any(type(change) is not ValueChange for row in rows for change in row.changes.values()):

@@ -191,6 +191,12 @@ def may_hold(ctx: Context, *models: type[Model]) -> bool:
     return bool(change_set.proposes_all or change_set.proposed or tables & _owners(guarded).keys())
 
 
+def holds_all(ctx: Context) -> bool:
+    """Return whether the gate is sure to add each further write to the call's proposal."""
+    change_set = ChangeSet.of(ctx)
+    return change_set.proposes_all and not (ctx.work.dry_run or change_set.written) and bool(_guarded(ctx))
+
+
 def _guarded(ctx: Context) -> list[Exposure]:
     guarded = [exposure for exposure in exposures.values() if exposure.approval]
     return [] if guarded and ChangeSet.of(ctx).approver else guarded

@@ -2,7 +2,7 @@
 
 import copy
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from django.db.models import Model
 from django.urls import NoReverseMatch, reverse
 
 from handrail.admins import other_admins
+from handrail.db.mysql import check_fit
 from handrail.entities.display.diffs import with_removed_rows
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import UNSET, Changes, FieldChange, InlineChange, ValueChange, uploads_in
@@ -24,9 +25,12 @@ from handrail.entities.drafts.tables import records, waiting
 from handrail.entities.drafts.uploads import open_upload, store_upload
 from handrail.entities.fields.base import Field, adapter_of, model_fields
 from handrail.entities.fields.rows import columns_of, copy_of, id_of
+from handrail.entities.forms.columns import RowChange
 from handrail.entities.forms.validation import Validated, drafted_forms
+from handrail.entities.policies.access import Access
 from handrail.entities.policies.admin_requests import absolute
 from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.writes.cascades import extent_of, removals, states_of, writes_of_deletion
 from handrail.entities.writes.change_set import ChangeSet, Write
 from handrail.entities.writes.origins import origin_of, place_of
@@ -61,9 +65,31 @@ def approval_url(ctx: Context, proposal_id: uuid.UUID, label: str) -> str:
 
 def propose(ctx: Context, write: ProposedWrite, touches: list[str]) -> None:
     """Add a write to the call's proposal. A second save of one draft replaces the first, which it includes."""
+    _add(ctx, replace(copy.deepcopy(write), touches=touches))
+
+
+def propose_saves(access: Access, fields: FieldAccess, alias: str, rows: Sequence[RowChange]) -> None:
+    """Add the validated rows of a ``BulkSave`` to the call's proposal, as ``frozen_save`` gives them."""
+    states, names = states_of([]), {field.attname: name for name, field in fields.readable.items()}
+    for row in rows:
+        # The checks have found that the form leaves a drafted value as it is, and all of a stored row too.
+        stored, values = row.stored, row.values
+        initial = {key: values[key] for key in values.keys() & names.keys() if names[key] not in row.changes}
+        write = ProposedWrite(
+            verb="add" if stored is None else "change",
+            type=access.type,
+            ids=[] if stored is None else [id_of(stored, stored.pk)],
+            db=alias,
+            changes=row.changes,
+            cleaned=_cleaned(fields, stored, row.changes, initial) if initial else {},
+            states=states,
+        )
+        _add(access.ctx, write)
+
+
+def _add(ctx: Context, write: ProposedWrite) -> None:
     change_set = ChangeSet.of(ctx)
-    write = copy.deepcopy(write)
-    write.touches, undoes = touches, change_set.attribution["undoes"]
+    undoes = change_set.attribution["undoes"]
     write.undoes = undoes and str(undoes)
     key = write.handle or object()
     for path in _overwritten(write.changes) if write.verb == "change" and not write.follows else ():
@@ -105,16 +131,17 @@ class Proposals(Transform):
             return outputs
         writes = list(change_set.proposed.values())
         origin = origin_of(ctx)
-        digests = [
-            sealer.fingerprint(
-                [identity_of(write, whole_of(write.states[position])) for write in writes] + place_of(origin)
-            )
-            for position, sealer in enumerate(sealers())
-        ]
+        identities, digests = [identity_of(write, "") for write in writes], []
+        for position, sealer in enumerate(sealers()):
+            wholes = {state: whole_of(state) for state in {write.states[position] for write in writes}}
+            for identity, write in zip(identities, writes, strict=True):
+                identity["seen"] = wholes[write.states[position]]
+            digests.append(sealer.fingerprint(identities + place_of(origin)))
         # The same call again, as after a timeout, must not leave two proposals that could each take effect.
         proposal = waiting().filter(user_id=ctx.user.pk, digest__in=digests).first()
         if proposal is None:
-            _store(ctx, change_set, [replace(w, states=[], seen=w.states[0], key=key_id()) for w in writes], digests[0])
+            key = key_id()
+            _store(ctx, change_set, [replace(w, states=[], seen=w.states[0], key=key) for w in writes], digests[0])
             url = change_set.approval_url
         else:
             url = approval_url(ctx, proposal.pk, writes[0].type)
@@ -134,13 +161,15 @@ def _store(ctx: Context, change_set: ChangeSet, writes: list[ProposedWrite], dig
         # Each upload is copied to a handle that the caller has never seen, and so cannot alter.
         for handle, change in uploads_in(write.changes):
             change.upload = store_upload(ctx.user, change.new, open_upload(ctx.user, handle, change.new).read())
+    data, listed = dump_writes(writes), "\n".join(["", *targets, ""])
+    check_fit(database(), [data, listed])
     proposal = records("Proposal").create(
         **change_set.attribution | {"undoes": next(filter(None, (write.undoes for write in writes)), None)},
         id=change_set.id,
-        data=dump_writes(writes),
+        data=data,
         digest=digest,
         origin=origin_of(ctx),
-        targets="\n".join(["", *targets, ""]),
+        targets=listed,
     )
     announce = partial(proposal_created.send_robust, type(proposal), proposal=proposal, url=change_set.approval_url)
     transaction.on_commit(announce, database())
@@ -198,7 +227,7 @@ def frozen_save(
         ids=[] if draft.stored is None else [id_of(draft.model, draft.key)],
         db=bound.access.rows().db,
         changes=with_removed_rows(bound),
-        cleaned=_cleaned(bound, columns),
+        cleaned=_cleaned(bound.fields, draft.stored, draft.changes, columns),
         defaults=draft.defaults,
         handle=session.handle_of(draft) if draft in session.drafts else None,
         siblings={name: [*bound.inlines[name].rows] for name, c in InlineChange.among(draft.changes).items() if c.add},
@@ -207,11 +236,11 @@ def frozen_save(
     )
 
 
-def _cleaned(bound: BoundDraft, columns: Mapping[str, Any]) -> Changes:
-    draft, drafted = bound.draft, ValueChange.among(bound.draft.changes)
+def _cleaned(fields: FieldAccess, stored: Model | None, changes: Changes, columns: Mapping[str, Any]) -> Changes:
+    drafted = ValueChange.among(changes)
     return {
-        field.name: ValueChange(new, old=UNSET if draft.stored is None else adapter_of(field).read(draft.stored))
-        for field, new in _altered(draft.model() if draft.stored is None else draft.stored, columns).items()
-        if field.name in bound.fields.readable
+        field.name: ValueChange(new, old=UNSET if stored is None else adapter_of(field).read(stored))
+        for field, new in _altered(fields.model() if stored is None else stored, columns).items()
+        if field.name in fields.readable
         and not (field.name in drafted and adapter_of(field).same(new, drafted[field.name].new))
     }
