@@ -21,6 +21,7 @@ from handrail.entities.fields.secrets import MASK, is_json
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.policies.joined_rows import loaded_with
 from handrail.entities.policies.related import shown_rows, viewable
 
 LOADED_MEMBERS = 2500
@@ -44,16 +45,24 @@ def _within(field: Field, shown: Any, limit: int | None) -> Any:
     return shown if len(text) <= limit else adapter_of(field).shorten(shown, limit) or cut(text, limit)
 
 
-def related_links(access: Access, fields: FieldAccess, name: str, data: Collection[Any]) -> dict[Any, dict[str, Any]]:
-    """Return ``ref`` and ``label`` for each value of a relation that the user may see. Members are in key order."""
+def related_links(
+    access: Access, fields: FieldAccess, name: str, data: Collection[Any], owners: Sequence[Model] = ()
+) -> dict[Any, dict[str, Any]]:
+    """Return ``ref`` and ``label`` for each value of a relation that the user may see. Members are in key order.
+
+    ``owners`` are the rows that have these values of a foreign key. They may have loaded the related rows already.
+    """
     field = fields.columns[name]
     target = field.related_model._meta.pk if field.many_to_many else field.target_field
     keys = {adapter_of(target).decode(item): item for item in dict.fromkeys(data) if item is not None}
     if not keys:
         return {}
     every = shown_rows(access, fields, name)
-    if target.primary_key:
-        named: Iterable[Model] = with_keys(every, keys, ordered=field.many_to_many)
+    named: Iterable[Model]
+    if owners and access.only_reads and (loaded := loaded_with(owners, field, every)):
+        named = loaded
+    elif target.primary_key:
+        named = with_keys(every, keys, ordered=field.many_to_many)
     else:
         named = every.filter(**{f"{target.name}__in": keys}).order_by("pk")
     rows = list(viewable(access, named))
@@ -97,7 +106,7 @@ def column_of(access: Access, fields: FieldAccess, rows: Sequence[Model], name: 
                 column[position] = cut_list(shown(access, fields, name, member_ids(field, row)), SHOWN_MEMBERS)
         return column
     if field.is_relation:
-        links = related_links(access, fields, name, keys := read_column(field, rows))
+        links = related_links(access, fields, name, keys := read_column(field, rows), rows)
         return [None if key is None else links.get(key, HIDDEN) for key in keys]
     if is_json(field):
         return [plain(field, fields.without_secrets(name, data), limit) for data in read_column(field, rows)]

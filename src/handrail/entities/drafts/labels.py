@@ -137,7 +137,8 @@ def addresses_of(access: Access, row: Model | None) -> Any:
 def labels_of(ctx: Context, rows: Sequence[Model], naming: Naming = str) -> list[str]:
     """Return each row's label."""
     labellers = {model: _labeller(ctx, model, naming) for model in {row._meta.model for row in rows}}
-    return for_each(rows, lambda row: labellers[row._meta.model](row))
+    is_one_model = len(labellers) == 1
+    return for_each(rows, labellers.popitem()[1] if is_one_model else lambda row: labellers[row._meta.model](row))
 
 
 def without_secrets(row: Model, compute: Naming) -> Any:

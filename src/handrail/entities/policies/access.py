@@ -24,6 +24,7 @@ from handrail.entities.policies.base import Policy, Verb
 from handrail.entities.policies.exposures import Exposure, exposure_of, exposures
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.policies.joined_rows import joined
 from handrail.entities.policies.kept_fields import KeptFields, keep, layout_key, layouts
 from handrail.entities.policies.pages import Page, Pages
 from handrail.entities.policies.replicas import primary_of, routed
@@ -58,7 +59,7 @@ class Access:
         """Whether the site's code may choose each row's form class."""
 
     def can(self, verb: Verb, row: Model | None = None) -> bool:
-        if row is not None or not self._only_reads:
+        if row is not None or not self.only_reads:
             return self._can(verb, row)
         if verb not in self._on_type:
             self._on_type[verb] = self._can(verb, None)
@@ -124,11 +125,11 @@ class Access:
     @cached_property
     def _may_change_any(self) -> bool | None:
         """Whether the user may change a row, if one answer serves for all."""
-        is_same = self._only_reads and self._admin is not None and self._admin._changes_all_or_none()
+        is_same = self.only_reads and self._admin is not None and self._admin._changes_all_or_none()
         return self.can("change") if is_same else None
 
     @property
-    def _only_reads(self) -> bool:
+    def only_reads(self) -> bool:
         """Whether no write can come between two questions, and alter the answer."""
         return not self.ctx.writes and self.ctx.parent is None and self.ctx.tool is not None
 
@@ -160,7 +161,11 @@ class Access:
     @cached_property
     def views_all(self) -> bool:
         """Whether the policy is known to let this user view each of its rows."""
-        return self.pages.is_uniform if self._admin is None else self._admin._views_all(self.ctx)
+        if self._admin is None:
+            return self.pages.is_uniform
+        if self._on_type.get("view") and self._admin._views_all_or_none():
+            return True
+        return self._admin._views_all(self.ctx)
 
     @cached_property
     def is_uniform(self) -> bool:
@@ -203,7 +208,8 @@ class Access:
         rows = self.rows()
         if locked:
             lock(self.ctx.work, self.model, rows.db, keys)
-        found = with_keys(rows, keys)
+        with_related = joined(self.ctx, self.exposure, rows) if self.only_reads and len(keys) == 1 else None
+        found = (with_related is not None and with_keys(with_related, keys)) or with_keys(rows, keys)
         for row in found:
             # Drafts and history tell rows apart by their database, and a replica's row is its primary's.
             row._state.db = primary_of(self.ctx, row._state.db)
@@ -233,7 +239,7 @@ class Access:
     @cached_property
     def common_fields(self) -> FieldAccess | None:
         """The fields of every stored row, if they are known without reading one."""
-        if self._admin is None or not (self._only_reads and self._keeps_layouts):
+        if self._admin is None or not (self.only_reads and self._keeps_layouts):
             return None
         if not (self._admin._ignores_row() and self.can("view")):
             return None
@@ -289,7 +295,7 @@ class Access:
     @cached_property
     def _has_stock_field_list(self) -> bool:
         """Whether the admin's answers about a row tell its fields."""
-        return self._only_reads and self._admin is not None and self._admin._has_stock_field_list()
+        return self.only_reads and self._admin is not None and self._admin._has_stock_field_list()
 
     def _asked_fields(self, row: Model | None) -> FieldAccess:
         """Ask the policy for a row's fields."""

@@ -176,6 +176,11 @@ class AdminPolicy(Policy):
             and not self._opens_fewer_rows(ctx)
         )
 
+    def _views_all_or_none(self) -> bool:
+        """Whether the right to view the type is the right to view every one of ``rows``."""
+        hooks = ("has_view_permission", "has_view_or_change_permission", "get_object", "get_queryset")
+        return not overrides(self.admin, *hooks) and self._changes_all_or_none()
+
     def _changes_all_or_none(self) -> bool:
         """Whether the right to change one row is the right to change any other."""
         is_own = self._overrides("allows") or overrides(self.admin, "has_change_permission")

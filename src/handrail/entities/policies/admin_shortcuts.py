@@ -67,7 +67,7 @@ def formset_key(inline: Any, request: Any, row: models.Model | None) -> Hashable
     makers = ("__init__", "get_formset", "get_queryset", *_FORM_MAKERS)
     if overrides(inline, *makers, base=InlineModelAdmin) or inline.formset is not BaseInlineFormSet:
         return None
-    if not _has_stock_form(inline) or not _has_stock_manager(inline.model):
+    if not _has_stock_form(inline) or not has_stock_manager(inline.model):
         return None
     numbers = inline.get_extra(request, row), inline.get_min_num(request, row), inline.get_max_num(request, row)
     can_delete = bool(inline.can_delete and inline.has_delete_permission(request, row))
@@ -131,13 +131,13 @@ def _has_stock_fields(model: type[models.Model]) -> bool:
     for field in (*model._meta.concrete_fields, *model._meta.private_fields, *model._meta.many_to_many):
         if not _is_stock(type(field)) or field.get_internal_type() == "FilePathField":
             return False
-        if field.related_model and not _has_stock_manager(field.related_model):
+        if field.related_model and not has_stock_manager(field.related_model):
             return False
     return True
 
 
 @cache
-def _has_stock_manager(model: type[models.Model]) -> bool:
+def has_stock_manager(model: type[models.Model]) -> bool:
     manager = model._default_manager
     is_stock = type(manager).get_queryset is models.Manager.get_queryset
     return is_stock and type(manager.get_queryset()).__init__ is models.QuerySet.__init__

@@ -27,6 +27,7 @@ COMPRESSED_PLACE = 80
 MAX_ORDER = 5
 ORDERED_CHARACTERS = 200
 PLACE_KIND = "place"
+_ENCODER = json.JSONEncoder(default=str, sort_keys=True)
 
 
 class Term(NamedTuple):
@@ -52,9 +53,7 @@ class Page(NamedTuple):
 def page(selection: Selection, order: Sequence[str], limit: int, cursor: str | None, query: Any) -> Page:
     """Return one page. Its cursor serves only the same user, order and ``query``."""
     terms = _terms(selection, order)
-    about = json.dumps(
-        [selection.access.ctx.user.pk, query, [(t.name, t.descending) for t in terms]], default=str, sort_keys=True
-    )
+    about = _ENCODER.encode([selection.access.ctx.user.pk, query, [(t.name, t.descending) for t in terms]])
     signer = signing.Signer(salt="handrail.cursor." + hashlib.sha256(about.encode()).hexdigest())
     rows = selection.queryset.order_by(*map(_ordering, terms))
     storage = HandleStorage(selection.access.ctx.user)

@@ -1,0 +1,73 @@
+"""Taking a relation's label from the related row that came with its owner, which spares a query for each relation."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from django.db.models import ForeignKey, Model, OneToOneField, QuerySet
+
+from handrail.db.querysets import may_exclude_rows
+from handrail.entities.fields.base import Field
+from handrail.entities.policies.admin import AdminPolicy
+from handrail.entities.policies.admin_shortcuts import has_stock_manager, overrides
+from handrail.entities.policies.exposures import Exposure
+from handrail.entities.policies.replicas import routed
+from handrail.tools import Context
+
+MOST_JOINS = 6
+_KEYS = (ForeignKey, OneToOneField)
+_LOAD = "handrail.entities.catalogue.reading.entity_load"
+
+
+def joined(ctx: Context, exposure: Exposure, rows: QuerySet[Any]) -> QuerySet[Any] | None:
+    """Return the rows with the related ones whose labels this call will probably show, if there are any.
+
+    The result lacks a row whose foreign key leads nowhere.
+    """
+    policy = exposure.policy
+    if ctx.tool is None or ctx.tool.origin != _LOAD or not isinstance(policy, AdminPolicy):
+        return None
+    # The site's own SQL may name a column that the join would make ambiguous.
+    if not _is_whole_table(rows) or rows.query.select_related is True:
+        return None
+
+    def is_useful(field: Field) -> bool:
+        site, model = policy.site, field.related_model
+        is_limited = site.is_registered(model) and overrides(site.get_model_admin(model), "get_queryset")
+        is_exposed = exposure.fields is None or field.name in exposure.fields
+        return is_exposed and not is_limited and routed(ctx, QuerySet(model)).db == rows.db
+
+    names = [field.name for field in _required_relations(exposure.model) if is_useful(field)]
+    return rows.select_related(*names[:MOST_JOINS]) if names else None
+
+
+@cache
+def _required_relations(model: type[Model]) -> list[Field]:
+    """Return the foreign keys that every row has. An empty one costs no query, and so is not worth a join."""
+    keys: list[Field] = [field for field in model._meta.concrete_fields if type(field) in _KEYS]
+    return [
+        key
+        for key in keys
+        if key.db_constraint and not (key.null or key.remote_field.parent_link) and has_stock_manager(key.related_model)
+    ]
+
+
+def loaded_with(owners: Sequence[Model], field: Field, among: QuerySet[Any]) -> list[Model] | None:
+    """Return the rows that a foreign key leads to, if ``among`` would give just those that their owners have loaded."""
+    if type(field) not in _KEYS:
+        return None
+    found = {}
+    for owner in owners:
+        if (key := getattr(owner, field.attname)) is not None and key not in found:
+            found[key] = row = field.get_cached_value(owner, None)
+            if type(row) is not among.model or row._state.db != among.db or row.get_deferred_fields():
+                return None
+            if getattr(row, field.target_field.attname) != key:
+                return None
+    return list(found.values()) if _is_whole_table(among) else None
+
+
+def _is_whole_table(rows: QuerySet[Any]) -> bool:
+    """Return whether a queryset gives all of its model's rows, with nothing added to them."""
+    query = rows.query
+    return type(rows) is QuerySet and not (may_exclude_rows(query) or query.annotations or query.extra)
