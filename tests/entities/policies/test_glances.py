@@ -3,6 +3,7 @@
 from unittest import mock
 
 import pytest
+from django import forms
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
@@ -100,11 +101,18 @@ RULES = [
     *(plain, deny, redirect_afterwards, forbid_afterwards, exclude_on_the_admin, exclude_in_place),
     *(note_on_the_request, note_elsewhere, mask_in_the_response, drop_from_the_response),
     *(hiding("price", "POST"), hiding("source urls"), hiding("sources"), hiding("row"), drop_the_inline, write_first),
+    *(hiding(forms.PasswordInput), hiding(forms.HiddenInput)),
 ]
 
 
-@pytest.fixture
-def rules(administer):
+def formfield_for_dbfield(self, db_field, request, **kwargs):
+    if db_field.name == "notes" and (widget := next((each for each in hidden if isinstance(each, type)), None)):
+        kwargs["widget"] = widget
+    return admin.ModelAdmin.formfield_for_dbfield(self, db_field, request, **kwargs)
+
+
+@pytest.fixture(params=[{}, {"formfield_for_dbfield": formfield_for_dbfield}], ids=["Django's fields", "own fields"])
+def rules(administer, request):
     """Return each article's rule by its id, for a test to change."""
     author = Author.objects.create(name="Ann")
     rows = [Article.objects.create(title=n, slug=n, body="Text", author=author, notes=f"Note {n}") for n in range(ROWS)]
@@ -128,6 +136,7 @@ def rules(administer):
     )
     administer(
         Article,
+        **request.param,
         fields=fields,
         inlines=[sources],
         change_view=change_view,
@@ -150,6 +159,10 @@ def test_a_glance_gives_what_the_page_does(editor, rules, chosen):
     assert listings() == opened
 
 
+kept_forms = pytest.mark.parametrize("rules", [{}], indirect=True)
+
+
+@kept_forms
 @pytest.mark.parametrize("rule", RULES)
 def test_a_load_and_a_save_at_a_glance_are_those_of_the_page(editor, rules, rule):
     def story():
@@ -188,6 +201,7 @@ def after_the_save(rule):
     return follow
 
 
+@kept_forms
 @pytest.mark.parametrize("rule", RULES)
 def test_a_receipt_says_of_an_undo_what_the_page_would(editor, rules, rule):
     def forecast():
@@ -204,6 +218,7 @@ def test_a_receipt_says_of_an_undo_what_the_page_would(editor, rules, rule):
         assert opened[0] is (rule is plain)
 
 
+@kept_forms
 def test_a_view_that_only_calls_through_makes_no_page(editor, rules):
     pages = []
 

@@ -8,12 +8,15 @@ from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
 
 from django.contrib.admin import AdminSite, ModelAdmin
+from django.contrib.admin.utils import flatten_fieldsets
 from django.db.models import Model, QuerySet
 from django.template.response import TemplateResponse
 
 from handrail.db.querysets import may_exclude_rows_without_where
+from handrail.entities.fields.base import model_fields
+from handrail.entities.fields.form_data import widget_of
 from handrail.entities.policies.admin_requests import AdminRequest
-from handrail.entities.policies.admin_shortcuts import form_options, overrides
+from handrail.entities.policies.admin_shortcuts import form_key, has_stock_init, overrides
 from handrail.entities.policies.admin_views import Stop, Visit
 
 _INNER_METHODS = ("_changeform_view", "render_change_form", "get_object", "_create_formsets", "get_inline_formsets")
@@ -23,7 +26,7 @@ _PAGE_PARTS = frozenset({"adminform", "inline_admin_formsets", "original", "show
 
 def can_glance(model_admin: "ModelAdmin[Any]") -> bool:
     """Return whether Django's own code makes the page, from answers that can be asked for without it."""
-    return form_options(model_admin) is not None and not overrides(model_admin, *_INNER_METHODS)
+    return has_stock_init(model_admin.form) and not overrides(model_admin, *_INNER_METHODS)
 
 
 def is_glance_enough(model_admin: "ModelAdmin[Any]") -> bool:
@@ -44,6 +47,24 @@ def finds_row(visit: Visit, row: Model, listed: QuerySet[Any] | None) -> bool:
             return False
     is_asked = overrides(visit.original, "has_view_permission", "has_view_or_change_permission")
     return not is_asked or visit.admin.has_view_or_change_permission(visit.request, row)
+
+
+def form_outline(model_admin: "ModelAdmin[Any]", request: Any, row: Model) -> Hashable | None:
+    """Return what tells the visible fields of a row's form, where the site's code builds its class."""
+    names = flatten_fieldsets(model_admin.get_fieldsets(request, row))
+    form: Any = model_admin.get_form(request, row, change=True, fields=names)
+    if not has_stock_init(form) or form.base_fields.keys() - model_fields(type(row)).keys():
+        return None
+    inputs = [(name, type(field), field.disabled, widget_of(field)) for name, field in form.base_fields.items()]
+    inputs += [(name, None, True, widget) for name, widget in (form._meta.widgets or {}).items()]
+    outlines = ((*about, _outline_of(widget)) for *about, widget in inputs)
+    return form_key(model_admin, request, row), (*names,), (*outlines,)
+
+
+def _outline_of(widget: Any) -> Hashable:
+    flags = [getattr(widget, name, None) for name in ("is_hidden", "read_only")]
+    locks = map(getattr(widget, "attrs", {}).get, ("readonly", "disabled"))
+    return widget if isinstance(widget, type) else (type(widget), *map(bool, (*flags, *locks)))
 
 
 def glance(visit: Visit, ask: Callable[[], Hashable | None]) -> Hashable | None:

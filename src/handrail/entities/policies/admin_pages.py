@@ -15,7 +15,14 @@ from django.forms import Media
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.fields.rows import columns_of
 from handrail.entities.policies.admin import AdminPolicy
-from handrail.entities.policies.admin_glances import INLINE_HOOKS, can_glance, finds_row, glance, is_glance_enough
+from handrail.entities.policies.admin_glances import (
+    INLINE_HOOKS,
+    can_glance,
+    finds_row,
+    form_outline,
+    glance,
+    is_glance_enough,
+)
 from handrail.entities.policies.admin_inlines import build_formset, formsets_of, inline_keys
 from handrail.entities.policies.admin_list_edits import ListEdits
 from handrail.entities.policies.admin_saves import FormPost
@@ -26,6 +33,8 @@ from handrail.entities.policies.base import Formset, Inline, Policy
 from handrail.entities.policies.nested_inlines import inner_inlines
 from handrail.entities.policies.pages import FilledForms, Page, Pages, reloaded
 
+Answers = Callable[[Any, Any, Model], Hashable | None]
+"""Asks an admin, with a request, what a row's page follows from."""
 FAILED_GLANCES = 5
 _PAGE_MAKERS = ("get_object", "_create_formsets", "get_inline_formsets")
 """The methods of a ``ModelAdmin`` that shape a page, and that ``AdminPolicy`` does not ask."""
@@ -61,39 +70,41 @@ class AdminPages(Pages):
         )
 
     def glance(self, row: Model) -> Hashable | None:
-        return self._glance(self._visit(row), row, brief=True) if self._glances else None
+        if not self._glances:
+            return None
+        return self._glance(self._visit(row), row, form_key if self.policy._keeps_forms(self.ctx) else form_outline)
 
-    def _glance(self, visit: Visit, row: Model, *, brief: bool) -> Hashable | None:
+    def _glance(self, visit: Visit, row: Model, answers: Answers) -> Hashable | None:
         def ask() -> Hashable | None:
-            return _answers(visit.admin, visit.request, row, brief=brief) if finds_row(visit, row, listed) else None
+            return answers(visit.admin, visit.request, row) if finds_row(visit, row, listed) else None
 
         listed = self._listed
         # A view that alters one row's page mostly alters them all, and would run twice for each.
         self._glances -= (answer := glance(visit, ask)) is None
         return answer
 
-    def _answers_outside(self, row: Model, *, brief: bool) -> Hashable | None:
+    def _outside(self, row: Model, answers: Answers) -> Hashable | None:
         """Return what the policy is told, if a glance is enough. A view may set something for as long as it runs."""
         if not (self._glances and self._is_glance_enough):
             return None
-        return _answers(self.policy.admin, self.policy.request(self.ctx, "change", row), row, brief=brief)
+        return answers(self.policy.admin, self.policy.request(self.ctx, "change", row), row)
 
     def open_at_a_glance(self, row: Model, *, brief: bool = True) -> Page | None:
-        outside = self._answers_outside(row, brief=brief)
-        is_same = outside is not None and self._glance(self._visit(row), row, brief=brief) == outside
+        outside = self._outside(row, answers := form_key if brief else _page_key)
+        is_same = outside is not None and self._glance(self._visit(row), row, answers) == outside
         return self._from_hooks(row, brief=brief) if is_same else None
 
     def answers(self, row: Model) -> Hashable | None:
-        return self._answers_outside(row, brief=False)
+        return self._outside(row, _page_key)
 
     def glance_at_save(self, row: Model) -> Hashable | None:
         if (outside := self.answers(row)) is None:
             return None
-        if self.may_refuse(row) and self._glance(self._visit(row), row, brief=False) != outside:
+        if self.may_refuse(row) and self._glance(self._visit(row), row, _page_key) != outside:
             return None
         visit = self._visit(row)
         visit.request = visit.request.posting()
-        return outside if self._glance(visit, row, brief=False) == outside else None
+        return outside if self._glance(visit, row, _page_key) == outside else None
 
     @cached_property
     def _listed(self) -> QuerySet[Any] | None:
@@ -277,9 +288,9 @@ class AdminPages(Pages):
             visit.wrap("get_formsets_with_inlines", get_formsets)
 
 
-def _answers(model_admin: Any, request: Any, row: Model, *, brief: bool) -> Hashable | None:
+def _page_key(model_admin: Any, request: Any, row: Model) -> Hashable | None:
     """Return the admin's answers from which Django's own code makes a row's page, or ``None`` if it has more say."""
-    inlines = () if brief else inline_keys(model_admin, request, row)
+    inlines = inline_keys(model_admin, request, row)
     return None if inlines is None else (form_key(model_admin, request, row), inlines)
 
 

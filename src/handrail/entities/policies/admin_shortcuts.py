@@ -40,6 +40,11 @@ def is_made_by_site(form: Any) -> bool:
     return type(form) is not type(ModelForm) or form.__new__ is not object.__new__
 
 
+def has_stock_init(form: Any) -> bool:
+    """Whether an instance of this form class has just the fields of its class."""
+    return not is_made_by_site(form) and form.__init__ is ModelForm.__init__
+
+
 def may_mask_values(model_admin: "ModelAdmin[Any]") -> bool:
     """Whether a field's input may hide something that the page shows where the field is read-only."""
     if form_options(model_admin) is None or model_admin.form.declared_fields:
@@ -113,7 +118,7 @@ def _has_stock_form(model_admin: Any) -> bool:
         return False
     # In the admin each request has a class of its own, so a form's __init__ is free to alter its base_fields.
     form: Any = model_admin.form
-    if is_made_by_site(form) or form.__init__ is not ModelForm.__init__:
+    if not has_stock_init(form):
         return False
     named = [options.get(key) for options in model_admin.formfield_overrides.values() for key in _FIELD_CLASSES]
     named += (getattr(getattr(form, "_meta", None), "field_classes", None) or {}).values()

@@ -8,12 +8,12 @@ from typing import Any
 
 from django.db import router
 from django.db.models import Model
-from django.forms import BaseInlineFormSet, ModelForm
+from django.forms import BaseInlineFormSet
 from django.forms.formsets import DELETION_FIELD_NAME
 
 from handrail.entities.fields.rows import copy_of, id_of
 from handrail.entities.fields.secrets import revealed_in
-from handrail.entities.policies.admin_shortcuts import is_made_by_site
+from handrail.entities.policies.admin_shortcuts import has_stock_init
 from handrail.entities.policies.base import Form, Formset, Inline
 from handrail.entities.policies.exposures import exposure_of, revealed
 from handrail.entities.policies.field_access import FieldAccess, overrides_init
@@ -137,8 +137,7 @@ class InlineAccess:
     def has_plain_forms(self) -> bool:
         """Whether Django's own code builds each row's form, without regard to the others."""
         formset = self.formset
-        is_plain = type(formset).__bases__ == (BaseInlineFormSet,) and formset.form.__init__ is ModelForm.__init__
-        return is_plain and not is_made_by_site(formset.form)
+        return type(formset).__bases__ == (BaseInlineFormSet,) and has_stock_init(formset.form)
 
     @property
     def has_many_plain_forms(self) -> bool:
