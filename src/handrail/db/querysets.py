@@ -111,15 +111,39 @@ def in_chunks(rows: QuerySet[Any], size: int) -> AbstractContextManager[Iterator
 
 def lock(work: UnitOfWork, model: type[Model], alias: str, keys: Collection[Any]) -> None:
     """Hold these rows until the call ends, taking them in key order so that no two calls wait for each other."""
-    work.join(alias)
-    features = connections[alias].features
-    if not features.has_select_for_update or not connections[alias].in_atomic_block:
+    if not _takes_row_locks(work, alias):
         return
     # Apart from the policy's query, whose joins and grouping a database may refuse to lock.
-    rows: QuerySet[Any] = QuerySet(model, using=alias).filter(keyed(model, keys)).order_by("pk")
-    rows = rows.select_for_update(no_key=features.has_select_for_no_key_update)
+    rows: QuerySet[Any] = _for_update(QuerySet(model, using=alias).filter(keyed(model, keys)).order_by("pk"))
     has_parent_tables = model._meta.concrete_model._meta.parents  # type: ignore[union-attr]
     list(rows.values_list() if has_parent_tables else rows.values_list("pk"))
+
+
+def locked_with_keys(work: UnitOfWork, rows: QuerySet[Any], keys: Collection[Any]) -> list[Any]:
+    """Lock the rows that have these keys, and return them as ``with_keys`` does. A plain query does both at once."""
+    if not (_takes_row_locks(work, rows.db) and _is_lockable(rows)):
+        lock(work, rows.model, rows.db, keys)
+    # With row-level security, a locking query lacks the rows that may only be read.
+    elif len(found := with_keys(_for_update(rows), keys)) == len({*keys}):
+        return found
+    return with_keys(rows, keys)
+
+
+def _is_lockable(rows: QuerySet[Any]) -> bool:
+    """Return whether a query gives all the rows of one table, and nothing else."""
+    query, parents = rows.query, rows.model._meta.concrete_model._meta.parents
+    adds_more = parents or query.annotations or query.extra or query.select_related or query.distinct
+    return type(rows) is QuerySet and not (adds_more or len(query.alias_map) > 1 or may_exclude_rows(query))
+
+
+def _takes_row_locks(work: UnitOfWork, alias: str) -> bool:
+    """Bring a database into the call's transaction, and return whether it locks single rows there."""
+    work.join(alias)
+    return connections[alias].features.has_select_for_update and connections[alias].in_atomic_block
+
+
+def _for_update(rows: QuerySet[Any]) -> QuerySet[Any]:
+    return rows.select_for_update(no_key=connections[rows.db].features.has_select_for_no_key_update)
 
 
 def on_primary(rows: QuerySet[Any], replicas: Mapping[str, str] | None = None) -> QuerySet[Any]:

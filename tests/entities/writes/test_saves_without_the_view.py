@@ -40,9 +40,9 @@ def delivery(site):
 def test_a_save_reads_its_row_before_and_after_and_no_related_row(root, delivery):
     with captured_queries() as queries:
         reply = ok(root, "entity_save", entity=delivery, values={"sacks": 5})
-    own = [query["sql"].split()[0] for query in queries if "zoo_" in query["sql"] and "FOR " not in query["sql"]]
-    assert own[-2:] == ["UPDATE", "SELECT"]
-    assert len(own) <= 3
+    own = [query["sql"] for query in queries if "zoo_" in query["sql"].partition(" VALUES ")[0]]
+    assert [sql.split()[0] for sql in own] == ["SELECT", "UPDATE", "SELECT"]
+    assert (" FOR " in own[0]) == connection.features.has_select_for_update
     assert reply["can_undo"]
     assert Delivery.objects.get().sacks == 5
 

@@ -13,7 +13,7 @@ from django.db.models import Model, QuerySet
 from django.forms import modelform_factory
 from django.utils.functional import SimpleLazyObject
 
-from handrail.db.querysets import lock, with_keys
+from handrail.db.querysets import locked_with_keys, with_keys
 from handrail.db.transactions import is_deadlock, is_timeout
 from handrail.entities.fields.rows import copy_of, type_of
 from handrail.entities.policies.admin import AdminPolicy
@@ -207,9 +207,10 @@ class Access:
         """Return the rows with these keys that the user may see."""
         rows = self.rows()
         if locked:
-            lock(self.ctx.work, self.model, rows.db, keys)
-        with_related = joined(self.ctx, self.exposure, rows) if self.only_reads and len(keys) == 1 else None
-        found = (with_related is not None and with_keys(with_related, keys)) or with_keys(rows, keys)
+            found = locked_with_keys(self.ctx.work, rows, keys)
+        else:
+            with_related = joined(self.ctx, self.exposure, rows) if self.only_reads and len(keys) == 1 else None
+            found = (with_related is not None and with_keys(with_related, keys)) or with_keys(rows, keys)
         for row in found:
             # Drafts and history tell rows apart by their database, and a replica's row is its primary's.
             row._state.db = primary_of(self.ctx, row._state.db)
