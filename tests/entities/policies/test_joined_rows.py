@@ -1,5 +1,6 @@
 """A label from a related row that came with its owner is the one that a query of its own would give."""
 
+from contextlib import ExitStack
 from unittest import mock
 
 import pytest
@@ -11,10 +12,11 @@ from hypothesis import strategies as st
 
 from blog.models import Article, Author
 from handrail.entities.display import values
-from handrail.entities.policies import access
+from handrail.entities.policies import access, related
 from tests.queries import captured_queries
 from tests.wire import exposed, ok, ref
 
+SHORTCUTS = [(access, "joined"), (values, "loaded_with"), (related, "_is_unguarded")]
 ARTICLES = [
     Article.objects.all,
     Article.objects.select_related,
@@ -48,10 +50,9 @@ def test_joined_rows_change_nothing_that_is_read(administer, root, articles, row
     site = administer(Article, get_queryset=lambda self, request: rows())
     site.register(Author, type("AuthorAdmin", (admin.ModelAdmin,), options))
     with exposed(Author, site=site, fields=author_fields):
-        with (
-            mock.patch.object(access, "joined", return_value=None),
-            mock.patch.object(values, "loaded_with", return_value=None),
-        ):
+        with ExitStack() as stack:
+            for module, name in SHORTCUTS:
+                stack.enter_context(mock.patch.object(module, name, return_value=None))
             apart = reads()
         assert reads() == apart
 

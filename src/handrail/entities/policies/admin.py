@@ -181,6 +181,15 @@ class AdminPolicy(Policy):
         hooks = ("has_view_permission", "has_view_or_change_permission", "get_object", "get_queryset")
         return not overrides(self.admin, *hooks) and self._changes_all_or_none()
 
+    def _lists_all_or_none(self) -> bool:
+        """Whether the same holds, and ``rows`` are all that the model's manager gives."""
+        return self.site.is_registered(self.model) and not self._overrides("rows") and self._views_all_or_none()
+
+    def _may_limit_related(self, model: type[Model]) -> bool:
+        """Whether ``related_rows`` may give a value that is set already fewer rows than the model's manager has."""
+        is_own = self.site.is_registered(model) and overrides(self.site.get_model_admin(model), "get_queryset")
+        return is_own or self._overrides("related_rows")
+
     def _changes_all_or_none(self) -> bool:
         """Whether the right to change one row is the right to change any other."""
         is_own = self._overrides("allows") or overrides(self.admin, "has_change_permission")

@@ -9,7 +9,7 @@ from django.db.models import ForeignKey, Model, OneToOneField, QuerySet
 from handrail.db.querysets import may_exclude_rows
 from handrail.entities.fields.base import Field
 from handrail.entities.policies.admin import AdminPolicy
-from handrail.entities.policies.admin_shortcuts import has_stock_manager, overrides
+from handrail.entities.policies.admin_shortcuts import has_stock_manager
 from handrail.entities.policies.exposures import Exposure
 from handrail.entities.policies.replicas import routed
 from handrail.tools import Context
@@ -32,10 +32,9 @@ def joined(ctx: Context, exposure: Exposure, rows: QuerySet[Any]) -> QuerySet[An
         return None
 
     def is_useful(field: Field) -> bool:
-        site, model = policy.site, field.related_model
-        is_limited = site.is_registered(model) and overrides(site.get_model_admin(model), "get_queryset")
+        model = field.related_model
         is_exposed = exposure.fields is None or field.name in exposure.fields
-        return is_exposed and not is_limited and routed(ctx, QuerySet(model)).db == rows.db
+        return is_exposed and not policy._may_limit_related(model) and routed(ctx, QuerySet(model)).db == rows.db
 
     names = [field.name for field in _required_relations(exposure.model) if is_useful(field)]
     return rows.select_related(*names[:MOST_JOINS]) if names else None

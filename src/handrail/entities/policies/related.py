@@ -9,6 +9,9 @@ from django.db.models import Model, Q, QuerySet
 from handrail.db.querysets import may_exclude_rows, sql_of
 from handrail.entities.fields.form_data import offered_rows, widget_of
 from handrail.entities.policies.access import Access, access_to, unless_broken
+from handrail.entities.policies.admin import AdminPolicy
+from handrail.entities.policies.admin_shortcuts import has_stock_manager
+from handrail.entities.policies.exposures import exposure_of
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_rows import InlineRows
 from handrail.entities.policies.replicas import routed
@@ -27,12 +30,23 @@ def shown_rows(access: Access, fields: FieldAccess, name: str, *, browsing: bool
     """Return the accepted rows that the related model's policy or admin lists for this user."""
     field = fields.form_field(name)
     rows = accepted_rows(access, fields, name)
+    if not browsing and _is_unguarded(access, rows.model):
+        return rows
 
     def ask() -> QuerySet[Any]:
         _row_by_row(access, rows.model)
         return unhidden(access, rows, widget_of(field) if browsing and field else None)
 
     return unless_broken(access.ctx, rows.model, ask, rows.none(), LEFT_OUT)
+
+
+def _is_unguarded(access: Access, model: type[Model]) -> bool:
+    """Return whether no code of the site's could hide some of a related model's rows, so that none need be asked."""
+    policy, exposure = access.policy, exposure_of(model)
+    if not isinstance(policy, AdminPolicy) or policy._may_limit_related(model) or not has_stock_manager(model):
+        return False
+    other = None if exposure is None else exposure.policy
+    return other is None or (isinstance(other, AdminPolicy) and other._lists_all_or_none())
 
 
 def _deciding(access: Access, model: type[Model]) -> Access | None:

@@ -148,7 +148,8 @@ def _usual_terms(selection: Selection) -> list[Term]:
     sorted_by = {field.name: column for column, field in selection.list.sortable.items()}
     terms: dict[str, Term] = {}
     for name in selection.list.ordering(selection.page):
-        bare = name.removeprefix("-") if isinstance(name, str) else ""
+        if (bare := name.removeprefix("-") if isinstance(name, str) else "") in terms:
+            continue
         field = fields.readable.get(bare) if access.is_uniform or bare in selection.list.columns else None
         if bare in ("pk", access.model._meta.pk.name) or (field and _is_plain(selection, field)):
             found = _terms_of(selection, name)
