@@ -1,3 +1,4 @@
+import gc
 from decimal import Decimal
 from io import BytesIO
 
@@ -19,6 +20,11 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the imported modules and the collected tests, which stay until the end."""
+    gc.freeze()
 
 
 @pytest.fixture

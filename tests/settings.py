@@ -4,6 +4,7 @@ HANDRAIL_TEST_DATABASE, a URL such as postgresql://user@127.0.0.1:5432/postgres,
 """
 
 import atexit
+import gc
 import json
 import os
 import shutil
@@ -51,6 +52,12 @@ LOGGING = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "level": "ERROR"}},
     "root": {"handlers": ["stderr"]},
 }
+
+if "HANDRAIL_LOAD" not in os.environ:
+    # By default the garbage collector takes a fifth of the tests' time, and over a third of a short process's.
+    # `make load` measures memory, so it keeps the default.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 if inherited := os.environ.get("HANDRAIL_TEST_PARENT"):
     # A process that a test started works on that test's data: see tests.servers.environment.
