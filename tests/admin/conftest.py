@@ -1,5 +1,6 @@
 import pytest
 from django.contrib.auth.models import Permission, User
+from django.test import override_settings
 
 from handrail import tokens
 from tests.mcp.clients import Wire
@@ -7,9 +8,10 @@ from tests.mcp.clients import Wire
 URLCONF = "tests.admin.offers"
 
 
-@pytest.fixture(autouse=True)
-def _urls(settings):
-    settings.ROOT_URLCONF = URLCONF
+@pytest.fixture(autouse=True, scope="module")
+def _urls():
+    with override_settings(ROOT_URLCONF=URLCONF):
+        yield
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import pytest
+from django.test import override_settings
 from django_tasks_db.models import DBTaskResult
 
 from blog.models import Tag
@@ -32,9 +33,15 @@ def deliver():
         row.task.call(*row.task_result.args)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _urls():
+    with override_settings(ROOT_URLCONF="tests.jobs.site"):
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _site(settings, transactional_db):
-    settings.ROOT_URLCONF, settings.TASKS, settings.HANDRAIL = "tests.jobs.site", DATABASE_TASKS, {"JOB_ROWS": 3}
+    settings.TASKS, settings.HANDRAIL = DATABASE_TASKS, {"JOB_ROWS": 3}
     with exposed(Tag, write=True, delete=True):
         yield
 

@@ -1,12 +1,14 @@
 import pytest
+from django.test import override_settings
 
 from handrail import tokens
 from tests.mcp.clients import URLCONF, Wire
 
 
-@pytest.fixture(autouse=True)
-def _urls(settings):
-    settings.ROOT_URLCONF = URLCONF
+@pytest.fixture(autouse=True, scope="module")
+def _urls():
+    with override_settings(ROOT_URLCONF=URLCONF):
+        yield
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ from blog.models import Article, Image
 from handrail import HandleStore
 from handrail.models import Edit, Handle, Proposal, ToolConfiguration
 from tests.entities.admins import draft, save
+from tests.migrating import few_apps
 from tests.released.record import every_change
 from tests.released.site import released_site
 from tests.wire import ok, ref, refused
@@ -36,7 +37,8 @@ NEW = ("0.00", ["coast"], ["Fares"])
 def root(transactional_db):
     """Fill the tables as that release had them, a moment ago, and then run every later migration."""
     with released_site():
-        released = MigrationExecutor(connection).migrate([MIGRATION]).apps
+        with few_apps():
+            released = MigrationExecutor(connection).migrate([MIGRATION]).apps
         models, age = set(), timezone.now() - datetime.fromisoformat(RECORD["at"])
         for record in RECORD["rows"]:
             if record["model"].startswith("handrail."):
@@ -54,7 +56,8 @@ def root(transactional_db):
         with connection.cursor() as cursor:
             for statement in connection.ops.sequence_reset_sql(no_style(), models):
                 cursor.execute(statement)
-        call_command("migrate", "handrail", verbosity=0)
+        with few_apps():
+            call_command("migrate", "handrail", verbosity=0)
         yield User.objects.get()
 
 

@@ -4,6 +4,7 @@ import PIL.Image
 import pytest
 from django.core.cache import cache
 from django.core.files.base import ContentFile
+from django.test import override_settings
 
 from blog.models import Image
 from tests.servers import serve
@@ -13,9 +14,14 @@ from tests.ui.hosts import Host, bundle
 URLCONF = "tests.ui.offers"
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _urls():
+    with override_settings(ROOT_URLCONF=URLCONF):
+        yield
+
+
 @pytest.fixture(autouse=True)
-def _fresh(settings):
-    settings.ROOT_URLCONF = URLCONF
+def _fresh():
     cache.clear()
 
 

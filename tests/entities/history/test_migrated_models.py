@@ -18,6 +18,7 @@ from handrail.entities.approval.apply import approve
 from handrail.models import Edit, Proposal
 from tests.entities.admins import changes_of, draft, inline, new, save, unsaved
 from tests.entities.approval.test_approval import visit
+from tests.migrating import few_apps
 from tests.wire import exposed, ok, refused
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -65,7 +66,8 @@ class Shelf:
     def go_to(self, number):
         self.unload()
         importlib.invalidate_caches()
-        call_command("migrate", "shelf", f"m{number}", verbosity=0)
+        with few_apps():
+            call_command("migrate", "shelf", f"m{number}", verbosity=0)
         states = MigrationLoader(connection).project_state(("shelf", f"m{number}")).models.values()
         for state in sorted(states, key=lambda state: "proxy" in state.options):
             if state.app_label == "shelf":
@@ -104,7 +106,8 @@ def shelf(tmp_path, monkeypatch, settings, transactional_db):
     shelf.migrate(*INITIAL)
     yield shelf
     shelf.unload()
-    call_command("migrate", "shelf", "zero", verbosity=0)
+    with few_apps():
+        call_command("migrate", "shelf", "zero", verbosity=0)
     for name in [name for name in sys.modules if name.split(".")[0] == "shelf"]:
         del sys.modules[name]
 

@@ -10,13 +10,15 @@ import re
 from contextlib import contextmanager
 from io import BytesIO
 from itertools import product
+from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
+from django.apps import apps
 from django.contrib.auth.models import Permission, User
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import Q
 
 from handrail import HandleStore, entities, jobs
@@ -46,8 +48,39 @@ def undone():
         transaction.set_rollback(True)
 
 
+WORLDS = {}
+"""The handles, rows and files of each world that has been built."""
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _worlds():
+    """Forget the worlds, since another module's tests may give the content types new ids."""
+    WORLDS.clear()
+
+
 def build(first, root, clerk):
-    """Fill the database, and return the handles that the clerk holds."""
+    """Fill the database, and return the handles that the clerk holds. A world is made once, and copied after that."""
+    if first not in WORLDS:
+        with undone():
+            handles = make(first, root, clerk)
+            tables = [model for model in apps.get_models(include_auto_created=True) if is_in_a_world(model)]
+            rows = [row for model in tables for row in model._base_manager.all()]
+            scans = Case.objects.exclude(scan="").values_list("scan", flat=True)
+            WORLDS[first] = handles, rows, {name: Path(default_storage.path(name)).read_bytes() for name in scans}
+    handles, rows, files = WORLDS[first]
+    with connection.constraint_checks_disabled():
+        for row in rows:
+            row.save_base(raw=True)
+    for name, data in files.items():
+        Path(default_storage.path(name)).write_bytes(data)
+    return handles
+
+
+def is_in_a_world(model):
+    return model is User or (model._meta.app_label in ("admin", "handrail", "vault") and not model._meta.proxy)
+
+
+def make(first, root, clerk):
     covert, classified, unlisted = (10, 11, 12) if first else (210, 211, 212)
 
     def secret(rank):

@@ -3,15 +3,21 @@ from types import ModuleType
 
 import pytest
 from django.core.cache import cache
+from django.test import override_settings
 from oauth2_provider import cimd
 
 from tests.mcp.oauth.logins import App
 from tests.mcp.oauth.publisher import is_publisher, publishing
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _urls():
+    with override_settings(ROOT_URLCONF="tests.mcp.oauth.urls"):
+        yield
+
+
 @pytest.fixture(autouse=True)
-def oauth_site(settings):
-    settings.ROOT_URLCONF = "tests.mcp.oauth.urls"
+def _fresh():
     cache.clear()  # the toolkit remembers failed fetches there
 
 
