@@ -95,10 +95,14 @@ def keyed(model: type[Model], keys: Collection[Any]) -> Q:
 
 def with_keys(rows: QuerySet[Any], keys: Collection[Any], *, ordered: bool = True) -> list[Any]:
     """Return the rows that have these keys, in key order if they are to be ``ordered``."""
-    if len(keys) == 1 and not rows.model._meta.is_composite_pk:
-        # Most calls read one row, and Django builds this query in less time.
-        return list(rows.filter(pk=next(iter(keys))).order_by())
-    return list(rows.filter(keyed(rows.model, keys)).order_by(*(["pk"] if ordered else [])))
+    if rows.model._meta.is_composite_pk:
+        found = rows.filter(keyed(rows.model, keys))
+    else:
+        # Most calls read one row, and Django builds that query in less time.
+        found = rows.filter(pk=next(iter(keys))) if len(keys) == 1 else rows.filter(pk__in=list(keys))
+    if ordered and len(keys) > 1:
+        return list(found.order_by("pk"))
+    return list(found.order_by() if found.ordered else found)
 
 
 def in_chunks(rows: QuerySet[Any], size: int) -> AbstractContextManager[Iterator[Any]]:

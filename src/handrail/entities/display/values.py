@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from types import NoneType
 from typing import Any
 
 from django.db.models import Count, F, Model, QuerySet
@@ -31,6 +32,7 @@ EXAMINED_MEMBERS = 500
 HIDDEN = {"ref": None, "label": "(hidden from you)"}
 SHOWN_INLINE_ROWS = 20
 LONG_TEXT = 200
+_NEVER_CUT = frozenset({int, float, bool, NoneType})
 
 
 def plain(field: Field, data: Any, limit: int | None = None) -> Any:
@@ -111,9 +113,11 @@ def column_of(access: Access, fields: FieldAccess, rows: Sequence[Model], name: 
     if is_json(field):
         return [plain(field, fields.without_secrets(name, data), limit) for data in read_column(field, rows)]
     column = show_column(field, rows)
-    if limit is None:
+    if limit is None or (kinds := {*map(type, column)}) <= _NEVER_CUT:
         return column
-    return [each if type(each) is str and len(each) <= limit else _within(field, each, limit) for each in column]
+    if kinds <= {str, NoneType} and max(map(len, filter(None, column)), default=0) <= limit:
+        return column
+    return [_within(field, each, limit) for each in column]
 
 
 def _members(access: Access, fields: FieldAccess, field: Field, rows: Sequence[Model]) -> list[list[Any]]:

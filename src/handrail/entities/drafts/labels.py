@@ -34,7 +34,7 @@ class _Withheld(Exception):
 @cache
 def _hidden_columns(model: type[Model], exposure: Exposure | None) -> list[Field]:
     """Return the columns of a model that are secret or that its exposure leaves out."""
-    keys, columns, only = model._meta.pk_fields, model_fields(model), exposure and exposure.fields
+    keys, columns, only = model._meta.pk_fields, model_fields(model), exposure.fields if exposure else None
     fields = {*(columns if only is None else only)} - secret_columns(model, revealed(model))
     fields |= {part for name in fields & columns.keys() for part in adapter_of(columns[name]).other_columns}
     return [f for f in model._meta.concrete_fields if f.name not in fields and not f.primary_key and f not in keys]

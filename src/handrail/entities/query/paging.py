@@ -114,7 +114,7 @@ def _place(term: Term, row: Model) -> Any:
 def _count(selection: Selection, found: Sequence[Model]) -> int | None:
     """Count the matching rows, among which are those ``found``. It is ``None`` if too many must be asked about."""
     if selection.admits_all:
-        return selection.queryset.order_by().count()
+        return selection.queryset.count()
     known = {row.pk for row in found}
     scan = Scan(lambda row: row.pk in known or selection.admits(row))
     most = COUNTED_PAGE_BY_PAGE if selection.opens_each_page else COUNTED_ONE_BY_ONE
