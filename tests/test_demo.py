@@ -13,6 +13,7 @@ from tests.servers import ROOT, serve
 from tests.test_round_trip import connect, outputs
 
 
+@pytest.mark.project
 def test_the_demo_shows_a_handle_a_refusal_a_save_an_approval_an_undo_a_total_and_an_import():
     done = subprocess.run([sys.executable, ROOT / "example/demo.py"], capture_output=True, text=True, check=False)
 

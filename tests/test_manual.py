@@ -98,6 +98,7 @@ names = {name: value for name, value in vars(docs.run("docs/example.md")).items(
     return lambda code: manage(tmp_path, "shell", "--no-imports", "--command", start + code)
 
 
+@pytest.mark.project
 @pytest.mark.parametrize("page", SESSIONS, ids=lambda page: page.stem)
 def test_a_page_runs_in_the_example_site_with_only_the_names_that_the_manual_gives(shell, page):
     unexpose = """
@@ -109,6 +110,7 @@ for model in (Article, Author, Tag):
     shell(f"{unexpose * (page.stem == 'expose')}docs.run({str(page)!r}, **names)")
 
 
+@pytest.mark.project
 def test_the_first_editing_job_runs_in_the_example_site(shell):
     shell("""
 page = "docs/how-to/edit-content.md"
@@ -117,6 +119,7 @@ docs.check_session(docs.blocks(page, "pycon")[0], page, names)
 """)
 
 
+@pytest.mark.project
 def test_the_examples_of_the_commands_run_in_the_example_site(shell):
     lines = [block.code for page in ("commands", "checks") for block in docs.blocks(f"docs/reference/{page}.md", "sh")]
     # stdio would wait for a client.

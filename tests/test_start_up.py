@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.servers import environment
 
 HEAVY = ["django.test", "mcp", "mcp_types", "oauth2_provider", "openpyxl", "opentelemetry", "PIL", "pydantic"]
@@ -23,6 +25,7 @@ print("handrail.admin" in sys.modules, [name for name in {HEAVY} if name in sys.
 """
 
 
+@pytest.mark.project
 def test_checking_a_new_project_compiles_no_tool_and_imports_nothing_heavy(tmp_path):
     def run(*words):
         return subprocess.check_output([sys.executable, *words], cwd=tmp_path, env=environment(), text=True)

@@ -222,6 +222,7 @@ def test_a_user_model_may_keep_its_own_set_under_djangos_name(token, settings, m
     assert (user.has_perm("auth.view_user"), user.has_perm("blog.add_tag")) == (True, False)
 
 
+@pytest.mark.project
 @pytest.mark.parametrize("model", ["Plain", "Member", "Child", "Filtered"])
 def test_a_custom_user_model_and_its_manager_are_respected(model):
     printed = subprocess.check_output([sys.executable, "-m", "tests.mcp.members", model], cwd=ROOT, text=True)

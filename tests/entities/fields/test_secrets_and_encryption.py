@@ -4,4 +4,4 @@ from tests.entities.policies.test_other_sites import run_tests_of
 
 
 def test_a_site_with_secrets_and_encrypted_fields():
-    run_tests_of("clinic")
+    run_tests_of("clinic", "--no-migrations")

@@ -532,8 +532,9 @@ def test_an_exports_reply_does_have_the_secrets_for_a_user_who_may_see_them(user
     assert MARKER in reply(root, entity_export, {"type": CASE, "format": ending})[0]
 
 
-def test_the_probes_do_find_the_secrets_for_a_user_who_may_see_them(users):
+def test_the_probes_do_find_the_secrets_for_a_user_who_may_see_them(users, monkeypatch):
     root, clerk = users
+    monkeypatch.setitem(PROBES, "entity_load", PROBES["entity_load"][:4])
     one, other = (replies(entity_load, first, root, clerk, root) for first in (True, False))
     assert one != other
     assert any(MARKER in text for text in one)

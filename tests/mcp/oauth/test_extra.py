@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.servers import environment
 
 ABSENT = "import sys; sys.modules.update(oauth2_provider=None, oauthlib=None)\n"
@@ -18,6 +20,7 @@ def run(code, folder, settings="newsroom.settings"):
     return subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True, text=True, check=False)
 
 
+@pytest.mark.project
 def test_handrail_serves_a_call_without_the_toolkit(tmp_path):
     code = """
 call_command("migrate", verbosity=0, skip_checks=False)
@@ -30,6 +33,7 @@ print(works(tokens.issue(staff_member("editor"))[1], headers={"Host": "localhost
     assert done.stdout == "True\n", done.stderr
 
 
+@pytest.mark.project
 def test_oauth_without_the_toolkit_names_the_extra(tmp_path):
     code = "django.conf.settings.ROOT_URLCONF = 'tests.mcp.oauth.urls'; call_command('check')"
     assert "django-handrail[oauth]" in run(ABSENT + SETUP + code, tmp_path).stderr

@@ -30,6 +30,7 @@ def site(tmp_path):
         yield f"http://{reader.address}"
 
 
+@pytest.mark.project
 def test_the_official_client_logs_in_to_a_new_project(site):
     async def create_group():
         async with connect(f"{site}/mcp", Person("admin", "write")) as client:
