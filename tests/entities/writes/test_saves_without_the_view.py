@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from tests.entities.writes.test_bulk_saves import RELATIVE, SENT, STORED, both_ways, fill, said, some_of, tables
 from tests.entities.writes.test_bulk_saves import site as site  # noqa: PLC0414 - a fixture
+from tests.entities.writes.test_parallel import at_once
 from tests.queries import captured_queries
 from tests.wire import ok, refused, run
 from tests.zoo.feeds import Delivery, Feed
@@ -84,3 +85,9 @@ def test_a_value_that_a_trigger_replaces_is_reported(root, delivery, values):
     with connection.cursor() as cursor:
         cursor.execute("CREATE TRIGGER weigh AFTER UPDATE ON zoo_delivery BEGIN UPDATE zoo_delivery SET sacks = 9; END")
     assert ok(root, "entity_save", entity=delivery, values=values)["adjusted"] == {"sacks": 9}
+
+
+@pytest.mark.django_db(transaction=True)
+def test_parallel_saves_lose_no_change(root, delivery):
+    at_once(lambda _: ok(root, "entity_save", entity=delivery, values={"sacks": {"add": 1}}), range(6))
+    assert Delivery.objects.get().sacks == 7

@@ -251,7 +251,8 @@ def _relation_runs_site_code(field: Any) -> bool:
 
 
 def _field_runs_site_code(field: Any) -> bool:
-    if not _is_djangos(field) or not _method_names(type(field)).isdisjoint(vars(field)):
+    kind: type = type(field)
+    if not _is_djangos(field) or not _method_names(kind).isdisjoint(vars(field)):
         return True
     if callable(field.default) and field.has_default() and _module_of(field.default) not in _STOCK_DEFAULTS:
         return True
