@@ -80,6 +80,16 @@ def test_an_import_past_the_limit_is_refused_without_a_job(agent, settings):
     assert finished(agent, "entity_import", type="blog.tag", text=csv(6), create=True)["created"] == 6
 
 
+def test_an_import_that_needs_approval_has_a_lower_limit(agent, settings):
+    settings.HANDRAIL = {"JOB_ROWS": 3, "MAX_LIST_LENGTH": 5}
+    with exposed(Tag, write=True, approval=True):
+        job = agent.start("entity_import", type="blog.tag", text=csv(6), create=True)
+        deliver()
+        assert "a proposal may have 5 rows" in json.dumps(agent.status(job))
+        assert not Proposal.objects.exists()
+        assert finished(agent, "entity_import", type="blog.tag", text=csv(5), create=True)["approval_url"]
+
+
 @pytest.fixture
 def _small_parts(monkeypatch):
     for module in ("imports.plan", "imports.spools", "catalogue.importing"):

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from django.db import connection
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
@@ -129,4 +130,14 @@ def test_a_row_that_breaks_a_constraint_is_not_proposed(site, root):  # noqa: F8
     with exposed(Feed, write=True, approval=True, site=site):
         failure = refused("input", root, "entity_update_many", type="zoo.feed", all=True, values={"stock": {"add": -1}})
     assert "zoo.feed:b" in failure.errors[0].message
+    assert not Proposal.objects.exists()
+
+
+@pytest.mark.skipif(connection.vendor != "mysql", reason="Only MariaDB limits the size of a statement")
+def test_a_proposal_that_is_too_large_for_mariadb_is_refused(guarded, root):
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT @@max_allowed_packet")
+        deliveries(cursor.fetchone()[0] // 100_000 + 1)
+    call = {"type": "zoo.delivery", "all": True, "values": {"notes": "x" * 100_000}}
+    assert "max_allowed_packet" in refused("input", root, "entity_update_many", **call).message
     assert not Proposal.objects.exists()

@@ -2,7 +2,7 @@
 
 import copy
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,7 @@ from django.utils import timezone
 
 from handrail.db.querysets import with_keys
 from handrail.db.transactions import HOOKS_RAN, UnitOfWork
-from handrail.entities.approval.bulk_approval import apply_in_bulk, may_apply_in_bulk
+from handrail.entities.approval.bulk_approval import BulkApproval
 from handrail.entities.approval.reviewing import drafts_of_writes, may_write, refusal
 from handrail.entities.approval.samples import samples_of
 from handrail.entities.approval.staleness import ADVICE, cascades_of, deleted_by, require_as_proposed
@@ -32,7 +32,7 @@ from handrail.entities.fields.base import adapter_of, model_fields
 from handrail.entities.policies.admin_guards import page_of
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.writes.actions import act
-from handrail.entities.writes.bulk_saves import all_in_bulk, left_over
+from handrail.entities.writes.bulk_saves import left_over
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.delete import delete
 from handrail.entities.writes.deletions import approved_deletes
@@ -185,7 +185,7 @@ def _in_turn(write: ProposedWrite) -> ProposedWrite:
     """Return a write as it reads once the writes before it are made, and its row is back."""
     if write.restores and write.verb != "add":
         return replace(write, follows=False, ids=[write.restores], restores="")
-    return replace(write, follows=False) if write.follows else write
+    return replace(write, follows=False)
 
 
 @contextmanager
@@ -219,25 +219,24 @@ def _reported_work(tell: Tell) -> Iterator[UnitOfWork]:
 
 
 def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
+    if (bulk := BulkApproval.of(ctx, writes, limits)) and bulk.apply_all(writes):
+        return
     storage = HandleStorage(ctx.user)
     entries = storage.read([write.handle for write in writes if write.handle], lock=not ctx.work.dry_run)
     drafts = {handle: Draft.load(ctx.user, handle, entry.data) for handle, entry in entries.items()}
     # Each write was proposed against the stored rows, so all are compared before the first alters any.
     locked = _drafts_of(ctx, writes, locked=not ctx.work.dry_run)
     for bound_drafts, write in zip(locked, writes, strict=True):
-        # The conflicts of a row's own fields are for its save to find.
-        if not write.follows and (write.verb not in ("add", "change") or InlineChange.among(write.changes)):
+        if not write.follows:
             approved_deletes(ctx).update(require_as_proposed(bound_drafts, write))
-
-    in_bulk = not ctx.work.dry_run and may_apply_in_bulk(writes, locked)
-
-    def perform_run(run: Sequence[tuple[int, ProposedWrite]]) -> None:
-        apply_in_bulk([(writes[position], locked[position][0]) for position, _ in run], limits)
 
     def perform_all() -> None:
         types, state = set[str](), Rehearsal.of(ctx)
+        numbered: Iterator[tuple[int, ProposedWrite]]
         numbered = enumerate(with_progress(ctx, map(_in_turn, writes), len(writes)))
-        for position, write in left_over(ctx, numbered, perform_run) if in_bulk else numbered:
+        if bulk:
+            numbered = left_over(ctx, numbered, lambda run: bulk.apply([write for _, write in run]))
+        for position, write in numbered:
             draft = drafts.get(write.handle or "")
             if write.verb == "add" and draft is not None and draft.key is not None:
                 raise InputError("This row has been added already, by another proposal from the same draft.")
@@ -261,9 +260,7 @@ def _apply(ctx: Context, writes: list[ProposedWrite], limits: Limits) -> None:
                 _drop_applied(draft, write.changes, bound_drafts[0].draft)
                 storage.replace({draft.handle: Entry(ENTITY_KIND, draft.dump())}, kinds=[ENTITY_KIND])
 
-    if in_bulk:
-        all_in_bulk(ctx, perform_all, partial(checked_first, ctx, perform_all))
-    elif len(writes) > 1:
+    if len(writes) > 1:
         checked_first(ctx, perform_all)
     else:
         perform_all()

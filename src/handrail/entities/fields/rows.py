@@ -10,13 +10,15 @@ from decimal import Decimal
 from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
-from django.db.models import CompositePrimaryKey, ManyToManyField, Model, QuerySet
+from django.db.models import AutoField, BigAutoField, CompositePrimaryKey, ManyToManyField, Model, QuerySet
 from django.db.models.fields.files import FieldFile
 
 from handrail.entities.fields.base import Field, adapter_of
 from handrail.entities.fields.parsing import storable
 
 _WHOLE = re.compile(r"(\d{1,15})\.0+")
+_PLAIN_NUMBER = re.compile(r"[0-9]{1,18}")
+_COUNTERS = frozenset({AutoField, BigAutoField})
 _REFERENCE = re.compile(r"([^\W\d]\w*\.\w+):(.+)", re.DOTALL)
 ModelT = TypeVar("ModelT", bound=Model)
 MUTABLE = (dict, list, set, bytearray)
@@ -41,6 +43,8 @@ def id_of(model: type[Model] | Model, key: Any) -> str:
 def key_of(model: type[Model], text: object) -> Any:
     """Return the primary key that ``text`` spells, or ``None`` if no row could have it."""
     field = model._meta.pk
+    if type(text) is str and _PLAIN_NUMBER.fullmatch(text) and type(field) in _COUNTERS:
+        return int(text)
     # Spreadsheets and data frames write 7 as 7.0. A float with more digits may have lost some.
     target: Field = field
     while target.is_relation:

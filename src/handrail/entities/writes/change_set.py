@@ -150,11 +150,9 @@ def store_edits(
     change_set, rows = ChangeSet.of(ctx), table("Edit")
     change_set.last_row = None
     check_fit(rows.db, (value for edit in edits for value in edit.values()))
+    earlier = change_set.written
     # Django builds an instance faster from a value for each column, in order.
-    defaults, earlier = (
-        {each.attname: each.get_default() for each in rows.model._meta.concrete_fields},
-        change_set.written,
-    )
+    defaults = {each.attname: each.get_default() for each in rows.model._meta.concrete_fields}
     stored = insert_each(rows, [rows.model(*(defaults | edit).values()) for edit in edits])
     # An edit that is still to be checked may be of the same row, and its check has to know of this later one.
     last = None if can_undo and change_set.undo_check[0] == change_set.written else stored[-1]
