@@ -6,6 +6,7 @@ from decimal import Decimal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from handrail.entities.fields.base import adapter_of
 from handrail.entities.imports.lookups import comparable, is_spelling_of, parsed
 from handrail.entities.imports.notations import Numbers
 from handrail.entities.imports.plan import LINES_AT_ONCE
@@ -33,6 +34,18 @@ def test_a_number_is_the_stored_one_if_they_compare_as_keys(sent, data):
     with suppress(InputError):
         expected = comparable(field, parsed(field, sent)) == comparable(field, stored)
     assert is_spelling_of(field, sent, stored) == expected
+
+
+@given(st.text("0123456789", min_size=1, max_size=25), st.sampled_from(["big", "decimal", "float"]))
+def test_digits_are_parsed_as_they_are_after_a_plus_sign(digits, name):
+    parse = adapter_of(Specimen._meta.get_field(name)).parse
+    assert repr(parse(digits)) == repr(parse(f"+{digits}"))
+
+
+def test_a_repeated_cell_is_refused_in_each_of_its_lines(root, administer):
+    administer(Specimen)
+    message = not_imported(root, SPECIMEN, "char,date\na,45000\nb,2027-01-31\nc,45000\n", create=True)
+    assert [f"In line {number}:" in message for number in (2, 3, 4)] == [True, False, True]
 
 
 def test_a_plain_number_far_down_the_file_settles_its_column(root, administer):

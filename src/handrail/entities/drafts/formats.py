@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import cache
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from cryptography.fernet import InvalidToken
 from django.db.models import Model
 
 from handrail.entities.drafts.changes import (
+    UNSET,
     Change,
     Changes,
     FieldChange,
@@ -141,6 +143,9 @@ class _Read:
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
+_OPTIONS = attrgetter(*(each.name for each in fields(ValueChange) if each.name not in ("old", "new")))
+_NO_OPTIONS = _OPTIONS(ValueChange(None))
+"""Most changes have nothing but their values, and a bulk save stores one for each cell."""
 _DATACLASSES = (Change, Record)
 _PLAIN = frozenset({str, int, bool, type(None)})
 
@@ -234,6 +239,8 @@ def _rewritten(kind: type[R], stored: Json, rewrite: Callable[[R], R]) -> Json:
 
 def as_json(value: Any) -> Any:
     """Return a record, a change or a collection of them as plain JSON values."""
+    if type(value) is ValueChange and _OPTIONS(value) == _NO_OPTIONS:
+        return {"new": value.new} if value.old is UNSET else {"old": value.old, "new": value.new}
     if isinstance(value, dict):
         return {key: item if type(item) in _PLAIN else as_json(item) for key, item in value.items()}
     if isinstance(value, SecretChange):

@@ -92,6 +92,8 @@ class NumberAdapter(FieldAdapter):
             super().require_storable(sent)
 
     def parse_plain(self, sent: Any) -> Any:
+        if self.kind == "integer" and type(sent) is str and sent.isascii() and sent.isdigit():
+            return int(sent)
         return self.fit(number(sent), "Round it.")
 
     def fit(self, amount: Decimal, advice: str) -> Any:

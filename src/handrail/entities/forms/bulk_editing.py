@@ -11,6 +11,7 @@ from handrail.entities.drafts.changes import UNSET, Changes, ValueChange
 from handrail.entities.drafts.relations import find_related
 from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.form_data import choices_of
+from handrail.entities.fields.parsing import storable
 from handrail.entities.forms.columns import ColumnChecks, NeedsView, exact_key
 from handrail.entities.forms.replacing import Replacement, set_or_replace
 from handrail.entities.forms.row_editor import RowEditor
@@ -85,15 +86,19 @@ class BulkEditor(RowEditor):
         current = UNSET if stored is None else adapter.read(stored)
         if adapter.is_text:
             is_long = isinstance(current, str) and len(current) > min(SHORT_CUTS)
-            if type(sent) is not str or is_long or decoded(sent) is not sent or is_cut(sent):
+            if type(sent) is not str or is_long or decoded(sent) is not sent or is_cut(sent) or not storable(sent):
                 return None
-        try:
-            value = sent if stored is None else adapter.resolve(self.ctx, self.fields.editable[name], sent, current)
-            new = adapter.encode(adapter.parse(value))
-        except CallError:
-            return None
-        if self._checks.cleaned(name, adapter.decode(new)) != new and adapter.is_text:
-            return None  # The form strips it.
+            # The field is Django's own, so a text is its own value and its own data.
+            if self._checks.cleaned(name, new := sent) != sent:
+                return None  # The form strips it.
+        else:
+            try:
+                if stored is not None:
+                    sent = adapter.resolve(self.ctx, self.fields.editable[name], sent, current)
+                new = adapter.encode(adapter.parse(sent))
+            except CallError:
+                return None
+            self._checks.cleaned(name, adapter.decode(new))
         return {} if stored is not None and adapter.same(new, current) else {name: ValueChange(new, old=current)}
 
     def bound(self, stored: Model | None, changes: Changes) -> BoundDraft:

@@ -246,7 +246,13 @@ class Plan:
         """Take a column's values that differ from the stored ones. A value that stays needs no right to change it."""
         is_key, is_automatic = column in self.key.columns, self.key.is_automatic(column)
         may_link = self._leads_to_new_rows(column)
+        in_new_rows: dict[str, Any] = {}
+        """What each text has meant in a new row, where that depends on nothing else."""
         for entry, cell in _with_cells(entries, column):
+            is_repeatable = entry.stored is None and type(cell) is str
+            if is_repeatable and cell in in_new_rows:
+                entry.values[column.name] = in_new_rows[cell]
+                continue
             if (is_automatic if entry.stored is None else is_key) or self._says_nothing(column, cell, entry):
                 continue
             try:
@@ -257,6 +263,8 @@ class Plan:
                     self._set_value(column, value, entry)
             except InputError as error:
                 entry.report(error, column.name)
+            if is_repeatable and type(taken := entry.values.get(column.name)) is str:
+                in_new_rows[cell] = taken
 
     def _leads_to_new_rows(self, column: Column) -> bool:
         if not self.create or column.kind != "relation" or column.is_id:
@@ -269,9 +277,8 @@ class Plan:
             value = self.relations[column.name].references(value, entry.stored, shown)
         if self._is_current(column, value, entry):
             return
-        is_code = isinstance(shown, str) and shown.startswith("0") and shown.isdecimal()
-        if is_code and not self.table.is_objects and value == shown.lstrip("0"):
-            raise _lost_zeros(shown)
+        if isinstance(shown, str) and shown.startswith("0") and not self.table.is_objects:
+            _refuse_lost_zeros(value, shown)
         entry.values[column.name] = value
 
     def _says_nothing(self, column: Column, cell: Any, entry: _Entry) -> bool:
@@ -323,6 +330,11 @@ def _in_parts(lines: Iterator[Line]) -> Iterator[list[Line]]:
 
 def _with_cells(entries: Sequence[_Entry], column: Column) -> Iterable[tuple[_Entry, Any]]:
     return zip(entries, cells_at(column.position, [entry.line for entry in entries]), strict=True)
+
+
+def _refuse_lost_zeros(value: Any, shown: str) -> None:
+    if shown.isdecimal() and value == shown.lstrip("0"):
+        raise _lost_zeros(shown)
 
 
 def _lost_zeros(code: str) -> InputError:
