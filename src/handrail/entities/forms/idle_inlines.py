@@ -7,13 +7,14 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from django.db.models import Manager, Model
+from django.db.models import Model
 from django.forms import model_to_dict
 
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.forms.columns import ColumnChecks, NeedsView, RowChange
 from handrail.entities.forms.row_form import RowForm
+from handrail.entities.policies.admin_shortcuts import has_stock_manager
 from handrail.entities.policies.inline_access import InlineAccess
 from handrail.entities.policies.site_code import formset_reaches_site_code
 
@@ -35,7 +36,7 @@ def are_valid(inline: InlineAccess, rows: Sequence[Model]) -> bool:
     if not rows:
         return True
     # The hidden field for a row's key takes only the default manager's rows.
-    is_filtered = type(options.default_manager).get_queryset is not Manager.get_queryset
+    is_filtered = not has_stock_manager(inline.model)
     if is_filtered or options.parents or options.is_composite_pk:
         return False
     fields = copy.copy(inline.like(rows[0]))

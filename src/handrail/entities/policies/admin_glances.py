@@ -55,9 +55,9 @@ def form_outline(model_admin: "ModelAdmin[Any]", request: Any, row: Model) -> Ha
     form: Any = model_admin.get_form(request, row, change=True, fields=names)
     if not has_stock_init(form) or form.base_fields.keys() - model_fields(type(row)).keys():
         return None
-    inputs = [(name, type(field), field.disabled, widget_of(field)) for name, field in form.base_fields.items()]
+    inputs: list[Any] = [(name, type(each), each.disabled, widget_of(each)) for name, each in form.base_fields.items()]
     inputs += [(name, None, True, widget) for name, widget in (form._meta.widgets or {}).items()]
-    outlines = ((*about, _outline_of(widget)) for *about, widget in inputs)
+    outlines: Any = ((*about, _outline_of(widget)) for *about, widget in inputs)
     return form_key(model_admin, request, row), (*names,), (*outlines,)
 
 
@@ -99,7 +99,7 @@ class _Unposted(AdminRequest):
     def _read(self, *args: Any) -> NoReturn:
         raise Stop
 
-    POST = FILES = body = property(_read, _read)  # type: ignore[assignment]
+    POST = FILES = body = property(_read, _read)
 
 
 class _Unopened(TemplateResponse):

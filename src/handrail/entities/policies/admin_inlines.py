@@ -21,7 +21,7 @@ def formsets_of(
 ) -> Iterator[tuple[Any, Any, Sequence[str] | None]]:
     """Yield each inline's formset class, the inline, and the names of its fields if the class is a kept one."""
     if overrides(model_admin, "get_formsets_with_inlines", "get_inline_instances"):
-        yield from ((*pair, None) for pair in model_admin.get_formsets_with_inlines(request, row))
+        yield from ((made, inline, None) for made, inline in model_admin.get_formsets_with_inlines(request, row))
         return
     for inline in model_admin.get_inline_instances(request, row):
         if (key := formset_key(inline, request, row)) is None:

@@ -77,7 +77,7 @@ def formset_key(inline: Any, request: Any, row: models.Model | None) -> Hashable
     numbers = inline.get_extra(request, row), inline.get_min_num(request, row), inline.get_max_num(request, row)
     can_delete = bool(inline.can_delete and inline.has_delete_permission(request, row))
     rights = bool(inline.has_add_permission(request, row)), can_delete, form_key(inline, request, row)
-    origin = type(inline), inline.model, inline.parent_model, inline.fk_name
+    origin: Any = (type(inline), inline.model, inline.parent_model, inline.fk_name)
     return origin, option_values(inline), id(type(inline).formfield_overrides), numbers, rights
 
 

@@ -99,7 +99,8 @@ def formset_reaches_site_code(access: Access, inline: Any) -> bool:
         is_given = overrides(access.policy.admin, *_GIVEN_FORMSETS)  # type: ignore[attr-defined]
         return is_given or _has_own_code(inline, _GIVEN_NO_FORM) or _model_checks_run_site_code(inline.model)
 
-    return access.ctx.work.once((access, "formset reaches site code", type(inline)), find_out)
+    kind: Any = type(inline)
+    return access.ctx.work.once((access, "formset reaches site code", kind), find_out)
 
 
 def checks_run_site_code(access: Access) -> bool:
