@@ -160,6 +160,10 @@ class ColumnChecks:
         form_field, adapter, known = self.fields.form_fields[column.name], adapter_of(column), dict[object, Any]()
         clean_posted = cleaner(form_field, adapter.post, submission)
         typed = _TYPED if type(adapter).post is FieldAdapter.post and posts_plain_text(form_field) else ()
+        # The form's field is mostly made with the model's validators, which then need not run again.
+        is_form_enough = (
+            typed and not column.choices and all(map(form_field.validators.__contains__, column.validators))
+        )
 
         def clean(value: Any) -> Any:
             if column.is_relation:
@@ -168,6 +172,8 @@ class ColumnChecks:
                 column.run_validators(value)
                 return value
             cleaned = form_field.clean(str(value)) if type(value) in typed else clean_posted(value)
+            if is_form_enough and type(value) in typed and cleaned == value != "":
+                return cleaned
             if column.blank and cleaned in column.empty_values:
                 return cleaned
             return cleaned if column.clean(cleaned, None) == cleaned else _REFUSED
