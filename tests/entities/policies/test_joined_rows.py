@@ -19,7 +19,7 @@ from tests.wire import exposed, ok, ref
 SHORTCUTS = [(access, "joined"), (values, "loaded_with"), (related, "_is_unguarded")]
 ARTICLES = [
     Article.objects.all,
-    Article.objects.select_related,
+    lambda: Article.objects.select_related("author"),
     lambda: Article.objects.select_related("author__user", "hero"),
     lambda: Article.objects.select_related("author").defer("author__name"),
     lambda: Article.objects.prefetch_related(Prefetch("author", Author.objects.filter(name="Ann").only("pk"))),
@@ -80,7 +80,7 @@ def test_a_row_whose_foreign_key_leads_nowhere_still_loads(administer, root, art
     administer(Article, fields=["title", "author"])
     row = Article.objects.filter(pk=articles[0].pk)
     with connection.constraint_checks_disabled():
-        row.update(author=0)
+        row.update(author=articles[1].author_id + 1)
         loaded = ok(root, "entity_load", entity=ref(articles[0]))
         row.update(author=articles[0].author_id)
     assert loaded["values"] == {"title": "Ann", "author": {"ref": None, "label": "(hidden from you)"}}

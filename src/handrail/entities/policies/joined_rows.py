@@ -7,7 +7,8 @@ from typing import Any
 from django.db.models import ForeignKey, Model, OneToOneField, QuerySet
 
 from handrail.db.querysets import may_exclude_rows
-from handrail.entities.fields.base import Field
+from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.structures import RelationAdapter
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_shortcuts import has_stock_manager
 from handrail.entities.policies.exposures import Exposure
@@ -53,7 +54,7 @@ def _required_relations(model: type[Model]) -> list[Field]:
 
 def loaded_with(owners: Sequence[Model], field: Field, among: QuerySet[Any]) -> list[Model] | None:
     """Return the rows that a foreign key leads to, if ``among`` would give just those that their owners have loaded."""
-    if type(field) not in _KEYS:
+    if type(field) not in _KEYS or type(adapter_of(field)) is not RelationAdapter:
         return None
     found = {}
     for owner in owners:
