@@ -246,7 +246,7 @@ def as_json(value: Any) -> Any:
     if isinstance(value, SecretChange):
         return dict(_SECRET)
     if isinstance(value, _DATACLASSES):
-        defaults = _defaults(type(value))
+        defaults = _defaults(type(value))  # type: ignore[arg-type]
         kept = {
             name: item
             for name, item in vars(value).items()
