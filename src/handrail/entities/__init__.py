@@ -2,16 +2,10 @@
 
 from handrail.entities.catalogue import TOOLS
 from handrail.entities.drafts.relations import related_key
-from handrail.entities.fields.base import (
-    ChangedPart,
-    FieldAdapter,
-    Merged,
-    adapter_of,
-    register_extra_fields,
-    register_field,
-)
+from handrail.entities.fields.base import ChangedPart, FieldAdapter, Merged
 from handrail.entities.fields.form_data import register_form
 from handrail.entities.fields.lists import ListAdapter
+from handrail.entities.fields.registry import adapter_of, register_extra_fields, register_field
 from handrail.entities.fields.scalars import TextAdapter
 from handrail.entities.history.receipts import save
 from handrail.entities.policies.admin import AdminPolicy

@@ -13,7 +13,7 @@ from handrail.entities.display.pictures import has_image_field, image_fields, im
 from handrail.entities.display.values import drafted_value
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.labels import links_to
-from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import id_of, key_of, reference_to
 from handrail.entities.forms.row_editor import RowEditor
 from handrail.entities.policies.access import Access, access_by_type, access_to, accesses, to_any_type, unless_broken

@@ -8,7 +8,7 @@ from django.db import models
 
 from blog.models import Article
 from handrail import entities
-from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.models import Edit, Proposal
 from tests.wire import exposed, ok, ref, refused, run
 from tests.zoo.models import Specimen

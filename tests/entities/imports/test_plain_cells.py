@@ -6,7 +6,7 @@ from decimal import Decimal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.imports.lookups import comparable, is_spelling_of, parsed
 from handrail.entities.imports.notations import Numbers
 from handrail.entities.imports.plan import LINES_AT_ONCE

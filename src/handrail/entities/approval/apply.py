@@ -28,7 +28,7 @@ from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.formats import ProposedWrite, writes_in
 from handrail.entities.drafts.session import ENTITY_KIND
 from handrail.entities.drafts.tables import records
-from handrail.entities.fields.base import adapter_of, model_fields
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.policies.admin_guards import page_of
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.writes.actions import act

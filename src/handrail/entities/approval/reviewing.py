@@ -18,7 +18,7 @@ from handrail.entities.display.diffs import DiffLine, RowDiff, section, without_
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange, MembersChange, uploads_in
 from handrail.entities.drafts.formats import UNREADABLE, ProposedWrite, writes_in
-from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import id_of, key_of
 from handrail.entities.history.reading import drafts_of_rows, without_unseen_rows
 from handrail.entities.history.renames import REMOVED, removed_in

@@ -8,7 +8,7 @@ from typing import Any
 from handrail.db.querysets import keyed
 from handrail.entities.drafts.changes import Changes, MembersChange, ValueChange
 from handrail.entities.drafts.formats import ProposedWrite
-from handrail.entities.fields.base import model_fields
+from handrail.entities.fields.registry import model_fields
 from handrail.entities.fields.rows import key_of
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.exposures import exposures

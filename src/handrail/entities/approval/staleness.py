@@ -15,7 +15,7 @@ from handrail.entities.drafts.conflicts import Conflict, conflicts_of
 from handrail.entities.drafts.formats import ProposedWrite, read_draft
 from handrail.entities.drafts.seals import KEY_IS_GONE, is_key_gone
 from handrail.entities.drafts.states import changed_rows, is_in_state
-from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.policies.inline_access import InlineAccess
 from handrail.entities.writes.actions import allowed_action, attributes_of
 from handrail.entities.writes.cascades import Cascade, removals, touched_by

@@ -13,7 +13,7 @@ from django.utils.translation import gettext
 
 from handrail.entities.display.diffs import DiffLine, RowDiff
 from handrail.entities.drafts.formats import ProposedWrite
-from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.policies.exposures import exposures
 
 USUAL = 0.75

@@ -12,7 +12,8 @@ from django.utils.translation import gettext
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import ValueChange
 from handrail.entities.drafts.formats import ProposedWrite
-from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.rows import id_of
 from handrail.entities.policies.exposures import exposures
 

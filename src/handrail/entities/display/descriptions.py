@@ -5,8 +5,8 @@ from typing import Any
 
 from django.utils.html import strip_tags
 
-from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.form_data import choices_of, kind_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import type_of
 from handrail.entities.policies.computed import Computed
 from handrail.entities.policies.field_access import FieldAccess

@@ -32,7 +32,8 @@ from handrail.entities.drafts.changes import (
 )
 from handrail.entities.drafts.conflicts import conflicts_in, removal_conflicts
 from handrail.entities.drafts.labels import addresses_of, label_of
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import key_of, reference_to
 from handrail.entities.fields.scalars import with_plain_line_ends
 from handrail.entities.fields.secrets import is_json

@@ -7,7 +7,8 @@ from typing import Any
 from django.db.models import Model
 
 from handrail.entities.drafts.uploads import open_upload
-from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.rows import key_of, split_reference
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.exposures import exposures

@@ -15,8 +15,9 @@ from handrail.entities.display.cuts import SHOWN_MEMBERS, SHOWN_TEXT, cut, cut_l
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Change, Changes, InlineChange, ValueChange, first_members, with_delta
 from handrail.entities.drafts.labels import links_to
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field
 from handrail.entities.fields.columns import read_column, show_column
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import holds_members, is_new, member_ids
 from handrail.entities.fields.secrets import MASK, is_json
 from handrail.entities.policies.access import Access, access_to

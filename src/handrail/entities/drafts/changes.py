@@ -8,7 +8,8 @@ from typing import Any, Self, TypeAlias
 
 from django.db.models import Model
 
-from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.rows import id_of, member_ids
 from handrail.entities.policies.field_access import FieldAccess
 

@@ -17,7 +17,8 @@ from handrail.entities.drafts.changes import (
 )
 from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.seals import is_key_gone, sealers
-from handrail.entities.fields.base import ChangedPart, Field, adapter_of, model_fields
+from handrail.entities.fields.base import ChangedPart, Field
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.rows import member_ids
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess

@@ -16,7 +16,8 @@ from django.db.models.fields.files import FieldFile
 from handrail.entities.drafts.changes import Change, Changes, MembersChange, ValueChange, merge_parts, set_column
 from handrail.entities.drafts.formats import StoredDraft, dump_draft, read_draft
 from handrail.entities.drafts.uploads import PendingFile, store_upload
-from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.rows import (
     CACHE,
     MUTABLE,

@@ -9,8 +9,8 @@ from django.db.models import Model
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange, ValueChange
 from handrail.entities.drafts.uploads import open_upload
-from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.form_data import takes_file
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.secrets import is_secret_key
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.field_access import FieldAccess

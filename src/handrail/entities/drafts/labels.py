@@ -10,7 +10,8 @@ from django import forms
 from django.db.models import Model, prefetch_related_objects
 
 from handrail.entities.drafts.draft import Draft
-from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.rows import id_of, is_new, reference_to, type_of
 from handrail.entities.fields.secrets import MASK, json_columns, masked, revealed_in, secret_columns
 from handrail.entities.policies.access import Access, access_to

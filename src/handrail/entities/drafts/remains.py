@@ -18,8 +18,9 @@ from django.utils import timezone
 
 from handrail.conf import setting
 from handrail.db.raw_rows import Row, Table
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field
 from handrail.entities.fields.encryption import is_encrypted
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import id_of, type_of
 from handrail.handles.store import cipher
 

@@ -12,7 +12,8 @@ from django.db.models import Model, Value
 from django.utils.crypto import salted_hmac
 from django.utils.encoding import is_protected_type
 
-from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.rows import member_ids, type_of
 from handrail.entities.fields.scalars import with_plain_line_ends
 

@@ -13,7 +13,7 @@ from django.utils.functional import LazyObject
 from handrail.db.querysets import lock, with_keys
 from handrail.entities.drafts.changes import uploads_in
 from handrail.entities.drafts.draft import Draft
-from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import columns_of, is_new, key_of, split_reference, type_of
 from handrail.entities.policies.access import access_to
 from handrail.entities.policies.exposures import exposures

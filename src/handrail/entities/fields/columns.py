@@ -14,8 +14,9 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
-from handrail.entities.fields.base import Field, FieldAdapter, adapter_of
+from handrail.entities.fields.base import Field, FieldAdapter
 from handrail.entities.fields.parsing import as_json
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.scalars import DateTimeAdapter
 from handrail.entities.fields.structures import RelationAdapter
 

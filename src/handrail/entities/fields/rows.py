@@ -13,8 +13,9 @@ from django.core.exceptions import ValidationError
 from django.db.models import AutoField, BigAutoField, CompositePrimaryKey, ManyToManyField, Model, QuerySet
 from django.db.models.fields.files import FieldFile
 
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field
 from handrail.entities.fields.parsing import storable
+from handrail.entities.fields.registry import adapter_of
 
 _WHOLE = re.compile(r"(\d{1,15})\.0+")
 _PLAIN_NUMBER = re.compile(r"[0-9]{1,18}")

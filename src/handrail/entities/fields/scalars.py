@@ -17,9 +17,10 @@ from django.forms.utils import from_current_timezone
 from django.utils import formats, timezone
 from django.utils.translation import gettext
 
-from handrail.entities.fields.base import COMPARISONS, Field, FieldAdapter, adapter_of, register_field
+from handrail.entities.fields.base import COMPARISONS, Field, FieldAdapter
 from handrail.entities.fields.lists import ChoiceListAdapter
 from handrail.entities.fields.parsing import NUMBER, from_base64, number, pattern, several_values, storable, truth
+from handrail.entities.fields.registry import adapter_of, register_field
 from handrail.exceptions import InputError
 from handrail.tools.schema.coercion import decoded
 from handrail.tools.wording import quoted

@@ -13,7 +13,8 @@ from typing import Any
 
 from django.db import models
 
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of
 from handrail.tools import InputError
 
 MASK = "(secret)"

@@ -10,8 +10,9 @@ from typing import Any
 from django.db import models
 from django.db.models import Model, Q
 
-from handrail.entities.fields.base import COMPARISONS, FieldAdapter, RowTest, adapter_of, register_field
+from handrail.entities.fields.base import COMPARISONS, FieldAdapter, RowTest
 from handrail.entities.fields.parsing import pattern, storable, truth
+from handrail.entities.fields.registry import adapter_of, register_field
 from handrail.entities.fields.rows import member_ids
 from handrail.entities.fields.scalars import TEXT_LOOKUPS
 from handrail.entities.fields.secrets import EVERY_KEY, masked, may_reach_secret, secrets_in

@@ -9,8 +9,9 @@ from django.core.cache import cache
 from django.db import models
 from django.db.models import Model, Q, QuerySet
 
-from handrail.entities.fields.base import Field, FieldAdapter, adapter_of, register_extra_fields
+from handrail.entities.fields.base import Field, FieldAdapter
 from handrail.entities.fields.encryption import is_encrypted
+from handrail.entities.fields.registry import adapter_of, register_extra_fields
 from handrail.exceptions import InputError
 from handrail.tools.schema.coercion import decoded
 from handrail.tools.wording import nearest, quoted

@@ -9,9 +9,9 @@ from handrail.entities.display.cuts import SHORT_CUTS, is_cut
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import UNSET, Changes, ValueChange
 from handrail.entities.drafts.relations import find_related
-from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.form_data import choices_of
 from handrail.entities.fields.parsing import storable
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.forms.columns import ColumnChecks, NeedsView, exact_key
 from handrail.entities.forms.replacing import Replacement, set_or_replace
 from handrail.entities.forms.row_editor import RowEditor

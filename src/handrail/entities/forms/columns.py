@@ -16,8 +16,9 @@ from django.db.models import CheckConstraint, Model, QuerySet
 
 from handrail.db.querysets import may_exclude_rows, on_primary
 from handrail.entities.drafts.changes import Changes, ValueChange
-from handrail.entities.fields.base import Field, FieldAdapter, adapter_of
+from handrail.entities.fields.base import Field, FieldAdapter
 from handrail.entities.fields.form_data import Submission, cleaner, new_submission, offered_rows, posts_plain_text
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import detached
 from handrail.entities.forms.row_form import is_same_text
 from handrail.entities.policies.field_access import FieldAccess

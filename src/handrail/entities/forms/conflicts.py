@@ -22,7 +22,8 @@ from handrail.entities.drafts.formats import data_of
 from handrail.entities.drafts.seals import KEY_IS_GONE
 from handrail.entities.drafts.session import ENTITY_KIND
 from handrail.entities.drafts.tables import edits_of_row
-from handrail.entities.fields.base import ChangedPart, Field, adapter_of
+from handrail.entities.fields.base import ChangedPart, Field
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.scalars import with_plain_line_ends
 from handrail.entities.fields.secrets import masked, secret_columns
 from handrail.entities.policies.access import Access, access_to

@@ -14,7 +14,8 @@ from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange
 from handrail.entities.drafts.files import file_in
 from handrail.entities.drafts.uploads import check_size
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.secrets import MASK, is_json
 from handrail.entities.forms.row_editor import RowEditor
 from handrail.entities.policies.field_access import FieldAccess

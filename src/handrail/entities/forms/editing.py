@@ -20,8 +20,9 @@ from handrail.entities.drafts.changes import (
 )
 from handrail.entities.drafts.conflicts import Conflict
 from handrail.entities.drafts.relations import related_ids
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field
 from handrail.entities.fields.parsing import as_list
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import key_of, member_ids
 from handrail.entities.fields.secrets import refuse_mask, revealed_in, same_secrets
 from handrail.entities.forms.conflicts import Report, conflict_error, report

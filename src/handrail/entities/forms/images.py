@@ -10,8 +10,9 @@ from django import forms
 from django.core.files.storage import Storage
 
 from handrail.entities.drafts.uploads import check_size
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field
 from handrail.entities.fields.form_data import kind_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.images.running import DecodingError, run_decoder
 from handrail.tools import InputError
 

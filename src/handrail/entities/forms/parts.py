@@ -7,8 +7,9 @@ from typing import Any
 from handrail.entities.display.cuts import OVERWRITE, is_part_of
 from handrail.entities.display.values import drafted_value
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.fields.base import FieldAdapter, adapter_of
+from handrail.entities.fields.base import FieldAdapter
 from handrail.entities.fields.paths import part_at, split_path
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.secrets import MASK
 from handrail.entities.forms.row_editor import RowEditor
 from handrail.tools import InputError

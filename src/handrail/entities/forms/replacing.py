@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from handrail.entities.display.passages import replaced, require_passage
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.forms.editing import set_values
 from handrail.entities.forms.row_editor import RowEditor
 from handrail.tools import InputError

@@ -28,7 +28,7 @@ from handrail.entities.drafts.conflicts import seals_of
 from handrail.entities.drafts.relations import find_related, related_ids
 from handrail.entities.drafts.seals import key_id
 from handrail.entities.drafts.uploads import check_size, open_upload, store_upload
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field
 from handrail.entities.fields.form_data import (
     choices_of,
     clean_alone,
@@ -45,6 +45,7 @@ from handrail.entities.fields.parsing import (
     number,
     storable,
 )
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import copy_of, id_of, member_ids
 from handrail.entities.fields.secrets import (
     MASK,

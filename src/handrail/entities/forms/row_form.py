@@ -14,7 +14,7 @@ from django.db.models.fields.files import FieldFile
 from handrail.db.querysets import may_exclude_rows
 from handrail.entities.drafts.changes import Changes, ValueChange, with_delta
 from handrail.entities.drafts.uploads import open_upload
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field
 from handrail.entities.fields.form_data import (
     Submission,
     adapted,
@@ -26,6 +26,7 @@ from handrail.entities.fields.form_data import (
     takes_file,
     widget_of,
 )
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import detached, id_of, key_of, member_ids
 from handrail.entities.fields.secrets import redacted
 from handrail.entities.forms.images import require_whole_image, require_whole_stored_image, takes_images

@@ -13,12 +13,12 @@ from django.utils.datastructures import MultiValueDict
 
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange, ValueChange
-from handrail.entities.fields.base import adapter_of, model_fields
 from handrail.entities.fields.form_data import (
     Submission,
     clean_alone,
     new_submission,
 )
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.forms.idle_inlines import is_idle, post_as_stored
 from handrail.entities.forms.row_form import RowForm
 from handrail.entities.forms.shared_queries import share_queries

@@ -32,7 +32,7 @@ from handrail.entities.drafts.formats import (
 from handrail.entities.drafts.remains import Remains, undo_deadline
 from handrail.entities.drafts.session import ENTITY_KIND
 from handrail.entities.drafts.tables import records, table
-from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import id_of, key_of, type_of
 from handrail.entities.history.copies import erase_copies
 from handrail.entities.history.reading import of_earlier_rows

@@ -17,7 +17,8 @@ from handrail.entities.drafts.changes import (
 )
 from handrail.entities.drafts.formats import EditData
 from handrail.entities.drafts.seals import KEY_IS_GONE, is_key_gone, is_nobodys_work, is_tree, is_unfilled, sealers
-from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.rows import member_ids, reference_to
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess

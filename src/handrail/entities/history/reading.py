@@ -19,7 +19,7 @@ from handrail.entities.drafts.changes import Changes, InlineChange, SecretChange
 from handrail.entities.drafts.formats import data_of
 from handrail.entities.drafts.labels import labels_of
 from handrail.entities.drafts.tables import records
-from handrail.entities.fields.base import model_fields
+from handrail.entities.fields.registry import model_fields
 from handrail.entities.fields.rows import id_of, key_of, reference_to
 from handrail.entities.fields.secrets import is_secret_name, masked
 from handrail.entities.history.renames import REMOVED

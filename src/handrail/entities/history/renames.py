@@ -13,7 +13,7 @@ from django.db.models import Model
 from handrail.entities.drafts.changes import Changes, InlineChange
 from handrail.entities.drafts.formats import EditData, ProposedWrite, StoredDraft
 from handrail.entities.drafts.remains import Remains, TableRemains
-from handrail.entities.fields.base import model_fields
+from handrail.entities.fields.registry import model_fields
 from handrail.entities.fields.rows import type_of
 
 REMOVED = " (removed)"

@@ -20,8 +20,8 @@ from handrail.entities.drafts.conflicts import conflicts_of
 from handrail.entities.drafts.formats import UNREADABLE, EditData, data_of
 from handrail.entities.drafts.remains import Remains
 from handrail.entities.drafts.states import is_in_state
-from handrail.entities.fields.base import adapter_of, model_fields
 from handrail.entities.fields.form_data import clean_alone
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.rows import key_of, reference_to, type_of
 from handrail.entities.history.inverses import as_added, inverse_inline, inverse_of, require_unedited
 from handrail.entities.history.reading import drafts_of_edits, drafts_of_rows

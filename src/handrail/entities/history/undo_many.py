@@ -13,7 +13,7 @@ from handrail.entities.drafts.changes import ValueChange
 from handrail.entities.drafts.formats import ProposedWrite, data_of
 from handrail.entities.drafts.remains import Remains
 from handrail.entities.drafts.tables import records
-from handrail.entities.fields.base import model_fields
+from handrail.entities.fields.registry import model_fields
 from handrail.entities.forms.columns import NeedsView
 from handrail.entities.history.blockers import Blocker, refusal
 from handrail.entities.history.bulk_undo import Place, may_undo_in_bulk, undo_all_in_bulk, undo_in_bulk

@@ -18,7 +18,7 @@ from django.utils.translation import gettext_lazy as _
 
 from handrail.entities.display.diffs import render
 from handrail.entities.drafts.tables import digest, records
-from handrail.entities.fields.base import model_fields
+from handrail.entities.fields.registry import model_fields
 from handrail.entities.fields.rows import split_reference
 from handrail.entities.history.inverses import TO_DELETE
 from handrail.entities.history.listing import Listed, first_edits, listed

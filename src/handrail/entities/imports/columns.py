@@ -13,8 +13,9 @@ from django import forms
 from django.utils.duration import duration_iso_string
 from pydantic_core import from_json
 
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field
 from handrail.entities.fields.form_data import choices_of, kind_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.imports.notations import Dates, Notation, Numbers, Times
 from handrail.entities.imports.tables import Line, Table, Unreadable, cells_at, is_blank
 from handrail.tools import InputError

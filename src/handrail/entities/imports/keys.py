@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Model
 
 from handrail.entities.drafts.relations import related_key
-from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import id_of, reference_to
 from handrail.entities.imports.columns import SPREADSHEET_DIGITS, Column
 from handrail.entities.imports.headers import Header, Headings, folded

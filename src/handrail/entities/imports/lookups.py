@@ -14,7 +14,8 @@ from django.db.models import Model, Q, QuerySet
 from handrail.db.querysets import keyed, with_keys
 from handrail.entities.display.cells import reference_in
 from handrail.entities.drafts.labels import links_to
-from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.rows import id_of, key_of, split_reference, type_of
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.field_access import FieldAccess

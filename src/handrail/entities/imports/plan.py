@@ -15,8 +15,9 @@ from handrail.conf import setting
 from handrail.db.scratch import Sightings
 from handrail.entities.display.cells import HIDDEN_CELL, cell_text
 from handrail.entities.display.values import HIDDEN, values_of
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field
 from handrail.entities.fields.parsing import NUMBER
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import type_of
 from handrail.entities.fields.scalars import with_plain_line_ends
 from handrail.entities.imports.columns import Column

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from handrail.entities.drafts.labels import label_of
-from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.imports.columns import Column
 from handrail.entities.imports.lookups import folded_label
 from handrail.entities.policies.access import Access

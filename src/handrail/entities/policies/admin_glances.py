@@ -13,8 +13,8 @@ from django.db.models import Model, QuerySet
 from django.template.response import TemplateResponse
 
 from handrail.db.querysets import may_exclude_rows_without_where
-from handrail.entities.fields.base import model_fields
 from handrail.entities.fields.form_data import widget_of
+from handrail.entities.fields.registry import model_fields
 from handrail.entities.policies.admin_requests import AdminRequest
 from handrail.entities.policies.admin_shortcuts import form_key, has_stock_init, overrides
 from handrail.entities.policies.admin_views import Stop, Visit

@@ -10,8 +10,8 @@ from django.db.models import Model
 from django.http import HttpResponse, HttpResponseBase
 
 from handrail.db.statements import counting_writes
-from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.form_data import Submission
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.policies.admin_answers import has_written
 from handrail.entities.policies.admin_requests import Messages, tell
 from handrail.entities.policies.admin_shortcuts import overrides

@@ -10,8 +10,8 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import Model
 from django.http import Http404
 
-from handrail.entities.fields.base import adapter_of, model_fields
 from handrail.entities.fields.form_data import new_submission, register_form, widget_of
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.translations import TRANSLATIONS, TranslationsAdapter
 from handrail.entities.policies.admin_requests import absolute
 from handrail.entities.policies.admin_views import Refused, Visit

@@ -11,7 +11,7 @@ from django.db.models import Model
 from django.dispatch import Signal
 from django.utils.functional import Promise
 
-from handrail.entities.fields.base import model_fields
+from handrail.entities.fields.registry import model_fields
 from handrail.entities.fields.secrets import is_json, is_secret_name
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.base import Policy

@@ -8,8 +8,9 @@ from typing import Any
 from django import forms
 from django.db import models
 
-from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.base import Field
 from handrail.entities.fields.form_data import adapted, kind_of, widget_of
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.secrets import is_json, is_secret_key, masked, revealed_in, secret_columns, secrets_in
 from handrail.entities.policies.computed import Computed, name_of
 from handrail.entities.policies.pages import Page

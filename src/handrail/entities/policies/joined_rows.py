@@ -7,7 +7,8 @@ from typing import Any
 from django.db.models import ForeignKey, Model, OneToOneField, QuerySet
 
 from handrail.db.querysets import may_exclude_rows
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.structures import RelationAdapter
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_shortcuts import has_stock_manager

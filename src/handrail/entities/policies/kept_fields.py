@@ -13,8 +13,8 @@ from django.db.models import Model, QuerySet
 from django.urls import get_resolver, get_urlconf
 from django.utils.functional import SimpleLazyObject
 
-from handrail.entities.fields.base import model_fields
 from handrail.entities.fields.form_data import form_adapters, offered_rows, widget_of
+from handrail.entities.fields.registry import model_fields
 from handrail.entities.policies.admin_shortcuts import KEPT_FORMS
 from handrail.entities.policies.exposures import Exposure
 from handrail.entities.policies.field_access import FieldAccess

@@ -10,8 +10,9 @@ from django.contrib.admin.utils import NotRelationField, flatten_fieldsets, get_
 from django.core.exceptions import FieldDoesNotExist
 from django.db.models import Model, QuerySet
 
-from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.base import Field
 from handrail.entities.fields.encryption import is_encrypted
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.rows import copy_of
 from handrail.entities.fields.secrets import is_secret_key, secret_columns
 from handrail.entities.policies.access import Access

@@ -13,8 +13,8 @@ from django.contrib.admin.options import InlineModelAdmin
 from django.db.models import Manager, Model, signals
 from django.forms import BaseInlineFormSet, ModelForm
 
-from handrail.entities.fields.base import adapter_of, model_fields
 from handrail.entities.fields.form_data import form_adapters
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_shortcuts import overrides

@@ -10,7 +10,8 @@ from handrail.entities.display.columns import computed_values
 from handrail.entities.display.cuts import SHOWN_MEMBERS
 from handrail.entities.display.values import by_row, column_of
 from handrail.entities.drafts.labels import labels_of, links_to, refs_of
-from handrail.entities.fields.base import Field, model_fields
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import model_fields
 from handrail.entities.fields.rows import id_of
 from handrail.entities.policies.inline_rows import InlineRows
 from handrail.entities.query.filters import collecting

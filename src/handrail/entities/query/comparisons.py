@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from django.db.models import F, OuterRef, Q, Subquery
 
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.scalars import TEXT_LOOKUPS
 from handrail.entities.fields.secrets import is_json
 from handrail.entities.query.filters import Condition, Lookup

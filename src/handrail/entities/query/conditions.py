@@ -8,8 +8,9 @@ from django.db.models import F, ForeignObjectRel, Model, Q, QuerySet
 
 from handrail.db.querysets import keyed
 from handrail.entities.drafts.relations import ME, is_user_model, related_ids
-from handrail.entities.fields.base import COMPARISONS, Field, RowTest, adapter_of
+from handrail.entities.fields.base import COMPARISONS, Field, RowTest
 from handrail.entities.fields.parsing import require_one, several_values, truth
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import key_of
 from handrail.entities.fields.scalars import TEXT_LOOKUPS
 from handrail.entities.fields.secrets import revealed_in

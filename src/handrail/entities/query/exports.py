@@ -12,7 +12,7 @@ from django.db.models import Model
 
 from handrail.conf import setting
 from handrail.entities.display.export_files import WRITERS, XLSX_ROWS, Format
-from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import id_of
 from handrail.entities.policies.access import access_by_type
 from handrail.entities.policies.list_access import fields_on

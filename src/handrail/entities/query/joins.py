@@ -10,7 +10,8 @@ from django.db.models import Case, F, Model, Q, QuerySet, When
 
 from handrail.db.grouping import Column, Table
 from handrail.db.querysets import each_once, keyed, may_exclude_rows
-from handrail.entities.fields.base import Field, adapter_of
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.policies.list_access import fields_on
 from handrail.entities.policies.related import viewable_rows
 from handrail.entities.policies.scans import Scan

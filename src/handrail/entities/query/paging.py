@@ -12,8 +12,9 @@ from django.db.models import F, Model, OuterRef, Q, Subquery
 from django.db.models.fields.files import FieldFile
 from django.db.models.functions import Left
 
-from handrail.entities.fields.base import Field, FieldAdapter, adapter_of
+from handrail.entities.fields.base import Field, FieldAdapter
 from handrail.entities.fields.encryption import is_encrypted
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.policies.related import shows_every_row, viewable_rows
 from handrail.entities.policies.scans import Scan
 from handrail.entities.query.selection import Selection, unordered

@@ -7,7 +7,8 @@ from django.core.exceptions import FieldError, ValidationError
 from django.db.models import Q, QuerySet
 from django.utils.text import smart_split, unescape_string_literal
 
-from handrail.entities.fields.base import FieldAdapter, adapter_of
+from handrail.entities.fields.base import FieldAdapter
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.secrets import is_json
 from handrail.entities.policies.admin_search import found_by_admin
 from handrail.entities.policies.list_access import fields_on

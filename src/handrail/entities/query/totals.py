@@ -12,8 +12,9 @@ from handrail.db.periods import PERIODS, period_name, period_start
 from handrail.db.querysets import with_keys
 from handrail.entities.display.values import HIDDEN, LONG_TEXT, plain
 from handrail.entities.drafts.labels import links_to
-from handrail.entities.fields.base import Field, FieldAdapter, adapter_of
+from handrail.entities.fields.base import Field, FieldAdapter
 from handrail.entities.fields.lists import ListAdapter
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.policies.list_access import fields_on
 from handrail.entities.policies.related import shows_every_row
 from handrail.entities.query.columns import names_in

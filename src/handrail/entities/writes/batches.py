@@ -15,7 +15,7 @@ from handrail.db.scratch import Sightings
 from handrail.entities.display.diffs import drafted_changes, keys_dropped_by
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import ValueChange
-from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import columns_of, copy_of, id_of, reference_to
 from handrail.entities.forms.bulk_editing import BulkEditor
 from handrail.entities.forms.columns import NeedsView, RowChange, unique_sets

@@ -23,8 +23,8 @@ from handrail.entities.drafts.changes import UNSET, Changes, ValueChange
 from handrail.entities.drafts.conflicts import conflicts_in
 from handrail.entities.drafts.labels import labels_of
 from handrail.entities.drafts.seals import key_id, seals
-from handrail.entities.fields.base import adapter_of
 from handrail.entities.fields.columns import read_column
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import known_to_lack_members, reference_to
 from handrail.entities.forms.columns import ColumnChecks, NeedsView, RowChange
 from handrail.entities.forms.shared_forms import SharedForm

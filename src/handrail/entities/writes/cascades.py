@@ -10,7 +10,7 @@ from django.db.models import Model
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange
 from handrail.entities.drafts.states import states_of_rows
-from handrail.entities.fields.base import LinkedValue, adapter_of, model_fields
+from handrail.entities.fields.registry import LinkedValue, adapter_of, model_fields
 from handrail.entities.fields.rows import type_of
 from handrail.entities.writes.change_set import Write
 

@@ -23,7 +23,7 @@ from handrail.entities.drafts.changes import (
 from handrail.entities.drafts.labels import label_of
 from handrail.entities.drafts.remains import TableRemains
 from handrail.entities.drafts.seals import is_kept_by_site, is_stamp, key_id, seals
-from handrail.entities.fields.base import adapter_of, model_fields
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.rows import id_of, member_ids, reference_to
 from handrail.entities.policies.access import access_to
 from handrail.entities.policies.field_access import FieldAccess

@@ -9,7 +9,8 @@ from django.db.models.signals import m2m_changed, post_save, pre_save
 from handrail.entities.drafts.changes import MembersChange
 from handrail.entities.drafts.draft import Draft, is_expression
 from handrail.entities.drafts.session import DraftSession, watch_loading
-from handrail.entities.fields.base import Field, model_fields
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import model_fields
 from handrail.entities.fields.rows import CACHE, columns_of, detached, key_of, type_of
 from handrail.entities.forms.conflicts import refuse_conflicts
 from handrail.entities.policies.exposures import exposed, exposure_of, exposures

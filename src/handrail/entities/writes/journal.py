@@ -24,7 +24,8 @@ from handrail.db.statements import Parts, Statement, before_writes, table_name
 from handrail.entities.drafts.labels import labels_of
 from handrail.entities.drafts.remains import Remains, TableRemains
 from handrail.entities.drafts.seals import is_kept_by_site, is_tree
-from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.rows import id_of, member_ids, type_of
 from handrail.entities.policies.access import access_to
 from handrail.entities.policies.exposures import exposures

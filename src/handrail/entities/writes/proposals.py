@@ -23,7 +23,8 @@ from handrail.entities.drafts.session import DraftSession
 from handrail.entities.drafts.states import whole_of
 from handrail.entities.drafts.tables import records, waiting
 from handrail.entities.drafts.uploads import open_upload, store_upload
-from handrail.entities.fields.base import Field, adapter_of, model_fields
+from handrail.entities.fields.base import Field
+from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.rows import columns_of, copy_of, id_of
 from handrail.entities.forms.columns import RowChange
 from handrail.entities.forms.validation import Validated, drafted_forms

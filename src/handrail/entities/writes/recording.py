@@ -22,7 +22,7 @@ from handrail.entities.drafts.changes import (
     with_delta,
 )
 from handrail.entities.drafts.seals import key_id, seals
-from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import id_of, reference_to
 from handrail.entities.forms.validation import Validated, drafted_forms
 from handrail.entities.policies.field_access import FieldAccess

@@ -17,7 +17,7 @@ from handrail.entities.drafts.formats import UNREADABLE, ProposedWrite, data_of
 from handrail.entities.drafts.remains import Remains, TableRemains, kind_of, undo_deadline
 from handrail.entities.drafts.seals import key_id
 from handrail.entities.drafts.tables import records
-from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import key_of, reference_to, type_of
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.admin import AdminPolicy

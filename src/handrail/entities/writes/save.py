@@ -12,7 +12,7 @@ from handrail.db.querysets import with_keys
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import InlineChange
 from handrail.entities.drafts.session import DraftSession
-from handrail.entities.fields.base import adapter_of
+from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import columns_of, copy_of, key_of
 from handrail.entities.forms.conflicts import refuse_conflicts
 from handrail.entities.forms.editing import set_values
