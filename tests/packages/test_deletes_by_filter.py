@@ -3,7 +3,7 @@
 import pytest
 from django.test import Client, RequestFactory
 
-from handrail.entities.approval.apply import approve
+from handrail.entities.approval.decisions import approve
 from handrail.models import Proposal
 from tests.packages.demo import mptt, polymorphic, safedelete, treebeard
 from tests.wire import exposed

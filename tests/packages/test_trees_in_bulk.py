@@ -2,7 +2,7 @@
 
 import pytest
 
-from handrail.entities.approval.apply import approve
+from handrail.entities.approval.decisions import approve
 from handrail.models import Proposal
 from tests.packages.test_deletes_by_filter import TREES, visit
 from tests.wire import exposed

@@ -12,7 +12,7 @@ from django.utils import timezone
 from handrail import tokens
 from handrail.connections.reach import reaches_no_tool
 from handrail.entities.fields.rows import key_of, split_reference
-from handrail.entities.history import erasure
+from handrail.entities.history import forgetting
 from handrail.handles import expiry
 from handrail.management.base import (
     FORMAT,
@@ -152,7 +152,7 @@ def forget(command: BaseCommand, *, ref: str, database: str | None, format: str,
         raise CommandError(f"No {label} can have the id {quoted(row_id)}.")
     if (alias := database or router.db_for_write(model)) not in connections:
         raise CommandError(f"There is no database {quoted(alias)}. {nearest(alias, list(connections), 'databases')}")
-    erased = erasure.forget(model, key, alias)
+    erased = forgetting.forget(model, key, alias)
     counts = {name: erased[name] for name in ("edits", "proposals", "drafts", "results", "downloads", "values")}
     exists = QuerySet(model, using=alias).filter(pk=key).exists()
     if format == "json":

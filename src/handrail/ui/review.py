@@ -5,10 +5,12 @@ from typing import Annotated, Any, Literal, NotRequired
 from django.db.models import Model
 from typing_extensions import TypedDict
 
-from handrail.entities.approval import reviewing
+from handrail.entities.approval import reviewing, rights
 from handrail.entities.approval.withdrawal import NO_SUCH_PROPOSAL, id_in, waiting_from
 from handrail.entities.catalogue.common import READERS, WRITERS
-from handrail.entities.display.diffs import drafted_changes, render, section_of_draft
+from handrail.entities.display.diff_lines import render
+from handrail.entities.display.diffs import section_of_draft
+from handrail.entities.display.draft_changes import drafted_changes
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.formats import writes_in
 from handrail.entities.drafts.labels import label_of
@@ -142,7 +144,7 @@ def _of_draft(bound: BoundDraft) -> Result[Review]:
 
 def _of_proposal(ctx: Context, named: str) -> Result[Review]:
     proposal = records("Proposal").filter(pk=id_in(named)).first()
-    if proposal is None or not reviewing.may_see(ctx, proposal):
+    if proposal is None or not rights.may_see(ctx, proposal):
         raise InputError(NO_SUCH_PROPOSAL, path="proposal")
     sections = reviewing.Review(ctx, proposal).sections
     shown = sorted(sections, key=lambda each: not each.stale)[:SHOWN_ROWS]

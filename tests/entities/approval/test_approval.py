@@ -17,8 +17,9 @@ from django.utils import timezone
 
 from blog.models import Article, Author, Image, Source, Tag
 from handrail import ANY_USER, AccessError, Context, DefinitionError, InputError, entities, tool
-from handrail.entities.approval.apply import approve, reject
-from handrail.entities.approval.reviewing import Review, may_see
+from handrail.entities.approval.decisions import approve, reject
+from handrail.entities.approval.reviewing import Review
+from handrail.entities.approval.rights import may_see
 from handrail.models import Edit, Proposal
 from handrail.tools import Caller
 from tests.entities.admins import draft, inline, save, staff, unsaved

@@ -4,7 +4,7 @@ import pytest
 
 from blog.models import Article
 from handrail import AccessError, entities
-from handrail.entities.approval.apply import approve
+from handrail.entities.approval.decisions import approve
 from handrail.models import Proposal
 from handrail.ui.review import entity_review, review_finish
 from tests.entities.admins import draft, save

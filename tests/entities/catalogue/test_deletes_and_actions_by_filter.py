@@ -6,7 +6,7 @@ from django.contrib.admin.models import LogEntry
 from django.contrib.auth.models import Permission
 
 from blog.models import Article, Author, Source
-from handrail.entities.approval.apply import approve
+from handrail.entities.approval.decisions import approve
 from handrail.models import Edit, Proposal
 from tests.entities.approval.test_approval import content, visit
 from tests.wire import exposed, ok, ref, refused, run

@@ -6,7 +6,7 @@ import pytest
 from django import forms
 
 from handrail import InputError
-from handrail.entities.approval.apply import approve
+from handrail.entities.approval.decisions import approve
 from handrail.models import Edit, Proposal
 from handrail.ui.review import entity_review
 from tests.entities.admins import draft, fresh, inline, new, save, unsaved

@@ -7,7 +7,7 @@ import pytest
 from django.utils.crypto import salted_hmac
 
 from blog.models import Article
-from handrail.entities.approval.apply import approve
+from handrail.entities.approval.decisions import approve
 from handrail.models import Edit, Proposal
 from handrail.ui.review import entity_review, review_finish
 from tests.browsers import log_in

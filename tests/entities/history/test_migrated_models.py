@@ -14,7 +14,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.urls import reverse
 
 from handrail import AccessError, InputError
-from handrail.entities.approval.apply import approve
+from handrail.entities.approval.decisions import approve
 from handrail.models import Edit, Proposal
 from tests.entities.admins import changes_of, draft, inline, new, save, unsaved
 from tests.entities.approval.test_approval import visit

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from blog.models import Article, Author, Tag
-from handrail.entities.approval.apply import approve
+from handrail.entities.approval.decisions import approve
 from handrail.entities.imports import lookups
 from handrail.models import Proposal
 from tests.entities.admins import fresh, staff

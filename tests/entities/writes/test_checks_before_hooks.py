@@ -7,7 +7,7 @@ from django.db.models import F
 
 from blog.models import Article, Author, Source, Tag
 from handrail import ANY_USER, Context, InputError, entities, tool
-from handrail.entities.approval.apply import approve
+from handrail.entities.approval.decisions import approve
 from handrail.models import Proposal
 from tests.entities.approval.test_approval import cleaning, hook, step, visit
 from tests.wire import exposed, ok, ref, refused

@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 from django.core import checks
 from django.urls import reverse
 
-from handrail.entities.approval.apply import approve
+from handrail.entities.approval.decisions import approve
 from handrail.models import Edit, Handle, Proposal
 from handrail.ui.review import entity_review
 from tests.entities.admins import changes_of, draft, fresh, inline, new, save, staff, unsaved, value_of

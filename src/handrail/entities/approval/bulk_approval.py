@@ -9,7 +9,7 @@ from typing import Any
 from django.db.models import Model
 
 from handrail.db.querysets import lock
-from handrail.entities.approval.reviewing import access_for
+from handrail.entities.approval.proposed_rows import access_for
 from handrail.entities.approval.tenants import Limits, require_within
 from handrail.entities.drafts.formats import ProposedWrite
 from handrail.entities.fields.rows import key_of

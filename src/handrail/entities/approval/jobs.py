@@ -8,7 +8,7 @@ from django.utils.translation import gettext
 
 from handrail.conf import setting
 from handrail.db.transactions import UnitOfWork
-from handrail.entities.approval.apply import ADMIN, allowed_proposal, approve_as, require_may_decide
+from handrail.entities.approval.decisions import ADMIN, allowed_proposal, approve_as, require_may_decide
 from handrail.entities.drafts.formats import writes_in
 from handrail.entities.drafts.tables import records
 from handrail.entities.writes.origins import caller_from, origin_of

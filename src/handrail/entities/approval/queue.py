@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 from django.db.models import Model, Q, QuerySet
 
 from handrail.db.querysets import in_chunks
-from handrail.entities.approval.reviewing import ROW_IS_GONE, first_rows, may_see, refusal
+from handrail.entities.approval.reviewing import first_rows
+from handrail.entities.approval.rights import ROW_IS_GONE, may_see, refusal
 from handrail.entities.drafts.formats import writes_in
 from handrail.entities.drafts.tables import records, waiting
 from handrail.entities.fields.rows import id_of

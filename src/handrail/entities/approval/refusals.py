@@ -2,7 +2,7 @@
 
 from django.utils.text import capfirst
 
-from handrail.entities.approval.apply import rehearse_approval
+from handrail.entities.approval.decisions import rehearse_approval
 from handrail.entities.approval.reviewing import Review
 from handrail.tools import AccessError, InputError, Problem
 from handrail.tools.pipeline import logger

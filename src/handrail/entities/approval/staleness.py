@@ -7,7 +7,7 @@ from django.db.models import Model
 from django.utils.text import Truncator, capfirst
 from django.utils.translation import gettext
 
-from handrail.entities.display.diffs import DiffLine
+from handrail.entities.display.diff_lines import DiffLine
 from handrail.entities.display.values import shown
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange, ValueChange

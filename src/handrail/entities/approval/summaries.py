@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from django.utils.translation import gettext
 
-from handrail.entities.display.diffs import DiffLine, RowDiff
+from handrail.entities.display.diff_lines import DiffLine, RowDiff
 from handrail.entities.drafts.formats import ProposedWrite
 from handrail.entities.fields.registry import adapter_of
 from handrail.entities.policies.exposures import exposures

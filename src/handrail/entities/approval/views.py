@@ -23,11 +23,12 @@ from django.views.decorators.clickjacking import xframe_options_deny
 
 from handrail.db.transactions import UnitOfWork
 from handrail.entities.approval import jobs, queue, summaries
-from handrail.entities.approval.apply import approve, reject
+from handrail.entities.approval.decisions import approve, reject
 from handrail.entities.approval.refusals import foreseen_refusals
-from handrail.entities.approval.reviewing import Review, may_see
+from handrail.entities.approval.reviewing import Review
+from handrail.entities.approval.rights import may_see
 from handrail.entities.approval.withdrawal import withdraw
-from handrail.entities.display.diffs import RowDiff, render, with_pictures
+from handrail.entities.display.diff_lines import RowDiff, render, with_pictures
 from handrail.entities.drafts.tables import records
 from handrail.entities.drafts.uploads import open_upload
 from handrail.entities.fields.scalars import with_plain_line_ends

@@ -5,7 +5,7 @@ from typing import Annotated, Any, NotRequired
 from django.db.models import Model
 from typing_extensions import TypedDict
 
-from handrail.entities.display.diffs import keys_dropped_by
+from handrail.entities.display.draft_changes import keys_dropped_by
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.labels import label_of, pending_of
 from handrail.entities.fields.rows import reference_to

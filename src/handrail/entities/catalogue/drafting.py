@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from handrail.entities.approval.withdrawal import waiting_from, withdraw
 from handrail.entities.catalogue.common import WRITERS, Addresses, PartPath, Summary, Type, Written, summary, written
 from handrail.entities.catalogue.reading import visible_name
-from handrail.entities.display.diffs import keys_dropped_by
+from handrail.entities.display.draft_changes import keys_dropped_by
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import drop_inside
 from handrail.entities.drafts.labels import addresses_of

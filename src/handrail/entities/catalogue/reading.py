@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from handrail.entities.catalogue.common import READERS, Addresses, PartPath, Summary, summary
 from handrail.entities.display.budget import fitting
 from handrail.entities.display.cuts import PAGE_OF_TEXT, PAGE_STEP
-from handrail.entities.display.diffs import drafted_changes
+from handrail.entities.display.draft_changes import drafted_changes
 from handrail.entities.display.passages import Search
 from handrail.entities.display.values import drafted_value, drafted_values
 from handrail.entities.drafts.bound import BoundDraft

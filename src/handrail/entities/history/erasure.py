@@ -34,7 +34,6 @@ from handrail.entities.drafts.session import ENTITY_KIND
 from handrail.entities.drafts.tables import records, table
 from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import id_of, key_of, type_of
-from handrail.entities.history.copies import erase_copies
 from handrail.entities.history.reading import of_earlier_rows
 from handrail.entities.history.renames import REMOVED, Renames
 from handrail.handles.storage import PREFIX
@@ -221,72 +220,28 @@ class Erasure:
         return left
 
 
-class Forgetting(Erasure):
-    """Erases one row, even if it is still there, and the rows that may have been deleted with it."""
-
-    def __init__(self, model: type[Model], key: Any, db: str) -> None:
-        super().__init__()
-        concrete: Any = model._meta.concrete_model
-        children = [each for each in apps.get_models() if issubclass(each, concrete)]
-        family = [*concrete._meta.get_parent_list(), *children]
-        self.named = {Place.of(type_of(each), id_of(model, key), db) for each in family}
-        self.db, self.own_types = db, {place.type for place in self.named}
-        self.dependent = {type_of(each) for each in _dependent_models(concrete)}
-        self.taken = {
-            Place(*place, alias)
-            for remains, alias in recent_remains()
-            if any(Place.of(*root, alias) in self.named for root in remains.roots)  # type: ignore[call-arg]
-            for place in remains.places()
-        }
-
-    def covers(self, place: Place, parent: str | None = None) -> bool:
-        if place in self.named or place in self.taken:
-            return True
-        # Which rows went with one that the site deleted is not known, so all of their types that are gone count.
-        is_of_other_parent = parent is not None and Place.of(parent, "", None).type in self.own_types
-        return place.db == self.db and place.type in self.dependent and not is_of_other_parent
-
-    def keeps(self, remains: Remains, db: str | None) -> bool:
-        return self.named.isdisjoint(Place(*place, db) for place in (*remains.places(), *remains.places(altered=True)))
-
-    def gone(self, places: Iterable[Place], replaced: Collection[Place] = ()) -> set[Place]:
-        return super().gone(places, replaced) | self.named
-
-    def _drops_label(self, place: Place) -> bool:
-        return place.type in self.dependent
-
-
-def forget(model: type[Model], key: Any, db: str) -> Counter[str]:
-    """Erase a row from every record now, and count the records of each kind that have lost values."""
-    erasure = Forgetting(model, key, db)
-    for rows, erase in _records(erasure):
-        for batch in _batches(rows):
-            erase(batch)
-    return erasure.counts + erase_copies(f"{place.type}:{place.id}" for place in erasure.named | erasure.taken)
-
-
 def erase_due(*, whole: bool) -> None:
     """Erase deleted rows from the records older than ``UNDO_DAYS``: from all, or from the next batch of each."""
     if (deadline := undo_deadline()) is None:
         return
-    for rows, erase in _records(Erasure()):
+    for rows, erase in tables_to_erase(Erasure()):
         is_handle = rows.model._meta.model_name == "handle"
         due = (
             {"expires_at__lte": deadline + timedelta(days=setting("HANDLE_DAYS"))}
             if is_handle
             else {"at__lte": deadline}
         )
-        for batch in _batches(rows.filter(**due)) if whole else _next_batch(rows.filter(**due)):
+        for batch in in_batches(rows.filter(**due)) if whole else _next_batch(rows.filter(**due)):
             erase(batch)
 
 
-def _records(erasure: Erasure) -> list[tuple[QuerySet[Any], Callable[[Sequence[Any]], None]]]:
+def tables_to_erase(erasure: Erasure) -> list[tuple[QuerySet[Any], Callable[[Sequence[Any]], None]]]:
     """Return the tables in the order of erasing. An edit is how the row of an approved proposal is known."""
     drafts = table("Handle").filter(kind=ENTITY_KIND)
     return [(table("Edit"), erasure.edits), (table("Proposal"), erasure.proposals), (drafts, erasure.drafts)]
 
 
-def _batches(rows: QuerySet[Any]) -> Iterator[list[Any]]:
+def in_batches(rows: QuerySet[Any]) -> Iterator[list[Any]]:
     rest = rows = rows.order_by("pk")
     while batch := list(rest[:BATCH]):
         yield batch
@@ -297,7 +252,7 @@ def _next_batch(rows: QuerySet[Any]) -> Iterator[list[Any]]:
     """Yield the batch after the last one that any worker has taken. After the table's end comes its start."""
     notes, name = table("Note"), f"erasure {rows.model._meta.model_name}"
     last = bytes(notes.filter(key=name).values_list("data", flat=True).first() or b"").decode()
-    batch = next(_batches(rows.filter(pk__gt=last) if last else rows), [])
+    batch = next(in_batches(rows.filter(pk__gt=last) if last else rows), [])
     if (position := str(batch[-1].pk) if len(batch) == BATCH else "") != last:
         values = {"data": position.encode(), "expires_at": timezone.now() + timedelta(days=365)}
         notes.update_or_create(key=name, defaults=values)
@@ -307,7 +262,7 @@ def _next_batch(rows: QuerySet[Any]) -> Iterator[list[Any]]:
 def recent_remains() -> Iterator[tuple[Remains, str | None]]:
     """Yield the remains of each delete that can still be undone, with its database."""
     deletes, deadline = records("Edit").filter(verb="delete"), undo_deadline()
-    for batch in _batches(deletes.filter(at__gt=deadline) if deadline else deletes):
+    for batch in in_batches(deletes.filter(at__gt=deadline) if deadline else deletes):
         for _, data in _readable(data_of, batch):
             if remains := Remains.unpack(data.remains):
                 yield remains, data.db
@@ -340,22 +295,6 @@ def _model(label: str) -> type[Model] | None:
     with suppress(LookupError, ValueError):
         return apps.get_model(label)
     return None
-
-
-def _dependent_models(model: Any) -> list[Any]:
-    """Return the models whose rows can point to this one's, however indirectly."""
-    reached: list[Any] = []
-    waiting = [model]
-    while waiting:
-        fields = waiting.pop()._meta.get_fields(include_hidden=True)
-        related = {
-            f.related_model._meta.concrete_model
-            for f in fields
-            if not f.concrete and f.related_model and not f.many_to_many
-        }
-        waiting += related - {*reached}
-        reached += related - {*reached}
-    return reached
 
 
 def _plain_id(label: str, row_id: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from django.db.models import Exists, OuterRef, QuerySet
 
 from handrail.db.querysets import keyed
-from handrail.entities.display.diffs import RowDiff
+from handrail.entities.display.diff_lines import RowDiff
 from handrail.entities.drafts.tables import records
 from handrail.entities.fields.rows import id_of, key_of
 from handrail.entities.history.reading import visible_edits

@@ -12,7 +12,8 @@ from django.db.models import Model
 from django.utils.text import capfirst
 
 from handrail.db.querysets import keyed, may_exclude_rows_without_where
-from handrail.entities.display.diffs import DiffLine, RowDiff, section, without_past_values
+from handrail.entities.display.diff_lines import DiffLine, RowDiff
+from handrail.entities.display.diffs import section, without_past_values
 from handrail.entities.display.values import HIDDEN
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange, SecretChange

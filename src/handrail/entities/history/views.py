@@ -16,7 +16,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from handrail.entities.display.diffs import render
+from handrail.entities.display.diff_lines import render
 from handrail.entities.drafts.tables import digest, records
 from handrail.entities.fields.registry import model_fields
 from handrail.entities.fields.rows import split_reference

@@ -12,7 +12,7 @@ from django.db.models import Model
 from handrail.conf import setting
 from handrail.db.querysets import with_keys
 from handrail.db.scratch import Sightings
-from handrail.entities.display.diffs import drafted_changes, keys_dropped_by
+from handrail.entities.display.draft_changes import drafted_changes, keys_dropped_by
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import ValueChange
 from handrail.entities.fields.registry import adapter_of
