@@ -24,9 +24,9 @@ from handrail import tokens
 from handrail.connections.listing import find, is_listed_kind
 from handrail.entities.catalogue.exporting import StoredExport, entity_export, locks_of, open_export, stored_file
 from handrail.entities.display.export_files import WRITERS
-from handrail.entities.policies.access import access_by_type
 from handrail.entities.policies.admin_guards import page_of
 from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.lookups import access_by_type
 from handrail.entities.query.export_rights import is_still_visible
 from handrail.entities.query.exports import export_file
 from handrail.entities.writes.origins import caller_from

@@ -5,7 +5,7 @@ from functools import partial
 
 from django.http import HttpRequest
 
-from handrail.entities.policies.access import faults_of
+from handrail.entities.policies.faults import faults_of
 from handrail.mcp import INVOKER, Server, Tokens, servers
 from handrail.mcp.oauth import OAuth
 from handrail.models import Token

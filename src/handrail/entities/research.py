@@ -22,7 +22,9 @@ from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.labels import addresses_of, label_of
 from handrail.entities.drafts.session import DraftSession
 from handrail.entities.fields.rows import reference_to, split_reference
-from handrail.entities.policies.access import Access, access_by_type, unless_broken
+from handrail.entities.policies.access import Access
+from handrail.entities.policies.faults import unless_broken
+from handrail.entities.policies.lookups import access_by_type
 from handrail.entities.query.searching import SEARCHED_TYPES, search_types, searchable
 from handrail.tools import Context, InputError, Tool
 from handrail.tools.schema.signatures import Signature

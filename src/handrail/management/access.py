@@ -8,8 +8,9 @@ from django.db.models import Model
 
 from handrail.entities.display.descriptions import described_fields
 from handrail.entities.drafts.bound import BoundDraft
-from handrail.entities.policies.access import Access, accesses
+from handrail.entities.policies.access import Access
 from handrail.entities.policies.base import Verb
+from handrail.entities.policies.lookups import accesses
 from handrail.management.base import (
     FORMAT,
     JSON,

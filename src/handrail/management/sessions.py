@@ -6,8 +6,9 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
-from handrail.entities.policies.access import accesses, unless_broken
 from handrail.entities.policies.admin_guards import admin_sites
+from handrail.entities.policies.faults import unless_broken
+from handrail.entities.policies.lookups import accesses
 from handrail.tools import Caller, Context
 from handrail.tools.middleware import inside_middleware
 from handrail.tools.sessions import SomeKeys, noting_missing_keys

@@ -16,7 +16,9 @@ from handrail.entities.drafts.labels import links_to
 from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import id_of, key_of, reference_to
 from handrail.entities.forms.row_editor import RowEditor
-from handrail.entities.policies.access import Access, access_by_type, access_to, accesses, to_any_type, unless_broken
+from handrail.entities.policies.access import Access, access_to
+from handrail.entities.policies.faults import unless_broken
+from handrail.entities.policies.lookups import access_by_type, accesses, to_any_type
 from handrail.entities.policies.related import shown_rows
 from handrail.entities.query.listing import select
 from handrail.entities.query.paging import page

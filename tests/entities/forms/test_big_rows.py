@@ -56,7 +56,8 @@ def work_of(action):
         patch.object(Model, "from_db", classmethod(counted(Model.from_db.__func__, built := []))),
         patch.object(forms.BaseForm, "order_fields", counted(forms.BaseForm.order_fields, made := [])),
         # The counting itself is no code of the site's.
-        patch("handrail.entities.policies.site_code._is_patched", lambda *args: False),
+        patch("handrail.entities.policies.overrides.is_patched", lambda *args: False),
+        patch("handrail.entities.policies.site_code.is_patched", lambda *args: False),
     ):
         return queries_of(action), len(built), len(made)
 

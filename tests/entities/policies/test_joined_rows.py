@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from blog.models import Article, Author
 from handrail.entities.display import values
-from handrail.entities.policies import access, related
+from handrail.entities.policies import related, row_access
 from tests.queries import captured_queries
 from tests.wire import exposed, ok, ref
 
-SHORTCUTS = [(access, "joined"), (values, "loaded_with"), (related, "_is_unguarded")]
+SHORTCUTS = [(row_access, "joined"), (values, "loaded_with"), (related, "_is_unguarded")]
 ARTICLES = [
     Article.objects.all,
     lambda: Article.objects.select_related("author"),

@@ -20,7 +20,7 @@ from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.formats import ProposedWrite
 from handrail.entities.drafts.session import ENTITY_KIND
 from handrail.entities.writes.actions import act
-from handrail.entities.writes.bulk_saves import left_over
+from handrail.entities.writes.bulk_runs import left_over
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.delete import delete
 from handrail.entities.writes.deletions import approved_deletes

@@ -15,7 +15,8 @@ from handrail.entities.drafts.formats import ProposedWrite
 from handrail.entities.fields.rows import key_of
 from handrail.entities.forms.columns import NeedsView, RowChange
 from handrail.entities.policies.access import Access
-from handrail.entities.writes.bulk_saves import BulkSave, all_in_bulk, left_over, may_save_in_bulk
+from handrail.entities.writes.bulk_runs import all_in_bulk, left_over
+from handrail.entities.writes.bulk_saves import BulkSave, may_save_in_bulk
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.progress import with_progress
 from handrail.tools import Context

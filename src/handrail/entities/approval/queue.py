@@ -14,8 +14,8 @@ from handrail.entities.approval.rights import ROW_IS_GONE, may_see, refusal
 from handrail.entities.drafts.formats import writes_in
 from handrail.entities.drafts.tables import records, waiting
 from handrail.entities.fields.rows import id_of
-from handrail.entities.policies.access import unless_broken
 from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.faults import unless_broken
 from handrail.tools import Context
 
 T = TypeVar("T")

@@ -32,7 +32,7 @@ from handrail.entities.display.diff_lines import RowDiff, render, with_pictures
 from handrail.entities.drafts.tables import records
 from handrail.entities.drafts.uploads import open_upload
 from handrail.entities.fields.scalars import with_plain_line_ends
-from handrail.entities.policies.access import faults_of
+from handrail.entities.policies.faults import faults_of
 from handrail.jobs.backend import has_workers
 from handrail.jobs.display import shown
 from handrail.jobs.store import OPEN

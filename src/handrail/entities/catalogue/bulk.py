@@ -9,7 +9,7 @@ from handrail.entities.catalogue.common import DryRun, Type, Written, written
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.labels import links_to
 from handrail.entities.forms.replacing import Replacement, with_replacements
-from handrail.entities.policies.access import access_by_type, to_any_type
+from handrail.entities.policies.lookups import access_by_type, to_any_type
 from handrail.entities.writes.actions import Acted, act
 from handrail.entities.writes.batches import SAMPLE_ROWS, BatchRow, save_batch
 from handrail.entities.writes.delete_batches import delete_batch

@@ -6,8 +6,9 @@ from django.db.models import Model
 
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.fields.rows import type_of
-from handrail.entities.policies.access import Access, access_by_type
+from handrail.entities.policies.access import Access
 from handrail.entities.policies.base import Verb
+from handrail.entities.policies.lookups import access_by_type
 from handrail.entities.query.filters import has_condition
 from handrail.entities.query.listing import select
 from handrail.entities.writes.progress import expect_rows

@@ -10,8 +10,8 @@ from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.labels import label_of, pending_of
 from handrail.entities.fields.rows import reference_to
 from handrail.entities.history.receipts import receipt_of
-from handrail.entities.policies.access import to_any_type
 from handrail.entities.policies.admin_requests import take_notices
+from handrail.entities.policies.lookups import to_any_type
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.tools import Context
 from handrail.tools.schema.late_field import Field

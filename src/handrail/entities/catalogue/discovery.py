@@ -17,9 +17,11 @@ from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.draft import Draft
 from handrail.entities.fields.form_data import kind_of, offered_rows
 from handrail.entities.fields.rows import reference_to
-from handrail.entities.policies.access import Access, access_by_type, accesses, faults_of
+from handrail.entities.policies.access import Access
 from handrail.entities.policies.base import Verb
+from handrail.entities.policies.faults import faults_of
 from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.lookups import access_by_type, accesses
 from handrail.entities.query.choices import related_choices
 from handrail.entities.query.followable import described_relations
 from handrail.entities.writes.actions import offered_actions

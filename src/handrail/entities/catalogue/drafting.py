@@ -17,7 +17,7 @@ from handrail.entities.forms.editing import check_expected, set_values
 from handrail.entities.forms.parts import set_part
 from handrail.entities.forms.replacing import MAX_FIND, replace_passages, require_in, text_column
 from handrail.entities.forms.row_editor import RowEditor
-from handrail.entities.policies.access import access_by_type, to_any_type
+from handrail.entities.policies.lookups import access_by_type, to_any_type
 from handrail.entities.writes.gate import checking
 from handrail.entities.writes.proposals import approval_url
 from handrail.entities.writes.save import save_draft

@@ -21,7 +21,7 @@ from handrail.entities.catalogue.files import link_to
 from handrail.entities.catalogue.finding import Search
 from handrail.entities.display.export_files import Format
 from handrail.entities.fields.rows import reference_to
-from handrail.entities.policies.access import access_by_type, to_any_type
+from handrail.entities.policies.lookups import access_by_type, to_any_type
 from handrail.entities.query.exports import ExportQuery, count_of, export_file
 from handrail.entities.writes.downloads import EXPORT_KIND, EXPORT_PART_KIND, HOURS
 from handrail.entities.writes.origins import origin_of

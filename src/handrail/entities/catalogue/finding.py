@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 from handrail.entities.catalogue.common import READERS, Type
 from handrail.entities.display.budget import fitting
-from handrail.entities.policies.access import access_by_type
+from handrail.entities.policies.lookups import access_by_type
 from handrail.entities.query.columns import MAX_COLUMNS, Columns
 from handrail.entities.query.listing import select
 from handrail.entities.query.paging import page

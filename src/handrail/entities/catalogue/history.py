@@ -23,7 +23,7 @@ from handrail.entities.history.reading import section_of_edit
 from handrail.entities.history.undo import obstacle
 from handrail.entities.history.undo_many import MAX_EDITS, undo
 from handrail.entities.history.undone import undos_of
-from handrail.entities.policies.access import to_any_type
+from handrail.entities.policies.lookups import to_any_type
 from handrail.entities.writes.gate import together
 from handrail.entities.writes.proposals import approval_url
 from handrail.entities.writes.rehearsals import rehearsal

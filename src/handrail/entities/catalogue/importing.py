@@ -12,7 +12,7 @@ from handrail.entities.imports.plan import LINES_AT_ONCE, Plan
 from handrail.entities.imports.spools import SpooledRows
 from handrail.entities.imports.tables import Table, table_of_objects, tables_of_csv
 from handrail.entities.imports.workbooks import is_workbook, tables_of_workbook
-from handrail.entities.policies.access import access_by_type
+from handrail.entities.policies.lookups import access_by_type
 from handrail.entities.writes.batches import BatchRows, save_batch
 from handrail.tools import Context, InputError, Problem, Result, tool
 from handrail.tools.schema.late_field import Field

@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 from handrail.entities.catalogue.common import READERS, Type
 from handrail.entities.catalogue.finding import Search
-from handrail.entities.policies.access import access_by_type
+from handrail.entities.policies.lookups import access_by_type
 from handrail.entities.query.listing import select
 from handrail.entities.query.searching import SEARCHED_TYPES, search_types, searchable
 from handrail.entities.query.totals import totals_of

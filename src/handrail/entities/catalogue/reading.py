@@ -19,7 +19,7 @@ from handrail.entities.drafts.labels import addresses_of
 from handrail.entities.drafts.session import DraftSession
 from handrail.entities.fields.rows import split_reference, type_of
 from handrail.entities.forms.parts import drafted_part
-from handrail.entities.policies.access import access_by_type
+from handrail.entities.policies.lookups import access_by_type
 from handrail.entities.query.columns import MAX_COLUMNS
 from handrail.entities.query.includes import INCLUDED_ROWS, included
 from handrail.handles import is_handle

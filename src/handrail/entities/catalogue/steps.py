@@ -15,8 +15,8 @@ from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.session import DraftSession
 from handrail.entities.drafts.transform import entity_name
 from handrail.entities.fields.rows import reference_to
-from handrail.entities.policies.access import access_by_type
 from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.lookups import access_by_type
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.gate import together
 from handrail.entities.writes.proposals import map_texts

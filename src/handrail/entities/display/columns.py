@@ -11,8 +11,9 @@ from handrail.entities.display.cuts import cut
 from handrail.entities.display.descriptions import SHOWN_CHOICES, described_computed, described_field
 from handrail.entities.drafts.labels import for_each, without_secrets
 from handrail.entities.fields.registry import adapter_of
-from handrail.entities.policies.access import Access, unless_broken
+from handrail.entities.policies.access import Access
 from handrail.entities.policies.computed import Computed
+from handrail.entities.policies.faults import unless_broken
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.list_access import ListAccess
 

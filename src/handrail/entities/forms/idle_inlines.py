@@ -14,8 +14,8 @@ from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.forms.columns import ColumnChecks, NeedsView, RowChange
 from handrail.entities.forms.row_form import RowForm
-from handrail.entities.policies.admin_shortcuts import has_stock_manager
 from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.policies.overrides import has_stock_manager
 from handrail.entities.policies.site_code import formset_reaches_site_code
 
 

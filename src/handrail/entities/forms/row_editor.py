@@ -59,7 +59,8 @@ from handrail.entities.fields.secrets import (
 )
 from handrail.entities.forms.images import require_whole_image, takes_images
 from handrail.entities.forms.row_form import RowForm
-from handrail.entities.policies.access import Access, faults_of
+from handrail.entities.policies.access import Access
+from handrail.entities.policies.faults import faults_of
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.related import accepted_rows
 from handrail.entities.query.choices import refuse_if_for_other_rows, suggestion

@@ -21,7 +21,7 @@ from handrail.entities.fields.form_data import kind_of
 from handrail.entities.fields.rows import copy_of
 from handrail.entities.forms.columns import database_keeps_rules
 from handrail.entities.forms.row_form import RowForm
-from handrail.entities.policies.site_code import replaces_methods
+from handrail.entities.policies.overrides import replaces_methods
 
 SHARED_QUERYSETS = 5
 """For how many different querysets of one field the rows are read together."""

@@ -26,13 +26,8 @@ from handrail.entities.forms.idle_inlines import are_valid
 from handrail.entities.policies import inline_access
 from handrail.entities.policies.base import Form, Formset
 from handrail.entities.policies.inline_access import InlineAccess
-from handrail.entities.policies.site_code import (
-    forms_reach_site_code,
-    has_link_receivers,
-    model_runs_site_code,
-    row_runs_site_code,
-    save_runs_site_code,
-)
+from handrail.entities.policies.model_code import has_link_receivers, model_runs_site_code, row_runs_site_code
+from handrail.entities.policies.site_code import forms_reach_site_code, save_runs_site_code
 from handrail.entities.policies.unread_members import UnreadMembers, hiding_members
 
 

@@ -20,7 +20,8 @@ from handrail.entities.history.renames import removed_in
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.writes.bulk_deletes import BulkDelete, may_delete_in_bulk
-from handrail.entities.writes.bulk_saves import BulkSave, all_in_bulk, left_over, may_save_in_bulk
+from handrail.entities.writes.bulk_runs import all_in_bulk, left_over
+from handrail.entities.writes.bulk_saves import BulkSave, may_save_in_bulk
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.progress import with_progress
 from handrail.tools import CallError, Context

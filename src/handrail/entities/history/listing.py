@@ -15,8 +15,9 @@ from handrail.entities.drafts.tables import records
 from handrail.entities.fields.rows import id_of, key_of
 from handrail.entities.history.reading import visible_edits
 from handrail.entities.history.undone import Undos, needing_undo, not_undone, undos_of
-from handrail.entities.policies.access import Access, access_to, unless_broken
+from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.faults import unless_broken
 from handrail.entities.writes.restore import edits_every_row
 from handrail.tools import Context
 

@@ -24,8 +24,9 @@ from handrail.entities.fields.registry import model_fields
 from handrail.entities.fields.rows import id_of, key_of, reference_to
 from handrail.entities.fields.secrets import is_secret_name, masked
 from handrail.entities.history.renames import REMOVED
-from handrail.entities.policies.access import access_to, unless_broken
+from handrail.entities.policies.access import access_to
 from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.faults import unless_broken
 from handrail.entities.policies.inline_access import InlineAccess
 from handrail.entities.writes.restore import may_know_of
 from handrail.tools import Context

@@ -21,7 +21,7 @@ from handrail.entities.history.reading import drafts_of_edits, of_earlier_rows
 from handrail.entities.history.undo import Step, steps_of, table_place, undo_step
 from handrail.entities.history.undone import not_undone, undos_of
 from handrail.entities.policies.exposures import exposures
-from handrail.entities.writes.bulk_saves import left_over
+from handrail.entities.writes.bulk_runs import left_over
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.journal import rewritten
 from handrail.entities.writes.progress import expect_rows, with_progress

@@ -24,8 +24,8 @@ from handrail.entities.history.inverses import TO_DELETE
 from handrail.entities.history.listing import Listed, first_edits, listed
 from handrail.entities.history.reading import drafts_of_rows, visible_edits
 from handrail.entities.history.undo import obstacle
-from handrail.entities.policies.access import faults_of
 from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.faults import faults_of
 from handrail.entities.writes.downloads import open_download
 from handrail.tools import Context, Failure, Invoker, Tool, execute
 

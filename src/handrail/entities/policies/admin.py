@@ -17,16 +17,10 @@ from handrail.entities.policies.admin_deletes import confirm_deletion, lacking_p
 from handrail.entities.policies.admin_inlines import inlines_of
 from handrail.entities.policies.admin_requests import AdminRequest
 from handrail.entities.policies.admin_saves import FormPost, ValidForms
-from handrail.entities.policies.admin_shortcuts import (
-    form_key,
-    form_options,
-    is_made_by_site,
-    kept,
-    may_mask_values,
-    overrides,
-)
+from handrail.entities.policies.admin_shortcuts import form_key, form_options, kept, may_mask_values
 from handrail.entities.policies.admin_views import Visit
 from handrail.entities.policies.base import Action, Form, Formset, Inline, Policy, Verb
+from handrail.entities.policies.overrides import is_made_by_site, overrides
 from handrail.tools import Context
 
 

@@ -19,10 +19,10 @@ from handrail.entities.fields.form_data import new_submission
 from handrail.entities.fields.rows import id_of, reference_to
 from handrail.entities.policies.admin_answers import Dialogue, has_written
 from handrail.entities.policies.admin_requests import AdminRequest
-from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.admin_views import Refused, Visit
 from handrail.entities.policies.base import Action, ActionResult
 from handrail.entities.policies.html_forms import HtmlForm, parse
+from handrail.entities.policies.overrides import overrides
 from handrail.tools import Context, InputError
 
 TRIED_FILTERS = 30

@@ -18,10 +18,10 @@ from handrail.db.statements import counting_writes
 from handrail.entities.fields.form_data import new_submission
 from handrail.entities.policies.admin_answers import Dialogue, has_written, is_added_view, is_redirect, page_of
 from handrail.entities.policies.admin_saves import FormPost
-from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.admin_views import Visit
 from handrail.entities.policies.base import ActionResult
 from handrail.entities.policies.html_forms import Element, HtmlForm
+from handrail.entities.policies.overrides import overrides
 from handrail.tools import Context
 
 _DJANGOS_BUTTONS = ("", "_save", "_continue", "_addanother", "_saveasnew", "index")

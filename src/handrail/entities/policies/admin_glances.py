@@ -16,8 +16,9 @@ from handrail.db.querysets import may_exclude_rows_without_where
 from handrail.entities.fields.form_data import widget_of
 from handrail.entities.fields.registry import model_fields
 from handrail.entities.policies.admin_requests import AdminRequest
-from handrail.entities.policies.admin_shortcuts import form_key, has_stock_init, overrides
+from handrail.entities.policies.admin_shortcuts import form_key
 from handrail.entities.policies.admin_views import Stop, Visit
+from handrail.entities.policies.overrides import has_stock_init, overrides
 
 _INNER_METHODS = ("_changeform_view", "render_change_form", "get_object", "_create_formsets", "get_inline_formsets")
 INLINE_HOOKS = ("get_inline_instances", "get_formsets_with_inlines", "get_formset_kwargs")

@@ -12,8 +12,9 @@ from django.db.models import Model
 
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_requests import AdminRequest
-from handrail.entities.policies.admin_shortcuts import formset_key, kept, overrides
+from handrail.entities.policies.admin_shortcuts import formset_key, kept
 from handrail.entities.policies.base import Formset, Inline
+from handrail.entities.policies.overrides import overrides
 
 
 def formsets_of(

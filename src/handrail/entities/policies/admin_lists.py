@@ -16,9 +16,9 @@ from django.utils.http import urlencode
 
 from handrail.entities.policies.admin_requests import AdminRequest
 from handrail.entities.policies.admin_results import has_handled_rows, is_sites_entry, is_sites_own, spare_queries
-from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.admin_urls import resolved
 from handrail.entities.policies.admin_views import Visit, runs_site_code
+from handrail.entities.policies.overrides import overrides
 from handrail.tools import Context, InputError
 
 _LIST_MAKERS = ("get_changelist", "get_changelist_instance", "get_search_results")

@@ -26,11 +26,12 @@ from handrail.entities.policies.admin_glances import (
 from handrail.entities.policies.admin_inlines import build_formset, formsets_of, inline_keys
 from handrail.entities.policies.admin_list_edits import ListEdits
 from handrail.entities.policies.admin_saves import FormPost
-from handrail.entities.policies.admin_shortcuts import form_key, overrides
+from handrail.entities.policies.admin_shortcuts import form_key
 from handrail.entities.policies.admin_tabs import language_of, offer_translations
 from handrail.entities.policies.admin_views import Visit, runs_site_code
 from handrail.entities.policies.base import Formset, Inline, Policy
 from handrail.entities.policies.nested_inlines import inner_inlines
+from handrail.entities.policies.overrides import overrides
 from handrail.entities.policies.pages import FilledForms, Page, Pages, reloaded
 
 Answers = Callable[[Any, Any, Model], Hashable | None]

@@ -14,9 +14,9 @@ from handrail.entities.fields.form_data import Submission
 from handrail.entities.fields.registry import adapter_of
 from handrail.entities.policies.admin_answers import has_written
 from handrail.entities.policies.admin_requests import Messages, tell
-from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.admin_views import Visit
 from handrail.entities.policies.base import Form, Formset
+from handrail.entities.policies.overrides import overrides
 from handrail.entities.policies.pages import FilledForms
 from handrail.tools import InputError
 

@@ -13,10 +13,10 @@ from django.db.models import Model, QuerySet
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_lists import ListPage
-from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.computed import plain_text
 from handrail.entities.policies.exposures import exposure_of
 from handrail.entities.policies.list_access import fields_on, is_withheld
+from handrail.entities.policies.overrides import overrides
 from handrail.entities.policies.related import statement_of
 from handrail.tools import InputError
 

@@ -8,7 +8,9 @@ from django.contrib.admin import ModelAdmin
 from django.contrib.admin.options import InlineModelAdmin
 from django.contrib.admin.utils import flatten_fieldsets
 from django.db import models
-from django.forms import BaseInlineFormSet, HiddenInput, ModelForm, PasswordInput
+from django.forms import BaseInlineFormSet, HiddenInput, PasswordInput
+
+from handrail.entities.policies.overrides import has_stock_init, has_stock_manager, overrides
 
 T = TypeVar("T")
 KEPT_FORMS = 500
@@ -21,28 +23,6 @@ _FORM_OPTIONS = (
     *("fields", "raw_id_fields", "autocomplete_fields", "filter_horizontal", "filter_vertical", "radio_fields"),
 )
 _FIELD_CLASSES = ("form_class", "choices_form_class")
-
-
-def overrides(instance: object, *names: str, base: type = ModelAdmin) -> bool:
-    """Whether the site has replaced any of these methods of ``base``, in a subclass, the instance or ``base``."""
-    for name in names:
-        method, stock = getattr(instance, name), getattr(base, name)
-        if getattr(method, "__func__", None) is not stock or method.__self__ is not instance:
-            return True
-        # functools.wraps copies __module__ to a patch, but not this.
-        if getattr(stock, "__globals__", {}).get("__name__") not in (base.__module__, "django.utils.decorators"):
-            return True
-    return False
-
-
-def is_made_by_site(form: Any) -> bool:
-    """Whether the site's code builds this form class, or chooses the class of each instance."""
-    return type(form) is not type(ModelForm) or form.__new__ is not object.__new__
-
-
-def has_stock_init(form: Any) -> bool:
-    """Whether an instance of this form class has just the fields of its class."""
-    return not is_made_by_site(form) and form.__init__ is ModelForm.__init__
 
 
 def may_mask_values(model_admin: "ModelAdmin[Any]") -> bool:
@@ -139,10 +119,3 @@ def _has_stock_fields(model: type[models.Model]) -> bool:
         if field.related_model and not has_stock_manager(field.related_model):
             return False
     return True
-
-
-@cache
-def has_stock_manager(model: type[models.Model]) -> bool:
-    manager = model._default_manager
-    is_stock = type(manager).get_queryset is models.Manager.get_queryset
-    return is_stock and type(manager.get_queryset()).__init__ is models.QuerySet.__init__

@@ -23,8 +23,9 @@ from django.urls import ResolverMatch, get_resolver, get_urlconf, set_urlconf
 from handrail.db.statements import counting_writes
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_requests import AdminRequest, absolute
-from handrail.entities.policies.admin_shortcuts import option_values, overrides
+from handrail.entities.policies.admin_shortcuts import option_values
 from handrail.entities.policies.admin_urls import Route, layers_of, rebuilt_view, resolved, urls_with
+from handrail.entities.policies.overrides import overrides
 from handrail.tools import AccessError, Context, ToolError
 
 _FORM_VIEWS = ("changeform_view", "_changeform_view", "render_change_form")

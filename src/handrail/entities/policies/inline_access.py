@@ -13,10 +13,10 @@ from django.forms.formsets import DELETION_FIELD_NAME
 
 from handrail.entities.fields.rows import copy_of, id_of
 from handrail.entities.fields.secrets import revealed_in
-from handrail.entities.policies.admin_shortcuts import has_stock_init
 from handrail.entities.policies.base import Form, Formset, Inline
 from handrail.entities.policies.exposures import exposure_of, revealed
 from handrail.entities.policies.field_access import FieldAccess, overrides_init
+from handrail.entities.policies.overrides import has_stock_init
 from handrail.entities.policies.pages import Page
 from handrail.tools import AccessError
 

@@ -13,11 +13,11 @@ from handrail.entities.fields.rows import id_of
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_requests import AdminRequest
-from handrail.entities.policies.admin_shortcuts import is_made_by_site, overrides
 from handrail.entities.policies.base import Policy, Verb
 from handrail.entities.policies.exposures import Exposure
 from handrail.entities.policies.field_access import FieldAccess, overrides_init
 from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.policies.overrides import is_made_by_site, overrides
 from handrail.entities.policies.pages import Page
 from handrail.tools import AccessError, Context, ToolError
 

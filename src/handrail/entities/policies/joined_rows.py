@@ -11,8 +11,8 @@ from handrail.entities.fields.base import Field
 from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.structures import RelationAdapter
 from handrail.entities.policies.admin import AdminPolicy
-from handrail.entities.policies.admin_shortcuts import has_stock_manager
 from handrail.entities.policies.exposures import Exposure
+from handrail.entities.policies.overrides import has_stock_manager
 from handrail.entities.policies.replicas import routed
 from handrail.tools import Context
 

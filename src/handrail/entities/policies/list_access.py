@@ -20,11 +20,11 @@ from handrail.entities.policies.admin import AdminPolicy, as_name
 from handrail.entities.policies.admin_lists import ListPage
 from handrail.entities.policies.admin_requests import AdminRequest
 from handrail.entities.policies.admin_results import path_of
-from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.admin_views import Refused
 from handrail.entities.policies.computed import Computed, name_of, plain_text
 from handrail.entities.policies.exposures import exposure_of, revealed
 from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.overrides import overrides
 from handrail.tools import AccessError, ToolError
 
 

@@ -8,12 +8,13 @@ from django.db.models import Model, Q, QuerySet
 
 from handrail.db.querysets import may_exclude_rows, sql_of
 from handrail.entities.fields.form_data import offered_rows, widget_of
-from handrail.entities.policies.access import Access, access_to, unless_broken
+from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.admin import AdminPolicy
-from handrail.entities.policies.admin_shortcuts import has_stock_manager
 from handrail.entities.policies.exposures import exposure_of
+from handrail.entities.policies.faults import unless_broken
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_rows import InlineRows
+from handrail.entities.policies.overrides import has_stock_manager
 from handrail.entities.policies.replicas import routed
 
 LEFT_OUT = "Some related rows are hidden here because the site's code for their type failed. It is in the site's log."

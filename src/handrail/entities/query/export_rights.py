@@ -8,7 +8,7 @@ from django.db.models import Model, QuerySet
 
 from handrail.db.querysets import keyed, with_keys
 from handrail.entities.fields.rows import id_of, key_of
-from handrail.entities.policies.access import access_by_type
+from handrail.entities.policies.lookups import access_by_type
 from handrail.entities.query.columns import Columns
 from handrail.entities.query.selection import Selection
 from handrail.tools import Caller, Context, InputError

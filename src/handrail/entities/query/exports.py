@@ -14,8 +14,8 @@ from handrail.conf import setting
 from handrail.entities.display.export_files import WRITERS, XLSX_ROWS, Format
 from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import id_of
-from handrail.entities.policies.access import access_by_type
 from handrail.entities.policies.list_access import fields_on
+from handrail.entities.policies.lookups import access_by_type
 from handrail.entities.policies.replicas import use_replicas
 from handrail.entities.policies.scans import TooMany
 from handrail.entities.query.columns import Columns

@@ -5,7 +5,8 @@ from typing import Any
 
 from handrail.entities.fields.base import Field
 from handrail.entities.fields.rows import type_of
-from handrail.entities.policies.access import Access, unless_broken
+from handrail.entities.policies.access import Access
+from handrail.entities.policies.faults import unless_broken
 from handrail.entities.policies.related import LEFT_OUT
 from handrail.entities.query.names import is_reverse
 from handrail.entities.query.selection import Selection

@@ -8,7 +8,8 @@ from django.db.models import ForeignObjectRel, Model
 
 from handrail.entities.fields.base import Field
 from handrail.entities.fields.encryption import is_encrypted
-from handrail.entities.policies.access import Access, access_to, unless_broken
+from handrail.entities.policies.access import Access, access_to
+from handrail.entities.policies.faults import unless_broken
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_rows import InlineRows, inline_rows_of
 from handrail.entities.policies.list_access import ListAccess

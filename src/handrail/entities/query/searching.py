@@ -10,7 +10,9 @@ from django.db.models import Model
 from handrail.db.transactions import is_timeout
 from handrail.entities.drafts.labels import links_to
 from handrail.entities.fields.parsing import storable
-from handrail.entities.policies.access import Access, accesses, unless_broken
+from handrail.entities.policies.access import Access
+from handrail.entities.policies.faults import unless_broken
+from handrail.entities.policies.lookups import accesses
 from handrail.entities.query.listing import select
 from handrail.tools import CallError, Context, InputError, ToolError
 

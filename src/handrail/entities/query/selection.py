@@ -8,8 +8,9 @@ from django.db.models import Model, QuerySet
 from handrail.conf import setting
 from handrail.db.querysets import keyed
 from handrail.entities.fields.base import Field
-from handrail.entities.policies.access import Access, unless_broken
+from handrail.entities.policies.access import Access
 from handrail.entities.policies.admin_lists import ListPage
+from handrail.entities.policies.faults import unless_broken
 from handrail.entities.policies.related import LEFT_OUT, accepted_rows, unhidden, varies_by_row
 from handrail.entities.policies.scans import Scan, bounded
 from handrail.entities.query.filters import Condition, Group, Match

@@ -15,8 +15,9 @@ from handrail.entities.drafts.states import states_of_rows
 from handrail.entities.drafts.uploads import open_upload
 from handrail.entities.fields.rows import id_of, reference_to
 from handrail.entities.fields.secrets import secrets_in
-from handrail.entities.policies.access import Access, unless_broken
+from handrail.entities.policies.access import Access
 from handrail.entities.policies.base import Action, ActionResult, Reversal
+from handrail.entities.policies.faults import unless_broken
 from handrail.entities.writes.buttons import button_actions
 from handrail.entities.writes.change_set import Write, note
 from handrail.entities.writes.downloads import HOURS, download_url

@@ -22,7 +22,8 @@ from handrail.entities.forms.columns import NeedsView, RowChange, unique_sets
 from handrail.entities.forms.replacing import set_or_replace
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.site_code import has_hooks
-from handrail.entities.writes.bulk_saves import BulkSave, left_over, may_save_in_bulk
+from handrail.entities.writes.bulk_runs import left_over
+from handrail.entities.writes.bulk_saves import BulkSave, may_save_in_bulk
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.gate import checking, sharing_watch, together
 from handrail.entities.writes.progress import with_progress

@@ -20,8 +20,9 @@ from handrail.entities.forms.columns import NeedsView
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.admin_requests import AdminRequest
 from handrail.entities.policies.admin_views import runs_site_code
-from handrail.entities.policies.site_code import has_receivers, replaces_methods, save_runs_site_code
-from handrail.entities.writes.bulk_saves import CHARACTERS_AT_ONCE, writing_in_bulk
+from handrail.entities.policies.overrides import has_receivers, replaces_methods
+from handrail.entities.policies.site_code import save_runs_site_code
+from handrail.entities.writes.bulk_runs import CHARACTERS_AT_ONCE, writing_in_bulk
 from handrail.entities.writes.change_set import ChangeSet, edit_of, store_edits
 from handrail.entities.writes.deletions import deletes_in_own_way
 from handrail.entities.writes.gate import may_hold

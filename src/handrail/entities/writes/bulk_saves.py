@@ -4,19 +4,17 @@ The result is that of the admin's view for each row. At any doubt nothing is wri
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 from django.contrib.admin.utils import construct_change_message
 from django.core.exceptions import ValidationError
-from django.db import DatabaseError, connections, router
+from django.db import connections, router
 from django.db.models import Model, QuerySet
 
 from handrail.db.querysets import may_exclude_rows, with_keys
-from handrail.db.transactions import is_deadlock, is_timeout
 from handrail.db.updates import insert_each, update_each
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import UNSET, Changes, ValueChange
@@ -30,37 +28,12 @@ from handrail.entities.forms.columns import ColumnChecks, NeedsView, RowChange
 from handrail.entities.forms.shared_forms import SharedForm
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.site_code import answers_by_row, checks_run_site_code, has_hooks, save_runs_site_code
+from handrail.entities.writes.bulk_runs import CHARACTERS_AT_ONCE, writing_in_bulk
 from handrail.entities.writes.change_set import ChangeSet, edit_of, store_edits
 from handrail.entities.writes.gate import holds_all, may_hold
-from handrail.entities.writes.journal import unjournaled
 from handrail.entities.writes.proposals import propose_saves
 from handrail.entities.writes.rehearsals import Rehearsal
-from handrail.tools import CallError, Context
-
-T = TypeVar("T")
-ROWS_AT_ONCE = 500
-CHARACTERS_AT_ONCE = 500_000
-"""The most text in the changes of one run. MariaDB hangs up on a statement of more than 16 MB."""
-
-
-class _NeedsRehearsal(BaseException):
-    """Ends a run that began without a rehearsal, before its first row that needs the admin's view."""
-
-
-def all_in_bulk(ctx: Context, run: Callable[[], T], otherwise: Callable[[], T]) -> T:
-    """Return ``run()`` if it saves every row in bulk. No hook runs then, so no rehearsal need come first.
-
-    If it cannot, take back what it did, and return ``otherwise()``.
-    """
-    if not ctx.work.dry_run:
-        state = Rehearsal.of(ctx)
-        state.is_left_out = True
-        try:
-            with suppress(_NeedsRehearsal), ctx.work.atomic():
-                return run()
-        finally:
-            state.is_left_out = False
-    return otherwise()
+from handrail.tools import CallError
 
 
 def may_save_in_bulk(access: Access, row: Model | None) -> bool:
@@ -78,44 +51,6 @@ def save_without_view(bound: BoundDraft) -> Model | None:
             row = RowChange(draft.stored, draft.changes, given=bound.given)
             return BulkSave(bound.access, draft.stored, bound).save([row])[0]
     return None
-
-
-def left_over(ctx: Context, items: Iterable[T], save: Callable[[Sequence[T]], object]) -> Iterator[T]:
-    """Offer runs of items to ``save``, and yield, in its turn, each item for which that raises ``NeedsView``.
-
-    A run that fails is halved, so that one doubtful row does not slow down its neighbours.
-    """
-    source, waiting, size = iter(items), list[T](), ROWS_AT_ONCE
-    while waiting := waiting + list(islice(source, max(size - len(waiting), 0))):
-        run = waiting[:size]
-        try:
-            save(run)
-        except NeedsView:
-            if (size := len(run) // 2) == 0:
-                if Rehearsal.of(ctx).is_left_out:
-                    raise _NeedsRehearsal from None
-                size = 1
-                yield waiting.pop(0)
-        else:
-            del waiting[: len(run)]
-            size = min(2 * size, ROWS_AT_ONCE)
-
-
-@contextmanager
-def writing_in_bulk(ctx: Context, alias: str) -> Iterator[None]:
-    """Take the block back if the database refuses it, and raise ``NeedsView``. The row's own view then says why."""
-    state = Rehearsal.of(ctx)
-    ctx.work.join(alias)
-    state.is_writing = True
-    try:
-        with ctx.work.atomic(), unjournaled():
-            yield
-    except (DatabaseError, ValidationError, CallError, OverflowError) as error:
-        if is_deadlock(error) or is_timeout(error):
-            raise
-        raise NeedsView from error
-    finally:
-        state.is_writing = False
 
 
 class BulkSave:

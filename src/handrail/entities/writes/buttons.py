@@ -13,8 +13,8 @@ from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_buttons import Button, buttons_of, open_address, submit_form
 from handrail.entities.policies.admin_pages import AdminPages
-from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.base import Action, ActionResult
+from handrail.entities.policies.overrides import overrides
 from handrail.entities.writes.journal import is_in_action
 from handrail.tools import AccessError, Context, ToolError
 

@@ -21,9 +21,9 @@ from handrail.entities.forms.validation import Validated, drafted_forms
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_requests import AdminRequest
-from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.base import Policy
 from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.overrides import overrides
 from handrail.entities.writes.cascades import Cascade, removals
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.tools import AccessError, CallError, Context, InputError

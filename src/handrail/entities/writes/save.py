@@ -18,8 +18,8 @@ from handrail.entities.forms.conflicts import refuse_conflicts
 from handrail.entities.forms.editing import set_values
 from handrail.entities.forms.translations import forms_of
 from handrail.entities.forms.validation import Validated
-from handrail.entities.policies.admin_shortcuts import overrides
 from handrail.entities.policies.base import Policy
+from handrail.entities.policies.overrides import overrides
 from handrail.entities.writes.bulk_saves import save_without_view
 from handrail.entities.writes.change_set import ChangeSet, Receipt
 from handrail.entities.writes.deletions import inline_deletion
