@@ -7,7 +7,7 @@ from operator import or_
 from typing import Any, cast
 
 from django.db import connections, router
-from django.db.models import Model, Q, QuerySet
+from django.db.models import Manager, Model, Q, QuerySet
 from django.db.models.sql import Query
 from django.db.models.sql.constants import INNER
 
@@ -76,6 +76,28 @@ def may_exclude_rows_without_where(query: Query) -> bool:
     )
 
 
+def may_lack_rows_of(query: Query, other: Query) -> bool:
+    """Return whether ``query`` may lack a row that ``other`` has."""
+    return query.where != other.where or may_exclude_rows_without_where(query)
+
+
+def is_whole_table(rows: QuerySet[Any]) -> bool:
+    """Return whether a queryset gives all of its model's rows, with nothing added to them."""
+    query = rows.query
+    return type(rows) is QuerySet and not (may_exclude_rows(query) or query.annotations or query.extra)
+
+
+def has_own_queryset(manager: Any) -> bool:
+    """Return whether a manager's class overrides ``get_queryset``, and so may filter."""
+    return type(manager).get_queryset is not Manager.get_queryset
+
+
+def is_one_plain_table(model: type[Model]) -> bool:
+    """Return whether each of a model's rows is in one table, under a key of one column."""
+    options: Any = model._meta
+    return not (options.concrete_model._meta.parents or options.is_composite_pk)
+
+
 def each_once(rows: QuerySet[Any]) -> QuerySet[Any]:
     """Return the same rows from a query that has no join, grouping or order of its own."""
     query = rows.query
@@ -136,8 +158,8 @@ def locked_with_keys(work: UnitOfWork, rows: QuerySet[Any], keys: Collection[Any
 def _is_lockable(rows: QuerySet[Any]) -> bool:
     """Return whether a query gives all the rows of one table, and nothing else."""
     query, parents = rows.query, rows.model._meta.concrete_model._meta.parents
-    adds_more = parents or query.annotations or query.extra or query.select_related or query.distinct
-    return type(rows) is QuerySet and not (adds_more or len(query.alias_map) > 1 or may_exclude_rows(query))
+    adds_more = parents or query.select_related or query.distinct or len(query.alias_map) > 1
+    return not adds_more and is_whole_table(rows)
 
 
 def _takes_row_locks(work: UnitOfWork, alias: str) -> bool:

@@ -15,10 +15,10 @@ from django.contrib.auth.backends import BaseBackend, ModelBackend
 from django.contrib.auth.models import Group, Permission, PermissionsMixin
 from django.core.signals import setting_changed
 from django.db import connections, router
-from django.db.models import F, Func, Manager, OuterRef, QuerySet, Subquery, TextField
+from django.db.models import F, Func, OuterRef, QuerySet, Subquery, TextField
 from django.dispatch import receiver
 
-from handrail.db.querysets import Select
+from handrail.db.querysets import Select, has_own_queryset
 
 _PLACEHOLDER = "handrail-placeholder"
 # MySQL is absent because its GROUP_CONCAT cuts long results short in silence.
@@ -62,7 +62,7 @@ class UserQuery:
 def _statement(query: UserQuery, alias: str) -> Select | None:
     manager = get_user_model()._default_manager
     # A site's own manager may choose other rows on each request (by tenant, say), so it is asked every time.
-    if type(manager).get_queryset is not Manager.get_queryset or type(manager.all()) is not QuerySet:
+    if has_own_queryset(manager) or type(manager.all()) is not QuerySet:
         return None
     return Select(query.queryset(_PLACEHOLDER, alias))
 

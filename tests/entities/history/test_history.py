@@ -18,7 +18,6 @@ from hypothesis import strategies as st
 from blog.models import Article, Author, Image, Source
 from handrail import Context
 from handrail.entities.catalogue import entity_save
-from handrail.entities.drafts.tables import edits_of_change
 from handrail.entities.history.reading import visible_edits
 from handrail.handles.expiry import purge
 from handrail.models import Edit
@@ -226,7 +225,8 @@ def test_random_edits_undone_in_reverse_leave_every_field_as_it_began(editor, ar
 
 
 def seen_in_the_admin(user, change):
-    return [section for _, section in visible_edits(Context(Caller(user=user)), edits_of_change(change))]
+    edits = list(Edit.objects.filter(change=change).order_by("pk"))
+    return [section for _, section in visible_edits(Context(Caller(user=user)), edits)]
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,12 @@ from typing import Any
 from django.db.models import Model
 
 from handrail.db.querysets import lock
-from handrail.entities.approval.proposed_rows import access_for
 from handrail.entities.approval.tenants import Limits, require_within
 from handrail.entities.drafts.formats import ProposedWrite
 from handrail.entities.fields.rows import key_of
 from handrail.entities.forms.columns import NeedsView, RowChange
 from handrail.entities.policies.access import Access
+from handrail.entities.policies.lookups import access_for
 from handrail.entities.writes.bulk_runs import all_in_bulk, left_over
 from handrail.entities.writes.bulk_saves import BulkSave, may_save_in_bulk
 from handrail.entities.writes.change_set import ChangeSet

@@ -2,18 +2,13 @@
 
 from collections.abc import Sequence
 
-from handrail.db.querysets import keyed, may_exclude_rows
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.formats import ProposedWrite
-from handrail.entities.fields.rows import id_of, key_of
+from handrail.entities.fields.rows import ids_among
 from handrail.entities.history.reading import drafts_of_rows
-from handrail.entities.policies.access import Access, access_to
-from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.access import Access
+from handrail.entities.policies.lookups import access_for
 from handrail.tools import Context
-
-
-def access_for(ctx: Context, label: str) -> Access | None:
-    return access_to(ctx, exposures[label].model) if label in exposures else None
 
 
 def drafts_of_writes(
@@ -50,18 +45,13 @@ def gone_rows(ctx: Context, writes: Sequence[ProposedWrite]) -> set[tuple[str, s
     for label in {write.type for write in writes}:
         if (access := access_for(ctx, label)) and access.can("view"):
             own = [write for write in writes if write.type == label and _is_same_database(access, write)]
-            ids, model = {row_id for write in own for row_id in write.ids}, access.model
-            keys = [key for row_id in ids if (key := key_of(model, row_id)) is not None]
-            rows = model._base_manager.using(access.rows().db).filter(keyed(model, keys))
-            gone |= {
-                (label, row_id) for row_id in ids - {id_of(model, key) for key in rows.values_list("pk", flat=True)}
-            }
+            ids = {row_id for write in own for row_id in write.ids}
+            there = ids_among(access.model._base_manager.using(access.rows().db), ids)
+            gone |= {(label, row_id) for row_id in ids - there}
     return gone
 
 
 def sees_every_row(ctx: Context, write: ProposedWrite) -> bool:
     """Return whether the user is known to see the whole table that a write goes to."""
     access = access_for(ctx, write.type)
-    if access is None or not (access.can("view") and access.views_all and _is_same_database(access, write)):
-        return False
-    return not may_exclude_rows(access.rows().query)
+    return access is not None and access.sees_whole_table() and _is_same_database(access, write)

@@ -6,12 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from handrail.conf import setting
-from handrail.entities.approval.proposed_rows import (
-    access_for,
-    drafts_of_writes,
-    gone_rows,
-    sees_every_row,
-)
+from handrail.entities.approval.proposed_rows import drafts_of_writes, gone_rows, sees_every_row
 from handrail.entities.approval.samples import samples_of
 from handrail.entities.approval.tenants import OTHER_TENANT, is_of_other_tenant
 from handrail.entities.drafts.bound import BoundDraft
@@ -23,6 +18,7 @@ from handrail.entities.history.renames import REMOVED, removed_in
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.list_access import ListAccess
+from handrail.entities.policies.lookups import access_for
 from handrail.entities.policies.related import accepted_rows
 from handrail.entities.policies.site_code import save_runs_site_code
 from handrail.entities.writes.actions import allowed_action

@@ -10,8 +10,8 @@ from handrail.entities.drafts.changes import Changes, MembersChange, ValueChange
 from handrail.entities.drafts.formats import ProposedWrite
 from handrail.entities.fields.registry import model_fields
 from handrail.entities.fields.rows import key_of
-from handrail.entities.policies.access import Access, access_to
-from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.access import Access
+from handrail.entities.policies.lookups import access_for
 from handrail.entities.policies.site_code import save_runs_site_code
 from handrail.tools import Context
 
@@ -24,7 +24,7 @@ def samples_of(ctx: Context, writes: Sequence[ProposedWrite]) -> Sequence[Propos
     """
     if len(writes) < 2 or not all(map(_sets_only_values, writes)) or len({(w.type, w.db) for w in writes}) > 1:
         return writes
-    access = access_to(ctx, exposures[label].model) if (label := writes[0].type) in exposures else None
+    access = access_for(ctx, writes[0].type)
     groups = [group for verb in ("add", "change") if (group := [write for write in writes if write.verb == verb])]
     if access is None or not all(_are_alike(access, group) for group in groups):
         return writes

@@ -10,9 +10,10 @@ from handrail.db.querysets import keyed, may_exclude_rows, with_keys
 from handrail.db.transactions import UnitOfWork
 from handrail.entities.drafts.formats import writes_in
 from handrail.entities.fields.rows import key_of
-from handrail.entities.policies.access import Access, access_to
+from handrail.entities.policies.access import Access
 from handrail.entities.policies.admin_guards import page_of
 from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.lookups import access_for
 from handrail.entities.writes.origins import proposer_of
 from handrail.entities.writes.restore import Restoration
 from handrail.tools import AccessError, Caller, CallError, Context
@@ -25,7 +26,7 @@ Limits = dict[str, QuerySet[Any]]
 def limits_of(ctx: Context, proposal: Any) -> Limits:
     """Return this user's rows of each type that someone else's proposal adds to, unless those are all of them."""
     labels = {write.type for write in writes_in(proposal) if not write.ids} if proposal.user_id != ctx.user.pk else ()
-    found = (access_to(ctx, exposures[label].model) for label in labels if label in exposures)
+    found = (access_for(ctx, label) for label in labels)
     limits = {access.type: access.rows() for access in found if access}
     return {label: rows for label, rows in limits.items() if may_exclude_rows(rows.query)}
 

@@ -10,9 +10,9 @@ from handrail.entities.drafts.uploads import open_upload
 from handrail.entities.fields.base import Field
 from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.fields.rows import key_of, split_reference
-from handrail.entities.policies.access import Access, access_to
-from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.access import Access
 from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.lookups import access_for
 from handrail.tools import Context, InputError
 
 
@@ -38,7 +38,7 @@ def stored_images(ctx: Context, field: Field, shown: Any) -> Iterator[Any]:
     elif field.is_relation and has_image_field(field.related_model):
         for link in shown if isinstance(shown, list) else [shown]:
             label, row_id = (isinstance(link, dict) and split_reference(link["ref"] or "")) or ("", "")
-            if label in exposures and (access := access_to(ctx, exposures[label].model)) and access.can("view"):
+            if (access := access_for(ctx, label)) and access.can("view"):
                 rows = access.fetch([key_of(access.model, row_id)]).values()
                 yield from filter(None, (image_of(access, row) for row in rows))
 

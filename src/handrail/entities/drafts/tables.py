@@ -1,7 +1,6 @@
 """This module queries history and proposals."""
 
 import hashlib
-import uuid
 from datetime import timedelta
 from itertools import chain, count, takewhile
 from typing import Any
@@ -56,14 +55,6 @@ def edits_of_row(row: Model) -> Any:
         undone = edit.undoes if data.restored else None
         if edit.verb == "add" and not data.restored:
             return
-
-
-def edits_of_change(change: str) -> list[Any]:
-    """Return a change's edits, oldest first, or none for a bad id."""
-    try:
-        return list(records("Edit").filter(change=uuid.UUID(change.strip())).order_by("pk"))
-    except ValueError:
-        return []
 
 
 def waiting() -> QuerySet[Any]:

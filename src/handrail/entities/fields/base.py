@@ -16,6 +16,7 @@ from django.db.models import Model, Q
 from django.http import QueryDict
 from django.utils.functional import Promise
 
+from handrail.entities.fields.code_owners import is_djangos
 from handrail.entities.fields.form_data import post
 from handrail.entities.fields.parsing import as_json, choose, require_one, several_values, storable, truth
 from handrail.entities.fields.paths import part_at, replaced_at
@@ -311,7 +312,7 @@ class FieldAdapter:
             sent = choose(list(self.column.flatchoices), sent)
         if sent is None or (value := self.parse(sent)) is None or not storable(value):
             raise InputError(f"{quoted(sent)} cannot be compared with this field. To find empty values, use __isnull.")
-        if lookup in COMPARISONS and not type(self.column).__module__.startswith("django."):
+        if lookup in COMPARISONS and not is_djangos(type(self.column)):
             try:
                 self.column.get_prep_value(value)
             except (ValidationError, *_MISFITS):

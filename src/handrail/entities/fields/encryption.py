@@ -8,6 +8,7 @@ from typing import Any
 from django.db import connections, router
 
 from handrail.entities.fields.base import Field
+from handrail.entities.fields.code_owners import is_djangos
 
 _TEXT = "probe@example.org"
 _SAMPLES = (_TEXT, _TEXT.encode(), 1, datetime.datetime(2001, 2, 3, tzinfo=datetime.UTC), "04:05:06", "1" * 32)
@@ -18,7 +19,7 @@ def is_encrypted(field: Field) -> bool:
     """Return whether a field encrypts what it stores, going by what it would send to the database."""
     if hasattr(field, "base_field") and is_encrypted(field.base_field):
         return True
-    if field.is_relation or type(field).__module__.startswith("django."):
+    if field.is_relation or is_djangos(type(field)):
         return False
     # A field that leaves the work to the database, as pgcrypto's do, shows it only in its name.
     if any("crypt" in kind.__name__.lower() or "PGP" in kind.__name__ for kind in type(field).__mro__):

@@ -3,7 +3,7 @@
 import copy
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from decimal import Decimal
@@ -13,6 +13,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import AutoField, BigAutoField, CompositePrimaryKey, ManyToManyField, Model, QuerySet
 from django.db.models.fields.files import FieldFile
 
+from handrail.db.querysets import keyed
 from handrail.entities.fields.base import Field
 from handrail.entities.fields.parsing import storable
 from handrail.entities.fields.registry import adapter_of
@@ -67,6 +68,13 @@ def key_of(model: type[Model], text: object) -> Any:
     except (ValidationError, ValueError, RecursionError):
         return None
     return key if storable(key) else None
+
+
+def ids_among(rows: QuerySet[Any], ids: Iterable[str]) -> set[str]:
+    """Return those of these ids that a row of the queryset has."""
+    model = rows.model
+    keys = [key for row_id in ids if (key := key_of(model, row_id)) is not None]
+    return {id_of(model, key) for key in rows.filter(keyed(model, keys)).values_list("pk", flat=True)}
 
 
 def reference_to(row: Model) -> str | None:

@@ -19,6 +19,7 @@ from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import InlineChange, MembersChange
 from handrail.entities.drafts.draft import drafted_members
 from handrail.entities.fields.base import Field
+from handrail.entities.fields.code_owners import is_djangos
 from handrail.entities.fields.form_data import widget_of
 from handrail.entities.fields.rows import key_of, member_ids
 from handrail.entities.forms.columns import unique_sets
@@ -118,7 +119,7 @@ class ShortForm:
             form: Form = make()
         # A widget is given all the data, and ``formfield_for_dbfield`` may have put in any widget or field.
         readers = (widget_of(field).value_from_datadict for field in form.fields.values())
-        if not all(reader.__module__.startswith("django.") for reader in readers):
+        if not all(map(is_djangos, readers)):
             raise NeedsWholeForm
         for field in self._partial:
             if not _is_plain_choice(form.fields.get(field.name), self.bound.fields.form.fields[field.name]):

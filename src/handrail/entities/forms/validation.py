@@ -11,6 +11,7 @@ from django.utils.datastructures import MultiValueDict
 
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, InlineChange, ValueChange
+from handrail.entities.fields.code_owners import is_djangos
 from handrail.entities.fields.form_data import (
     clean_alone,
     new_submission,
@@ -233,7 +234,7 @@ def _restore_exactly(form: Form, changes: Changes, path: Path) -> None:
         ):
             continue
         field, value = form.fields[name], adapter_of(column).decode(wanted)
-        is_tidying = type(field).__module__.startswith("django.") or value in field.empty_values
+        is_tidying = is_djangos(type(field)) or value in field.empty_values
         try:
             is_tidying = is_tidying and adapter_of(column).same(
                 cleaned, adapter_of(column).encode(clean_alone(field, value, adapter_of(column).post))

@@ -17,8 +17,9 @@ from handrail.entities.fields.rows import key_of, known_to_lack_members
 from handrail.entities.forms.columns import NeedsView, RowChange
 from handrail.entities.history.inverses import inverse_of, require_unedited
 from handrail.entities.history.renames import removed_in
-from handrail.entities.policies.access import Access, access_to
+from handrail.entities.policies.access import Access
 from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.lookups import access_for
 from handrail.entities.writes.bulk_deletes import BulkDelete, may_delete_in_bulk
 from handrail.entities.writes.bulk_runs import all_in_bulk, left_over
 from handrail.entities.writes.bulk_saves import BulkSave, may_save_in_bulk
@@ -75,7 +76,7 @@ def _keys_by_type(ctx: Context, edits: Sequence[Any]) -> dict[Access, set[Any]]:
 
 
 def _access_to(ctx: Context, label: str) -> Access:
-    if label not in exposures or (access := access_to(ctx, exposures[label].model)) is None:
+    if (access := access_for(ctx, label)) is None:
         raise NeedsView
     return access
 

@@ -17,7 +17,6 @@ from django.db.models import Model, Q, QuerySet
 from django.utils import timezone
 
 from handrail.conf import setting
-from handrail.db.querysets import keyed
 from handrail.entities.drafts.changes import Changes, InlineChange, uploads_in
 from handrail.entities.drafts.formats import (
     EditData,
@@ -33,7 +32,7 @@ from handrail.entities.drafts.remains import Remains, undo_deadline
 from handrail.entities.drafts.session import ENTITY_KIND
 from handrail.entities.drafts.tables import records, table
 from handrail.entities.fields.registry import adapter_of
-from handrail.entities.fields.rows import id_of, key_of, type_of
+from handrail.entities.fields.rows import ids_among, type_of
 from handrail.entities.history.reading import of_earlier_rows
 from handrail.entities.history.renames import REMOVED, Renames
 from handrail.handles.storage import PREFIX
@@ -278,9 +277,7 @@ def missing(places: Iterable[Place]) -> set[Place]:
         if REMOVED in label:
             found |= group
         elif (model := _model(label)) and db and db in connections:
-            keys = [key for place in group if (key := key_of(model, place.id)) is not None]
-            rows: QuerySet[Any] = QuerySet(model, using=db).filter(keyed(model, keys))
-            there = {id_of(model, key) for key in rows.values_list("pk", flat=True)}
+            there = ids_among(QuerySet(model, using=db), (place.id for place in group))
             found |= {place for place in group if place.id not in there}
     return found
 

@@ -15,9 +15,9 @@ from handrail.entities.drafts.tables import records
 from handrail.entities.fields.rows import id_of, key_of
 from handrail.entities.history.reading import visible_edits
 from handrail.entities.history.undone import Undos, needing_undo, not_undone, undos_of
-from handrail.entities.policies.access import Access, access_to
-from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.access import Access
 from handrail.entities.policies.faults import unless_broken
+from handrail.entities.policies.lookups import access_for
 from handrail.entities.writes.restore import edits_every_row
 from handrail.tools import Context
 
@@ -102,7 +102,7 @@ def _entries(ctx: Context, changes: Collection[uuid.UUID]) -> tuple[dict[Any, li
 
 def _rows_of_type(ctx: Context, label: str, ids: set[str]) -> tuple[set[str], set[str], bool]:
     """Return the ids that the user may see, those that are gone, and whether they may know of anyone's deletes."""
-    if (access := access_to(ctx, exposures[label].model) if label in exposures else None) is None:
+    if (access := access_for(ctx, label)) is None:
         return set(), ids, False
     return unless_broken(ctx, access.model, partial(_ask_policy, access, ids), (set[str](), set[str](), False))
 

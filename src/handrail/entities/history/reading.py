@@ -11,7 +11,7 @@ from django.db import connections
 from django.db.models import Model
 from django.utils.text import capfirst
 
-from handrail.db.querysets import keyed, may_exclude_rows_without_where
+from handrail.db.querysets import may_exclude_rows_without_where
 from handrail.entities.display.diff_lines import DiffLine, RowDiff
 from handrail.entities.display.diffs import section, without_past_values
 from handrail.entities.display.values import HIDDEN
@@ -21,13 +21,13 @@ from handrail.entities.drafts.formats import data_of
 from handrail.entities.drafts.labels import labels_of
 from handrail.entities.drafts.tables import records
 from handrail.entities.fields.registry import model_fields
-from handrail.entities.fields.rows import id_of, key_of, reference_to
+from handrail.entities.fields.rows import ids_among, key_of, reference_to
 from handrail.entities.fields.secrets import is_secret_name, masked
 from handrail.entities.history.renames import REMOVED
-from handrail.entities.policies.access import access_to
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.policies.faults import unless_broken
 from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.policies.lookups import access_for
 from handrail.entities.writes.restore import may_know_of
 from handrail.tools import Context
 
@@ -41,7 +41,7 @@ def drafts_of_rows(
         by_type[label].append(row_id)
     bound_drafts: dict[tuple[str, str], BoundDraft] = {}
     for label, ids in sorted(by_type.items()):
-        if label in exposures and (access := access_to(ctx, exposures[label].model)):
+        if access := access_for(ctx, label):
             keys = {row_id: key_of(access.model, row_id) for row_id in ids}
             rows = access.fetch([key for key in keys.values() if key is not None], locked=locked)
             bound_drafts |= {
@@ -147,10 +147,7 @@ def existing(edits: Sequence[Any]) -> set[int]:
     found = set()
     for (label, alias), group in groups.items():
         if label in exposures and alias and alias in connections:
-            model = exposures[label].model
-            keys = [key for edit in group if (key := key_of(model, edit.row_id)) is not None]
-            rows = model._base_manager.using(alias).filter(keyed(model, keys))
-            ids = {id_of(model, key) for key in rows.values_list("pk", flat=True)}
+            ids = ids_among(exposures[label].model._base_manager.using(alias), (edit.row_id for edit in group))
             found |= {edit.pk for edit in group if edit.row_id in ids}
     return found
 

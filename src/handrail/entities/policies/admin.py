@@ -11,7 +11,7 @@ from django.contrib.admin.widgets import AutocompleteMixin, ForeignKeyRawIdWidge
 from django.db.models import F, Model, OrderBy, QuerySet
 from django.forms import ModelForm
 
-from handrail.db.querysets import may_exclude_rows_without_where
+from handrail.db.querysets import may_lack_rows_of
 from handrail.entities.policies.admin_actions import actions_of
 from handrail.entities.policies.admin_deletes import confirm_deletion, lacking_permissions
 from handrail.entities.policies.admin_inlines import inlines_of
@@ -92,7 +92,7 @@ class AdminPolicy(Policy):
             if not request.has_told_its_page or (row := listed.first()) is None:
                 return False
             opened = self.admin.get_queryset(self.request(ctx, "change", row)).query
-            return opened.where != listed.query.where or may_exclude_rows_without_where(opened)
+            return may_lack_rows_of(opened, listed.query)
 
         return ctx.work.once((self, "opens"), find_out)
 

@@ -12,7 +12,7 @@ from django.contrib.admin.utils import flatten_fieldsets
 from django.db.models import Model, QuerySet
 from django.template.response import TemplateResponse
 
-from handrail.db.querysets import may_exclude_rows_without_where
+from handrail.db.querysets import may_lack_rows_of
 from handrail.entities.fields.form_data import widget_of
 from handrail.entities.fields.registry import model_fields
 from handrail.entities.policies.admin_requests import AdminRequest
@@ -43,8 +43,7 @@ def finds_row(visit: Visit, row: Model, listed: QuerySet[Any] | None) -> bool:
     """Return whether Django's view would find a row and let the user see it. ``listed`` is the site's own queryset."""
     if listed is not None:
         rows = visit.admin.get_queryset(visit.request)
-        is_other = rows.query.where != listed.query.where or may_exclude_rows_without_where(rows.query)
-        if is_other and not rows.filter(pk=row.pk).exists():
+        if may_lack_rows_of(rows.query, listed.query) and not rows.filter(pk=row.pk).exists():
             return False
     is_asked = overrides(visit.original, "has_view_permission", "has_view_or_change_permission")
     return not is_asked or visit.admin.has_view_or_change_permission(visit.request, row)

@@ -9,6 +9,7 @@ from django.contrib.admin.views.main import ChangeList
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
+from handrail.entities.fields.code_owners import is_djangos
 from handrail.entities.policies.admin_views import Visit
 
 PRETENDED_COUNT = 2
@@ -101,7 +102,7 @@ def is_sites_own(filter_class: Any) -> bool:
     """Return whether a filter may leave rows out unasked, or is more than a test of a field's value."""
     if not (isinstance(filter_class, type) and issubclass(filter_class, FieldListFilter)):
         return True
-    return not all(method.__module__.startswith("django.") for method in (filter_class.__init__, filter_class.queryset))
+    return not all(map(is_djangos, (filter_class.__init__, filter_class.queryset)))
 
 
 def is_sites_entry(entry: Any) -> bool:

@@ -10,6 +10,7 @@ from django.contrib.admin.utils import flatten_fieldsets
 from django.db import models
 from django.forms import BaseInlineFormSet, HiddenInput, PasswordInput
 
+from handrail.entities.fields.code_owners import is_djangos
 from handrail.entities.policies.overrides import has_stock_init, has_stock_manager, overrides
 
 T = TypeVar("T")
@@ -106,7 +107,7 @@ def _has_stock_form(model_admin: Any) -> bool:
 
 
 def _is_stock(maker: Any) -> bool:
-    return isinstance(maker, type) and maker.__module__.startswith("django.")
+    return isinstance(maker, type) and is_djangos(maker)
 
 
 @cache

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import ForeignKey, Model, OneToOneField, QuerySet
 
-from handrail.db.querysets import may_exclude_rows
+from handrail.db.querysets import is_whole_table
 from handrail.entities.fields.base import Field
 from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.structures import RelationAdapter
@@ -30,7 +30,7 @@ def joined(ctx: Context, exposure: Exposure, rows: QuerySet[Any]) -> QuerySet[An
     if ctx.tool is None or ctx.tool.origin != _LOAD or not isinstance(policy, AdminPolicy):
         return None
     # The site's own SQL may name a column that the join would make ambiguous.
-    if not _is_whole_table(rows) or rows.query.select_related is True:
+    if not is_whole_table(rows) or rows.query.select_related is True:
         return None
 
     def is_useful(field: Field) -> bool:
@@ -65,10 +65,4 @@ def loaded_with(owners: Sequence[Model], field: Field, among: QuerySet[Any]) -> 
                 return None
             if getattr(row, field.target_field.attname) != key:
                 return None
-    return list(found.values()) if _is_whole_table(among) else None
-
-
-def _is_whole_table(rows: QuerySet[Any]) -> bool:
-    """Return whether a queryset gives all of its model's rows, with nothing added to them."""
-    query = rows.query
-    return type(rows) is QuerySet and not (may_exclude_rows(query) or query.annotations or query.extra)
+    return list(found.values()) if is_whole_table(among) else None

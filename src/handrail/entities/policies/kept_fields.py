@@ -13,6 +13,7 @@ from django.db.models import Model, QuerySet
 from django.urls import get_resolver, get_urlconf
 from django.utils.functional import SimpleLazyObject
 
+from handrail.entities.fields.code_owners import is_djangos, is_handrails
 from handrail.entities.fields.form_data import form_adapters, offered_rows, widget_of
 from handrail.entities.fields.registry import model_fields
 from handrail.entities.policies.admin_shortcuts import KEPT_FORMS
@@ -55,7 +56,7 @@ def keep(key: Hashable, page: Page, writable_fields: Callable[[], FieldAccess]) 
         return
     if not all(map(_is_constant, maker.base_fields.values())) or page.form.fields.keys() != maker.base_fields.keys():
         return
-    if all(getattr(adapter, "__module__", "").startswith("handrail.") for adapter in form_adapters()):
+    if all(map(is_handrails, form_adapters())):
         if len(layouts) >= KEPT_FORMS:
             layouts.clear()
         fields = writable_fields()
@@ -67,7 +68,7 @@ def keep(key: Hashable, page: Page, writable_fields: Callable[[], FieldAccess]) 
 
 def _is_constant(field: forms.Field) -> bool:
     """Return whether each form's copy of a field is as the class has it."""
-    if not type(widget_of(field)).__module__.startswith("django."):
+    if not is_djangos(type(widget_of(field))):
         return False
     rows = offered_rows(field)
     return rows is None or (type(rows).all is QuerySet.all and not getattr(field, "limit_choices_to", None))

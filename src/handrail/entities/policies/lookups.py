@@ -17,7 +17,7 @@ def accesses(ctx: Context) -> Iterator[Access]:
 def access_by_type(ctx: Context, name: str, path: str = "type") -> Access:
     """Return the access to ``blog.article``, or to ``Article`` if only one app has one."""
     wanted = name.strip().lower()
-    if wanted in exposures and (access := access_to(ctx, exposures[wanted].model)):
+    if access := access_for(ctx, wanted):
         if not access.is_known:
             access.require("view")
         return access
@@ -40,3 +40,8 @@ def to_any_type(*verbs: Verb) -> Permission:
         return False
 
     return Permission(test=test)
+
+
+def access_for(ctx: Context, label: str) -> Access | None:
+    """Return the call's access to a type such as ``blog.article``, if that is exposed."""
+    return access_to(ctx, exposures[label].model) if label in exposures else None

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db.models import Manager, Model, signals
 
+from handrail.db.querysets import has_own_queryset
 from handrail.entities.fields.code_owners import is_djangos, is_handrails, module_of
 from handrail.entities.fields.registry import adapter_of, model_fields
 from handrail.entities.policies.overrides import has_receivers, method_names, replaces_methods, while_same
@@ -61,9 +62,7 @@ def _fields_run_site_code(model: type[Model]) -> bool:
 
 def _relation_runs_site_code(field: Any) -> bool:
     managers = field.related_model._base_manager, field.related_model._default_manager
-    return callable(field.remote_field.limit_choices_to) or any(
-        type(each).get_queryset is not Manager.get_queryset for each in managers
-    )
+    return callable(field.remote_field.limit_choices_to) or any(map(has_own_queryset, managers))
 
 
 def _field_runs_site_code(field: Any) -> bool:

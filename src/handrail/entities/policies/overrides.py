@@ -9,6 +9,7 @@ from django.contrib.admin import ModelAdmin
 from django.db import models
 from django.forms import ModelForm
 
+from handrail.db.querysets import has_own_queryset
 from handrail.entities.fields.code_owners import is_handrails
 
 T = TypeVar("T")
@@ -90,5 +91,4 @@ def has_stock_init(form: Any) -> bool:
 @cache
 def has_stock_manager(model: type[models.Model]) -> bool:
     manager = model._default_manager
-    is_stock = type(manager).get_queryset is models.Manager.get_queryset
-    return is_stock and type(manager.get_queryset()).__init__ is models.QuerySet.__init__
+    return not has_own_queryset(manager) and type(manager.get_queryset()).__init__ is models.QuerySet.__init__

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import Model, QuerySet
 
-from handrail.db.querysets import locked_with_keys, with_keys
+from handrail.db.querysets import locked_with_keys, may_exclude_rows, with_keys
 from handrail.entities.fields.rows import type_of
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_guards import has_entered, is_admitted
@@ -145,6 +145,10 @@ class RowAccess:
         if self._on_type.get("view") and self._admin._views_all_or_none():
             return True
         return self._admin._views_all(self.ctx)
+
+    def sees_whole_table(self) -> bool:
+        """Whether the user is known to see every row of the model's table."""
+        return self.can("view") and self.views_all and not may_exclude_rows(self.rows().query)
 
     def rows(self) -> QuerySet[Any]:
         """Return the policy's rows, ready for any order. A deferred column would cost a query for each row."""

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from django.db import connections, router
+from django.db import connections
 from django.db.models import Model, QuerySet, signals
 
-from handrail.db.querysets import may_exclude_rows
+from handrail.db.querysets import is_one_plain_table, may_exclude_rows
 from handrail.db.raw_rows import Row, Table
 from handrail.db.statements import counting_writes, table_name
 from handrail.entities.drafts.labels import labels_of
@@ -22,7 +22,7 @@ from handrail.entities.policies.admin_requests import AdminRequest
 from handrail.entities.policies.admin_views import runs_site_code
 from handrail.entities.policies.overrides import has_receivers, replaces_methods
 from handrail.entities.policies.site_code import save_runs_site_code
-from handrail.entities.writes.bulk_runs import CHARACTERS_AT_ONCE, writing_in_bulk
+from handrail.entities.writes.bulk_runs import CHARACTERS_AT_ONCE, require_routed_to, writing_in_bulk
 from handrail.entities.writes.change_set import ChangeSet, edit_of, store_edits
 from handrail.entities.writes.deletions import deletes_in_own_way
 from handrail.entities.writes.gate import may_hold
@@ -35,10 +35,9 @@ def may_delete_in_bulk(access: Access, row: Model) -> bool:
 
     def find_out() -> bool:
         options: Any = access.model._meta
-        is_one_table = not (options.concrete_model._meta.parents or options.is_composite_pk)
         has_generic_relation = any(field.one_to_many for field in options.private_fields)
-        is_plain = is_one_table and not has_generic_relation and not _delete_runs_site_code(access, row)
-        return is_plain and access.can("delete", row)
+        is_plain = is_one_plain_table(access.model) and not has_generic_relation
+        return is_plain and not _delete_runs_site_code(access, row) and access.can("delete", row)
 
     return access.ctx.work.once((may_delete_in_bulk, access), find_out)
 
@@ -70,8 +69,7 @@ class BulkDelete:
 
         if may_hold(self.ctx, access.model, LogEntry):
             raise NeedsView
-        if any(router.db_for_write(access.model, instance=row) != self.alias for row in rows):
-            raise NeedsView
+        require_routed_to(self.alias, access.model, rows)
         if self._has_dependent_rows() or not self._opens_each_page():
             raise NeedsView
 

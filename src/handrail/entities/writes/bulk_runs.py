@@ -6,7 +6,8 @@ from itertools import islice
 from typing import TypeVar
 
 from django.core.exceptions import ValidationError
-from django.db import DatabaseError
+from django.db import DatabaseError, router
+from django.db.models import Model
 
 from handrail.db.transactions import is_deadlock, is_timeout
 from handrail.entities.forms.columns import NeedsView
@@ -76,3 +77,9 @@ def writing_in_bulk(ctx: Context, alias: str) -> Iterator[None]:
         raise NeedsView from error
     finally:
         state.is_writing = False
+
+
+def require_routed_to(alias: str, model: type[Model], rows: Iterable[Model]) -> None:
+    """Raise ``NeedsView`` unless the site's router writes each of these rows to this database."""
+    if any(router.db_for_write(model, instance=row) != alias for row in rows):
+        raise NeedsView

@@ -11,10 +11,10 @@ from typing import Any
 
 from django.contrib.admin.utils import construct_change_message
 from django.core.exceptions import ValidationError
-from django.db import connections, router
+from django.db import connections
 from django.db.models import Model, QuerySet
 
-from handrail.db.querysets import may_exclude_rows, with_keys
+from handrail.db.querysets import is_one_plain_table, may_exclude_rows, with_keys
 from handrail.db.updates import insert_each, update_each
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import UNSET, Changes, ValueChange
@@ -28,7 +28,7 @@ from handrail.entities.forms.columns import ColumnChecks, NeedsView, RowChange
 from handrail.entities.forms.shared_forms import SharedForm
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.site_code import answers_by_row, checks_run_site_code, has_hooks, save_runs_site_code
-from handrail.entities.writes.bulk_runs import CHARACTERS_AT_ONCE, writing_in_bulk
+from handrail.entities.writes.bulk_runs import CHARACTERS_AT_ONCE, require_routed_to, writing_in_bulk
 from handrail.entities.writes.change_set import ChangeSet, edit_of, store_edits
 from handrail.entities.writes.gate import holds_all, may_hold
 from handrail.entities.writes.proposals import propose_saves
@@ -82,10 +82,9 @@ class BulkSave:
 
     def _shared(self, row: Model | None, bound: BoundDraft | None = None) -> tuple[SharedForm, str] | None:
         """Return the form that the rows share, and their database, if nothing about the type needs the view."""
-        access, options = self.access, self.access.model._meta
-        own: Any = options.concrete_model
-        is_one_table = not (own._meta.parents or options.is_composite_pk or options.order_with_respect_to)
-        if not is_one_table or not (bound or access.can_write(row)):
+        access = self.access
+        is_plain = is_one_plain_table(access.model) and not access.model._meta.order_with_respect_to
+        if not is_plain or not (bound or access.can_write(row)):
             return None
         try:
             fields = bound.fields if bound else access.fields(row, with_members=False)
@@ -146,8 +145,7 @@ class BulkSave:
         model, adjusted, stored = self.access.model, ChangeSet.of(self.ctx).adjusted, _stored_rows(rows)
         if len({row.pk for row in stored}) < len(rows) or (adjusted and adjusted.keys() & map(reference_to, stored)):
             raise NeedsView
-        if any(router.db_for_write(model, instance=row) != self.alias for row in stored):
-            raise NeedsView
+        require_routed_to(self.alias, model, stored)
         for name in {name for row in rows for name in row.changes}:
             if not self.checks.takes(name):
                 raise NeedsView
@@ -163,8 +161,7 @@ class BulkSave:
     def _insert(self, rows: Sequence[RowChange]) -> list[Model]:
         model = self.access.model
         new = [model(**row.values) for row in rows]
-        if any(router.db_for_write(model, instance=row) != self.alias for row in new):
-            raise NeedsView
+        require_routed_to(self.alias, model, new)
         return insert_each(self._table, new)
 
     def _update(self, rows: Sequence[RowChange]) -> list[Any]:

@@ -9,7 +9,7 @@ from django.db import DataError, IntegrityError, connections
 from django.db.models import SET_NULL, Model, QuerySet
 
 from handrail.conf import setting
-from handrail.db.querysets import may_exclude_rows, with_keys
+from handrail.db.querysets import with_keys
 from handrail.db.raw_rows import Row, Table
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import Changes, differences, snapshot
@@ -22,7 +22,7 @@ from handrail.entities.fields.rows import key_of, reference_to, type_of
 from handrail.entities.policies.access import Access, access_to
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.admin_requests import tell
-from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.lookups import access_for
 from handrail.entities.writes.cascades import Cascade, in_words, states_of
 from handrail.entities.writes.change_set import ChangeSet, Write, note
 from handrail.entities.writes.effects import Effects
@@ -43,14 +43,13 @@ def may_know_of(ctx: Context, edit: Any) -> bool:
     user = ctx.user
     if edit.user_id == user.pk or getattr(user, "is_superuser", False) or edit.approver == user.get_username():
         return True
-    access = access_to(ctx, exposures[edit.type].model) if edit.type in exposures else None
+    access = access_for(ctx, edit.type)
     return access is not None and edits_every_row(access) and access.rows().db == data_of(edit).db
 
 
 def edits_every_row(access: Access) -> bool:
     """Return whether the user may change the type and is known to see its whole table."""
-    is_editor = access.can("view") and access.views_all and access.policy.allows(access.ctx, "change", None)
-    return bool(is_editor) and not may_exclude_rows(access.rows().query)
+    return access.sees_whole_table() and bool(access.policy.allows(access.ctx, "change", None))
 
 
 class Restoration:
@@ -262,7 +261,7 @@ def require_restorable(ctx: Context, edit: Any) -> None:
 
 
 def _access_to_restore(ctx: Context, label: str, alias: str) -> Access:
-    access = access_to(ctx, exposures[label].model) if label in exposures else None
+    access = access_for(ctx, label)
     if access is None or not access.can("add") or not access.offers("delete") or access.rows().db != alias:
         raise AccessError(f"Bringing back a {label} needs the rights to add and to delete one.")
     return access
