@@ -93,6 +93,8 @@ def field_set_value(ctx: Context, entity: Model, field: str, value: Any, path: P
     bound = BoundDraft.of(ctx, entity)
     bound.require_write()
     name = visible_name(bound, field)
+    if name in bound.fields.readable or name in bound.fields.computed:
+        _require_editable(bound, name)
     if path:
         with checking(ctx):
             set_part(bound, name, path, value)
@@ -101,11 +103,9 @@ def field_set_value(ctx: Context, entity: Model, field: str, value: Any, path: P
         with checking(ctx):
             set_values(bound, {name: value})
     except InputError as error:
-        writable = name in bound.fields.editable or name not in bound.fields.readable
-        problems = [
-            Problem(("value" if writable else "field", *p.path[1:]), f"{name}: {p.message}") for p in error.problems
-        ]
-        raise InputError(problems=problems) from None
+        raise InputError(
+            problems=[Problem(("value", *p.path[1:]), p.message, p.data) for p in error.problems]
+        ) from None
     return summary(bound)
 
 
@@ -127,10 +127,7 @@ def field_edit_text(
     name = visible_name(bound, field)
     if (column := text_column(bound, name)) is None:
         raise InputError(f"{name} is not a text field. Use field_set_value.", path="field")
-    try:
-        RowEditor(bound.access, bound.fields, bound.draft.stored, {}).require_editable(name)
-    except InputError as error:
-        raise error.under("field") from None
+    _require_editable(bound, name)
     require_in(bound, column, find, once=not all)
     try:
         with checking(ctx):
@@ -219,3 +216,10 @@ def set_values_of(bound: BoundDraft, values: dict[str, Any], secrets: dict[str, 
             set_values(bound, values, secrets)
     except InputError as error:
         raise error.under("values") from None
+
+
+def _require_editable(bound: BoundDraft, name: str) -> None:
+    try:
+        RowEditor(bound.access, bound.fields, bound.draft.stored, {}).require_editable(name)
+    except InputError as error:
+        raise error.under("field") from None

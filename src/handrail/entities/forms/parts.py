@@ -29,11 +29,6 @@ def drafted_part(bound: BoundDraft, name: str, path: str) -> Any:
 def set_part(bound: BoundDraft, name: str, path: str, sent: Any) -> None:
     """Draft a new part of a field's value. The rest stays as it is, secrets included."""
     editor = RowEditor(bound.access, bound.fields, bound.draft.stored, copy.deepcopy(bound.draft.changes))
-    if name in bound.fields.readable:
-        try:
-            editor.require_editable(name)
-        except InputError as error:
-            raise error.under("field") from None
     present = None
     with suppress(InputError):
         present = drafted_part(bound, name, path)
