@@ -178,7 +178,8 @@ def refs_of(ctx: Context, rows: Sequence[Model]) -> list[str | None]:
             refs.append(reference_to(row))
         else:
             model = access.policy.type_of(ctx, row)
-            refs.append(f"{access.type if model is access.model else type_of(model)}:{id_of(row, key)}")
+            kind = access.type if model is access.model else type_of(model)
+            refs.append(f"{kind}:{key if type(key) is int else id_of(row, key)}")
     return refs
 
 

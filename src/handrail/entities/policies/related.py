@@ -43,6 +43,10 @@ def shown_rows(access: Access, fields: FieldAccess, name: str, *, browsing: bool
 
 def _is_unguarded(access: Access, model: type[Model]) -> bool:
     """Return whether no code of the site's could hide some of a related model's rows, so that none need be asked."""
+    return access.ctx.work.once((access, _is_unguarded, model), partial(_has_no_guard, access, model))
+
+
+def _has_no_guard(access: Access, model: type[Model]) -> bool:
     policy, exposure = access.policy, exposure_of(model)
     if not isinstance(policy, AdminPolicy) or policy._may_limit_related(model) or not has_stock_manager(model):
         return False
@@ -83,7 +87,7 @@ def statement_of(rows: QuerySet[Any]) -> str:
 
 def _row_by_row(access: Access, model: type[Model]) -> Access | None:
     """Return the related model's access, if it must be asked about each row."""
-    related = _deciding(access, model)
+    related = None if _is_unguarded(access, model) else _deciding(access, model)
     # A user who may not open the related type at all still sees its labels in the admin's drop-down.
     return related if related and related.can("view") and not related.views_all else None
 

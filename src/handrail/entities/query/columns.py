@@ -91,11 +91,12 @@ class Columns:
 
     def items(self, rows: Sequence[Model]) -> list[Any]:
         """Return the rows as a list shows them, each with its ``ref``, ``label`` and ``values``."""
-        items, repeated = links_to(self.selection.access.ctx, rows), self._about_row() & {"ref", "label"}
+        items, repeated = links_to(self.selection.access.ctx, rows), self._about_row & {"ref", "label"}
         for item, values in zip(items, self.values(rows, LISTED_TEXT), strict=True):
             item["values"] = {n: value for n, value in values.items() if n not in repeated} if repeated else values
         return items
 
+    @cached_property
     def _about_row(self) -> set[str]:
         """Return the chosen names that tell which row it is. A field of the same name comes first."""
         names = self._chosen.keys() & {_LINK, *_ABOUT_ROW} - self.selection.list.computed.keys()
@@ -118,7 +119,7 @@ class Columns:
         if computed := {name: each for name, each in selection.list.computed.items() if not chosen or name in chosen}:
             for own, more in zip(values, computed_values(access, rows, computed, limit), strict=True):
                 own.update(more)
-        for name in self._about_row():
+        for name in self._about_row:
             for own, value in zip(values, self._identities(name, rows), strict=True):
                 own[name] = value
         return values

@@ -131,6 +131,8 @@ def _terms(selection: Selection, order: Sequence[str]) -> list[Term]:
         terms = [term for name in names for term in _terms_of(selection, name)] or _usual_terms(selection)
     except InputError as error:
         raise error.under("order") from None
+    if any(term.field is selection.access.model._meta.pk and term.name == term.field.attname for term in terms):
+        return terms
     descending = bool(terms) and terms[-1].descending
     keys = _terms_of(selection, "-pk" if descending else "pk")
     return [*terms, *(key for key in keys if key.name not in {term.name for term in terms})]
