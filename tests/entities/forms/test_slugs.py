@@ -7,7 +7,7 @@ from django import forms
 from django.contrib.admin import ModelAdmin
 
 from blog.models import Article
-from handrail.entities.forms.row_form import urlify
+from handrail.entities.forms.slugs import urlify
 from tests.admin.conftest import URLCONF
 from tests.browsers import log_in
 from tests.entities.admins import inline, new, save

@@ -13,7 +13,8 @@ from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.changes import drop_inside
 from handrail.entities.drafts.labels import addresses_of
 from handrail.entities.forms.copying import RowCopy
-from handrail.entities.forms.editing import check_expected, set_values
+from handrail.entities.forms.editing import set_values
+from handrail.entities.forms.expectations import check_expected
 from handrail.entities.forms.parts import set_part
 from handrail.entities.forms.replacing import MAX_FIND, replace_passages, require_in, text_column
 from handrail.entities.forms.row_editor import RowEditor

@@ -18,9 +18,9 @@ from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.drafts.tables import edits_of_row, records
 from handrail.entities.fields.rows import reference_to
 from handrail.entities.history.blockers import described
+from handrail.entities.history.forecasts import obstacle
 from handrail.entities.history.listing import Listed, first_edits, listed
 from handrail.entities.history.reading import section_of_edit
-from handrail.entities.history.undo import obstacle
 from handrail.entities.history.undo_many import MAX_EDITS, undo
 from handrail.entities.history.undone import undos_of
 from handrail.entities.policies.lookups import to_any_type

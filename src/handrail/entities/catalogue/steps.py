@@ -1,6 +1,6 @@
-"""The ``run_steps`` tool runs several tools in one transaction, and passes outputs from one to the next."""
+"""The ``run_steps`` tool runs several tools in one transaction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from typing import Annotated, Any, NotRequired
 
@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from handrail.conf import setting
 from handrail.entities.catalogue.common import DryRun, Written, written
-from handrail.entities.display.cuts import is_cut
+from handrail.entities.catalogue.step_values import StepResult, filled, is_passed, nested
 from handrail.entities.drafts.draft import Draft
 from handrail.entities.drafts.session import DraftSession
 from handrail.entities.drafts.transform import entity_name
@@ -25,10 +25,6 @@ from handrail.tools import ANY_USER, AccessError, CallError, Context, InputError
 from handrail.tools.base import BaseTool
 from handrail.tools.schema.json_schema import ENTITY
 from handrail.tools.schema.late_field import Field
-from handrail.tools.wording import nearest, quoted
-
-StepResult = Result[dict[str, Any]]
-FROM = "$from"
 
 
 class Step(TypedDict):
@@ -100,7 +96,7 @@ def _run_next(ctx: Context, steps: Sequence[Step], results: list[StepResult]) ->
         followed(ctx, len(results) < len(steps) - 1),
         nullcontext() if _is_ready_made(ctx.find(step["tool"])) else ending_at_raw_writes(ctx),
     ):
-        return ctx.call(step["tool"], _filled(step.get("arguments", {}), results), invoker=ctx.invoker)
+        return ctx.call(step["tool"], filled(step.get("arguments", {}), results), invoker=ctx.invoker)
 
 
 def _may_yet_succeed(
@@ -109,12 +105,12 @@ def _may_yet_succeed(
     """Return whether a step's error may be due to the site's code that the rehearsal has not run."""
     given = step.get("arguments", {})
     try:
-        arguments = _filled(given, results)
+        arguments = filled(given, results)
     except InputError:
         return bool(written or has_skipped or Rehearsal.of(ctx).gap)
     values = given["values"] if isinstance(given.get("values"), dict) else {}
     paths = [problem.path for problem in error.problems] if isinstance(error, InputError) else []
-    names = [name for path in paths for name in path[:2] if name in values and not _is_passed(values[name])]
+    names = [name for path in paths for name in path[:2] if name in values and not is_passed(values[name])]
     drafts = _drafts_in(ctx, [{key: value for key, value in arguments.items() if key != "values"}])
     models, rows = [draft.model for draft in drafts], {reference_to(draft.instance) for draft in drafts}
     if name := entity_name(arguments.get("entity")):
@@ -127,7 +123,7 @@ def _may_yet_succeed(
             rows |= {row for row in written if row.startswith(f"{access.type}:")}
     if any(_is_invalid(model, name, values[name]) for model in models for name in names):
         return False
-    return has_skipped or not written.isdisjoint(rows) or (bool(written) and not names and _is_passed(given))
+    return has_skipped or not written.isdisjoint(rows) or (bool(written) and not names and is_passed(given))
 
 
 def _is_invalid(model: Any, name: Any, value: Any) -> bool:
@@ -205,7 +201,7 @@ def _failed(ctx: Context, steps: Sequence[Step], index: int, error: CallError) -
 
 def _drafts_in(ctx: Context, arguments: list[Any]) -> list[Draft]:
     """Lock and return the rows that arguments name: by a handle, a reference, or a type and an id."""
-    names = list(_nested(arguments))
+    names = list(nested(arguments))
     for each in arguments:
         match each:
             case {"type": str(name), "id": str() | int() as row_id}:
@@ -213,82 +209,3 @@ def _drafts_in(ctx: Context, arguments: list[Any]) -> list[Draft]:
                     names.append(f"{access_by_type(ctx, name).type}:{row_id}")
     found = DraftSession.of(ctx).resolve(ctx, filter(None, map(entity_name, names)), locked=True)
     return [draft for draft in found.values() if isinstance(draft, Draft)]
-
-
-def _filled(value: Any, results: list[StepResult]) -> Any:
-    """Return ``value`` with each ``{"$from": …}`` replaced by the output that it names."""
-    if isinstance(value, list):
-        return [_filled(item, results) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if value.keys() != {FROM}:
-        return {key: _filled(item, results) for key, item in value.items()}
-    try:
-        return _follow([result.outputs for result in results], str(value[FROM]).strip().split("."))
-    except InputError as error:
-        raise InputError(f"{FROM} {quoted(value[FROM])} {error.message}") from None
-
-
-def _is_passed(value: Any) -> bool:
-    """Return whether a value has a ``$from`` other than a step's own row, which hooks cannot alter."""
-    sources = [str(part[FROM]) for part in _nested(value) if isinstance(part, dict) and FROM in part]
-    return any(source.strip().partition(".")[2] not in ("entity", "ref") for source in sources)
-
-
-def _follow(value: Any, parts: Sequence[str]) -> Any:
-    if not parts:
-        _require_uncut(value)
-        for part in _nested(value):
-            if isinstance(part, dict) and part.keys() == {"ref", "label"}:
-                _require_row(part)
-        return value
-    name, rest = parts[0], parts[1:]
-    if name == "*" and isinstance(value, list):
-        _require_uncut([item for item in value if isinstance(item, str)])
-        return [_follow(item, rest) for item in value]
-    if isinstance(value, list):
-        value = {str(position): item for position, item in enumerate(value)}
-    named = value if isinstance(value, dict) else {}
-    if name not in named:
-        _require_uncut(value if isinstance(value, str) else None)
-        raise InputError(
-            f"finds nothing at {quoted(name)}. It takes an earlier step's number and an "
-            f'output\'s name, such as "0.entity". {nearest(name, named, "names there")}'
-        )
-    if name == "ref":
-        _require_row(named)
-    if name == "count" and "cursor" in named and named[name] is None:
-        raise InputError("is not known: there are too many rows to count. Narrow the query.")
-    if (not rest or rest[0] == "*") and _is_part(named, name):
-        raise InputError(
-            "is only a part: that step has more than it returned. Narrow its query or raise its limit. To change "
-            "every match, give the filters to entity_update_many."
-        )
-    return _follow(named[name], rest)
-
-
-def _is_part(page: dict[str, Any], name: str) -> bool:
-    """Return whether an output is the contents of a page that has more."""
-    if name == "sample" and "matched" in page:
-        return bool(len(page[name]) < page["count"])
-    has_more = bool(page.get("cursor")) or page.get("more") is True or page.get("next_offset") is not None
-    return has_more and (name == "value" or isinstance(page[name], list))
-
-
-def _require_uncut(value: Any) -> None:
-    if is_cut(value):
-        raise InputError('was cut short. Read it whole with field_get_value and a high limit, and take its "value".')
-
-
-def _require_row(link: dict[str, Any]) -> None:
-    if link["ref"] is None and "entity" in link:
-        raise InputError('is null, since that row is not saved. Take the "ref" of a step that saves it.')
-    if link["ref"] is None:
-        raise InputError("names a row that is hidden from you, so it cannot be passed on.")
-
-
-def _nested(value: Any) -> Iterator[Any]:
-    yield value
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _nested(item)

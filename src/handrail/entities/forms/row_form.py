@@ -1,9 +1,7 @@
 """One row's form, filled in as a person would: the drafted values, and everything else as it stands."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, partial
-from importlib.resources import files
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -30,6 +28,7 @@ from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.rows import detached, id_of, key_of, member_ids
 from handrail.entities.fields.secrets import redacted
 from handrail.entities.forms.images import require_whole_image, require_whole_stored_image, takes_images
+from handrail.entities.forms.slugs import urlify
 from handrail.entities.policies.base import Form
 from handrail.entities.policies.field_access import FieldAccess, lock_fields
 from handrail.entities.policies.unread_members import UnreadMembers
@@ -39,11 +38,6 @@ from handrail.tools import InputError, Problem
 _UNSET = object()
 _NO_CHOICE = "\x00"
 """A value that every form field refuses."""
-# JavaScript's \s, which is not quite Python's.
-_SPACES = r"\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
-# The page's regular expressions know no letter outside the Basic Multilingual Plane.
-_UNWANTED = rf"[^-\w{_SPACES}]|[\U00010000-\U0010ffff]"
-DEFAULT_LENGTH = 50
 
 
 class RowForm:
@@ -314,25 +308,3 @@ def is_same_text(column: Field, drafted: Any, cleaned: Any) -> bool:
     except ValidationError:
         return False
     return True
-
-
-def urlify(text: str, max_length: int | None, *, allow_unicode: bool) -> str:
-    """Do what ``URLify`` does in the admin's ``urlify.js``."""
-    if not allow_unicode:
-        text = text.translate(_transliterations())
-    text = re.sub(_UNWANTED, "", text.lower(), flags=0 if allow_unicode else re.ASCII)
-    # Spaces at the end become a hyphen, which goes with the last step.
-    text = re.sub(f"[-{_SPACES}]+", "-", re.sub(f"^[{_SPACES}]+", "", text))
-    return text[: max_length or DEFAULT_LENGTH].rstrip("-")
-
-
-@cache
-def _transliterations() -> dict[int, str]:
-    """Read the tables of the installed Django's script, in which a later table overrules an earlier one."""
-    script = files("django.contrib.admin").joinpath("static/admin/js/urlify.js").read_text("utf-8")
-    tables = dict(re.findall(r"const (\w+) = [{\[](.*?)[}\]];", script, re.DOTALL))
-    return {
-        ord(letter): latin
-        for name in re.findall(r"\w+", tables["ALL_DOWNCODE_MAPS"])
-        for letter, latin in re.findall(r"""([^\s'"])['"]?: ['"](.*?)['"]""", tables[name])
-    }

@@ -9,7 +9,7 @@ from django.db.models import Model
 from handrail.conf import setting
 from handrail.entities.drafts.bound import BoundDraft
 from handrail.entities.fields.rows import reference_to
-from handrail.entities.history.undo import obstacle
+from handrail.entities.history.forecasts import obstacle
 from handrail.entities.writes.change_set import ChangeSet, Receipt
 from handrail.entities.writes.save import save_draft
 from handrail.tools import AccessError, Context

@@ -20,10 +20,10 @@ from handrail.entities.display.diff_lines import render
 from handrail.entities.drafts.tables import digest, records
 from handrail.entities.fields.registry import model_fields
 from handrail.entities.fields.rows import split_reference
+from handrail.entities.history.forecasts import obstacle
 from handrail.entities.history.inverses import TO_DELETE
 from handrail.entities.history.listing import Listed, first_edits, listed
 from handrail.entities.history.reading import drafts_of_rows, visible_edits
-from handrail.entities.history.undo import obstacle
 from handrail.entities.policies.exposures import exposures
 from handrail.entities.policies.faults import faults_of
 from handrail.entities.writes.downloads import open_download
