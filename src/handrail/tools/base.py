@@ -91,6 +91,11 @@ class BaseTool(ABC):
         return self.signature.origin
 
     @cached_property
+    def is_handrails(self) -> bool:
+        """Return whether the function is one of Handrail's own, and not the site's."""
+        return self.origin.startswith("handrail.")
+
+    @cached_property
     def inputs(self) -> "Inputs":
         return self.signature.compiled[0]
 

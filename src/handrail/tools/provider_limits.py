@@ -20,7 +20,7 @@ INPUT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 def input_name_problem(tool: BaseTool) -> str | None:
     """Return why Claude and Gemini would refuse the name of one of this tool's inputs."""
     # Handrail's own tools are compiled only when they are used.
-    if tool.origin.startswith("handrail.") or not tool.visible_to_llm:
+    if tool.is_handrails or not tool.visible_to_llm:
         return None
     for name in tool.inputs.shape.properties:
         if name not in tool.locked and not INPUT_NAME.fullmatch(name):

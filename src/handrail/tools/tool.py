@@ -136,7 +136,7 @@ def tool(
             lineage=(called,),
         )
         # Handrail's own tools compile on first use, which spares every manage.py command their cost.
-        if not defined.origin.startswith("handrail."):
+        if not defined.is_handrails:
             _ = defined.inputs
             if background and (taken := {"job", "incomplete"} & defined.outputs.shape.properties.keys()):
                 raise DefinitionError(

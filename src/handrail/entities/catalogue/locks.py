@@ -53,7 +53,7 @@ def unknown_fields(tool: Tool, ctx: Context | None = None) -> list[Problem]:
 
 def _locked_names(tool: Tool, inputs: tuple[str, ...]) -> list[tuple[str, str]]:
     # A site's own tool may mean anything by an input of that name.
-    locked = tool.locked if tool.origin.startswith("handrail.") else {}
+    locked = tool.locked if tool.is_handrails else {}
     return [
         (key, name) for key in inputs if key in locked for name in _names_in(decoded(locked[key]), key == "filters")
     ]

@@ -94,7 +94,7 @@ def _run_next(ctx: Context, steps: Sequence[Step], results: list[StepResult]) ->
     step = steps[len(results)]
     with (
         followed(ctx, len(results) < len(steps) - 1),
-        nullcontext() if _is_ready_made(ctx.find(step["tool"])) else ending_at_raw_writes(ctx),
+        nullcontext() if ctx.find(step["tool"]).is_handrails else ending_at_raw_writes(ctx),
     ):
         return ctx.call(step["tool"], filled(step.get("arguments", {}), results), invoker=ctx.invoker)
 
@@ -136,17 +136,13 @@ def _is_invalid(model: Any, name: Any, value: Any) -> bool:
     return False
 
 
-def _is_ready_made(found: BaseTool) -> bool:
-    return found.origin.startswith("handrail.")
-
-
 def _may_save(found: BaseTool) -> bool:
-    return "saved" in found.outputs.shape.properties if _is_ready_made(found) else found.operation != "read"
+    return "saved" in found.outputs.shape.properties if found.is_handrails else found.operation != "read"
 
 
 def _can_rehearse(found: BaseTool) -> bool:
     """Return whether a tool may run in a rehearsal. A site's tool may only if it takes a row that needs approval."""
-    if _is_ready_made(found):
+    if found.is_handrails:
         return True
     taken = tuple(shape.marks[ENTITY] for shape in found.inputs.shape.reach if ENTITY in shape.marks)
     is_guarded = any(each.approval and issubclass(each.model, taken) for each in exposures.values())

@@ -69,7 +69,7 @@ class Call:
         """Say whether to stream the response. That is decided before the tool runs, and costs a thread."""
         if not self.exchange.peer.revision.stateless and _reports.get(self.tool):
             return self.exchange.channel.can_stream
-        return self._asks_for_reports() and _reports.get(self.tool, not self.tool.origin.startswith("handrail."))
+        return self._asks_for_reports() and _reports.get(self.tool, not self.tool.is_handrails)
 
     def _check_capabilities(self, failure: Failure) -> None:
         """Raise the protocol's error if a stateless client lacks a capability that the tool needs.
