@@ -14,6 +14,8 @@ from benchmarks.databases import DATABASES, has_postgresql
 from benchmarks.lane import Remote
 from benchmarks.works import WORKS
 
+LEADERS = {"handrail": "Handrail's", "floor": "The floor's"}
+
 
 def arguments():
     parser = argparse.ArgumentParser(prog="make bench ARGS=...", description=__doc__)
@@ -62,19 +64,18 @@ def measure(lanes, options):
 
 
 def table(figures):
-    """Return Markdown that ends with how many times better Handrail is than the best peer of each column."""
+    """Return Markdown that ends with how many times better Handrail and the floor are than each column's best peer."""
     columns = list(next(iter(figures.values())))
     rows = [["", *columns], ["---", *["---:"] * len(columns)]]
     for name, row in figures.items():
         rows.append([name, *(f"{row[column]:,.{1 if column == 'p99 ms' else 0}f}" for column in columns)])
-    peers = [row for name, row in figures.items() if name != "handrail"]
-    if peers and "handrail" in figures:
-        ours = figures["handrail"]
+    peers = [row for name, row in figures.items() if name not in LEADERS]
+    for name in filter(figures.__contains__, LEADERS) if peers else ():
         leads = (
-            min((peer[column] / ours[column]) ** (-1 if column == "requests/s" else 1) for peer in peers)
+            min((peer[column] / figures[name][column]) ** (-1 if column == "requests/s" else 1) for peer in peers)
             for column in columns
         )
-        rows.append(["**Handrail's lead**", *(f"**{lead:.2f}x**" for lead in leads)])
+        rows.append([f"**{LEADERS[name]} lead**", *(f"**{lead:.2f}x**" for lead in leads)])
     return "\n".join(
         "| " + " | ".join([row[0].ljust(19), *(cell.rjust(10) for cell in row[1:])]) + " |" for row in rows
     )
@@ -115,7 +116,7 @@ def main():
     packages = ["Django", *(CONTENDERS[name].distribution for name in options.contender)]
     packages += ["django-import-export"] if options.bulk else []
     print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores")
-    print(", ".join(f"{package} {version(package)}" for package in packages), flush=True)
+    print(", ".join(f"{package} {version(package)}" for package in dict.fromkeys(packages)), flush=True)
     for database in options.database:
         run(database, options)
 

@@ -9,6 +9,7 @@ WORKS = {
     "bulk-edit": ("Bulk edit, plain admin", "django-import-export"),
     "bulk-import-changes": ("Import of changes, plain admin", "django-import-export"),
     "bulk-import-new": ("Import of new rows, plain admin", "django-import-export"),
+    "bulk-import-floor": ("The same as bare Django calls, with a history", "django-import-export"),
     "bulk-export": ("Export as CSV, plain admin", "django-import-export"),
     "bulk-edit-custom": ("Bulk edit, custom admin", "the admin's post for each row"),
     "bulk-import-custom": ("Import of changes, custom admin", "the admin's post for each row"),

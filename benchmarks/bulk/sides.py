@@ -15,7 +15,7 @@ from django.test import Client
 from django.utils import timezone
 
 from benchmarks import direct
-from benchmarks.bulk import peer
+from benchmarks.bulk import floor, peer
 from benchmarks.contenders import with_handrail
 from benchmarks.requests import Requests
 from benchmarks.shop import site
@@ -143,9 +143,9 @@ def import_new(shop, rows):
     shop.require_saved(Product, rows, stock=0)
 
 
-def peer_import_new(shop, rows):
+def peer_import_new(shop, rows, importer=peer):
     shop.fill(Product, 0)
-    yield partial(peer.import_csv, shop.user, new_rows(shop, rows))
+    yield partial(importer.import_csv, shop.user, new_rows(shop, rows))
     shop.require_saved(Product, rows, stock=0)
 
 
@@ -263,6 +263,7 @@ SIDES = {
     "bulk-edit": (edit, peer_edit),
     "bulk-import-changes": (import_changes, peer_import_changes),
     "bulk-import-new": (import_new, peer_import_new),
+    "bulk-import-floor": (partial(peer_import_new, importer=floor), peer_import_new),
     "bulk-export": (export, peer_export),
     "bulk-edit-custom": (partial(edit, model=Bundle), admin_posts),
     "bulk-import-custom": (partial(import_changes, model=Bundle), partial(admin_posts, price=1)),

@@ -28,4 +28,5 @@ CONTENDERS = {
     "sdk": Contender("mcp", "with_sdk", OWN_TOOLS, asgi=True),
     "fastmcp": Contender("fastmcp", "with_fastmcp", OWN_TOOLS, asgi=True),
     "django-admin-mcp": Contender("django-admin-mcp", "with_admin_mcp", ENTITIES, ("django_admin_mcp",)),
+    "floor": Contender("Django", "bare", ("read", "add", "update", "load-custom", "list-custom"), ("handrail",)),
 }
