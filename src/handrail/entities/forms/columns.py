@@ -243,7 +243,7 @@ class ColumnChecks:
         if column.validators or (self.is_adding and (form_field.required or form_field.initial)):
             raise NeedsView
         if form_field.required:
-            keys = [row.stored.pk for row in rows if row.stored]
+            keys = [row.stored.pk for row in rows if row.stored is not None]
             if self._table.filter(pk__in=keys, **{f"{column.name}__isnull": True}).exists():
                 raise NeedsView
 

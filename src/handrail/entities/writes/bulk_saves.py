@@ -123,7 +123,7 @@ class BulkSave:
             keys = [] if self.is_adding else self._update(rows)
             if ctx.work.dry_run:
                 if state.precedes_real_run:
-                    state.written.update(str(reference_to(row.stored)) for row in rows if row.stored)
+                    state.written.update(str(reference_to(row.stored)) for row in rows if row.stored is not None)
                 return []
             saved = self._refreshed(new) if self.is_adding else self._read_again(rows, keys)
             self._record(rows, saved)
@@ -167,7 +167,7 @@ class BulkSave:
     def _update(self, rows: Sequence[RowChange]) -> list[Any]:
         fields: Any = self.access.model._meta.concrete_fields
         stamps = {f.attname: f.pre_save(SimpleNamespace(), False) for f in fields if getattr(f, "auto_now", False)}
-        values = {row.stored.pk: row.values | stamps for row in rows if row.stored}
+        values = {row.stored.pk: row.values | stamps for row in rows if row.stored is not None}
         update_each(self._table, values)
         return list(values)
 
