@@ -1,4 +1,4 @@
-"""A refusal to draft one field starts with the argument at fault, and with nothing else."""
+"""A refusal to draft one field starts with the argument at fault, and names the field once."""
 
 import pytest
 
@@ -35,4 +35,4 @@ def test_editing_a_read_only_text_is_refused_in_the_same_words(refusal):
 
 def test_a_wrong_value_is_the_fault_of_the_argument_value(refusal):
     in_a_save = refusal("entity_save", values={"price": "much"})
-    assert refusal("field_set_value", field="price", value="much") == in_a_save.replace("values.price: ", "value: ")
+    assert refusal("field_set_value", field="price", value="much") == in_a_save.replace("values.", "value: ")

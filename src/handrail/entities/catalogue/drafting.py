@@ -104,9 +104,8 @@ def field_set_value(ctx: Context, entity: Model, field: str, value: Any, path: P
         with checking(ctx):
             set_values(bound, {name: value})
     except InputError as error:
-        raise InputError(
-            problems=[Problem(("value", *p.path[1:]), p.message, p.data) for p in error.problems]
-        ) from None
+        problems = [Problem(("value", *p.path[1:]), f"{name}: {p.message}") for p in error.problems]
+        raise InputError(problems=problems) from None
     return summary(bound)
 
 
