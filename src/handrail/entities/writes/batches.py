@@ -98,7 +98,8 @@ def save_batch(access: Access, rows: BatchRows, *, dry_run: bool, max_problems: 
 
 
 def _has_hooks(access: Access, rows: BatchRows) -> bool:
-    stored = next(iter(rows)).stored or access.sample
+    if (stored := next(iter(rows)).stored) is None:
+        stored = access.sample
     return has_hooks(access, None) or (stored is not None and has_hooks(access, stored))
 
 
@@ -143,7 +144,7 @@ def _save_each(
             if save_draft(bound).saved and entry and bound.draft.stored is not None:
                 entry["ref"] = reference_to(bound.draft.stored)  # A new row has had none until now.
             if stored is None and place in linked:
-                added[str(place)] = bound.draft.stored or state.last_row
+                added[str(place)] = state.last_row if bound.draft.stored is None else bound.draft.stored
         except AccessError:
             verb = "add" if stored is None else "change"
             raise AccessError(f"You may not {verb} {place} in this way, so nothing was saved.") from None
