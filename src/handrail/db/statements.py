@@ -64,14 +64,18 @@ def counting_writes() -> Iterator[Counter[tuple[str, str]]]:
 
 
 @contextmanager
-def noting_reads(model: type[Model]) -> Iterator[list[str]]:
-    """Collect the block's statements that name a model's table."""
+def noting_statements(is_noted: Callable[[str], bool]) -> Iterator[list[str]]:
+    """Collect those of the block's statements that pass a test, or that fail."""
     found: list[str] = []
 
     def note(execute: Any, sql: Any, params: Any, many: bool, context: Any) -> Any:
-        if table_name(model._meta.db_table) in str(sql).lower():
-            found.append(str(sql))
-        return execute(sql, params, many, context)
+        is_wanted = True
+        try:
+            result, is_wanted = execute(sql, params, many, context), is_noted(str(sql))
+        finally:
+            if is_wanted:
+                found.append(str(sql))
+        return result
 
     with _wrapping(note):
         yield found

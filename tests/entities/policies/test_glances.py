@@ -12,7 +12,7 @@ from django.template.response import TemplateResponse
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from blog.models import Article, Author, Source
+from blog.models import Article, Author, Source, Tag
 from tests.entities.admins import inline
 from tests.entities.writes.test_bulk_saves import said
 from tests.queries import captured_queries
@@ -154,7 +154,7 @@ def test_a_glance_gives_what_the_page_does(editor, rules, chosen):
         return [ok(editor, "entity_list", type="blog.article", **query) for query in queries]
 
     rules.update(zip(rules, chosen, strict=True))
-    with mock.patch("handrail.entities.policies.admin_pages.FAILED_GLANCES", 0):
+    with mock.patch("handrail.entities.policies.admin_glances.FAILED_GLANCES", 0):
         opened = listings()
     assert listings() == opened
 
@@ -176,7 +176,7 @@ def test_a_load_and_a_save_at_a_glance_are_those_of_the_page(editor, rules, rule
             transaction.set_rollback(True)
 
     rules[key := next(iter(rules))] = rule
-    with mock.patch("handrail.entities.policies.admin_pages.FAILED_GLANCES", 0):
+    with mock.patch("handrail.entities.policies.admin_glances.FAILED_GLANCES", 0):
         opened = list(story())
     assert list(story()) == opened
 
@@ -189,6 +189,19 @@ def test_a_view_that_only_calls_through_costs_no_select_for_each_row(editor, rul
 
     selects(1)
     assert selects(ROWS - 1) == selects(2)
+
+
+def test_no_row_of_a_list_sees_what_the_view_wrote_for_another(editor, rules):
+    def take_a_lock(self, request, view):
+        if Tag.objects.filter(name="Lock").exists():
+            raise PermissionDenied
+        Tag.objects.create(name="Lock")
+        return view(None)
+
+    rules.update(dict.fromkeys(list(rules)[1::2], take_a_lock))
+    items = ok(editor, "entity_list", type="blog.article")["items"]
+    assert [item["values"].get("notes") for item in items] == [f"Note {n}" for n in range(ROWS)]
+    assert not Tag.objects.filter(name="Lock")
 
 
 def after_the_save(rule):
@@ -211,7 +224,7 @@ def test_a_receipt_says_of_an_undo_what_the_page_would(editor, rules, rule):
 
     key, notes = next(iter(rules)), iter(["One", "Two"])
     rules[key] = after_the_save(rule)
-    with mock.patch("handrail.entities.policies.admin_pages.FAILED_GLANCES", 0):
+    with mock.patch("handrail.entities.policies.admin_glances.FAILED_GLANCES", 0):
         opened = forecast()
     assert forecast() == opened
     if rule in (plain, deny, note_elsewhere):

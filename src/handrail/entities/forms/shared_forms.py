@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import Model
 
-from handrail.db.statements import noting_reads
+from handrail.db.statements import noting_statements, table_name
 from handrail.entities.forms.columns import NeedsView
 from handrail.entities.forms.idle_inlines import are_valid
 from handrail.entities.policies.access import Access
@@ -38,11 +38,11 @@ class SharedForm:
             _require_idle(inline, rows)
 
     def _require_same_answers(self, rows: Sequence[Model]) -> None:
-        access = self.access
+        access, table = self.access, table_name(self.access.model._meta.db_table)
         for row in rows:
             if self._answers is None or (self._reads_rows and len(rows) > 1):
                 raise NeedsView
-            with noting_reads(access.model) as reads:
+            with noting_statements(lambda sql: table in sql.lower()) as reads:
                 is_same = access.can_write(row) and access.pages.glance_at_save(row) == self._answers
             self._reads_rows |= bool(reads)
             if not is_same or (reads and len(rows) > 1):

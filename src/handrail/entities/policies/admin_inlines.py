@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -72,6 +73,16 @@ def inline_of(
         admin=inline,
         **own,
     )
+
+
+def with_formset(inline: Inline, made: Formset) -> Inline:
+    """Return an inline whose first unbound formset is one that was made inside the admin's view."""
+    unused = [made]
+
+    def formset(parent: Model, submission: Submission | None) -> Formset:
+        return unused.pop() if unused and submission is None else inline.formset(parent, submission)
+
+    return replace(inline, formset=formset)
 
 
 def build_formset(

@@ -1,6 +1,7 @@
 """The pages of an ``AdminPolicy``: those of the admin's own add and change views."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from http import HTTPStatus
@@ -9,34 +10,25 @@ from typing import Any
 from django.contrib.admin import ModelAdmin
 from django.contrib.admin.helpers import InlineAdminFormSet
 from django.contrib.admin.utils import flatten_fieldsets
-from django.db.models import Model, QuerySet
+from django.db.models import Model
 from django.forms import Media
 
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.fields.rows import columns_of
 from handrail.entities.policies.admin import AdminPolicy
-from handrail.entities.policies.admin_glances import (
-    INLINE_HOOKS,
-    can_glance,
-    finds_row,
-    form_outline,
-    glance,
-    is_glance_enough,
-)
-from handrail.entities.policies.admin_inlines import build_formset, formsets_of, inline_keys
+from handrail.entities.policies.admin_glances import INLINE_HOOKS, Glances
+from handrail.entities.policies.admin_inlines import build_formset, formsets_of, with_formset
 from handrail.entities.policies.admin_list_edits import ListEdits
+from handrail.entities.policies.admin_looks import looking_at_many
 from handrail.entities.policies.admin_saves import FormPost
 from handrail.entities.policies.admin_shortcuts import form_key
 from handrail.entities.policies.admin_tabs import language_of, offer_translations
 from handrail.entities.policies.admin_views import Visit, runs_site_code
-from handrail.entities.policies.base import Formset, Inline, Policy
+from handrail.entities.policies.base import Inline, Policy
 from handrail.entities.policies.nested_inlines import inner_inlines
 from handrail.entities.policies.overrides import overrides
 from handrail.entities.policies.pages import FilledForms, Page, Pages, reloaded
 
-Answers = Callable[[Any, Any, Model], Hashable | None]
-"""Asks an admin, with a request, what a row's page follows from."""
-FAILED_GLANCES = 5
 _PAGE_MAKERS = ("get_object", "_create_formsets", "get_inline_formsets")
 """The methods of a ``ModelAdmin`` that shape a page, and that ``AdminPolicy`` does not ask."""
 _POLICY_HOOKS = ("fields", "readonly_fields", "form", "inlines", "initial", "prepopulated", "save")
@@ -70,61 +62,29 @@ class AdminPages(Pages):
             lambda: overrides(self.policy.admin, "get_object") or self._visit(row).runs_unknown_code,
         )
 
+    def looking_at(self, rows: Sequence[Model]) -> AbstractContextManager[None]:
+        return looking_at_many(self.ctx, self.policy.model) if rows and self.differs_by_row(rows[0]) else nullcontext()
+
+    @cached_property
+    def _glances(self) -> Glances:
+        return Glances(self.ctx, self.policy, are_wanted=not self._own)
+
     def glance(self, row: Model) -> Hashable | None:
-        if not self._glances:
-            return None
-        return self._glance(self._visit(row), row, form_key if self.policy._keeps_forms(self.ctx) else form_outline)
-
-    def _glance(self, visit: Visit, row: Model, answers: Answers) -> Hashable | None:
-        def ask() -> Hashable | None:
-            return answers(visit.admin, visit.request, row) if finds_row(visit, row, listed) else None
-
-        listed = self._listed
-        # A view that alters one row's page mostly alters them all, and would run twice for each.
-        self._glances -= (answer := glance(visit, ask)) is None
-        return answer
-
-    def _outside(self, row: Model, answers: Answers) -> Hashable | None:
-        """Return what the policy is told, if a glance is enough. A view may set something for as long as it runs."""
-        if not (self._glances and self._is_glance_enough):
-            return None
-        return answers(self.policy.admin, self.policy.request(self.ctx, "change", row), row)
+        return self._glances.outline(row)
 
     def open_at_a_glance(self, row: Model, *, brief: bool = True) -> Page | None:
-        outside = self._outside(row, answers := form_key if brief else _page_key)
-        is_same = outside is not None and self._glance(self._visit(row), row, answers) == outside
-        return self._from_hooks(row, brief=brief) if is_same else None
+        if (inlines := self._glances.inlines(row, brief=brief)) is None:
+            return None
+        return self._from_hooks(row, brief=brief, inlines=None if brief else inlines)
 
     def answers(self, row: Model) -> Hashable | None:
-        return self._outside(row, _page_key)
+        return self._glances.answers(row)
 
     def glance_at_save(self, row: Model) -> Hashable | None:
-        if (outside := self.answers(row)) is None:
-            return None
-        if self.may_refuse(row) and self._glance(self._visit(row), row, _page_key) != outside:
-            return None
-        visit = self._visit(row)
-        visit.request = visit.request.posting()
-        return outside if self._glance(visit, row, _page_key) == outside else None
+        return self._glances.at_save(row, is_opened=self.may_refuse(row))
 
-    @cached_property
-    def _listed(self) -> QuerySet[Any] | None:
-        """The rows of the admin's list, if the site's code chooses them."""
-        model_admin = self.policy.admin
-        is_own = overrides(model_admin, "get_queryset")
-        return model_admin.get_queryset(self.policy.request(self.ctx, "changelist")) if is_own else None
-
-    @cached_property
-    def _is_glance_enough(self) -> bool:
-        return self.policy._keeps_forms(self.ctx) and is_glance_enough(self.policy.admin)
-
-    def _from_hooks(self, row: Model | None, *, brief: bool) -> Page:
-        return replace(super().open(row, brief=brief), computer=self.policy.admin)
-
-    @cached_property
-    def _glances(self) -> int:
-        """How many more glances may give no answer, before this call tries no more."""
-        return FAILED_GLANCES if not self._own and can_glance(self.policy.admin) else 0
+    def _from_hooks(self, row: Model | None, *, brief: bool, inlines: Sequence[Inline] | None = None) -> Page:
+        return replace(super().open(row, brief=brief), computer=self.policy.admin, inlines=inlines)
 
     def open(self, row: Model | None, *, brief: bool = False) -> Page:
         page = self._open(row, brief=brief)
@@ -289,12 +249,6 @@ class AdminPages(Pages):
             visit.wrap("get_formsets_with_inlines", get_formsets)
 
 
-def _page_key(model_admin: Any, request: Any, row: Model) -> Hashable | None:
-    """Return the admin's answers from which Django's own code makes a row's page, or ``None`` if it has more say."""
-    inlines = inline_keys(model_admin, request, row)
-    return None if inlines is None else (form_key(model_admin, request, row), inlines)
-
-
 class _UndrawnInline(InlineAdminFormSet):
     """Django would query an inline's rows and build their forms, just to learn the page's scripts and encoding."""
 
@@ -312,17 +266,13 @@ def _without_media(get_inline_formsets: Callable[..., Any], *args: Any, **kwargs
 
 def _inline(visit: Visit, admin: "ModelAdmin[Any]", row: Model | None, shown: Any) -> Inline:
     """Return the inline that the page has as an ``InlineAdminFormSet``."""
-    options, unused, posting = shown.opts, [shown.formset], visit.request.posting()
+    options, posting = shown.opts, visit.request.posting()
     build = partial(build_formset, admin, visit.request, options, type(shown.formset), shown.formset.prefix)
-
-    def formset(parent: Model, submission: Submission | None) -> Formset:
-        return unused.pop() if unused and submission is None else build(parent, submission)
-
-    return Inline(
+    inline = Inline(
         name=shown.formset.prefix,
         fields=flatten_fieldsets(shown.fieldsets),
         readonly=shown.readonly_fields,
-        formset=formset,
+        formset=build,
         can_add=shown.has_add_permission and options.has_add_permission(posting, row),
         can_change=shown.has_change_permission and options.has_change_permission(posting, row),
         can_delete=shown.formset.can_delete
@@ -332,6 +282,7 @@ def _inline(visit: Visit, admin: "ModelAdmin[Any]", row: Model | None, shown: An
         admin=options,
         inner=partial(inner_inlines, visit.request, options, row) if hasattr(shown.formset, "nesting_depth") else None,
     )
+    return with_formset(inline, shown.formset)
 
 
 def _masked(stored: Model, shown: Model) -> frozenset[str]:

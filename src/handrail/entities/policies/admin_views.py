@@ -6,7 +6,7 @@ The admin has no public way to do this. ``test_admin_views.py`` fails if Django 
 import copy
 import inspect
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property, partial
 from http import HTTPStatus
 from types import MethodType
@@ -15,13 +15,13 @@ from typing import Any, NoReturn
 from django.conf import settings
 from django.contrib.admin import AdminSite, ModelAdmin
 from django.core.exceptions import PermissionDenied
-from django.db import router, transaction
 from django.db.models import Model
 from django.http import Http404, HttpResponseBase, HttpResponseForbidden, HttpResponseNotFound
 from django.urls import ResolverMatch, get_resolver, get_urlconf, set_urlconf
 
 from handrail.db.statements import counting_writes
 from handrail.entities.fields.form_data import Submission
+from handrail.entities.policies.admin_looks import only_looking
 from handrail.entities.policies.admin_requests import AdminRequest, absolute
 from handrail.entities.policies.admin_shortcuts import option_values
 from handrail.entities.policies.admin_urls import Route, layers_of, rebuilt_view, resolved, urls_with
@@ -235,12 +235,8 @@ class Visit:
         link = f": {absolute(self.ctx, self.address) or self.address}" if self.address else "."
         return ToolError(f"The site's admin answers with a page that no tool can read, so a person must use it{link}")
 
-    @contextmanager
-    def _rolled_back(self) -> Iterator[None]:
-        alias = router.db_for_write(self.original.model)
-        with transaction.atomic(alias):
-            yield
-            transaction.set_rollback(True, alias)
+    def _rolled_back(self) -> AbstractContextManager[None]:
+        return only_looking(self.ctx, self.original.model)
 
     @contextmanager
     def urls(self) -> Iterator[None]:

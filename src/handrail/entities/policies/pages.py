@@ -1,6 +1,7 @@
 """A row's page: the form that a policy gives a user for one row, and how that form is sent back."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -104,6 +105,10 @@ class Pages:
     def differs_by_row(self, row: Model) -> bool:
         """Return whether a page may hide what the policy's methods show, so that each row's must be opened."""
         return False
+
+    def looking_at(self, rows: Sequence[Model]) -> AbstractContextManager[None]:
+        """Return a block in which to ask about the pages of these rows, and to do nothing else."""
+        return nullcontext()
 
     def glance(self, row: Model) -> Hashable | None:
         """Return a key that two rows share only if their pages show the same, or ``None`` if only ``open`` can tell."""

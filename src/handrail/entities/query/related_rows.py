@@ -40,8 +40,9 @@ def by_layout(selection: Selection, rows: Sequence[Model]) -> Layouts:
     if rows and selection.access.is_uniform:
         return {selection.names.fields: rows}
     groups: dict[FieldAccess, list[Model]] = defaultdict(list)
-    for row in rows:
-        groups[selection.list.fields_like(row)].append(row)
+    with selection.access.pages.looking_at(rows):
+        for row in rows:
+            groups[selection.list.fields_like(row)].append(row)
     return groups
 
 

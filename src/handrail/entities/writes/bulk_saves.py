@@ -64,7 +64,7 @@ class BulkSave:
         self.is_proposing = bound is None and holds_all(self.ctx)
         stops_before_hooks = self.is_proposing or self.ctx.work.dry_run
         if save_runs_site_code(access, row) and (
-            row is None or checks_run_site_code(access) or (not stops_before_hooks and has_hooks(access, row))
+            row is None or (not stops_before_hooks and has_hooks(access, row)) or checks_run_site_code(access)
         ):
             raise NeedsView
         from django.contrib.admin.models import LogEntry  # A site without the admin cannot import it.
