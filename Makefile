@@ -17,13 +17,14 @@ MANAGE = $(VENV)/bin/python example/manage.py
 # Slow tests come in runs, so a worker that took many tests at once would finish long after the others.
 PYTEST_IN_PARALLEL = $(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --maxschedchunk 8
 
-.PHONY: help demo serve test test-projects test-packages test-wagtail load load-tests lint bench bench-wagtail scale jobs
+.PHONY: help demo serve test test-projects test-servers test-packages test-wagtail load load-tests lint bench bench-wagtail scale jobs
 
 help:
 	@echo "make demo    drive the example site with the official MCP client"
 	@echo "make serve   keep the example site running, for your own client"
-	@echo "make test    run the tests that need no browser, Node.js or database server, except those of test-projects"
+	@echo "make test    run the tests that need no browser, Node.js or database server, except the next two kinds"
 	@echo "make test-projects  run the manual, the tutorial and the demo as whole projects, in processes of their own"
+	@echo "make test-servers   run the tests that start gunicorn, uvicorn, a worker or another site"
 	@echo "make test-packages  compare the tools with the admin's pages on popular admin packages"
 	@echo "make test-wagtail   compare the tools with Wagtail's editor (WAGTAIL=newest|lts)"
 	@echo "make load    run the load and fault tests (DATABASE=sqlite|postgres|mariadb, SIZE=full|quick)"
@@ -43,10 +44,13 @@ serve: $(VENV)/.example
 	@$(MANAGE) db_worker --no-reload --verbosity 0 & trap "kill $$! 2>/dev/null" EXIT; $(MANAGE) runserver 127.0.0.1:$(PORT)
 
 test: $(VENV)/.dev
-	$(PYTEST_IN_PARALLEL) -m "not (broker or browser or install or load or node or project)" $(ARGS)
+	$(PYTEST_IN_PARALLEL) -m "not (broker or browser or install or load or node or project or server)" $(ARGS)
 
 test-projects: $(VENV)/.dev
 	$(PYTEST_IN_PARALLEL) -m project $(ARGS)
+
+test-servers: $(VENV)/.dev
+	$(PYTEST_IN_PARALLEL) -m "server and not (broker or browser or install or node)" $(ARGS)
 
 test-packages: $(PACKAGES_VENV)/.packages
 	$(PACKAGES_VENV)/bin/python -m pytest --ds=tests.packages.settings tests/packages $(ARGS)

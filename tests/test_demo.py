@@ -37,6 +37,7 @@ def test_the_demo_shows_a_handle_a_refusal_a_save_an_approval_an_undo_a_total_an
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.server
 def test_the_printed_client_settings_connect(editor, article):
     async def load(server):
         async with connect(server["url"], server["headers"]["Authorization"].removeprefix("Bearer ")) as client:

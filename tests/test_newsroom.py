@@ -59,6 +59,7 @@ def test_the_command_line_gets_an_upload_link(editor, settings):
 
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize("server", ["gunicorn", "uvicorn"])
+@pytest.mark.server
 def test_the_site_is_served_under_wsgi_and_asgi(server):
     with serve(server=server) as site, urlopen(site.url) as page:
         assert page.url == f"{site.url}/admin/login/?next=/admin/"

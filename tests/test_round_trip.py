@@ -57,6 +57,7 @@ def paused(pid):
         os.kill(pid, signal.SIGCONT)
 
 
+@pytest.mark.server
 def test_one_handle_is_loaded_edited_and_saved_on_two_workers_in_turn(editor, article):
     token = token_of(editor)
 
@@ -84,6 +85,7 @@ def test_one_handle_is_loaded_edited_and_saved_on_two_workers_in_turn(editor, ar
 
 
 @pytest.mark.parametrize("server", ["gunicorn", "uvicorn"])
+@pytest.mark.server
 def test_the_sites_own_tool_shares_a_draft_with_the_ready_made_ones(server, contributor, article, image):
     token = token_of(contributor)
 

@@ -262,6 +262,7 @@ def test_an_event_loop_gets_no_tools_from_rows_that_it_cannot_read(editor):
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.server
 def test_every_worker_follows_within_two_seconds(editor):
     headers = {"Authorization": f"Bearer {tokens.issue(editor)[1]}", "Content-Type": "application/json"}
     body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}).encode()

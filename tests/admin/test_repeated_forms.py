@@ -83,6 +83,7 @@ def test_a_repeated_consent_gives_the_same_code(editor, settings):
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.server
 def test_parallel_repeats_on_two_workers_take_effect_once(browser_of_chief):
     with (
         serve(urlconf=URLCONF, workers=2, threads=3) as site,

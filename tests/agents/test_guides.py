@@ -111,6 +111,7 @@ def test_the_python_guide(editor, article, image):
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.server
 def test_the_command_line_guide(editor, article):
     script = "\n".join(block.code for block in docs.blocks("docs/how-to/command-line.md", "sh"))
     env = environment() | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}

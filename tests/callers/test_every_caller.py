@@ -25,6 +25,7 @@ def call(request, contributor):
         yield partial(drivers.mcp, f"{site.url}/callers", tokens.issue(contributor)[1])
 
 
+@pytest.mark.server
 def test_every_caller_loads_sets_saves_and_fails_alike(call, article, tags):
     loaded = call("entity_load", {"type": "blog.article", "id": str(article.pk)})
     handle = loaded.data["entity"]
@@ -72,6 +73,7 @@ def test_every_caller_loads_sets_saves_and_fails_alike(call, article, tags):
     assert "for_page" not in chart.text
 
 
+@pytest.mark.server
 def test_a_handle_made_over_mcp_is_saved_from_the_command_line_by_the_same_user_alone(contributor, editor, article):
     with serve(workers=1) as site:
         arguments = {"entity": ref(article), "field": "title", "value": "Drafted over MCP"}

@@ -45,6 +45,7 @@ def redis_worker(settings, tmp_path):
 
 
 @pytest.mark.parametrize("backend", [database_worker, pytest.param(redis_worker, marks=pytest.mark.broker)])
+@pytest.mark.server
 def test_a_worker_reports_stops_at_a_cancel_and_leaves_nothing_when_killed(
     agent, editor, client, settings, tmp_path, backend
 ):

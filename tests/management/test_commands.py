@@ -146,6 +146,7 @@ def test_other_peoples_text_cannot_drive_the_terminal(editor, article):
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.server
 def test_a_tools_print_and_a_narrow_encoding_do_not_spoil_the_json():
     User.objects.create(username="渡し")
     command = [sys.executable, "-m", "django", "handrail", "call", "who_calls", "--user=渡し"]
@@ -281,6 +282,7 @@ def test_a_username_is_read_as_the_login_form_reads_it_unless_someone_has_that_v
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.server
 def test_stdio_stays_with_its_user_when_someone_else_takes_the_name(editor, contributor):
     async def converse():
         async with over_stdio(contributor) as client:

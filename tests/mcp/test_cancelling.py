@@ -44,6 +44,7 @@ async def cancel_each_kind(client, folder):
 
 
 @pytest.mark.parametrize("server", ["gunicorn", "uvicorn", "uvicorn with synchronous middleware"])
+@pytest.mark.server
 def test_to_hang_up_undoes_a_write_but_neither_a_trigger_nor_an_older_clients_write(token, tmp_path, settings, server):
     async def converse(url):
         async with over_http(url, token) as client:
@@ -60,6 +61,7 @@ def test_to_hang_up_undoes_a_write_but_neither_a_trigger_nor_an_older_clients_wr
     assert {tag.name for tag in Tag.objects.all()} == {"trigger", "awaited", "older"}
 
 
+@pytest.mark.server
 def test_a_cancellation_on_stdio_undoes_a_write(editor, tmp_path):
     async def converse():
         command, *args = stdio_command(editor, "--server", "extras")

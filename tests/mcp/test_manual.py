@@ -31,6 +31,7 @@ def token_from(page):
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.server
 def test_each_clients_configuration_connects(editor):
     token, tool_names = token_from(CLIENTS), docs.run(CLIENTS).tool_names
     parse = {"json": json.loads, "toml": tomllib.loads}

@@ -54,6 +54,7 @@ def question(asked):
 
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize("transport", ["gunicorn", "uvicorn", "stdio"])
+@pytest.mark.server
 def test_a_tool_samples_then_elicits_at_both_eras_and_writes_once(editor, token, transport):
     seen = []
 
@@ -89,6 +90,7 @@ def test_a_tool_samples_then_elicits_at_both_eras_and_writes_once(editor, token,
 
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize("transport", ["uvicorn", "stdio"])
+@pytest.mark.server
 def test_an_async_tool_asks_and_its_progress_only_rises(editor, token, transport, settings):
     async def sample(context, params):
         return types.CreateMessageResult.model_validate(IDEA | {"content": params.messages[0].content})
@@ -303,6 +305,7 @@ class TestAnOlderClient:
         wire.headers["Accept"] = "application/json"
         assert "text/event-stream" in wire.call("delete_tags")["content"][0]["text"]
 
+    @pytest.mark.server
     def test_is_not_asked_by_one_synchronous_worker(self, token):
         async def never(context, params):
             raise AssertionError

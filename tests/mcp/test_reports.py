@@ -27,6 +27,7 @@ def on(transport, editor, token, converse):
 
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize("transport", ["gunicorn", "uvicorn", "stdio"])
+@pytest.mark.server
 def test_progress_arrives_while_the_tool_runs_and_cancelling_undoes_the_call(editor, token, transport, tmp_path):
     async def converse(connect):
         async with connect() as client:

@@ -163,6 +163,7 @@ def test_a_user_cannot_watch_what_they_cannot_read(contributor):
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.filterwarnings("ignore:.*subscribe")
 @pytest.mark.parametrize("transport", ["uvicorn", "stdio"])
+@pytest.mark.server
 def test_the_official_client_hears_of_a_change_at_both_eras(editor, token, transport):
     async def converse(connect):
         with anyio.fail_after(60):

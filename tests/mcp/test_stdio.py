@@ -19,6 +19,7 @@ def call(id, tool, **arguments):
     )
 
 
+@pytest.mark.server
 def test_piped_requests_are_all_answered_and_only_protocol_bytes_reach_the_output(editor):
     lines = [call(1, "echo_text", text="Grüße ☃"), "not JSON", call(2, "create_tag", name="x"), call(3, "nothing")]
     done = subprocess.run(
@@ -36,6 +37,7 @@ def test_piped_requests_are_all_answered_and_only_protocol_bytes_reach_the_outpu
     assert b"Gr??e" in done.stderr
 
 
+@pytest.mark.server
 def test_an_error_for_a_line_without_a_readable_id_has_no_id(editor):
     unreadable = [call(given, "echo_text") for given in (None, 1.5, True, "\ud800")]
     tolerated = json.dumps({"jsonrpc": "2.0", "id": None, "method": "notifications/initialized"})
@@ -46,6 +48,7 @@ def test_an_error_for_a_line_without_a_readable_id_has_no_id(editor):
     assert errors == [("absent", -32600)] * 4 + [("absent", -32700)] * 2 + [(1, -32700)]
 
 
+@pytest.mark.server
 def test_the_end_of_the_input_ends_a_call_that_waits_for_an_answer(editor, tags):
     info = {"name": "pipe", "version": "1"}
     params = {"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}}, "clientInfo": info}
@@ -56,6 +59,7 @@ def test_the_end_of_the_input_ends_a_call_that_waits_for_an_answer(editor, tags)
     assert Tag.objects.count() == 3
 
 
+@pytest.mark.server
 def test_many_calls_that_report_at_once_leave_room_to_read_and_write(editor):
     params = {"name": "count_to", "arguments": {"end": 20}, "_meta": {"progressToken": 1}}
     lines = [json.dumps({"jsonrpc": "2.0", "id": n, "method": "tools/call", "params": params}) for n in range(120)]
@@ -64,6 +68,7 @@ def test_many_calls_that_report_at_once_leave_room_to_read_and_write(editor):
     assert {reply["id"] for reply in map(json.loads, output.splitlines()) if "result" in reply} == set(range(120))
 
 
+@pytest.mark.server
 def test_the_user_is_read_afresh_for_each_request(editor):
     async def converse():
         async with over_stdio(editor) as client:

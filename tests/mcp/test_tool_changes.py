@@ -27,6 +27,7 @@ def test_an_older_client_is_told_once_and_only_when_every_worker_knows(db, setti
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.server
 def test_listeners_leave_a_wsgi_process_its_other_threads(token):
     async def converse(url):
         async with over_http(url, token) as client, client.listen(tools_list_changed=True) as first:
@@ -44,6 +45,7 @@ def test_a_synchronous_worker_promises_a_stateless_client_nothing(wire):
 
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize("transport", ["uvicorn", "stdio"])
+@pytest.mark.server
 def test_the_official_client_hears_of_another_process_s_change_at_both_eras(editor, token, transport):
     async def names(client):
         return [tool.name for tool in (await client.list_tools()).tools]

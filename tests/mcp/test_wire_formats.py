@@ -32,6 +32,7 @@ def _urls(settings):
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.server
 def test_the_official_client_gets_choices_icons_and_the_tools_that_it_can_use(token, settings):
     async def answer(context, params):
         for name, field in params.requested_schema["properties"].items():
@@ -158,6 +159,7 @@ def test_an_icon_that_clients_would_refuse_is_refused(wrong, said):
 
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize("revision", ["2025-03-26", "2025-06-18"])
+@pytest.mark.server
 def test_stdio_answers_a_batch_in_one_line_at_the_revision_that_has_them(editor, revision):
     def request(id, method, **params):
         return {"jsonrpc": "2.0", "id": id, "method": method, "params": params}

@@ -47,6 +47,7 @@ def test_a_key_that_only_the_admin_asks_for_is_seen_or_missed_even_if_the_error_
     assert "tenant, which this token would lack" in handrail("token", editor).err
 
 
+@pytest.mark.server
 def test_stdio_takes_session_keys(use, transactional_db, editor, settings):
     use("by_session")
     hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}

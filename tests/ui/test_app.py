@@ -30,6 +30,7 @@ def served(monkeypatch, settings):
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.server
 def test_the_official_client_finds_the_extension_the_tool_and_the_page(site, editor):
     apps = advertise(sdk.EXTENSION_ID, {"mimeTypes": [sdk.APP_MIME_TYPE]})
 

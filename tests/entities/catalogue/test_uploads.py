@@ -245,6 +245,7 @@ def test_nothing_is_left_of_an_expired_draft(root, visitor, link, reading, store
 
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize("server", ["gunicorn", "uvicorn"])
+@pytest.mark.server
 def test_a_broken_upload_is_not_kept_and_one_of_several_at_once_is(link, server):
     path = urlsplit(link["url"]).path + "a.bin"
     with serve(server=server, threads=4) as site:

@@ -26,6 +26,7 @@ def run_tests_of(site, *options):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.server
 def test_django_oscars_admins_as_they_are():
     [needs] = [r for r in map(Requirement, metadata.requires("django-oscar")) if r.name.lower() == "django"]
     if not needs.specifier.contains(django.__version__, prereleases=True):
@@ -33,5 +34,6 @@ def test_django_oscars_admins_as_they_are():
     run_tests_of("shop", "--no-migrations")
 
 
+@pytest.mark.server
 def test_a_site_with_its_own_user_model_no_time_zones_and_arrays():
     run_tests_of("club")

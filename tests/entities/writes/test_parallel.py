@@ -50,6 +50,7 @@ def at_once(function, items):
 
 
 @pytest.mark.parametrize("atomic_requests", [False, True])
+@pytest.mark.server
 def test_parallel_workers_lose_no_change_and_a_lost_race_shows_both_values(editor, article, atomic_requests):
     token = tokens.issue(editor, name="test")[1]
     databases = {

@@ -147,6 +147,7 @@ def test_a_second_proposal_without_a_key_says_so(editor, article):
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.server
 def test_parallel_repeats_and_a_worker_that_dies_before_its_reply(editor, article):
     token = tokens.issue(editor, name="test")[1]
     options = {"threads": 3, "urlconf": "tests.entities.writes.retry_urls"}

@@ -45,6 +45,7 @@ def exchange(app, key, **claims):
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.server
 def test_the_official_client_logs_in_with_its_key(signer, key):
     person = Person("editor", "write")
 

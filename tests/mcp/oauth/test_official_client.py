@@ -28,6 +28,7 @@ async def retitle(url, person, article, title, **options):
 
 
 @pytest.mark.parametrize("server", ["gunicorn", "uvicorn"])
+@pytest.mark.server
 def test_the_official_client_registers_logs_in_and_saves(server, editor, article):
     with serve(server=server, workers=2, settings=SETTINGS) as site:
         for path, mode, method in [
@@ -47,6 +48,7 @@ def test_the_official_client_registers_logs_in_and_saves(server, editor, article
     ("shape", "redirect_uri"),
     [(claude, None), (chatgpt, None), (claude_code, "http://localhost:53682/callback")],
 )
+@pytest.mark.server
 def test_a_client_logs_in_by_its_document(shape, redirect_uri, publisher, editor, article):
     document, described = publisher.publish(shape), shape(publisher.origin)
     redirect_uri = redirect_uri or described["redirect_uris"][0]
@@ -62,6 +64,7 @@ def test_a_client_logs_in_by_its_document(shape, redirect_uri, publisher, editor
     assert [publisher.origin + path for path in publisher.requests] == [document]
 
 
+@pytest.mark.server
 def test_the_client_steps_up_to_write_then_refreshes_and_logs_in_again_once_revoked(editor, article):
     person = Person("editor", "read", "write", "write")
     with serve(workers=2, settings=SETTINGS) as site:
@@ -80,6 +83,7 @@ def test_the_client_steps_up_to_write_then_refreshes_and_logs_in_again_once_revo
         assert len(person.pages) == 3
 
 
+@pytest.mark.server
 def test_of_parallel_requests_with_one_code_or_refresh_token_exactly_one_wins(app):
     with (
         serve(workers=2, threads=4, settings=SETTINGS) as site,

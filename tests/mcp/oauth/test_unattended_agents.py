@@ -60,6 +60,7 @@ def retitling(article):
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.server
 def test_the_official_client_connects_with_a_secret_or_a_key_and_history_has_the_agent(add, editor, article):
     @async_to_sync
     async def retitle(site, client_id, **credentials):
