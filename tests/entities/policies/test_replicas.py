@@ -2,8 +2,10 @@
 
 import pytest
 from django.apps import apps
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
 
-from blog.models import Article, Tag
+from blog.models import Article, Image, Tag
 from handrail import ANY_USER, Context, tool
 from handrail.models import Note
 from tests.entities.admins import fresh, save
@@ -55,6 +57,12 @@ def titles(user):
 
 def test_reads_go_to_the_replica(replica, editor):
     assert titles(editor) == {"Copy"}
+
+
+def test_the_file_that_is_read_is_the_one_that_the_replica_names(replica, editor):
+    for alias in ("default", "other"):
+        Image.objects.using(alias).create(pk=1, title="Notes", file=default_storage.save("a.txt", ContentFile(alias)))
+    assert ok(editor, "file_read", entity="blog.image:1", field="file")["text"] == "other"
 
 
 def test_a_user_stays_on_the_primary_until_the_replica_has_their_save(replica, editor, contributor, article):

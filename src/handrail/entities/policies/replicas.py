@@ -21,7 +21,7 @@ ASSUMED_LAG_SECONDS = 60
 """How long after a write a user stays on a primary whose replica lacks Handrail's tables, and so cannot be asked."""
 _READERS = frozenset(
     {"entity_describe", "entity_search", "entity_list", "entity_aggregate", "entity_load", "entity_export"}
-    | {"field_choices", "field_get_value", "search", "fetch"}
+    | {"field_choices", "field_get_value", "file_read", "search", "fetch"}
 )
 
 
