@@ -7,6 +7,7 @@ from django import forms
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
+from django.db.models import Value
 from django.http import HttpResponseRedirect
 from django.template.response import TemplateResponse
 from hypothesis import HealthCheck, given, settings
@@ -244,3 +245,19 @@ def test_a_view_that_only_calls_through_makes_no_page(editor, rules):
     assert pages.count(TemplateResponse) == 0
     assert ok(editor, "entity_save", entity=f"blog.article:{next(iter(rules))}", values={"price": 5})["can_undo"]
     assert pages.count(TemplateResponse) == 0
+
+
+def test_a_load_has_what_the_queryset_adds_only_for_the_rows_own_page(administer, root, article):
+    def get_queryset(self, request):
+        is_page = request.resolver_match.url_name.endswith("_change")
+        return Article.objects.annotate(readers=Value(7)) if is_page else Article.objects.all()
+
+    administer(
+        Article,
+        fields=["reach"],
+        readonly_fields=["reach"],
+        reach=lambda self, row: row.readers,
+        get_queryset=get_queryset,
+        change_view=lambda self, request, object_id: admin.ModelAdmin.change_view(self, request, object_id, ""),
+    )
+    assert ok(root, "entity_load", type="blog.article", id=str(article.pk))["values"] == {"reach": 7}

@@ -1,9 +1,12 @@
 """A decorator around one of the admin's URLs is asked with the request that the view gets."""
 
+import gc
+import weakref
 from functools import wraps
 
 import pytest
 from django.contrib import admin
+from django.contrib.auth.decorators import user_passes_test
 from django.http import HttpResponseForbidden
 from django.urls import URLResolver, path
 
@@ -88,3 +91,31 @@ def test_a_url_that_cannot_be_built_again_is_refused(administer, settings, edito
     failure = refused("runtime", editor, "entity_save", entity=ref(article), values={"title": "Closed"})
     assert "a person must use it" in failure.message
     assert fresh(article).title == "Harbour ferry returns"
+
+
+def test_a_decorator_that_takes_the_place_of_admin_view_is_obeyed(administer, settings, root, editor, article):
+    def get_urls(self):
+        view = user_passes_test(lambda user: user.is_superuser)(self.change_view)
+        return [path("<path:object_id>/change/", view, name="blog_article_change"), *admin.ModelAdmin.get_urls(self)]
+
+    settings.HANDRAIL = {"SITE_URL": "http://testserver"}
+    administer(Article, fields=("title",), get_urls=get_urls)
+    refused("access", editor, "entity_load", entity=ref(article))
+    refused("access", editor, "entity_save", entity=ref(article), values={"title": "Closed"})
+    save(root, article, title="Open")
+    assert fresh(article).title == "Open"
+
+
+def test_an_admin_that_a_view_makes_for_one_request_does_not_outlive_it(administer, root, article):
+    made = []
+
+    def change_view(self, request, *args, **kwargs):
+        other = admin.ModelAdmin(self.model, self.admin_site)
+        made.append(weakref.ref(other))
+        return other.change_view(request, *args, **kwargs)
+
+    administer(Article, change_view=change_view)
+    save(root, article, title="Open")
+    gc.collect()
+    assert made
+    assert not any(each() for each in made)

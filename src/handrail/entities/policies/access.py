@@ -65,10 +65,11 @@ class Access(RowAccess):
         open_page = partial(self._page_fields, row, with_members=with_members)
         if row is None or not self._keeps_layouts or self.pages.may_refuse(row):
             return open_page()
-        if (layout := layouts.get(key := layout_key(self.ctx, self.exposure, row))) is not None:
+        key_now = partial(layout_key, self.ctx, self.exposure, row)
+        if (layout := layouts.get(key := key_now())) is not None:
             return KeptFields(layout, lambda: row._state.db, partial(self.can_write, row), open_page)
         fields = open_page()
-        keep(key, fields.page, partial(self._fields_of, fields.page, writable=True))
+        keep(key, fields.page, partial(self._fields_of, fields.page, writable=True), key_now)
         return fields
 
     @cached_property

@@ -17,7 +17,7 @@ from handrail.entities.policies.admin_deletes import confirm_deletion, lacking_p
 from handrail.entities.policies.admin_inlines import inlines_of
 from handrail.entities.policies.admin_requests import AdminRequest
 from handrail.entities.policies.admin_saves import FormPost, ValidForms
-from handrail.entities.policies.admin_shortcuts import form_key, form_options, kept, may_mask_values
+from handrail.entities.policies.admin_shortcuts import builds_stock_form, class_key, form_key, kept, may_mask_values
 from handrail.entities.policies.admin_views import Visit
 from handrail.entities.policies.base import Action, Form, Formset, Inline, Policy, Verb
 from handrail.entities.policies.overrides import is_made_by_site, overrides
@@ -124,14 +124,20 @@ class AdminPolicy(Policy):
 
     def _keeps_forms(self, ctx: Context) -> bool:
         """Return whether ``form`` gives a kept class, which no request has a say in."""
-        return self._form_options(ctx) is not None
+        # An override of ``form`` might alter that class.
+        return ctx.work.once(
+            (self, "keeps forms"), lambda: not self._overrides("form") and builds_stock_form(self.admin)
+        )
 
     def _kept_form(self, ctx: Context, row: Any) -> "tuple[tuple[str, ...], type[ModelForm[Any]]] | None":
         """The class is kept under this user's present rights, which are asked anew each time."""
-        if (options := self._form_options(ctx)) is None:
+        if not self._keeps_forms(ctx):
             return None
-        key = (options, self._form_key(ctx, row))
-        return kept(key, lambda: (fields := self._fields(ctx, row), self._form(ctx, row, fields)))
+        return kept(
+            self._class_key(ctx, row),
+            lambda: (fields := self._fields(ctx, row), self._form(ctx, row, fields)),
+            lambda: builds_stock_form(self.admin) and self._class_key(ctx, row),
+        )
 
     # The next methods tell Access which questions it need not repeat for each row. Each says so only where it knows
     # all of the code that would answer: any override of the site's, here or in the admin, may look at the row.
@@ -139,16 +145,16 @@ class AdminPolicy(Policy):
     def _overrides(self, *names: str) -> bool:
         return overrides(self, "request", *names, base=AdminPolicy)
 
-    def _form_options(self, ctx: Context) -> Hashable | None:
-        """Return what a kept form class depends on, or ``None``. An override of ``form`` might alter that class."""
-        return ctx.work.once((self, "options"), lambda: None if self._overrides("form") else form_options(self.admin))
+    def _class_key(self, ctx: Context, row: Any) -> tuple[Hashable, ...]:
+        """Return all that a kept form class depends on. The first item tells whether it is for a new row."""
+        return (*class_key(model_admin := self.admin, self._form_request(ctx, row), row), model_admin)
 
     def _form_key(self, ctx: Context, row: Any) -> Hashable:
         return form_key(self.admin, self._form_request(ctx, row), row)
 
     def _form_follows_row(self, ctx: Context, row: Any) -> bool:
         """Whether rows with the same ``_form_key`` may have different forms. Ask once this row's form is built."""
-        if self._form_options(ctx) is not None:
+        if self._keeps_forms(ctx):
             return False
         return (
             self._overrides("form")

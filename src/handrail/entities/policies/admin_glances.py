@@ -130,9 +130,14 @@ def _page_key(model_admin: Any, request: Any, row: Model) -> Hashable | None:
 
 
 def _finds_row(visit: Visit, row: Model, listed: QuerySet[Any] | None) -> bool:
-    """Return whether Django's view would find a row and let the user see it. ``listed`` is the site's own queryset."""
+    """Return whether Django's view would find a row as it is listed, and let the user see it.
+
+    ``listed`` is the queryset of the list, if the site's code makes it.
+    """
     if listed is not None:
         rows = visit.admin.get_queryset(visit.request)
+        if rows.query.annotations.keys() - listed.query.annotations.keys():
+            return False
         if may_lack_rows_of(rows.query, listed.query) and not rows.filter(pk=row.pk).exists():
             return False
     is_asked = overrides(visit.original, "has_view_permission", "has_view_or_change_permission")

@@ -26,11 +26,16 @@ def formsets_of(
         yield from ((made, inline, None) for made, inline in model_admin.get_formsets_with_inlines(request, row))
         return
     for inline in model_admin.get_inline_instances(request, row):
-        if (key := formset_key(inline, request, row)) is None:
+        key_now = partial(_kept_under, inline, request, row)
+        if (key := key_now()) is None:
             yield inline.get_formset(request, row), inline, None
         else:
-            fields, formset_class = kept((inline.admin_site, key), partial(_fields_and_formset, inline, request, row))
+            fields, formset_class = kept(key, partial(_fields_and_formset, inline, request, row), key_now)
             yield formset_class, inline, fields
+
+
+def _kept_under(inline: Any, request: AdminRequest, row: Model | None) -> Hashable | None:
+    return (key := formset_key(inline, request, row)) and (inline.admin_site, key)
 
 
 def _fields_and_formset(inline: Any, request: AdminRequest, row: Model | None) -> tuple[tuple[str, ...], Any]:

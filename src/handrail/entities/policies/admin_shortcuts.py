@@ -28,7 +28,7 @@ _FIELD_CLASSES = ("form_class", "choices_form_class")
 
 def may_mask_values(model_admin: "ModelAdmin[Any]") -> bool:
     """Whether a field's input may hide something that the page shows where the field is read-only."""
-    if form_options(model_admin) is None or model_admin.form.declared_fields:
+    if not builds_stock_form(model_admin) or model_admin.form.declared_fields:
         return True
     widgets = (options.get("widget") for options in model_admin.formfield_overrides.values())
     fields: Any = (*model_admin.opts.concrete_fields, *model_admin.opts.many_to_many)
@@ -38,14 +38,12 @@ def may_mask_values(model_admin: "ModelAdmin[Any]") -> bool:
     )
 
 
-def form_options(model_admin: "ModelAdmin[Any]") -> Hashable | None:
-    """The admin's options, if its form follows from them, the read-only and excluded fields and the permission alone.
+def builds_stock_form(model_admin: "ModelAdmin[Any]") -> bool:
+    """Return whether the admin's form follows from its ``class_key`` alone.
 
     That holds where Django's own code builds all of it. Any of the site's may look at the user, a tenant or the clock.
     """
-    if overrides(model_admin, "get_form", *_FORM_MAKERS) or not _has_stock_form(model_admin):
-        return None
-    return (model_admin, option_values(model_admin), id(model_admin.formfield_overrides))
+    return not overrides(model_admin, "get_form", *_FORM_MAKERS) and _has_stock_form(model_admin)
 
 
 def formset_key(inline: Any, request: Any, row: models.Model | None) -> Hashable | None:
@@ -57,21 +55,32 @@ def formset_key(inline: Any, request: Any, row: models.Model | None) -> Hashable
         return None
     numbers = inline.get_extra(request, row), inline.get_min_num(request, row), inline.get_max_num(request, row)
     can_delete = bool(inline.can_delete and inline.has_delete_permission(request, row))
-    rights = bool(inline.has_add_permission(request, row)), can_delete, form_key(inline, request, row)
+    rights = bool(inline.has_add_permission(request, row)), can_delete
     origin: Any = (type(inline), inline.model, inline.parent_model, inline.fk_name)
-    return origin, option_values(inline), id(type(inline).formfield_overrides), numbers, rights
+    return origin, numbers, rights, class_key(inline, request, row)
 
 
-def form_key(model_admin: Any, request: Any, row: models.Model | None) -> Hashable:
+def class_key(model_admin: Any, request: Any, row: models.Model | None) -> tuple[Hashable, ...]:
+    """Return ``form_key``, followed by the options as the site's hooks have left them."""
+    answers = form_key(model_admin, request, row)
+    defaults = [
+        # Only a reference keeps another object from taking an object's place, and a list is not hashable.
+        (kind, name, value if type(value).__hash__ is object.__hash__ else repr(value))
+        for kind, options in model_admin.formfield_overrides.items()
+        for name, value in options.items()
+    ]
+    return (*answers, option_values(model_admin), *defaults)
+
+
+def form_key(model_admin: Any, request: Any, row: models.Model | None) -> tuple[Hashable, ...]:
     """Return the answers from which Django's own code builds a row's form."""
-    # Only None lets the form's own exclusions apply.
+    # A hook may assign to the option that another one returns. Asked too early, that gives the last user's answer.
+    can_change = bool(model_admin.has_change_permission(request, row))
+    model_admin.get_exclude(request, row)
+    readonly = tuple(model_admin.get_readonly_fields(request, row))
     excluded = model_admin.get_exclude(request, row)
-    return (
-        row is None,
-        tuple(model_admin.get_readonly_fields(request, row)),
-        None if excluded is None else tuple(excluded),
-        bool(model_admin.has_change_permission(request, row)),
-    )
+    # Only None lets the form's own exclusions apply.
+    return row is None, readonly, None if excluded is None else tuple(excluded), can_change
 
 
 def option_values(model_admin: Any) -> Hashable:
@@ -80,17 +89,25 @@ def option_values(model_admin: Any) -> Hashable:
     return model_admin.form, options, tuple(flatten_fieldsets(model_admin.fieldsets or ()))
 
 
-def kept(key: Hashable, build: Callable[[], tuple[tuple[str, ...], T]]) -> tuple[tuple[str, ...], T]:
+def kept(
+    key: Hashable, build: Callable[[], tuple[tuple[str, ...], T]], key_now: Callable[[], Hashable | None]
+) -> tuple[tuple[str, ...], T]:
     """Return the names of a form's fields and its class, or its formset's. They are built once for each key."""
     if (found := _forms.get(key)) is None:
-        if len(_forms) >= KEPT_FORMS:
-            _forms.clear()
         found = build()
         form: Any = getattr(found[1], "form", found[1])
         # It has made the fields, and it holds this request, with its token and its body.
         form.Meta.formfield_callback = form._meta.formfield_callback = None
-        _forms[key] = found
+        store(_forms, key, found, key_now)
     return found
+
+
+def store(among: dict[Hashable, T], key: Hashable, value: T, key_now: Callable[[], Hashable | None]) -> None:
+    """Keep what has been built for a key, unless another request has altered the admin in the meantime."""
+    if key_now() == key:
+        if len(among) >= KEPT_FORMS:
+            among.clear()
+        among[key] = value
 
 
 def _has_stock_form(model_admin: Any) -> bool:

@@ -29,8 +29,10 @@ class Route(NamedTuple):
     decorators: list[Any]
     """The code of each decorator around the view, from the outside in."""
     method: Any
+    is_plain: bool
+    """Whether ``admin_view`` is the only decorator."""
     is_djangos: bool
-    """Whether ``admin_view`` alone leads to the usual method, with the usual arguments. It then serves for any row."""
+    """Whether that alone leads to the usual method, with the usual arguments. It then serves for any row."""
 
 
 def layers_of(view: View) -> list[Any]:
@@ -40,6 +42,12 @@ def layers_of(view: View) -> list[Any]:
         layers.append(getattr(view, "__code__", type(view)))
         view = view.__wrapped__
     return [*layers, view]
+
+
+def is_admin_view(view: View) -> bool:
+    """Return whether a view's outermost decorator is Django's ``admin_view``, or its wrapper in ``get_urls``."""
+    # functools.wraps copies __module__ to a decorator, but not its globals.
+    return getattr(view, "__globals__", {}).get("__name__") in (ModelAdmin.__module__, "django.utils.decorators")
 
 
 def rebuilt_view(model_admin: "ModelAdmin[Any]", name: str | None) -> View | None:

@@ -24,7 +24,7 @@ from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_looks import only_looking
 from handrail.entities.policies.admin_requests import AdminRequest, absolute
 from handrail.entities.policies.admin_shortcuts import option_values
-from handrail.entities.policies.admin_urls import Route, layers_of, rebuilt_view, resolved, urls_with
+from handrail.entities.policies.admin_urls import Route, is_admin_view, layers_of, rebuilt_view, resolved, urls_with
 from handrail.entities.policies.overrides import overrides
 from handrail.tools import AccessError, Context, ToolError
 
@@ -95,7 +95,13 @@ class Visit:
             with self.urls():
                 self.request.path = self._path()
         self._route = route if route and route.is_djangos and submission is None else self._find_route()
-        _routes.setdefault(key, self._route)
+        # A view may hand over to an admin that it makes for each request.
+        if (
+            route is None
+            and site.is_registered(model_admin.model)
+            and site.get_model_admin(model_admin.model) is model_admin
+        ):
+            _routes[key] = self._route
 
     def _path(self) -> str:
         return AdminRequest(self.ctx, self.original, self._page, self._row).path
@@ -114,9 +120,10 @@ class Visit:
 
     def _find_route(self) -> Route:
         *decorators, method = layers_of(self._match.func)
-        is_usual = getattr(method, "__name__", "") == _VIEWS[self._page][0] and len(decorators) == 1
+        is_plain = len(decorators) == 1 and is_admin_view(self._match.func)
+        is_usual = is_plain and getattr(method, "__name__", "") == _VIEWS[self._page][0]
         has_usual_arguments = not self._match.args and self._match.kwargs == self.request.view_arguments
-        return Route(self._is_public, decorators, method, is_djangos=is_usual and has_usual_arguments)
+        return Route(self._is_public, decorators, method, is_plain, is_djangos=is_usual and has_usual_arguments)
 
     @property
     def object_id(self) -> str | None:
@@ -210,7 +217,7 @@ class Visit:
                 raise self.unreadable()
             return response  # type: ignore[no-any-return]
         match = self._match
-        if len(decorators) == 1:
+        if self._route.is_plain:
             return self.admin.admin_site.admin_view(own)(self.request, *match.args, **match.kwargs)  # type: ignore[no-any-return]
         # The URL's decorators call the site's own admin. ``get_urls`` puts the same ones around the copy.
         view = rebuilt_view(self.admin, match.url_name)

@@ -16,9 +16,10 @@ from django.utils.functional import SimpleLazyObject
 from handrail.entities.fields.code_owners import is_djangos, is_handrails
 from handrail.entities.fields.form_data import form_adapters, offered_rows, widget_of
 from handrail.entities.fields.registry import model_fields
-from handrail.entities.policies.admin_shortcuts import KEPT_FORMS
+from handrail.entities.policies.admin_shortcuts import store
 from handrail.entities.policies.exposures import Exposure
 from handrail.entities.policies.field_access import FieldAccess
+from handrail.entities.policies.overrides import has_stock_init
 from handrail.entities.policies.pages import Page
 from handrail.tools import Context
 
@@ -44,26 +45,27 @@ layouts: dict[Hashable, Layout] = {}
 def layout_key(ctx: Context, exposure: Exposure, row: Model | None) -> Hashable:
     """Return all that a stored row's layout follows from. ``row`` is ``None`` if the admin does not look at it."""
     policy: Any = exposure.policy
-    _, *answers = policy._form_key(ctx, row)
+    _, *answers = policy._class_key(ctx, row)
     classes = (*form_adapters(), *model_fields(exposure.model), get_resolver(get_urlconf()))
-    return (exposure, policy._form_options(ctx), *answers, *policy.admin.list_editable, classes)
+    return (exposure, *answers, *policy.admin.list_editable, classes)
 
 
-def keep(key: Hashable, page: Page, writable_fields: Callable[[], FieldAccess]) -> None:
+def keep(
+    key: Hashable, page: Page, writable_fields: Callable[[], FieldAccess], key_now: Callable[[], Hashable]
+) -> None:
     """Keep how a stored row's fields are sorted, if its form could be no different for another row or request."""
     maker, list_editable = type(page.form), page.computer.list_editable
     if page.admin is not None or maker.declared_fields or not maker.base_fields.keys() >= {*list_editable}:
         return
     if not all(map(_is_constant, maker.base_fields.values())) or page.form.fields.keys() != maker.base_fields.keys():
         return
-    if all(map(is_handrails, form_adapters())):
-        if len(layouts) >= KEPT_FORMS:
-            layouts.clear()
+    if has_stock_init(maker) and all(map(is_handrails, form_adapters())):
         fields = writable_fields()
         names = {name: _copy(getattr(fields, name)) for name in _SORTED}
-        layouts[key] = Layout(
+        layout = Layout(
             maker, fields.model, fields.reveal, tuple(page.fields), page.computer, tuple(fields.editable), names
         )
+        store(layouts, key, layout, key_now)
 
 
 def _is_constant(field: forms.Field) -> bool:
