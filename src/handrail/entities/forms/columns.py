@@ -68,13 +68,11 @@ def exact_key(value: Any) -> object:
 
 def unique_sets(model: type[Model]) -> list[tuple[str, ...]]:
     """Return the names of each set of fields in which no two rows may agree."""
-    return sorted(
-        {
-            *((column.name,) for column in model._meta.concrete_fields if column.unique),
-            *map(tuple, model._meta.unique_together),
-            *(tuple(constraint.fields) for constraint in model._meta.total_unique_constraints),
-        }
-    )
+    options = model._meta
+    sets = [*options.unique_together, *(constraint.fields for constraint in options.total_unique_constraints)]
+    # A constraint may name a relation by its column, as in "author_id".
+    named = {tuple(options.get_field(name).name for name in names) for names in sets}
+    return sorted(named | {(column.name,) for column in options.concrete_fields if column.unique})
 
 
 def database_keeps_rules(model: type[Model], alias: str) -> bool:
@@ -264,6 +262,8 @@ class ColumnChecks:
         taken = [each for each in zip(*(self._values(c, changing) for c in columns), strict=True) if None not in each]
         if not taken:
             return
+        if any(adapter_of(column).kind not in _SETTABLE for column in columns):
+            raise NeedsView
         if len(folded := {*map(_folded, taken)}) < len(taken):
             raise NeedsView
         near = self._table.filter(**{f"{name}__in": {each[n] for each in taken} for n, name in enumerate(names)})

@@ -39,6 +39,8 @@ def are_valid(inline: InlineAccess, rows: Sequence[Model]) -> bool:
     is_filtered = not has_stock_manager(inline.model)
     if is_filtered or options.parents or options.is_composite_pk:
         return False
+    if not formset.fk.target_field.primary_key:
+        return False  # The save may change the parent's field that they lead to, which their forms refuse.
     fields = copy.copy(inline.like(rows[0]))
     fields.form = form = copy.copy(fields.form)
     form.fields = {name: form.fields[name] for name in formset.form.base_fields if name != formset.fk.name}

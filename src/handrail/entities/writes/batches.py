@@ -28,7 +28,7 @@ from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.gate import checking, sharing_watch, together
 from handrail.entities.writes.progress import with_progress
 from handrail.entities.writes.proposals import map_texts
-from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, rehearsal, without_hooks
+from handrail.entities.writes.rehearsals import Rehearsal, checked_first, followed, rehearsal, unrehearsed
 from handrail.entities.writes.save import save_draft
 from handrail.exceptions import Path
 from handrail.tools import AccessError, Context, InputError, Problem
@@ -91,10 +91,10 @@ def save_batch(access: Access, rows: BatchRows, *, dry_run: bool, max_problems: 
             return _save_each(access, rows, max_problems, taken, rest, in_bulk=in_bulk)
 
     with rehearsal(ctx, dry_run=dry_run), followed(ctx, several):
-        if not several or _has_hooks(access, rows):
-            return together(ctx, partial(checked_first, ctx, save) if several else save)
-        with without_hooks(ctx):
-            return together(ctx, save)
+        at_once, rehearsed = partial(together, ctx, save), partial(together, ctx, partial(checked_first, ctx, save))
+        if not several:
+            return at_once()
+        return rehearsed() if _has_hooks(access, rows) else unrehearsed(ctx, at_once, rehearsed)
 
 
 def _has_hooks(access: Access, rows: BatchRows) -> bool:
@@ -114,7 +114,6 @@ def _save_each(
 ) -> BatchResult:
     """Save the rows in turn. After a failure, ``rest`` holds a dry run in which the others are only checked."""
     ctx, result, problems = access.ctx, BatchResult(), list[Problem]()
-    runs_hooks = not (ctx.work.dry_run or Rehearsal.of(ctx).has_no_hooks)
     state, added = Rehearsal.of(ctx), dict[str, Model | None]()
     linked = {link.place for row in rows for link in row.links.values()} if isinstance(rows, Sequence) else set()
     save_run = partial(_save_in_bulk, access, result, taken, problems, max_problems)
@@ -125,8 +124,8 @@ def _save_each(
         if len(problems) >= max_problems:
             left = len(rows) - position
             raise InputError(f"Nothing was saved. The last {left} of the rows were not checked.", problems=problems)
-        stored, hooks_ran = row.stored, runs_hooks and bool(result.created or result.updated)
-        if stored is not None and hooks_ran and (stored := _read_again(access, stored)) is None:
+        stored, has_saved = row.stored, not ctx.work.dry_run and bool(result.created or result.updated)
+        if stored is not None and has_saved and (stored := _read_again(access, stored)) is None:
             continue
         place = row.place or (reference_to(stored) if stored is not None else f"row {position + 1}")
         try:
@@ -257,7 +256,7 @@ def _sample_entry(bound: BoundDraft, place: str) -> dict[str, Any]:
 
 
 def _read_again(access: Access, row: Model) -> Model | None:
-    """Read a row again. The hooks of an earlier row may have changed or deleted it."""
+    """Read a row again. An earlier row's hook, form, inline or trigger may have changed or deleted it."""
     for stored in with_keys(type(row)._base_manager.using(row._state.db), [row.pk]):
         twin = copy_of(row)
         vars(twin).update(columns_of(stored))

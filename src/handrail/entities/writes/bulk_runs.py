@@ -1,7 +1,7 @@
 """Dividing many writes into runs that go in bulk, and handing back the rows that need the admin's view."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
 
@@ -12,7 +12,7 @@ from django.db.models import Model
 from handrail.db.transactions import is_deadlock, is_timeout
 from handrail.entities.forms.columns import NeedsView
 from handrail.entities.writes.journal import unjournaled
-from handrail.entities.writes.rehearsals import Rehearsal
+from handrail.entities.writes.rehearsals import NeedsRehearsal, Rehearsal, unrehearsed
 from handrail.tools import CallError, Context
 
 T = TypeVar("T")
@@ -21,24 +21,12 @@ CHARACTERS_AT_ONCE = 500_000
 """The most text in the changes of one run. MariaDB hangs up on a statement of more than 16 MB."""
 
 
-class _NeedsRehearsal(BaseException):
-    """Ends a run that began without a rehearsal, before its first row that needs the admin's view."""
-
-
 def all_in_bulk(ctx: Context, run: Callable[[], T], otherwise: Callable[[], T]) -> T:
     """Return ``run()`` if it saves every row in bulk. No hook runs then, so no rehearsal need come first.
 
     If it cannot, take back what it did, and return ``otherwise()``.
     """
-    if not ctx.work.dry_run:
-        state = Rehearsal.of(ctx)
-        state.is_left_out = True
-        try:
-            with suppress(_NeedsRehearsal), ctx.work.atomic():
-                return run()
-        finally:
-            state.is_left_out = False
-    return otherwise()
+    return unrehearsed(ctx, run, otherwise, only_in_bulk=True)
 
 
 def left_over(ctx: Context, items: Iterable[T], save: Callable[[Sequence[T]], object]) -> Iterator[T]:
@@ -53,8 +41,8 @@ def left_over(ctx: Context, items: Iterable[T], save: Callable[[Sequence[T]], ob
             save(run)
         except NeedsView:
             if (size := len(run) // 2) == 0:
-                if Rehearsal.of(ctx).is_left_out:
-                    raise _NeedsRehearsal from None
+                if Rehearsal.of(ctx).is_only_in_bulk:
+                    raise NeedsRehearsal from None
                 size = 1
                 yield waiting.pop(0)
         else:

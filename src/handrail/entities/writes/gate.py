@@ -64,7 +64,7 @@ class Gate:
             self.owners = _owners({*self.guarded} - {exposure for exposure, _ in asked})
         if ctx.work.dry_run:
             return False
-        if not state.has_no_hooks:
+        if not state.is_left_out:
             ctx.work.note_hooks()
         if (shared := ctx.work.made(_SharedWatch)) and shared.owners != self.owners:
             shared.finish(ctx)

@@ -26,7 +26,7 @@ def with_progress(ctx: Context, rows: Iterable[T], total: int) -> Iterator[T]:
         return
     # A rehearsal is the first half of the work, and the real run the second.
     state = Rehearsal.of(ctx)
-    is_only_pass = ctx.work.dry_run or state.is_left_out or state.has_no_hooks
+    is_only_pass = ctx.work.dry_run or state.is_left_out
     start, share = (0, 0.5) if state.precedes_real_run else (0, 1) if is_only_pass else (total / 2, 0.5)
     stage = gettext("Checking row %(row)s of %(total)s") if ctx.work.dry_run else gettext("Row %(row)s of %(total)s")
     for position, row in enumerate(rows):

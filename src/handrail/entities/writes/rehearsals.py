@@ -26,9 +26,9 @@ class Rehearsal:
     is_writing: bool = False
     """Whether the statements now sent are Handrail's own, for such rows."""
     is_left_out: bool = False
-    """Whether the call is trying to save all of its rows in bulk, which needs no rehearsal."""
-    has_no_hooks: bool = False
-    """Whether the site has no code that sees the call's saves. A rollback then takes them back whole."""
+    """Whether the call is saving without a rehearsal, since a rollback would take its saves back whole."""
+    is_only_in_bulk: bool = False
+    """Whether it may do that only for as long as every row goes in bulk."""
     gap: str = ""
     """How the rows are known to differ from what a real run would have made of them."""
     written: set[str] = field(default_factory=set)
@@ -45,6 +45,10 @@ class Rehearsal:
 
 class _Inconclusive(BaseException):
     """Ends a rehearsal that can tell no more. It is no ``Exception``, so that a tool cannot catch it."""
+
+
+class NeedsRehearsal(BaseException):
+    """Ends ``unrehearsed`` before a write that a rollback might not take back whole."""
 
 
 @contextmanager
@@ -80,15 +84,18 @@ def followed(ctx: Context, by_more: bool) -> Iterator[None]:
         state.is_followed = before
 
 
-@contextmanager
-def without_hooks(ctx: Context) -> Iterator[None]:
-    """Say that the block's saves run no hook of the site's, and so have had no rehearsal."""
-    state = Rehearsal.of(ctx)
-    before, state.has_no_hooks = state.has_no_hooks, True
-    try:
-        yield
-    finally:
-        state.has_no_hooks = before
+def unrehearsed(ctx: Context, run: Callable[[], T], otherwise: Callable[[], T], *, only_in_bulk: bool = False) -> T:
+    """Return ``run()``, whose saves no hook sees. At ``NeedsRehearsal``, take it back and return ``otherwise()``."""
+    if not ctx.work.dry_run:
+        state = Rehearsal.of(ctx)
+        before = state.is_left_out, state.is_only_in_bulk
+        state.is_left_out, state.is_only_in_bulk = True, only_in_bulk
+        try:
+            with suppress(NeedsRehearsal), ctx.work.atomic():
+                return run()
+        finally:
+            state.is_left_out, state.is_only_in_bulk = before
+    return otherwise()
 
 
 def rehearse(ctx: Context, run: Callable[[], object]) -> None:

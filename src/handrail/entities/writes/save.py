@@ -29,7 +29,7 @@ from handrail.entities.writes.journal import Journal
 from handrail.entities.writes.plain_writes import attempt, save_plainly
 from handrail.entities.writes.proposals import frozen_save, propose, writes_of_save
 from handrail.entities.writes.recording import Adjustments, Recorder
-from handrail.entities.writes.rehearsals import Rehearsal
+from handrail.entities.writes.rehearsals import NeedsRehearsal, Rehearsal
 from handrail.tools import AccessError, Context, InputError, ToolError
 from handrail.tools.pipeline import logger
 
@@ -91,6 +91,8 @@ class _Save:
         self.watching.close()
         if not self.gate.admits(writes_of_save(bound, validated)):
             return False
+        if Rehearsal.of(bound.ctx).is_left_out and (self.deletion or validated.form.files):
+            raise NeedsRehearsal  # A delete has hooks of its own, and storage has no transaction.
         self.recorder, self.adjustments = Recorder(bound, validated, self.secrets), Adjustments(bound, validated)
         self.watching.enter_context(_files_removed_on_rollback(bound.ctx, validated))
         own = OwnStatements(bound, validated.form.instance, self.deletion.expected if self.deletion else ())
