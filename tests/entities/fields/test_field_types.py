@@ -10,14 +10,17 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from handrail import ANY_USER, tool
+from handrail.entities.fields.secrets import is_secret_name
 from tests.wire import ok, ref, refused
 from tests.zoo.models import Keeper, Specimen
 
 texts = st.text(st.characters(codec="utf-8", exclude_characters="\x00"), max_size=20)
 moments = st.datetimes(datetime.datetime(1900, 1, 1), datetime.datetime(9000, 1, 1), timezones=st.just(datetime.UTC))  # noqa: DTZ001
+# Hypothesis also draws the source's own strings, such as "Token". A secret key reads as a mask.
+keys = texts.filter(lambda key: not is_secret_name(key))
 documents = st.recursive(
     st.booleans() | st.integers(-(2**40), 2**40) | texts,
-    lambda inner: st.lists(inner | st.none(), max_size=3) | st.dictionaries(texts, inner, max_size=3),
+    lambda inner: st.lists(inner | st.none(), max_size=3) | st.dictionaries(keys, inner, max_size=3),
     max_leaves=5,
 )
 NULLABLE = {
