@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from django.db import connections, router
 from django.db.models import Manager, Model, Q, QuerySet
+from django.db.models.query import ModelIterable
 from django.db.models.sql import Query
 from django.db.models.sql.constants import INNER
 
@@ -85,6 +86,11 @@ def is_whole_table(rows: QuerySet[Any]) -> bool:
     """Return whether a queryset gives all of its model's rows, with nothing added to them."""
     query = rows.query
     return type(rows) is QuerySet and not (may_exclude_rows(query) or query.annotations or query.extra)
+
+
+def gives_only(rows: QuerySet[Any], model: type[Model]) -> bool:
+    """Return whether a queryset's rows are of this very class, and of no parent, proxy or child."""
+    return rows.model is model and rows._iterable_class is ModelIterable  # type: ignore[attr-defined]
 
 
 def has_own_queryset(manager: Any) -> bool:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from django.contrib.admin.options import InlineModelAdmin
 from django.db.models import Model
 
 from handrail.db.statements import noting_statements, table_name
@@ -12,6 +13,7 @@ from handrail.entities.forms.idle_inlines import are_valid
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_access import InlineAccess
+from handrail.entities.policies.overrides import overrides
 from handrail.entities.policies.site_code import answers_by_row
 
 INLINE_ROWS_AT_ONCE = 5000
@@ -28,7 +30,7 @@ class SharedForm:
         self._is_asked = row is not None and answers_by_row(access, row)
         self._answers = access.pages.answers(row) if row is not None and self._is_asked else None
         self._reads_rows = False
-        """Whether the admin's answers have come from this model's table, and so may follow from an earlier save."""
+        """Whether the admin's answers have read a table that a save writes, and so may follow from an earlier one."""
 
     def require_for(self, rows: Sequence[Model]) -> None:
         """Raise ``NeedsView`` unless each of these stored rows has this form, and needs no other to be saved."""
@@ -38,20 +40,32 @@ class SharedForm:
             _require_idle(inline, rows)
 
     def _require_same_answers(self, rows: Sequence[Model]) -> None:
-        access, table = self.access, table_name(self.access.model._meta.db_table)
+        from django.contrib.admin.models import LogEntry  # A site without the admin cannot import it.
+
+        access, model = self.access, self.access.model
+        tables = [table_name(each._meta.db_table) for each in (model, LogEntry)]
         for row in rows:
             if self._answers is None or (self._reads_rows and len(rows) > 1):
                 raise NeedsView
-            with noting_statements(lambda sql: table in sql.lower()) as reads:
+            _forget_rows_of_its_table(row)
+            with noting_statements(lambda sql: any(table in sql.lower() for table in tables)) as reads:
                 is_same = access.can_write(row) and access.pages.glance_at_save(row) == self._answers
             self._reads_rows |= bool(reads)
             if not is_same or (reads and len(rows) > 1):
                 raise NeedsView
 
 
+def _forget_rows_of_its_table(row: Model) -> None:
+    """Have a rule that follows a relation to another row of the same table read that row anew."""
+    cache, table = row._state.fields_cache, row._meta.db_table
+    for name in [name for name, other in cache.items() if other is not None and other._meta.db_table == table]:
+        del cache[name]
+
+
 def _require_idle(inline: InlineAccess, parents: Sequence[Model]) -> None:
     formset: Any = inline.formset
-    if not inline.has_plain_forms or (formset.min_num and not inline.inline.can_change):
+    can_count = inline.inline.can_change and not overrides(inline.inline.admin, "get_queryset", base=InlineModelAdmin)
+    if not inline.has_plain_forms or (formset.min_num and not can_count):
         raise NeedsView
     if inline.inline.can_change:
         every = inline.model._default_manager.using(inline.alias).order_by()

@@ -65,7 +65,8 @@ class AdminPolicy(Policy):
         model_admin = self.admin
         request = self.request(ctx, "add" if verb == "add" else "changelist" if row is None else "change", row)
         if verb != "view":
-            return all(self._may_write(each, verb, row) for each in request.both_ways)
+            may_write = all(self._may_write(each, verb, row) for each in request.both_ways)
+            return may_write and (row is None or verb == "add" or self._post_finds(ctx, request, row))
         if not self.site.has_permission(request):
             return False
         if row is not None and self._opens_fewer_rows(ctx) and model_admin.get_object(request, str(row.pk)) is None:
@@ -79,6 +80,24 @@ class AdminPolicy(Policy):
         if verb == "add":
             return model_admin.has_add_permission(request)
         return bool(getattr(model_admin, f"has_{verb}_permission")(request, row))
+
+    def _post_finds(self, ctx: Context, request: AdminRequest, row: Model) -> bool:
+        """Whether ``get_queryset`` gives this row to a POST. Some sites keep rows read-only by leaving them out."""
+        if not self._asked_for_rows(ctx, row).has_told_its_method:
+            return True
+        # Unlike exists(), this drops a select_for_update(), which a read could not send.
+        return bool(self.admin.get_queryset(request.both_ways[-1]).using(row._state.db).filter(pk=row.pk).count())
+
+    def _asked_for_rows(self, ctx: Context, row: Model) -> AdminRequest:
+        """Return a request for some row's page that tells what the site's ``get_queryset`` looks at."""
+
+        def ask() -> AdminRequest:
+            request = AdminRequest(ctx, self.admin, "change", row)
+            if overrides(self.admin, "get_queryset"):
+                self.admin.get_queryset(request)
+            return request
+
+        return ctx.work.once((self, "asked for rows"), ask)
 
     def _opens_fewer_rows(self, ctx: Context) -> bool:
         """Whether the change page may refuse a row that the list has."""

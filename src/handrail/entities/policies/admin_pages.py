@@ -240,7 +240,11 @@ class AdminPages(Pages):
         def is_altered() -> bool:
             return visit.runs_site_code and visit.has_altered_admin
 
-        if not (visit.runs_site_code and overrides(policy.admin, "get_queryset")):
+        def has_own_rows(row: Model) -> bool:
+            asked = policy._asked_for_rows(ctx, row)
+            return visit.runs_site_code or asked.has_told_its_page or asked.has_told_its_method
+
+        if row is None or not (overrides(policy.admin, "get_queryset") and has_own_rows(row)):
             visit.wrap("get_object", get_object)
         if policy._keeps_forms(ctx):
             outside = policy._form_key(ctx, row)

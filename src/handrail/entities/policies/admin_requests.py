@@ -53,7 +53,6 @@ class AdminRequest(HttpRequest):
         self._call = ctx.site_request
         self._object_id = None if row is None else quote(str(row.pk))
         self.user = ctx.user
-        self.method = "GET"
         self.COOKIES = {}
         self.FILES = MultiValueDict()
         self._messages = Messages()
@@ -89,6 +88,11 @@ class AdminRequest(HttpRequest):
         return "resolver_match" in vars(self)
 
     @property
+    def has_told_its_method(self) -> bool:
+        """Whether any code has asked this GET whether it is a POST."""
+        return "method" in vars(self) or "POST" in vars(self)
+
+    @property
     def view_arguments(self) -> dict[str, str]:
         """What Django's URL for this page passes to its view."""
         return {} if self._object_id is None else {"object_id": self._object_id}
@@ -114,6 +118,10 @@ class AdminRequest(HttpRequest):
     @cached_property
     def META(self) -> dict[str, Any]:  # type: ignore[override]  # noqa: N802 - Django's name
         return {"SCRIPT_NAME": get_script_prefix().rstrip("/"), **self._call.META, "QUERY_STRING": ""}
+
+    @cached_property
+    def method(self) -> str:  # type: ignore[override]
+        return "GET"
 
     @cached_property
     def GET(self) -> QueryDict:  # type: ignore[override]  # noqa: N802 - Django's name

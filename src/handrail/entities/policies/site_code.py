@@ -1,6 +1,7 @@
 """Telling whether any code of the site's, or of a package's, runs in a save. At any doubt the answer is yes.
 
-``__str__``, ``get_queryset`` and database routers do not count: they decide nothing about the values of a save.
+``__str__`` and database routers do not count: they decide nothing about the values of a save. ``get_queryset`` counts
+only if it tells a POST from a GET, or gives rows of another class, which has its own methods and receivers.
 """
 
 from collections.abc import Collection
@@ -11,6 +12,7 @@ from django.contrib.admin.options import InlineModelAdmin
 from django.db.models import Model, signals
 from django.forms import BaseInlineFormSet, ModelForm
 
+from handrail.db.querysets import gives_only
 from handrail.entities.fields.code_owners import is_djangos, is_handrails
 from handrail.entities.fields.form_data import form_adapters
 from handrail.entities.policies.access import Access
@@ -58,7 +60,11 @@ def save_runs_site_code(access: Access, row: Model | None) -> bool:
     """
 
     def find_out() -> bool:
-        return _view_runs_site_code(access, row) or any(map(admin_runs_site_code, _admins_of(access)))
+        return (
+            _view_runs_site_code(access, row)
+            or any(map(admin_runs_site_code, _admins_of(access)))
+            or _posts_other_rows(access, row)
+        )
 
     return access.ctx.work.once((access, "runs site code", row is None), find_out)
 
@@ -117,6 +123,7 @@ def answers_by_row(access: Access, row: Model) -> bool:
         own, *inlines = _admins_of(access)
         return (
             access.pages.may_refuse(row)
+            or _posts_other_rows(access, row)
             or overrides(own, *_GIVEN_NO_FORM - {"get_extra"})
             or any(replaces_methods(each, InlineModelAdmin, BESIDE_A_SAVE) for each in inlines)
         )
@@ -148,7 +155,16 @@ def _has_hooks(options: Any) -> bool:
 def _has_stock_policy(access: Access) -> bool:
     policy = access.policy
     is_own = not isinstance(policy, AdminPolicy) or replaces_methods(policy, AdminPolicy, {"rows", "label", "links"})
-    return not is_own and all(map(is_handrails, form_adapters()))
+    return not is_own and all(map(is_handrails, form_adapters())) and _gives_own_rows(access)
+
+
+def _gives_own_rows(access: Access) -> bool:
+    return access.ctx.work.once((access, "gives own rows"), lambda: gives_only(access.rows(), access.model))
+
+
+def _posts_other_rows(access: Access, row: Model | None) -> bool:
+    policy: Any = access.policy
+    return row is not None and policy._asked_for_rows(access.ctx, row).has_told_its_method
 
 
 def _view_runs_site_code(access: Access, row: Model | None) -> bool:

@@ -232,6 +232,7 @@ class BulkSave:
     def _alike_to_undo(self, recorded: Sequence[Changes], saved: Sequence[Model]) -> Iterator[bool]:
         """Yield whether the user still has every row and the same form, and whether that takes each earlier value."""
         yield self.is_adding or not answers_by_row(self.access, saved[0])
+        yield self.access.views_all or not self.access.can("view")
         visible = self.access.rows()
         if may_exclude_rows(visible.query):
             yield len({*visible.filter(pk__in=[row.pk for row in saved]).values_list("pk", flat=True)}) == len(saved)
