@@ -299,6 +299,7 @@ def test_a_row_that_is_false_is_still_a_stored_row(root, administer, pen, monkey
     assert changes_of(root, handle)[0]["theirs"] == "5.000"
     ok(root, "entity_save", entity=handle, expect={"area": 5})
     assert Enclosure.objects.get().area == 2
+    assert LogEntry.objects.count() == 1
 
 
 @pytest.mark.parametrize(("sent", "stored"), [("AP8=", b"\x00\xff"), ("", None), (None, None)])

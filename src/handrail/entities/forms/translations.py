@@ -57,7 +57,9 @@ class TabForms:
             with self._tab(code, stored, given) as forms:
                 forms.submit(secrets, lambda validated: False)
         admin = self.bound.fields.page.admin
-        removals = [TranslationRemoval(ctx, admin, self.adapter, stored, code) for code in self.removed if stored]
+        removals = [
+            TranslationRemoval(ctx, admin, self.adapter, stored, code) for code in self.removed if stored is not None
+        ]
         with self._tab(first, stored, self.shared) as forms:
             row = forms.submit(secrets, before_hooks)
         if row is None:

@@ -91,7 +91,7 @@ def _unedited_rows(ctx: Context, adds: Sequence[Any]) -> list[Model]:
     rows = []
     for edit, bound in zip(adds, drafts_of_edits(ctx, adds) if adds else (), strict=True):
         with suppress(CallError):
-            if bound and (row := bound.draft.stored):
+            if bound and (row := bound.draft.stored) is not None:
                 require_unedited(bound.fields, row, (data := data_of(edit)).changes, data.seals, data)
                 rows.append(row)
     return rows

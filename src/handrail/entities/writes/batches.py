@@ -153,7 +153,7 @@ def _save_each(
     if problems:
         raise InputError("Nothing was saved.", problems=problems)
     if ctx.work.dry_run:  # The real run gives the new rows other ids.
-        passing = {reference_to(row) for row in added.values() if row}
+        passing = {reference_to(row) for row in added.values() if row is not None}
         result.sample = map_texts(lambda text: None if text in passing else text, result.sample)
     return result
 

@@ -55,7 +55,7 @@ class Gate:
         ctx, state = self.ctx, Rehearsal.of(self.ctx)
         if state.precedes_real_run:
             writes = list(writes)
-            state.written.update(str(reference_to(write.row)) for write in writes if write.row)
+            state.written.update(str(reference_to(write.row)) for write in writes if write.row is not None)
         if self.guarded and (not ctx.work.dry_run or state.precedes_real_run):
             asked = [(each, write) for write in writes for each in self.guarded if _concerns(each, write)]
             change_set = ChangeSet.of(ctx)

@@ -191,7 +191,8 @@ def writes_of_save(bound: BoundDraft, validated: Validated) -> Iterator[Write]:
         values = {name: form.cleaned_data.get(name) for name in form.changed_data}
         # The form may set more than it was given, and a new row takes the form's initial values.
         values |= {
-            f.name: getattr(form.instance, f.name) for f in _altered(stored or model(), columns_of(form.instance))
+            f.name: getattr(form.instance, f.name)
+            for f in _altered(model() if stored is None else stored, columns_of(form.instance))
         }
         values |= {name: change.new for name, change in ValueChange.among(changes).items() if name not in form.fields}
         # A change to an inner inline is also one to the inline around it.

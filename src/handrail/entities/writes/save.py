@@ -43,7 +43,7 @@ def save_draft(bound: BoundDraft, secrets: Mapping[str, Any] | None = None, *, a
         return Receipt(saved=False)
     if draft.stored is None:
         ctx.work.join(bound.access.rows().db)
-    elif not secrets and (saved := save_without_view(bound)):
+    elif not secrets and (saved := save_without_view(bound)) is not None:
         # None of the site's code had a part in this save, so the steps below would have come to the same.
         _show_saved(bound, saved)
         return ChangeSet.of(ctx).receipt()
