@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import Value
 from django.http import HttpResponseRedirect
 from django.template.response import TemplateResponse
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from blog.models import Article, Author, Source, Tag
@@ -45,6 +45,11 @@ def forbid_afterwards(self, request, view):
 
 def exclude_on_the_admin(self, request, view):
     self.readonly_fields, self.fields = ["title"], ["title", "price"]
+    return view(None)
+
+
+def shorten_on_the_admin(self, request, view):
+    self.fields = ["title", "price"]
     return view(None)
 
 
@@ -102,7 +107,7 @@ RULES = [
     *(plain, deny, redirect_afterwards, forbid_afterwards, exclude_on_the_admin, exclude_in_place),
     *(note_on_the_request, note_elsewhere, mask_in_the_response, drop_from_the_response),
     *(hiding("price", "POST"), hiding("source urls"), hiding("sources"), hiding("row"), drop_the_inline, write_first),
-    *(hiding(forms.PasswordInput), hiding(forms.HiddenInput)),
+    *(hiding(forms.PasswordInput), hiding(forms.HiddenInput), shorten_on_the_admin),
 ]
 
 
@@ -149,6 +154,7 @@ def rules(administer, request):
 
 @settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(chosen=st.lists(st.sampled_from(RULES), min_size=ROWS, max_size=ROWS))
+@example(chosen=[plain, shorten_on_the_admin, note_on_the_request, note_elsewhere, hiding("row"), plain])
 def test_a_glance_gives_what_the_page_does(editor, rules, chosen):
     def listings():
         queries = [{}, {"filters": {"title__gte": "1"}}]

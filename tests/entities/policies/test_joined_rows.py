@@ -6,13 +6,13 @@ from unittest import mock
 import pytest
 from django.contrib import admin
 from django.db import connection
-from django.db.models import Prefetch, Value
+from django.db.models import Manager, Prefetch, Value
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from blog.models import Article, Author
 from handrail.entities.display import values
-from handrail.entities.policies import related, row_access
+from handrail.entities.policies import joined_rows, related, row_access
 from tests.queries import captured_queries
 from tests.wire import exposed, ok, ref
 
@@ -30,7 +30,7 @@ AUTHOR_OPTIONS = [
     {},
     {"get_queryset": lambda self, request: Author.objects.filter(name="Ann")},
     {"get_queryset": lambda self, request: Author.objects.annotate(mark=Value(1))},
-    {"has_view_permission": lambda self, request, obj=None: obj is None or obj.name == "Ann"},
+    {"has_view_or_change_permission": lambda self, request, obj=None: obj is None or obj.name == "Ann"},
 ]
 
 
@@ -40,15 +40,17 @@ def articles(db):
     return [Article.objects.create(title=n, slug=n, body="Text", author=Author.objects.create(name=n)) for n in names]
 
 
-@settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
-@given(st.sampled_from(ARTICLES), st.sampled_from(AUTHOR_OPTIONS), st.sampled_from([None, ["bio"]]))
-def test_joined_rows_change_nothing_that_is_read(administer, root, articles, rows, options, author_fields):
+@settings(max_examples=50, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
+@given(st.sampled_from(ARTICLES), st.sampled_from(AUTHOR_OPTIONS), st.sampled_from([None, ["bio"]]), st.booleans())
+def test_joined_rows_change_nothing_that_is_read(administer, root, articles, rows, options, author_fields, is_apart):
     def reads():
         loads = [ok(root, "entity_load", entity=ref(article)) | {"entity": None} for article in articles]
         return [*loads, ok(root, "entity_list", type="blog.article")]
 
     site = administer(Article, get_queryset=lambda self, request: rows())
     site.register(Author, type("AuthorAdmin", (admin.ModelAdmin,), options))
+    if is_apart:
+        (site := admin.AdminSite("authors")).register(Author)
     with exposed(Author, site=site, fields=author_fields):
         with ExitStack() as stack:
             for module, name in SHORTCUTS:
@@ -84,3 +86,16 @@ def test_a_row_whose_foreign_key_leads_nowhere_still_loads(administer, root, art
         loaded = ok(root, "entity_load", entity=ref(articles[0]))
         row.update(author=articles[0].author_id)
     assert loaded["values"] == {"title": "Ann", "author": {"ref": None, "label": "(hidden from you)"}}
+
+
+def test_no_join_brings_a_row_that_the_base_manager_hides(administer, root, articles, monkeypatch, request):
+    class Living(Manager):
+        def get_queryset(self):
+            return super().get_queryset().exclude(name="Bob")
+
+    monkeypatch.setattr(Author._meta, "base_manager", manager := Living())
+    manager.model = Author
+    joined_rows._required_relations.cache_clear()
+    request.addfinalizer(joined_rows._required_relations.cache_clear)
+    administer(Article, fields=["byline"], readonly_fields=["byline"], byline=lambda self, row: row.author.name)
+    assert [ok(root, "entity_load", entity=ref(row))["values"]["byline"] for row in articles] == ["Ann", None]

@@ -1,15 +1,18 @@
 """Reads follow the site's router to a replica, and a user still sees their own last save."""
 
+from itertools import cycle
+
 import pytest
 from django.apps import apps
+from django.contrib import admin
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 
-from blog.models import Article, Image, Tag
+from blog.models import Article, Author, Image, Source, Tag
 from handrail import ANY_USER, Context, tool
 from handrail.models import Note
-from tests.entities.admins import fresh, save
-from tests.wire import ok, ref
+from tests.entities.admins import fresh, inline, new, save
+from tests.wire import exposed, ok, ref
 
 pytestmark = pytest.mark.django_db(transaction=True, databases=["default", "other"])
 ARTICLE = "blog.article"
@@ -100,3 +103,82 @@ def test_a_router_that_keeps_one_exposed_model_on_the_primary_keeps_every_read_t
 def test_a_site_without_a_replica_stores_no_mark(editor, article):
     save(editor, article, title="New")
     assert not Note.objects.exists()
+
+
+def calling_through(*names):
+    def method_for(name):
+        def method(self, *args, **kwargs):
+            return getattr(admin.ModelAdmin, name)(self, *args, **kwargs)
+
+        return method
+
+    return {name: method_for(name) for name in names}
+
+
+admins = pytest.mark.parametrize(
+    "overridden", [(), ("change_view", "get_queryset"), ("render_change_form",), ("get_object",), ("save_model",)]
+)
+
+
+@admins
+def test_a_row_that_the_replica_lacks_can_be_loaded_changed_and_deleted(replica, root, administer, overridden):
+    site = administer(Author, **calling_through(*overridden))
+    added = save(root, new(root, Author, name="Zed"))["ref"]
+    assert ok(root, "entity_load", entity=added)["values"]["name"] == "Zed"
+    save(root, added, name="Zoe")
+    with exposed(Author, site=site, delete=True):
+        ok(root, "entity_delete", entity=added)
+    assert not Author.objects.using("default").filter(name__startswith="Z").exists()
+
+
+@admins
+def test_no_save_brings_back_what_the_replica_still_has(replica, root, article, administer, overridden):
+    fields, sources = ["price", "notes", "tags"], inline(Source, fields=["title", "url"])
+    Source.objects.using("default").all()._raw_delete("default")
+    tag = Tag.objects.create(name="ferries")
+    replicate()
+    administer(Article, fields=fields, inlines=[sources], **calling_through(*overridden))
+
+    save(root, article, price=3, tags=[tag.pk], sources={"add": [{"title": "Atlas", "url": "https://example.org/"}]})
+    source = str(Source.objects.using("default").get().pk)
+    save(root, article, notes="Checked", sources={"change": {source: {"title": "Map"}}})
+
+    assert (fresh(article).title, list(article.tags.using("default"))) == (article.title, [tag])
+    assert ok(root, "entity_load", entity=ref(article))["values"] == {
+        "price": "3.00",
+        "notes": "Checked",
+        "tags": [{"ref": ref(tag), "label": "ferries"}],
+        "sources": [{"id": source, "title": "Map", "url": "https://example.org/"}],
+    }
+
+
+def test_a_column_of_the_list_is_saved_on_the_primarys_row(replica, root, article, administer):
+    administer(Article, fields=["notes"], list_display=["title", "price"], list_editable=["price"])
+    save(root, article, price=3)
+    assert (fresh(article).title, fresh(article).price) == (article.title, 3)
+
+
+def test_an_action_is_given_the_primarys_rows(replica, root, article, administer):
+    def mark(model_admin, request, rows):
+        for row in rows:
+            row.notes = "Marked"
+            row.save()
+
+    administer(Article, actions=[mark])
+    ok(root, "entity_action", type=ARTICLE, action="mark", entities=[ref(article)])
+    assert (fresh(article).title, fresh(article).notes) == (article.title, "Marked")
+
+
+@pytest.mark.parametrize(("tags_from", "title"), [(["archive"], None), (["archive", "other"], "Copy")])
+def test_a_replica_serves_only_if_the_router_reads_every_exposed_model_there(
+    replica, editor, article, settings, tags_from, title
+):
+    aliases = cycle(tags_from)
+
+    class Choosing(Router):
+        def db_for_read(self, model, **hints):
+            return next(aliases) if model is Tag else super().db_for_read(model)
+
+    settings.DATABASE_ROUTERS = [Choosing()]
+    [item] = ok(editor, "entity_list", type=ARTICLE, fields=["title"])["items"]
+    assert item["values"]["title"] == (title or article.title)

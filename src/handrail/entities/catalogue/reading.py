@@ -19,6 +19,7 @@ from handrail.entities.drafts.labels import addresses_of
 from handrail.entities.drafts.session import DraftSession
 from handrail.entities.fields.rows import split_reference, type_of
 from handrail.entities.forms.parts import drafted_part
+from handrail.entities.policies.joined_rows import shows_relations
 from handrail.entities.policies.lookups import access_by_type
 from handrail.entities.query.columns import MAX_COLUMNS
 from handrail.entities.query.includes import INCLUDED_ROWS, included
@@ -98,6 +99,7 @@ class Diff(TypedDict):
 
 
 @tool(permission=READERS, operation="read")
+@shows_relations
 def entity_load(
     ctx: Context, type: str | None = None, id: str | None = None, entity: Model | None = None, include: Include = None
 ) -> Loaded:

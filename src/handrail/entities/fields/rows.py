@@ -143,7 +143,7 @@ def member_ids(field: Field, stored: Model | None, among: Collection[str] | None
         ids = sorted(id_of(member, member.pk) for member in getattr(stored, field.name).all())
         return ids if among is None else [each for each in ids if each in among]
     # Not through what the policy's query has prefetched, which may be some of them.
-    members = getattr(copy_of(stored) if vars(stored).get(CACHE) else stored, field.name)
+    members = getattr(copy_of(stored) if vars(stored).get(CACHE) else stored, field.name).using(stored._state.db)
     if among is not None:
         members = members.filter(pk__in={key_of(field.related_model, each) for each in among} - {None})
     return sorted(id_of(field.related_model, key) for key in members.values_list("pk", flat=True))

@@ -6,6 +6,7 @@ from typing import Any
 
 from django import forms
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db import router
 from django.db.models import Model, QuerySet
 from django.db.models.fields.files import FieldFile
 
@@ -131,6 +132,8 @@ class RowForm:
         if column is None:
             return initial if change is None else change.new
         if column.many_to_many:
+            if name not in self.members and self._is_from_replica(column, initial):
+                initial = [key_of(column.related_model, each) for each in member_ids(column, self.stored)]
             return self._members(name, field, column, self.members.get(name, initial) or [])
         if change is None:
             return initial
@@ -143,6 +146,12 @@ class RowForm:
             if posted_by != target and value is not None:
                 return next(iter(rows.filter(**{target: value})), _NO_CHOICE)
         return value
+
+    def _is_from_replica(self, column: Field, initial: Any) -> bool:
+        """Return whether the router has had a form read its members elsewhere. A save would bring old ones back."""
+        if self.stored is None or not isinstance(initial, list):
+            return False
+        return router.db_for_read(column.related_model, instance=self.stored) != self.stored._state.db
 
     def _members(self, name: str, field: Any, column: Field, initial: Any) -> Any:
         rows, model = getattr(field, "queryset", None), column.related_model

@@ -15,7 +15,7 @@ from handrail.db.querysets import may_lack_rows_of
 from handrail.entities.policies.admin_actions import actions_of
 from handrail.entities.policies.admin_deletes import confirm_deletion, lacking_permissions
 from handrail.entities.policies.admin_inlines import inlines_of
-from handrail.entities.policies.admin_requests import AdminRequest
+from handrail.entities.policies.admin_requests import AdminRequest, routed_copy
 from handrail.entities.policies.admin_saves import FormPost, ValidForms
 from handrail.entities.policies.admin_shortcuts import builds_stock_form, class_key, form_key, kept, may_mask_values
 from handrail.entities.policies.admin_views import Visit
@@ -69,7 +69,8 @@ class AdminPolicy(Policy):
             return may_write and (row is None or verb == "add" or self._post_finds(ctx, request, row))
         if not self.site.has_permission(request):
             return False
-        if row is not None and self._opens_fewer_rows(ctx) and model_admin.get_object(request, str(row.pk)) is None:
+        may_lack_row = row is not None and self._opens_fewer_rows(ctx)
+        if may_lack_row and routed_copy(model_admin, request).get_object(request, str(row.pk)) is None:
             return False
         return model_admin.has_view_or_change_permission(request, row)
 
@@ -108,7 +109,7 @@ class AdminPolicy(Policy):
             if not overrides(self.admin, "get_queryset"):
                 return False
             listed = self.admin.get_queryset(request := AdminRequest(ctx, self.admin, "changelist"))
-            if not request.has_told_its_page or (row := listed.first()) is None:
+            if not request.has_told_its_page or (row := request.routed(listed).first()) is None:
                 return False
             opened = self.admin.get_queryset(self.request(ctx, "change", row)).query
             return may_lack_rows_of(opened, listed.query)

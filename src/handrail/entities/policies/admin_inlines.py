@@ -12,7 +12,7 @@ from django.contrib.admin.utils import flatten_fieldsets
 from django.db.models import Model
 
 from handrail.entities.fields.form_data import Submission
-from handrail.entities.policies.admin_requests import AdminRequest
+from handrail.entities.policies.admin_requests import AdminRequest, routed_options
 from handrail.entities.policies.admin_shortcuts import formset_key, kept
 from handrail.entities.policies.base import Formset, Inline
 from handrail.entities.policies.overrides import overrides
@@ -100,5 +100,6 @@ def build_formset(
     submission: Submission | None,
 ) -> Formset:
     request = request if submission is None else request.posting(submission)
-    formset: Formset = formset_class(**model_admin.get_formset_kwargs(request, parent, inline, name))
+    options = model_admin.get_formset_kwargs(request, parent, inline, name)
+    formset: Formset = formset_class(**routed_options(request, options))
     return formset

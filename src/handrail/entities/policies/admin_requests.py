@@ -10,7 +10,7 @@ from django.conf import settings
 from django.contrib.admin import ModelAdmin
 from django.contrib.admin.utils import quote
 from django.contrib.messages import ERROR, INFO, SUCCESS, WARNING
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest, QueryDict
 from django.urls import NoReverseMatch, ResolverMatch, get_script_prefix, reverse
 from django.utils.datastructures import MultiValueDict
@@ -18,6 +18,7 @@ from django.utils.datastructures import MultiValueDict
 from handrail.conf import setting
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_confirmations import is_confirmation
+from handrail.entities.policies.routing import routed
 from handrail.tools import Context, ToolError
 from handrail.tools.sessions import Session
 
@@ -50,7 +51,7 @@ class AdminRequest(HttpRequest):
 
     def __init__(self, ctx: Context, admin: "ModelAdmin[Any]", page: str, row: Model | None = None) -> None:
         self._real, self._admin, self._page = ctx.request, admin, page
-        self._call = ctx.site_request
+        self._ctx, self._call = ctx, ctx.site_request
         self._object_id = None if row is None else quote(str(row.pk))
         self.user = ctx.user
         self.COOKIES = {}
@@ -71,6 +72,10 @@ class AdminRequest(HttpRequest):
             request.META = {**self.META, "HTTP_REFERER": request.path}
             request.POST, request.FILES = submission.data, submission.files
         return request
+
+    def routed(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+        """Return a queryset on the database that this request's call reads."""
+        return routed(self._ctx, rows) if settings.DATABASE_ROUTERS else rows
 
     def ask(self, query: Mapping[str, str]) -> None:
         """Give the request a query string."""
@@ -157,6 +162,25 @@ class AdminRequest(HttpRequest):
     @cached_property
     def path_info(self) -> str:  # type: ignore[override]
         return self.path
+
+
+def routed_copy(model_admin: "ModelAdmin[Any]", request: AdminRequest) -> "ModelAdmin[Any]":
+    """Return a copy of an admin that finds rows and inline rows on the database that the request's call reads.
+
+    The site's router may choose a replica that is behind, and a save would write that replica's values back.
+    """
+    twin: Any = copy.copy(model_admin)
+    if settings.DATABASE_ROUTERS:
+        get_rows, get_options = twin.get_queryset, twin.get_formset_kwargs
+        twin.get_queryset = lambda *args, **kwargs: request.routed(get_rows(*args, **kwargs))
+        twin.get_formset_kwargs = lambda *args, **kwargs: routed_options(request, get_options(*args, **kwargs))
+    return twin  # type: ignore[no-any-return]
+
+
+def routed_options(request: AdminRequest, options: dict[str, Any]) -> dict[str, Any]:
+    """Return a formset's arguments, with its rows on the database that the request's call reads."""
+    rows = options.get("queryset")
+    return options | {"queryset": request.routed(rows)} if isinstance(rows, QuerySet) else options
 
 
 def _waiting(ctx: Context) -> list[str]:

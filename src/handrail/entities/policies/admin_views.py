@@ -22,7 +22,7 @@ from django.urls import ResolverMatch, get_resolver, get_urlconf, set_urlconf
 from handrail.db.statements import counting_writes
 from handrail.entities.fields.form_data import Submission
 from handrail.entities.policies.admin_looks import only_looking
-from handrail.entities.policies.admin_requests import AdminRequest, absolute
+from handrail.entities.policies.admin_requests import AdminRequest, absolute, routed_copy
 from handrail.entities.policies.admin_shortcuts import option_values
 from handrail.entities.policies.admin_urls import Route, is_admin_view, layers_of, rebuilt_view, resolved, urls_with
 from handrail.entities.policies.overrides import overrides
@@ -80,7 +80,9 @@ class Visit:
         if submission is not None:
             self.request = self.request.posting(submission)
         self.request.csrf_processing_done = True  # type: ignore[attr-defined]  # No cookie authenticates this request.
-        self.admin = copy.copy(model_admin)
+        # ``ListPage`` gives the view of a list its rows.
+        is_list = page == "changelist" and submission is None
+        self.admin = copy.copy(model_admin) if is_list else routed_copy(model_admin, self.request)
         self.admin.admin_site = site = copy.copy(model_admin.admin_site)
         # The sidebar asks about every model of the site, and nobody will see it.
         site.get_app_list = lambda *args, **kwargs: []  # type: ignore[method-assign]

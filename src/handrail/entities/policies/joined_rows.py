@@ -1,24 +1,31 @@
 """Taking a relation's label from the related row that came with its owner, which spares a query for each relation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db.models import ForeignKey, Model, OneToOneField, QuerySet
 
-from handrail.db.querysets import is_whole_table
+from handrail.db.querysets import has_own_queryset, is_whole_table
 from handrail.entities.fields.base import Field
 from handrail.entities.fields.registry import adapter_of
 from handrail.entities.fields.structures import RelationAdapter
 from handrail.entities.policies.admin import AdminPolicy
 from handrail.entities.policies.exposures import Exposure
 from handrail.entities.policies.overrides import has_stock_manager
-from handrail.entities.policies.replicas import routed
+from handrail.entities.policies.routing import routed
 from handrail.tools import Context
 
+F = TypeVar("F", bound=Callable[..., Any])
 MOST_JOINS = 6
 _KEYS = (ForeignKey, OneToOneField)
-_LOAD = "handrail.entities.catalogue.reading.entity_load"
+_showing: set[Callable[..., Any]] = set()
+
+
+def shows_relations(function: F) -> F:
+    """Mark the function of a tool that shows every relation of the row that it is given."""
+    _showing.add(function)
+    return function
 
 
 def joined(ctx: Context, exposure: Exposure, rows: QuerySet[Any]) -> QuerySet[Any] | None:
@@ -27,7 +34,7 @@ def joined(ctx: Context, exposure: Exposure, rows: QuerySet[Any]) -> QuerySet[An
     The result lacks a row whose foreign key leads nowhere.
     """
     policy = exposure.policy
-    if ctx.tool is None or ctx.tool.origin != _LOAD or not isinstance(policy, AdminPolicy):
+    if ctx.tool is None or ctx.tool.function not in _showing or not isinstance(policy, AdminPolicy):
         return None
     # The site's own SQL may name a column that the join would make ambiguous.
     if not is_whole_table(rows) or rows.query.select_related is True:
@@ -46,10 +53,12 @@ def joined(ctx: Context, exposure: Exposure, rows: QuerySet[Any]) -> QuerySet[An
 def _required_relations(model: type[Model]) -> list[Field]:
     """Return the foreign keys that every row has. An empty one costs no query, and so is not worth a join."""
     keys: list[Field] = [field for field in model._meta.concrete_fields if type(field) in _KEYS]
+    keys = [key for key in keys if key.db_constraint and not (key.null or key.remote_field.parent_link)]
+    # A join passes by the base manager, through which the site's own code would follow the key.
     return [
         key
         for key in keys
-        if key.db_constraint and not (key.null or key.remote_field.parent_link) and has_stock_manager(key.related_model)
+        if has_stock_manager(key.related_model) and not has_own_queryset(key.related_model._base_manager)
     ]
 
 

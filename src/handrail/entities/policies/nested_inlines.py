@@ -32,5 +32,6 @@ def _unbound_formset(
     request: AdminRequest, inline: Any, formset_class: Any, name: str, parent: Model, submission: Submission | None
 ) -> Formset:
     """Return the formset of an inner inline. Only the admin's view binds one, since it must also save it."""
-    formset: Formset = formset_class(instance=parent, prefix=name, queryset=inline.get_queryset(request))
+    rows = request.routed(inline.get_queryset(request))
+    formset: Formset = formset_class(instance=parent, prefix=name, queryset=rows)
     return formset

@@ -15,7 +15,7 @@ from handrail.entities.policies.faults import unless_broken
 from handrail.entities.policies.field_access import FieldAccess
 from handrail.entities.policies.inline_rows import InlineRows
 from handrail.entities.policies.overrides import has_stock_manager
-from handrail.entities.policies.replicas import routed
+from handrail.entities.policies.routing import routed
 
 LEFT_OUT = "Some related rows are hidden here because the site's code for their type failed. It is in the site's log."
 

@@ -3,22 +3,22 @@
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Mapping
 from typing import Any
 
 from django.conf import settings
 from django.db import router
-from django.db.models import QuerySet
+from django.db.models import Model
 
-from handrail.db.querysets import on_primary
 from handrail.db.transactions import in_transaction
 from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.routing import route
 from handrail.tools import Context, Invoker, Transform
 from handrail.tools.base import BaseTool
 
 MARK_SECONDS = 24 * 3600
 ASSUMED_LAG_SECONDS = 60
 """How long after a write a user stays on a primary whose replica lacks Handrail's tables, and so cannot be asked."""
+ROUTER_TRIES = 50
 _READERS = frozenset(
     {"entity_describe", "entity_search", "entity_list", "entity_aggregate", "entity_load", "entity_export"}
     | {"field_choices", "field_get_value", "file_read", "search", "fetch"}
@@ -57,26 +57,25 @@ def use_replicas(ctx: Context) -> None:
         return bool(time.time() - mark[1] > ASSUMED_LAG_SECONDS)
 
     usable = {primary: replica for primary, replica in replicas.items() if not mark or has_caught_up(primary, replica)}
-    ctx.work.once(Replicas, lambda: usable)
-
-
-def routed(ctx: Context, rows: QuerySet[Any]) -> QuerySet[Any]:
-    """Return a queryset on the database that this call reads, unless it names its own."""
-    return on_primary(rows, ctx.work.made(Replicas))
-
-
-def primary_of(ctx: Context, alias: str | None) -> str | None:
-    """Return the database that a row belongs to, given the one that this call has read it from."""
-    replicas: Mapping[str, str] = ctx.work.made(Replicas) or {}
-    return next((primary for primary, replica in replicas.items() if replica == alias), alias)
+    route(ctx, usable)
 
 
 def _replicas() -> dict[str, str]:
     """Return a replica for each primary. One query may join any of its models, so all of them must be read there."""
-    chosen = defaultdict(list)
+    models = defaultdict(list)
     for exposure in exposures.values() if settings.DATABASE_ROUTERS else ():
-        chosen[router.db_for_write(exposure.model)].append(router.db_for_read(exposure.model))
-    return {primary: aliases[0] for primary, aliases in chosen.items() if primary not in aliases}
+        models[router.db_for_write(exposure.model)].append(exposure.model)
+    found = {primary: router.db_for_read(alike[0]) for primary, alike in models.items()}
+    return {
+        primary: replica
+        for primary, replica in found.items()
+        if replica != primary and all(_may_read(model, replica) for model in models[primary])
+    }
+
+
+def _may_read(model: type[Model], alias: str) -> bool:
+    """Return whether the router ever reads a model from this database. Many choose among their replicas by chance."""
+    return any(router.db_for_read(model) == alias for _ in range(ROUTER_TRIES))
 
 
 def _mark(ctx: Context) -> Any:

@@ -17,7 +17,7 @@ from handrail.entities.policies.faults import unless_broken
 from handrail.entities.policies.joined_rows import joined
 from handrail.entities.policies.overrides import overrides
 from handrail.entities.policies.pages import Pages
-from handrail.entities.policies.replicas import primary_of, routed
+from handrail.entities.policies.routing import primary_of, routed
 from handrail.entities.policies.scans import Scan
 from handrail.tools import AccessError, CallError, Context, ToolError
 from handrail.tools.middleware import has_middleware, refusal_of_page

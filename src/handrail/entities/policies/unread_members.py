@@ -51,7 +51,7 @@ class UnreadMembers:
         self._row, self._name = row, name
 
     def queryset(self) -> QuerySet[Any]:
-        return getattr(copy_of(self._row), self._name).all()  # type: ignore[no-any-return]
+        return getattr(copy_of(self._row), self._name).using(self._row._state.db)  # type: ignore[no-any-return]
 
     @cached_property
     def _members(self) -> list[Model]:
