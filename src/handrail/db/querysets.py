@@ -90,7 +90,7 @@ def is_whole_table(rows: QuerySet[Any]) -> bool:
 
 def gives_only(rows: QuerySet[Any], model: type[Model]) -> bool:
     """Return whether a queryset's rows are of this very class, and of no parent, proxy or child."""
-    return rows.model is model and rows._iterable_class is ModelIterable  # type: ignore[attr-defined]
+    return rows.model is model and rows._iterable_class is ModelIterable
 
 
 def has_own_queryset(manager: Any) -> bool:
