@@ -69,7 +69,7 @@ def reads(user, rows):
     calls = [("entity_list", {"type": "blog.article", **more}) for more in ({}, {"fields": ["notes"]}, {"search": "e"})]
     calls += [("entity_load", {"entity": ref(row)}) for row in rows]
     calls += [("entity_describe", {"type": "blog.article"})]
-    calls += [("field_choices", {"entity": ref(rows[1]), "field": "author"})]
+    calls += [("field_choices", {"type": "blog.article", "field": "author"})]
     outcomes = [run(user, name, **arguments) for name, arguments in calls]
     return [{**each.outputs, "entity": None} if each.ok else each.message for each in outcomes]
 

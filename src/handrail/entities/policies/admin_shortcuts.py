@@ -64,12 +64,17 @@ def class_key(model_admin: Any, request: Any, row: models.Model | None) -> tuple
     """Return ``form_key``, followed by the options as the site's hooks have left them."""
     answers = form_key(model_admin, request, row)
     defaults = [
-        # Only a reference keeps another object from taking an object's place, and a list is not hashable.
-        (kind, name, value if type(value).__hash__ is object.__hash__ else repr(value))
+        (kind, name, _hashable(value))
         for kind, options in model_admin.formfield_overrides.items()
         for name, value in options.items()
     ]
     return (*answers, option_values(model_admin), *defaults)
+
+
+def _hashable(value: Any) -> Hashable:
+    """Return an object that equals only itself, such as a widget or a queryset, as it is, and any other as text."""
+    kind: Any = type(value)
+    return value if kind.__hash__ is object.__hash__ else repr(value)
 
 
 def form_key(model_admin: Any, request: Any, row: models.Model | None) -> tuple[Hashable, ...]:
