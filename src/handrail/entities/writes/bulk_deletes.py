@@ -22,7 +22,12 @@ from handrail.entities.policies.admin_requests import AdminRequest
 from handrail.entities.policies.admin_views import runs_site_code
 from handrail.entities.policies.overrides import has_receivers, replaces_methods
 from handrail.entities.policies.site_code import save_runs_site_code
-from handrail.entities.writes.bulk_runs import CHARACTERS_AT_ONCE, require_routed_to, writing_in_bulk
+from handrail.entities.writes.bulk_runs import (
+    CHARACTERS_AT_ONCE,
+    require_independent_rows,
+    require_routed_to,
+    writing_in_bulk,
+)
 from handrail.entities.writes.change_set import ChangeSet, edit_of, store_edits
 from handrail.entities.writes.deletions import deletes_in_own_way
 from handrail.entities.writes.gate import may_hold
@@ -70,6 +75,7 @@ class BulkDelete:
         if may_hold(self.ctx, access.model, LogEntry):
             raise NeedsView
         require_routed_to(self.alias, access.model, rows)
+        require_independent_rows(self.ctx, access.model, self.alias)
         if self._has_dependent_rows() or not self._opens_each_page():
             raise NeedsView
 

@@ -10,6 +10,7 @@ from django.db import DatabaseError, router
 from django.db.models import Model
 
 from handrail.db.transactions import is_deadlock, is_timeout
+from handrail.db.triggers import triggers_reach_other_rows
 from handrail.entities.forms.columns import NeedsView
 from handrail.entities.writes.journal import unjournaled
 from handrail.entities.writes.rehearsals import NeedsRehearsal, Rehearsal, unrehearsed
@@ -65,6 +66,12 @@ def writing_in_bulk(ctx: Context, alias: str) -> Iterator[None]:
         raise NeedsView from error
     finally:
         state.is_writing = False
+
+
+def require_independent_rows(ctx: Context, model: type[Model], alias: str) -> None:
+    """Raise ``NeedsView`` if a database trigger may alter one row of a run as an earlier one is written."""
+    if ctx.work.once((require_independent_rows, model, alias), lambda: triggers_reach_other_rows(model, alias)):
+        raise NeedsView
 
 
 def require_routed_to(alias: str, model: type[Model], rows: Iterable[Model]) -> None:

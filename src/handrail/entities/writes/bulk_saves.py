@@ -28,7 +28,12 @@ from handrail.entities.forms.columns import ColumnChecks, NeedsView, RowChange
 from handrail.entities.forms.shared_forms import SharedForm
 from handrail.entities.policies.access import Access
 from handrail.entities.policies.site_code import answers_by_row, checks_run_site_code, has_hooks, save_runs_site_code
-from handrail.entities.writes.bulk_runs import CHARACTERS_AT_ONCE, require_routed_to, writing_in_bulk
+from handrail.entities.writes.bulk_runs import (
+    CHARACTERS_AT_ONCE,
+    require_independent_rows,
+    require_routed_to,
+    writing_in_bulk,
+)
 from handrail.entities.writes.change_set import ChangeSet, edit_of, store_edits
 from handrail.entities.writes.gate import holds_all, may_hold
 from handrail.entities.writes.proposals import propose_saves
@@ -77,6 +82,8 @@ class BulkSave:
         ) is None:
             raise NeedsView
         self._form, self.alias = shared
+        if bound is None and not self.is_proposing:
+            require_independent_rows(self.ctx, access.model, self.alias)
         self.fields, self._admitted = self._form.fields, set[int]()
         self.checks = ColumnChecks(self.fields, self.alias)
 
