@@ -24,6 +24,7 @@ from handrail.entities.drafts.formats import ProposedWrite, writes_in
 from handrail.entities.drafts.tables import records
 from handrail.entities.policies.admin_guards import page_of
 from handrail.entities.policies.exposures import exposures
+from handrail.entities.policies.replicas import mark_write
 from handrail.entities.writes.change_set import ChangeSet
 from handrail.entities.writes.origins import proposer_of
 from handrail.entities.writes.rehearsals import (
@@ -64,6 +65,7 @@ def approve_as(
     def apply(proposer: Caller) -> Any:
         with _deciding(person.user, found.pk, "approved", tell) as (work, proposal):
             ctx = Context(replace(proposer, client=client), work=work)
+            mark_write(ctx)
             change_set = ChangeSet.of(ctx)
             change_set.approver = proposal.decided_by
             change_set.attribution |= {

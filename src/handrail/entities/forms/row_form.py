@@ -6,7 +6,6 @@ from typing import Any
 
 from django import forms
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
-from django.db import router
 from django.db.models import Model, QuerySet
 from django.db.models.fields.files import FieldFile
 
@@ -32,6 +31,7 @@ from handrail.entities.forms.images import require_whole_image, require_whole_st
 from handrail.entities.forms.slugs import urlify
 from handrail.entities.policies.base import Form
 from handrail.entities.policies.field_access import FieldAccess, lock_fields
+from handrail.entities.policies.routing import may_read_elsewhere
 from handrail.entities.policies.unread_members import UnreadMembers
 from handrail.exceptions import Path
 from handrail.tools import InputError, Problem
@@ -148,10 +148,10 @@ class RowForm:
         return value
 
     def _is_from_replica(self, column: Field, initial: Any) -> bool:
-        """Return whether the router has had a form read its members elsewhere. A save would bring old ones back."""
+        """Return whether a form may have read its members from a replica. A save would bring old ones back."""
         if self.stored is None or not isinstance(initial, list):
             return False
-        return router.db_for_read(column.related_model, instance=self.stored) != self.stored._state.db
+        return may_read_elsewhere(column.related_model, self.stored)
 
     def _members(self, name: str, field: Any, column: Field, initial: Any) -> Any:
         rows, model = getattr(field, "queryset", None), column.related_model

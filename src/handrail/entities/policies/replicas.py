@@ -3,22 +3,22 @@
 import time
 import uuid
 from collections import defaultdict
+from functools import cache
 from typing import Any
 
 from django.conf import settings
-from django.db import router
-from django.db.models import Model
+from django.db import connections, router
 
+from handrail.db.statements import table_name
 from handrail.db.transactions import in_transaction
 from handrail.entities.policies.exposures import exposures
-from handrail.entities.policies.routing import route
+from handrail.entities.policies.routing import may_read, route
 from handrail.tools import Context, Invoker, Transform
 from handrail.tools.base import BaseTool
 
 MARK_SECONDS = 24 * 3600
 ASSUMED_LAG_SECONDS = 60
 """How long after a write a user stays on a primary whose replica lacks Handrail's tables, and so cannot be asked."""
-ROUTER_TRIES = 50
 _READERS = frozenset(
     {"entity_describe", "entity_search", "entity_list", "entity_aggregate", "entity_load", "entity_export"}
     | {"field_choices", "field_get_value", "file_read", "search", "fetch"}
@@ -37,10 +37,16 @@ class Replicas(Transform):
     def arguments(self, ctx: Context, arguments: dict[str, Any]) -> dict[str, Any]:
         if ctx.parent is None and not ctx.writes:
             use_replicas(ctx)
-        elif ctx.parent is None and _replicas():
-            # After the commit, so that a replica with the mark has the write too.
-            ctx.work.afterwards(lambda: _mark(ctx).write([uuid.uuid4().hex, time.time()], MARK_SECONDS))
+        elif ctx.parent is None:
+            mark_write(ctx)
         return arguments
+
+
+def mark_write(ctx: Context) -> None:
+    """Keep this user's reads on the primary until a replica has what this call writes."""
+    if _replicas():
+        # After the commit, so that a replica with the mark has the write too.
+        ctx.work.afterwards(lambda: _mark(ctx).write([uuid.uuid4().hex, time.time()], MARK_SECONDS))
 
 
 def use_replicas(ctx: Context) -> None:
@@ -57,7 +63,7 @@ def use_replicas(ctx: Context) -> None:
         return bool(time.time() - mark[1] > ASSUMED_LAG_SECONDS)
 
     usable = {primary: replica for primary, replica in replicas.items() if not mark or has_caught_up(primary, replica)}
-    route(ctx, usable)
+    route(ctx, {primary: replica for primary, replica in usable.items() if _has_related_tables(primary, replica)})
 
 
 def _replicas() -> dict[str, str]:
@@ -69,13 +75,23 @@ def _replicas() -> dict[str, str]:
     return {
         primary: replica
         for primary, replica in found.items()
-        if replica != primary and all(_may_read(model, replica) for model in models[primary])
+        if replica != primary and all(may_read(model, replica) for model in models[primary])
     }
 
 
-def _may_read(model: type[Model], alias: str) -> bool:
-    """Return whether the router ever reads a model from this database. Many choose among their replicas by chance."""
-    return any(router.db_for_read(model) == alias for _ in range(ROUTER_TRIES))
+def _has_related_tables(primary: str, replica: str) -> bool:
+    """Return whether a replica has each table that a query may join, though the router reads it only on the primary."""
+    related = set[Any]()
+    for exposure in exposures.values():
+        related.update(field.related_model for field in exposure.model._meta.get_fields() if not field.auto_created)
+        related.update(inline.model for inline in getattr(getattr(exposure.policy, "admin", None), "inlines", ()))
+    own = (model for model in related - {None} if router.db_for_write(model) == primary)
+    return all(may_read(model, replica) or _has_table(replica, model._meta.db_table) for model in own)
+
+
+@cache
+def _has_table(alias: str, table: str) -> bool:
+    return table_name(table) in map(table_name, connections[alias].introspection.table_names(include_views=True))
 
 
 def _mark(ctx: Context) -> Any:

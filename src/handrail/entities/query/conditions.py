@@ -16,6 +16,7 @@ from handrail.entities.fields.scalars import TEXT_LOOKUPS
 from handrail.entities.fields.secrets import revealed_in
 from handrail.entities.policies.access import access_to
 from handrail.entities.policies.related import accepted_rows, unhidden, varies_by_row, viewable_rows
+from handrail.entities.policies.routing import as_part_of
 from handrail.entities.policies.scans import Scan, TooMany
 from handrail.entities.query.comparisons import comparison, other_field
 from handrail.entities.query.filters import Condition, Filter, Group, Lookup, Match, collecting, parse_filter
@@ -215,16 +216,15 @@ def _linked(selection: Selection, field: Field, wanted: Q) -> Q:
     """Return the condition that a row shows a link to a wanted row."""
     access, fields = selection.access, selection.names.fields_with(field.name) or selection.names.fields
     varies = varies_by_row(access, fields, field.name)
-    offered = accepted_rows(access, fields, field.name)
+    offered = as_part_of(access.ctx, accepted_rows(access, fields, field.name), selection.queryset)
     offered = QuerySet(offered.model, using=offered.db) if varies else offered
     targets = viewable_rows(access, unhidden(access, offered.filter(wanted)))
     if not varies:
         return _related_to(selection, field, targets)
 
     def shows(row: Model) -> bool:
-        own = accepted_rows(access, access.fields(row, with_members=False), field.name).filter(
-            pk__in=targets.values("pk")
-        )
+        own = accepted_rows(access, access.fields(row, with_members=False), field.name)
+        own = as_part_of(access.ctx, own, targets).filter(pk__in=targets.values("pk"))
         return selection.every_row.filter(_related_to(selection, field, own), pk=row.pk).exists()
 
     candidates = access.rows().filter(_related_to(selection, field, targets)).order_by()

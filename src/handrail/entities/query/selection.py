@@ -12,6 +12,7 @@ from handrail.entities.policies.access import Access
 from handrail.entities.policies.admin_lists import ListPage
 from handrail.entities.policies.faults import unless_broken
 from handrail.entities.policies.related import LEFT_OUT, accepted_rows, unhidden, varies_by_row
+from handrail.entities.policies.routing import as_part_of
 from handrail.entities.policies.scans import Scan, bounded
 from handrail.entities.query.filters import Condition, Group, Match
 from handrail.entities.query.names import FieldNames, is_reverse
@@ -90,7 +91,8 @@ class Selection:
             raise InputError(
                 f"Each {self.access.type} has its own choices for {field.name}, so it serves only as a filter there."
             )
-        return unhidden(self.access, accepted_rows(self.access, fields, field.name))
+        rows = as_part_of(self.access.ctx, accepted_rows(self.access, fields, field.name), self.queryset)
+        return unhidden(self.access, rows)
 
     @property
     def every_row(self) -> QuerySet[Any]:

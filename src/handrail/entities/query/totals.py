@@ -17,6 +17,7 @@ from handrail.entities.fields.lists import ListAdapter
 from handrail.entities.fields.registry import adapter_of
 from handrail.entities.policies.list_access import fields_on
 from handrail.entities.policies.related import shows_every_row
+from handrail.entities.policies.routing import primary_of, routed
 from handrail.entities.query.columns import names_in
 from handrail.entities.query.filters import collecting
 from handrail.entities.query.joins import Source
@@ -252,7 +253,10 @@ def _row_key(source: Source, columns: list[Column], model: Any = None, form_fiel
     ctx = source.selection.access.ctx
 
     def show(values: list[tuple[Any, ...]]) -> list[Any]:
-        rows = with_keys(QuerySet(model, using=source.table.rows.db), {key for key, *_ in values} - {None})
+        alias = source.table.rows.db
+        # The total may have joined a table on the replica that the router reads only on the primary.
+        every = QuerySet(model, using=alias) if primary_of(ctx, alias) == alias else routed(ctx, QuerySet(model))
+        rows = with_keys(every, {key for key, *_ in values} - {None})
         links = dict(zip((row.pk for row in rows), links_to(ctx, rows, form_field), strict=True))
         return [links.get(key, HIDDEN) if key is not None or any(linked) else None for key, *linked in values]
 
