@@ -120,6 +120,7 @@ def test_a_filter_on_members_narrows_their_groups(administer, root, pens):
 def test_the_database_does_the_work_for_a_plain_inline(administer, root, pens, settings):
     settings.HANDRAIL = {"MAX_LIST_LENGTH": 2}
     administer(Enclosure, fields=("name",), inlines=[animals(has_add_permission=lambda *_: False)])
+    groups(root)  # The first call also sorts the fields of the form's class.
     with captured_queries() as few:
         groups(root)
     Animal.objects.create(enclosure=pens[2], name="fly", legs=6)

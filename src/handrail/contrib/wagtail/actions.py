@@ -9,6 +9,7 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.serializers.json import DjangoJSONEncoder
+from django.db import router
 from django.db.models import QuerySet
 from django.utils import timezone
 from wagtail.log_actions import LogContext
@@ -129,7 +130,7 @@ class Actions:
         return entities.ActionResult(messages, reversals=reversals)
 
     def _stored(self, key: Any) -> Any:
-        return self.policy.model._base_manager.get(pk=key)
+        return self.policy.model._base_manager.using(router.db_for_write(self.policy.model)).get(pk=key)
 
     def _post(self, address: str, data: Inputs, has_worked: Callable[[], object]) -> None:
         """Post to one of the admin's views. A refusal and a success may both be a redirect, so the row tells."""
@@ -250,7 +251,10 @@ class Actions:
         button = {"action-workflow-action": "1", "workflow-action-name": name}
         button["workflow-action-extra-data"] = json.dumps(data, cls=DjangoJSONEncoder)
         entities.press_button(self.ctx, row, button)
-        if type(state).objects.get(pk=state.pk).status == state.STATUS_IN_PROGRESS:
+        if (
+            type(state).objects.using(router.db_for_write(type(state))).get(pk=state.pk).status
+            == state.STATUS_IN_PROGRESS
+        ):
             raise AccessError("The site's workflow did not record this decision.")
 
     def cancel_review(self, row: Any, inputs: Inputs) -> Done:
@@ -297,7 +301,7 @@ class Actions:
             raise InputError("Send true or false.", path=("inputs", "subpages"))
         if inputs.get("subpages"):
             data["copy_subpages"] = "on"
-        siblings = BasePage.objects.child_of(parent)
+        siblings = BasePage.objects.using(router.db_for_write(BasePage)).child_of(parent)
         copies = siblings.filter(pk__gt=max(siblings.values_list("pk", flat=True), default=0))
         self._post(self.policy.address("copy", row), data, copies.exists)
         made = copies.order_by("pk").first()

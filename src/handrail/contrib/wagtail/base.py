@@ -139,7 +139,7 @@ class ContentPolicy(entities.Policy):
         """Return whether the editor has done what its button says. A hook may stop a publish after the save."""
         if "action-publish" not in visit.POST:
             return True
-        stored = type(row)._base_manager.get(pk=row.pk)
+        stored = type(row)._base_manager.using(row._state.db).get(pk=row.pk)
         return stored.live_revision_id == stored.latest_revision_id or bool(stored.latest_revision.approved_go_live_at)
 
     def is_uniform(self, ctx: Context) -> bool:

@@ -172,7 +172,7 @@ class AnyPagePolicy(ContentPolicy):
     def links(self, ctx: Context, row: Any) -> dict[str, str]:
         # The row comes without the columns that its exposure leaves out.
         if withheld := row.get_deferred_fields():
-            row = self.model._base_manager.get(pk=row.pk)
+            row = self.model._base_manager.using(row._state.db).get(pk=row.pk)
         if not row.permissions_for_user(ctx.user).can_edit():
             links = {"admin_url": reverse("wagtailadmin_explore", args=[row.pk])}
         else:
@@ -299,5 +299,5 @@ class PagePolicy(AnyPagePolicy):
 
     def delete(self, ctx: Context, row: Any) -> None:
         response = (visit := WagtailRequest(ctx, address("delete", row.pk), {})).run()
-        if BasePage.objects.filter(pk=row.pk).exists():
+        if BasePage.objects.using(row._state.db).filter(pk=row.pk).exists():
             raise visit.refusal(response)

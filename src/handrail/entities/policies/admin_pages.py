@@ -221,7 +221,7 @@ class AdminPages(Pages):
         ctx, policy = self.ctx, self.policy
 
         def get_object(ask: Callable[..., Any], request: Any, object_id: str, from_field: Any = None) -> Any:
-            is_same = object_id == str(row and row.pk) and from_field is None
+            is_same = row is not None and object_id == str(row.pk) and from_field is None
             if row is None or not is_same or (visit.runs_site_code and (visit.has_written or is_altered())):
                 return ask(request, object_id, from_field)
             return reloaded(row)
