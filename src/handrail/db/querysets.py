@@ -121,13 +121,15 @@ def keyed(model: type[Model], keys: Collection[Any]) -> Q:
     return reduce(or_, (Q(pk__in=every[start : start + 200]) for start in range(0, len(every), 200)))
 
 
+def filtered_by_keys(rows: QuerySet[Any], keys: Collection[Any]) -> QuerySet[Any]:
+    """Return a query for the rows that have these keys. Most calls have one, which Django builds in less time."""
+    is_one = len(keys) == 1 and not rows.model._meta.is_composite_pk
+    return rows.filter(pk=next(iter(keys))) if is_one else rows.filter(keyed(rows.model, keys))
+
+
 def with_keys(rows: QuerySet[Any], keys: Collection[Any], *, ordered: bool = True) -> list[Any]:
     """Return the rows that have these keys, in key order if they are to be ``ordered``."""
-    if rows.model._meta.is_composite_pk:
-        found = rows.filter(keyed(rows.model, keys))
-    else:
-        # Most calls read one row, and Django builds that query in less time.
-        found = rows.filter(pk=next(iter(keys))) if len(keys) == 1 else rows.filter(pk__in=list(keys))
+    found = filtered_by_keys(rows, keys)
     if ordered and len(keys) > 1:
         return list(found.order_by("pk"))
     return list(found.order_by() if found.ordered else found)

@@ -7,6 +7,8 @@ from django.db import connections
 from django.db.models import Expression, F, Model, QuerySet
 from django.db.models.functions import Cast
 
+from handrail.db.querysets import filtered_by_keys
+
 VALUES_AT_ONCE = 1000
 """Django holds two objects for each value of an ``INSERT``. With more, they keep the garbage collector busy."""
 
@@ -37,9 +39,7 @@ def update_each(rows: QuerySet[Any], values: Mapping[Any, Mapping[str, Any]]) ->
             assignments[name] = Cast(_ValueByKey(field, by_key), field)
         else:
             assignments[name] = _ValueByKey(field, by_key)
-    # Django builds the statement for one row in less time.
-    chosen = rows.filter(pk=next(iter(values))) if len(values) == 1 else rows.filter(pk__in=list(values))
-    return chosen.update(**assignments)
+    return filtered_by_keys(rows, values.keys()).update(**assignments)
 
 
 class _ValueByKey(Expression):
