@@ -118,8 +118,9 @@ class DraftForms:
         )
         for inline in self.inlines:
             inline.fill(self.submission)
-        for inline in self.idle if self.idle and save_runs_site_code(bound.access, bound.draft.stored) else ():
-            post_as_stored(bound.ctx.user, inline.inline, self.submission)
+        if self.idle and save_runs_site_code(bound.access, bound.draft.stored):
+            for inline in self.idle:
+                post_as_stored(bound.ctx.user, inline.inline, self.submission)
         self._sent_files = {*self.submission.files}
         self._sent = MultiValueDict({name: list(values) for name, values in self.submission.data.lists()})
 

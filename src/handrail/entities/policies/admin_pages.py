@@ -220,11 +220,12 @@ class AdminPages(Pages):
         """Give the view the row and the form classes that this call has already, unless the site's code differs."""
         ctx, policy = self.ctx, self.policy
 
-        def get_object(ask: Callable[..., Any], request: Any, object_id: str, from_field: Any = None) -> Any:
-            is_same = row is not None and object_id == str(row.pk) and from_field is None
-            if row is None or not is_same or (visit.runs_site_code and (visit.has_written or is_altered())):
-                return ask(request, object_id, from_field)
-            return reloaded(row)
+        def get_object(
+            row: Model, ask: Callable[..., Any], request: Any, object_id: str, from_field: Any = None
+        ) -> Any:
+            is_stale = visit.runs_site_code and (visit.has_written or is_altered())
+            is_same = object_id == str(row.pk) and from_field is None and not is_stale
+            return reloaded(row) if is_same else ask(request, object_id, from_field)
 
         def get_form(ask: Callable[..., Any], request: Any, obj: Any = None, **kwargs: Any) -> Any:
             is_same = kwargs == {"change": row is not None, "fields": list(page.fields)} and not is_altered()
@@ -244,8 +245,8 @@ class AdminPages(Pages):
             asked = policy._asked_for_rows(ctx, row)
             return visit.runs_site_code or asked.has_told_its_page or asked.has_told_its_method
 
-        if row is None or not (overrides(policy.admin, "get_queryset") and has_own_rows(row)):
-            visit.wrap("get_object", get_object)
+        if row is not None and not (overrides(policy.admin, "get_queryset") and has_own_rows(row)):
+            visit.wrap("get_object", partial(get_object, row))
         if policy._keeps_forms(ctx):
             outside = policy._form_key(ctx, row)
             visit.wrap("get_form", get_form)
